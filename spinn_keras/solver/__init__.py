@@ -1,0 +1,1 @@
+"""The compiled path solver and the cross-validation of one candidate."""
