@@ -1,0 +1,133 @@
+"""The function that scores a candidate: one path for each fold, all in step."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from operator import methodcaller
+from typing import Any
+
+import numpy as np
+
+from spinn_keras.core.losses import ROW_LOSSES
+from spinn_keras.solver.path import Path
+from spinn_keras.solver.problem import Candidate, Problem
+from spinn_keras.solver.sample import Sample
+from spinn_keras.solver.strengths import schedule
+
+MapFunction = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+
+
+@dataclass(frozen=True)
+class Score:
+    """A candidate at one strength, in plain numbers. Each tuple has an entry for each fold.
+
+    Attributes:
+        losses: The validation loss: the MSE in the user's units, or the log loss.
+        accuracies: The validation accuracy. Empty for a regression.
+        n_features: The number of inputs in use.
+    """
+
+    candidate: Candidate
+    strength: float
+    losses: tuple[float, ...]
+    accuracies: tuple[float, ...]
+    n_features: tuple[int, ...]
+    converged: tuple[bool, ...]
+    iterations: int
+
+    @property
+    def loss(self) -> float:
+        return float(np.mean(self.losses))
+
+    @property
+    def size(self) -> float:
+        return float(np.mean(self.n_features))
+
+
+def score_candidate(
+    problem: Problem, candidate: Candidate, map_folds: MapFunction = map
+) -> Iterator[Score]:
+    """Yields the score at each strength of the path, until validation stops improving.
+
+    The scores depend on `problem` and `candidate` alone: not on what ran before, nor on how
+    `map_folds` spreads the folds.
+
+    Raises:
+        FloatingPointError: If a fit diverges.
+    """
+
+    def start(fold: int) -> Path:
+        rng = np.random.default_rng([problem.seed, 0, fold])
+        return Path(Sample.of(problem, fold), candidate, rng)
+
+    folds = range(len(problem.folds))
+    paths = list(map_folds(start, folds))
+    scores: list[Score] = []
+    for strength, scored in schedule(Sample.of(problem), candidate):
+        solutions = list(map_folds(methodcaller("advance", strength), paths))
+        if not scored:
+            continue
+        losses, accuracies = _validate(problem, [solution.outputs for solution in solutions])
+        if not np.isfinite(losses).all():
+            raise FloatingPointError(f"{candidate} diverged at strength {strength:.3g}.")
+        scores.append(
+            Score(
+                candidate,
+                strength,
+                losses,
+                accuracies,
+                tuple(len(solution.network.inputs) for solution in solutions),
+                tuple(solution.converged for solution in solutions),
+                sum(solution.iterations for solution in solutions),
+            )
+        )
+        yield scores[-1]
+        if candidate.strengths is None and _is_past_its_best(scores):
+            return
+
+
+def null_losses(problem: Problem) -> tuple[float, ...]:
+    """The validation loss of the constant model in each fold."""
+    constants = [Sample.of(problem, fold).null_outputs() for fold in range(len(problem.folds))]
+    return _validate(problem, [np.tile(c[:, None], problem.n_rows) for c in constants])[0]
+
+
+def _validate(
+    problem: Problem, fold_outputs: list[np.ndarray]
+) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    outputs = np.stack(
+        [Sample.of(problem, fold).in_target_units(each) for fold, each in enumerate(fold_outputs)]
+    )
+
+    def fold_means(per_row: np.ndarray) -> tuple[float, ...]:
+        return tuple(
+            float(np.average(values[rows], weights=problem.row_weights[rows]))
+            for values, (_, rows) in zip(per_row, problem.folds, strict=True)
+        )
+
+    # Several responses have no common unit, so each counts by its standard deviation.
+    unit = Sample.of(problem).target_scale[:, None] if len(problem.targets) > 1 else 1.0
+    losses = fold_means(ROW_LOSSES[problem.loss](outputs / unit, problem.targets / unit).numpy())
+    if problem.loss == "logistic":
+        return losses, fold_means((outputs[:, 0] > 0) == problem.targets[0])
+    if problem.loss == "multinomial":
+        return losses, fold_means(outputs.argmax(axis=1) == problem.targets.argmax(axis=0))
+    return losses, ()
+
+
+def _is_past_its_best(scores: list[Score]) -> bool:
+    """Whether the rest of the path would only overfit (going down) or underfit (going up).
+
+    A level score is not enough: while the same inputs stay in use, a unit can still find a new
+    shape and the loss drop again.
+    """
+    best = 0
+    for position, score in enumerate(scores):
+        if score.loss < 0.998 * scores[best].loss:
+            best = position
+    last, waited = scores[-1], len(scores) - 1 - best
+    excess = last.loss / max(scores[best].loss, 1e-300)
+    if last.candidate.start == "dense":
+        shrunk = last.size < scores[best].size
+        return last.size == 0 or (shrunk and excess > 1.15) or (waited >= 8 and excess > 1.02)
+    grown = last.size > 1.1 * scores[best].size + 2
+    return (grown and (waited >= 3 or excess > 1.15)) or (waited >= 10 and last.size > 0)

@@ -1,0 +1,122 @@
+"""A warm-started sequence of fits on one sample."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from spinn_keras.solver.network import Network, average, empty_network, revive
+from spinn_keras.solver.problem import Candidate, Problem
+from spinn_keras.solver.sample import Sample
+from spinn_keras.solver.screening import screen
+from spinn_keras.solver.strengths import entry_gradient, seed_size
+from spinn_keras.solver.working_set import Solution, WorkingSetSolver
+
+K = dict(pool=32, revive=2)
+
+
+class Path:
+    """A candidate's model as the strength moves: one network, or the mean of its members."""
+
+    def __init__(self, sample: Sample, candidate: Candidate, rng: np.random.Generator) -> None:
+        shares = _shares(sample, candidate, rng)
+        self._members = [_Member(sample, candidate, allowed, rng) for allowed in shares]
+
+    def advance(self, strength: float) -> Solution:
+        return merge([member.advance(strength) for member in self._members])
+
+
+def merge(solutions: Sequence[Solution]) -> Solution:
+    """The average of `solutions`, as one network."""
+    if len(solutions) == 1:
+        return solutions[0]
+    return Solution(
+        average([solution.network for solution in solutions]),
+        np.mean([solution.outputs for solution in solutions], axis=0),
+        float(np.mean([solution.objective for solution in solutions])),
+        sum(solution.iterations for solution in solutions),
+        all(solution.converged for solution in solutions),
+    )
+
+
+def refit_on(
+    sample: Sample, candidate: Candidate, solution: Solution, strength: float, inputs: np.ndarray
+) -> Solution:
+    """Solves again from `solution`, with only the sorted `inputs` allowed."""
+    solver = WorkingSetSolver(sample, candidate, inputs)
+    refitted = solver.solve(solution.network.restricted(inputs), strength)
+    return replace(refitted, iterations=solution.iterations + refitted.iterations)
+
+
+def strongest(problem: Problem, inputs: np.ndarray, merit: np.ndarray, count: int) -> np.ndarray:
+    """At most `count` of `inputs`: the unpenalised ones, then whole groups in order of merit."""
+    groups = inputs if problem.group_ids is None else problem.group_ids[inputs]
+    _, members, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    merits = np.bincount(members, np.where(problem.factors[inputs] > 0, merit**2, np.inf))
+    kept = []
+    for group in np.argsort(-merits, kind="stable"):
+        if sizes[group] <= count:
+            kept.append(group)
+            count -= sizes[group]
+    return inputs[np.isin(members, kept)]
+
+
+class _Member:
+    def __init__(
+        self,
+        sample: Sample,
+        candidate: Candidate,
+        allowed: np.ndarray | None,
+        rng: np.random.Generator,
+    ) -> None:
+        self._sample, self._candidate, self._rng = sample, candidate, rng
+        self._solver = WorkingSetSolver(sample, candidate, allowed)
+        self._network = empty_network(candidate.hidden_units, sample.null_outputs())
+        self._first_seed = 1.0
+        if candidate.start == "dense":
+            assert allowed is not None
+            self._network = self._dense_network(allowed)
+        else:
+            size = seed_size(entry_gradient(sample), candidate.ridge)
+            self._first_seed = size ** (1 / len(candidate.hidden_units))
+
+    def advance(self, strength: float) -> Solution:
+        problem = self._sample.problem
+        penalised = problem.factors[self._network.inputs].any()
+        size = 1.0 if penalised else self._first_seed
+        network = revive(self._network, problem.activation, self._rng, K["revive"], size)
+        solution = self._solver.solve(network, strength)
+        self._network = solution.network
+        # The path goes on from the whole solution. Inputs leave by halves, so that one whose
+        # twin was dropped can take over its work before it is judged.
+        most = problem.max_features
+        while most is not None and len(solution.network.inputs) > most:
+            network = solution.network
+            count = max(most, len(network.inputs) // 2)
+            kept = strongest(problem, network.inputs, network.input_reach(), count)
+            solution = refit_on(self._sample, self._candidate, solution, strength, kept)
+        return solution
+
+    def _dense_network(self, inputs: np.ndarray) -> Network:
+        hidden_units = self._candidate.hidden_units
+        activation = self._sample.problem.activation
+        weights = revive(self._network, activation, self._rng, max(hidden_units), 0.5).weights
+        kernel = self._rng.normal(size=(len(inputs), hidden_units[0]))
+        kernel *= 0.5 / np.sqrt(max(len(inputs), 1))
+        return Network(inputs, [kernel.astype(np.float32), *weights[1:]])
+
+
+def _shares(
+    sample: Sample, candidate: Candidate, rng: np.random.Generator
+) -> list[np.ndarray | None]:
+    """The inputs that each member may use, where `None` is all of them."""
+    problem = sample.problem
+    if candidate.start == "dense":
+        return [screen(sample, K["pool"])]
+    if candidate.members == 1:
+        return [None]
+    owners = rng.permutation(problem.n_inputs) % candidate.members
+    if problem.group_ids is not None:
+        owners = owners[problem.group_ids]
+    shared = problem.factors == 0
+    return [np.flatnonzero(shared | (owners == member)) for member in range(candidate.members)]

@@ -1,0 +1,64 @@
+"""The final fit on all rows: independent restarts, and the network that they make together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from spinn_keras.solver.path import Path, merge, refit_on, strongest
+from spinn_keras.solver.problem import Candidate, Problem
+from spinn_keras.solver.sample import Sample
+from spinn_keras.solver.strengths import schedule
+from spinn_keras.solver.working_set import Solution
+
+
+@dataclass(frozen=True)
+class Restart:
+    """One final fit of `candidate` at `strength`. `number` picks its random start."""
+
+    candidate: Candidate
+    strength: float
+    number: int
+
+
+def plan_restarts(candidate: Candidate, strength: float, count: int) -> list[Restart]:
+    """A candidate with several members is an average already, and more would add only inputs."""
+    numbers = range(count if candidate.members == 1 else 1)
+    return [Restart(candidate, strength, number) for number in numbers]
+
+
+def fit_restart(problem: Problem, restart: Restart) -> Solution:
+    """Follows the path that cross-validation followed, on all rows, to the chosen strength."""
+    sample, candidate = Sample.of(problem), restart.candidate
+    path = Path(sample, candidate, np.random.default_rng([problem.seed, 1, restart.number]))
+    on_the_way = (*(candidate.strengths or ()), restart.strength)
+    for strength, _ in schedule(sample, replace(candidate, strengths=on_the_way)):
+        solution = path.advance(strength)
+        if strength == restart.strength:
+            break
+    return solution
+
+
+def average_restarts(problem: Problem, restart: Restart, solutions: Sequence[Solution]) -> Solution:
+    """The mean of the restarts, each fitted again on the inputs that most of them chose.
+
+    The plain mean would use every input that any restart stumbled on.
+    """
+    inputs, votes = np.unique(
+        np.concatenate([solution.network.inputs for solution in solutions]), return_counts=True
+    )
+    majority = 2 * votes > len(solutions)
+    # Restarts may each pick another of several twins, so their usual size is kept as well.
+    usual = int(np.median([len(solution.network.inputs) for solution in solutions]))
+    count = min(max(usual, majority.sum()), problem.max_features or problem.n_inputs)
+    reach = merge(solutions).network.input_reach()
+    agreed = strongest(problem, inputs, votes + reach / (1 + reach), count)
+    sample = Sample.of(problem)
+    return merge(
+        [
+            solution
+            if np.array_equal(solution.network.inputs, agreed)
+            else refit_on(sample, restart.candidate, solution, restart.strength, agreed)
+            for solution in solutions
+        ]
+    )

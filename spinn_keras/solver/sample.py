@@ -1,0 +1,91 @@
+"""The training rows of one fit, standardised without a copy of the data."""
+
+import threading
+
+import numpy as np
+import tensorflow as tf
+
+from spinn_keras.solver.problem import Problem, column_moments
+
+_SAMPLING = threading.Lock()
+
+
+def padded_rows(n_rows: int) -> int:
+    """The next of a few row counts: each new one costs a compilation."""
+    grain = max(32, 1 << max(0, n_rows.bit_length() - 4))
+    return max(64, -(-n_rows // grain) * grain)
+
+
+class Sample:
+    """A problem as seen from some of its rows.
+
+    The other rows stay in place with a weight of 0, so that every fold and the final fit have
+    one shape, and a fit predicts its validation rows as it goes.
+    """
+
+    def __init__(self, problem: Problem, rows: np.ndarray | None = None) -> None:
+        self.problem = problem
+        weights = problem.row_weights
+        if rows is not None:
+            weights = weights * np.bincount(rows, minlength=problem.n_rows)
+        self.shares = weights / weights.sum()
+        mean, scaling = column_moments(problem.features, self.shares, problem.common_scale)
+        self.mean, self.scaling = mean.astype(np.float32), scaling.astype(np.float32)
+
+        self.target_mean = np.zeros(len(problem.targets))
+        self.target_scale = np.ones(len(problem.targets))
+        if problem.loss == "squared_error":
+            self.target_mean, scaling = column_moments(problem.targets, self.shares)
+            np.divide(1, scaling, out=self.target_scale, where=scaling > 0)
+        self.targets = (problem.targets - self.target_mean[:, None]) / self.target_scale[:, None]
+
+        self.n_padded = padded_rows(problem.n_rows)
+        self.padded_targets = tf.constant(self._pad(self.targets, len(self.targets)))
+        self.padded_shares = tf.constant(self._pad(self.shares[None], 1)[0])
+
+    @staticmethod
+    def of(problem: Problem, fold: int | None = None) -> "Sample":
+        """The training rows of `fold`, or all rows. Candidates share one sample of each."""
+        with _SAMPLING:
+            if fold not in problem.samples:
+                rows = None if fold is None else problem.folds[fold][0]
+                problem.samples[fold] = Sample(problem, rows)
+            return problem.samples[fold]
+
+    def columns(self, inputs: np.ndarray | slice) -> np.ndarray:
+        """The standardised values of `inputs`, of shape `(inputs, rows)`."""
+        return (self.problem.features[inputs] - self.mean[inputs, None]) * self.scaling[
+            inputs, None
+        ]
+
+    def padded_columns(self, inputs: np.ndarray, width: int) -> np.ndarray:
+        return self._pad(self.columns(inputs), width)
+
+    def correlate(
+        self, per_row: np.ndarray, inputs: np.ndarray | slice = slice(None)
+    ) -> np.ndarray:
+        """`columns(inputs) @ per_row.T`, in one pass over the data."""
+        per_row = per_row.astype(np.float32, copy=False)
+        products = self.problem.features[inputs] @ per_row.T
+        products -= np.outer(self.mean[inputs], per_row.sum(axis=1))
+        products *= self.scaling[inputs, None]
+        return products
+
+    def null_outputs(self) -> np.ndarray:
+        """The best constant outputs."""
+        mean = self.targets @ self.shares
+        if self.problem.loss == "squared_error":
+            return mean
+        mean = np.clip(mean, 1e-4, 1 - 1e-4)
+        return np.log(mean / (1 - mean) if self.problem.loss == "logistic" else mean)
+
+    def centred_targets(self) -> np.ndarray:
+        return self.targets - (self.targets @ self.shares)[:, None]
+
+    def in_target_units(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs * self.target_scale[:, None] + self.target_mean[:, None]
+
+    def _pad(self, values: np.ndarray, height: int) -> np.ndarray:
+        padded = np.zeros((height, self.n_padded), np.float32)
+        padded[: len(values), : values.shape[1]] = values
+        return padded

@@ -1,0 +1,57 @@
+"""The automatic grid of strengths, and the order in which a path visits them."""
+
+import math
+
+import numpy as np
+
+from spinn_keras.solver.problem import Candidate
+from spinn_keras.solver.sample import Sample
+
+_RATIO = 0.75
+_LONGEST = 36
+
+
+def entry_gradient(sample: Sample) -> float:
+    """The largest gradient that a penalised input of a linear model has at the constant fit."""
+    problem = sample.problem
+    residuals = sample.centred_targets() * sample.shares
+    if problem.loss == "squared_error":
+        residuals *= 2 / len(residuals)
+    penalised = problem.factors > 0
+    gradients = np.linalg.norm(sample.correlate(residuals), axis=1)[penalised]
+    # Up to the median, factors say which inputs come first; a tiny one would stretch the grid.
+    factors = problem.factors[penalised]
+    if not gradients.any():
+        return 1.0
+    return float(np.max(gradients / np.maximum(factors, np.median(factors) / 100)))
+
+
+def seed_size(gradient: float, ridge: float) -> float:
+    """The norm of the output weights with which the first inputs enter.
+
+    Ridge and penalty balance near this norm. From a smaller seed the weights grow to it in one
+    solve, which loosens the penalty, and the path skips its sparsest models.
+    """
+    return float(np.clip(0.25 * gradient / math.sqrt(max(ridge, 1e-8)), 1, 10))
+
+
+def schedule(sample: Sample, candidate: Candidate) -> list[tuple[float, bool]]:
+    """Each strength that a path solves at, in order, and whether it is one to be scored.
+
+    A sparse start goes down from where the first input enters. A dense start goes up from well
+    below the noise level. Strengths that the user fixed are approached along the same grid.
+    """
+    if candidate.start == "dense":
+        first, direction = 0.5 / math.sqrt(np.count_nonzero(sample.shares)), -1
+    else:
+        gradient = entry_gradient(sample)
+        first, direction = gradient * seed_size(gradient, candidate.ridge), 1
+    # Whole powers of the ratio, so that rounding in the data cannot move the grid.
+    top = round(math.log(first, _RATIO))
+    grid = [_RATIO ** (top + direction * step) for step in range(_LONGEST)]
+    if candidate.strengths is None:
+        return [(strength, True) for strength in grid]
+    last = min(candidate.strengths) if direction > 0 else max(candidate.strengths)
+    approach = {strength for strength in grid if direction * (strength - last) > 0}
+    ordered = sorted(approach.union(candidate.strengths), reverse=direction > 0)
+    return [(strength, strength in candidate.strengths) for strength in ordered]
