@@ -1,0 +1,5 @@
+import sys
+
+from spinn_keras.cli.main import main
+
+sys.exit(main())

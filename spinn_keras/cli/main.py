@@ -1,0 +1,45 @@
+"""The entry point: arguments in, one line out for any fault of the input."""
+
+import importlib
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from spinn_keras.cli.parser import build_parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = build_parser().parse_args(argv)
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    # A polite kill unwinds as Ctrl-C does, and leaves no half-written folder.
+    earlier_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            # Each command is imported only now, so that --help never waits for TensorFlow.
+            importlib.import_module(f"spinn_keras.cli.{options.command}").run(options)
+    except KeyboardInterrupt:
+        _say("interrupted")
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (ValueError, OSError, MemoryError, FloatingPointError) as error:
+        _say(f"error: {error}")
+        return 1
+    finally:
+        signal.signal(signal.SIGTERM, earlier_handler)
+    return 0
+
+
+def _show_warning(message: Warning | str, *_where: Any, **_unused: Any) -> None:
+    _say(f"warning: {message}")
+
+
+def _say(message: str) -> None:
+    print("spinn:", " ".join(message.split()), file=sys.stderr)

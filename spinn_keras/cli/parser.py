@@ -1,0 +1,130 @@
+"""The commands and their flags. This imports nothing slow."""
+
+import argparse
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from spinn_keras import __version__
+
+# Flags that are passed to the estimator under the same name, when given.
+MODEL_FLAGS = (
+    "strength",
+    "group_ratio",
+    "ridge",
+    "hidden_units",
+    "concavity",
+    "start",
+    "activation",
+    "scale",
+    "max_features",
+    "cv",
+    "selection",
+    "n_restarts",
+    "average",
+    "max_iter",
+    "n_jobs",
+    "random_state",
+)
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        # An abbreviation that works today could become ambiguous with a later flag.
+        super().__init__(allow_abbrev=False, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="spinn",
+        description="Sparse-input neural networks: a predictor, and the few features it needs.",
+    )
+    parser.add_argument("--version", action="version", version=f"spinn-keras {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
+
+    add_fit_flags(command("fit", "tune and fit a model on a table, and save it"))
+
+    predict = command("predict", "predict the rows of a table with a saved model")
+    predict.add_argument("run", metavar="DIR", help="a folder written by spinn fit")
+    predict.add_argument("data", metavar="DATA", help="a table with the selected features")
+    predict.add_argument("--out", metavar="FILE", help="the CSV file to write (default: print it)")
+
+    demo = command("demo", "fit simulated data, and compare with the truth and the lasso")
+    demo.add_argument("--out", metavar="DIR", help="keep the fitted model in this run folder")
+    return parser
+
+
+def add_fit_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", metavar="DATA", help="a .csv or .tsv file, gzipped or not, with a header row")
+    add("--target", required=True, metavar="COLUMN", help="the column to predict")
+    add("--id", metavar="COLUMN", help="a column that names the rows and is no feature")
+    add("--out", required=True, metavar="DIR", help="the run folder to write")
+    add(
+        "--task",
+        choices=["auto", "regression", "classification"],
+        default="auto",
+        help="auto: classification if the target is text or has two values",
+    )
+
+    add = parser.add_argument_group(
+        "searched settings", "Each takes one value, or several to search. Left out, it is tuned."
+    ).add_argument
+    add("--strength", nargs="+", type=_number(), metavar="X", help="the penalty on the inputs")
+    add("--group-ratio", nargs="+", type=_number(1), metavar="X", help="0 lasso to 1 group lasso")
+    add("--ridge", nargs="+", type=_number(), metavar="X", help="the penalty on the upper layers")
+    add("--hidden-units", nargs="+", type=_widths, metavar="N", help="a width; 16,8 is two layers")
+    add("--concavity", nargs="+", type=_number(), metavar="X", help="0 is the paper's penalty")
+    add("--start", nargs="+", choices=["sparse", "dense"], help="add inputs, or shed them")
+
+    add = parser.add_argument_group("other settings").add_argument
+    add("--activation", choices=["tanh", "relu"], help="default: tanh")
+    add("--scale", choices=["unit", "common"], help="common: one scale for all the features")
+    add("--max-features", type=whole_number(1), metavar="K", help="select at most K features")
+    add("--cv", type=whole_number(2), metavar="K", help="the number of folds (default: 5)")
+    add("--selection", choices=["auto", "best", "one_se"], help="the rule that picks the model")
+    add("--n-restarts", type=whole_number(1), metavar="N", help="final fits (default: 4)")
+    add(
+        "--no-average",
+        dest="average",
+        action="store_false",
+        default=None,
+        help="keep the best fit instead of averaging",
+    )
+    add("--max-iter", type=whole_number(1), metavar="N", help="the most steps of one fit")
+    add("--n-jobs", type=whole_number(-1), metavar="N", help="threads (default: all cores)")
+    add(
+        "--seed",
+        dest="random_state",
+        type=whole_number(0),
+        default=0,
+        metavar="N",
+        help="default: 0",
+    )
+
+
+def whole_number(least: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.removeprefix("-").isdecimal() or int(text) < least:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} up")
+        return int(text)
+
+    return parse
+
+
+def _number(most: float = float("inf")) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not 0 <= float(text) <= most:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 to {most:g}")
+        return float(text)
+
+    return number
+
+
+def _widths(text: str) -> tuple[int, ...]:
+    return tuple(map(whole_number(1), text.split(",")))

@@ -1,0 +1,78 @@
+"""From the scores of a search to the chosen model, and to `cv_results_`."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.stats import rankdata
+
+from spinn_keras.solver.cross_validation import Score, null_losses
+from spinn_keras.solver.problem import Problem
+
+RULES = ("auto", "best", "one_se")
+PARAMETERS = ("strength", "group_ratio", "ridge", "hidden_units", "concavity", "start", "members")
+
+
+def preferred(scores: Sequence[Score], problem: Problem) -> Score:
+    """The lowest loss, after a small charge for size: within noise, the sparser model wins."""
+    charge = 0.3 / math.sqrt(problem.n_rows)
+    return min(scores, key=lambda score: score.loss * (1 + score.size) ** charge)
+
+
+def choose(scores: Sequence[Score], problem: Problem, rule: str) -> Score:
+    best = min(scores, key=lambda score: score.loss)
+    if rule == "best":
+        return best
+    if rule == "one_se":
+        within = [s for s in scores if s.loss <= best.loss + _standard_error(best.losses)]
+        return min(within, key=lambda score: (round(score.size), score.loss))
+    chosen = preferred(scores, problem)
+    # The best of many tries beats the constant model by luck alone, but not in every fold alike.
+    empty = [score for score in scores if score.size == 0]
+    gains = np.subtract(null_losses(problem), chosen.losses)
+    if empty and gains.mean() < min(1.5 * _standard_error(gains), chosen.loss * _luck(problem)):
+        return max(empty, key=lambda score: (score.candidate.start == "sparse", score.strength))
+    return chosen
+
+
+def parameters(score: Score) -> dict[str, Any]:
+    """The settings behind a score, in the form that the estimators take them."""
+    values = {**vars(score.candidate), "strength": score.strength}
+    if len(values["hidden_units"]) == 1:
+        values["hidden_units"] = values["hidden_units"][0]
+    return {name: values[name] for name in PARAMETERS}
+
+
+def results_table(scores: Sequence[Score]) -> dict[str, Any]:
+    """`cv_results_`: a row for each candidate and strength. A score is a loss, negated."""
+    fold_scores = -np.array([score.losses for score in scores])
+    table = parameter_columns([parameters(score) for score in scores])
+    table |= {f"split{fold}_test_score": column for fold, column in enumerate(fold_scores.T)}
+    table["mean_test_score"] = fold_scores.mean(axis=1)
+    table["std_test_score"] = fold_scores.std(axis=1)
+    table["rank_test_score"] = rankdata(-table["mean_test_score"], method="min")
+    if scores[0].accuracies:
+        table["mean_test_accuracy"] = np.array([np.mean(score.accuracies) for score in scores])
+    table["mean_n_features"] = np.array([score.size for score in scores])
+    table["n_iter"] = np.array([score.iterations for score in scores])
+    table["converged"] = np.array([all(score.converged) for score in scores])
+    return table
+
+
+def parameter_columns(rows: list[dict[str, Any]]) -> dict[str, Any]:
+    table: dict[str, Any] = {"params": rows}
+    for name in PARAMETERS:
+        values = [row[name] for row in rows]
+        ragged = name == "hidden_units"
+        table[f"param_{name}"] = np.fromiter(values, object) if ragged else np.array(values)
+    return table
+
+
+def _luck(problem: Problem) -> float:
+    """The share of the loss that a search can gain on pure noise."""
+    return 20 / problem.n_rows
+
+
+def _standard_error(values: Any) -> float:
+    return float(np.std(values, ddof=1) / math.sqrt(len(values))) if len(values) > 1 else 0.0

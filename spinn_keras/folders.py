@@ -1,0 +1,52 @@
+"""Writing a folder so that a failure leaves the earlier one whole."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def check_replaceable(path: str | os.PathLike[str], marks: Collection[str], kind: str) -> None:
+    """Refuses a `path` that holds something, but not the files `marks` that make it a `kind`."""
+    target = Path(path)
+    existing = next(each for each in (target, *target.absolute().parents) if each.exists())
+    if not existing.is_dir():
+        raise NotADirectoryError(f"Cannot write a {kind} to {path}: {existing} is a file.")
+    if not os.access(existing, os.W_OK):
+        raise PermissionError(f"Cannot write a {kind} to {path}: {existing} is read-only.")
+    occupied = existing == target and any(target.iterdir())
+    if occupied and not all((target / mark).exists() for mark in marks):
+        raise FileExistsError(f"{path} holds other files and is not a {kind}. Name a new folder.")
+    if target.resolve() == Path.cwd():
+        raise FileExistsError(f"A {kind} cannot replace the current folder. Name a new folder.")
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Gives an empty folder, which takes the place of `path` if the block succeeds.
+
+    Whatever else the user kept at the top of the earlier folder is carried over.
+    """
+    target = Path(path).resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".{target.name}-", dir=target.parent) as scratch:
+        new, old = Path(scratch, "new"), Path(scratch, "old")
+        new.mkdir()
+        yield new
+        try:
+            if target.exists():
+                written = {entry.name for entry in new.iterdir()}
+                shutil.copytree(
+                    target,
+                    new,
+                    symlinks=True,
+                    ignore=lambda folder, _: written if Path(folder) == target else (),
+                    dirs_exist_ok=True,
+                )
+                target.rename(old)
+            new.rename(target)
+        finally:
+            if old.exists() and not target.exists():
+                old.rename(target)
