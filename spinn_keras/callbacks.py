@@ -10,7 +10,7 @@ import tensorflow as tf
 from spinn_keras.gist_optimizer import GISTOptimizer
 from spinn_keras.layers import active_input_logs, gets_prox, penalty_of, sparse_layer_of
 from spinn_keras.plugin_checks import check_backend, check_not_distributed
-from spinn_keras.proximal_update import proximal_update, supported_optimizer, updates
+from spinn_keras.proximal_update import ProximalUpdate, supported_optimizer, updates
 
 __all__ = ["ProximalCallback"]
 
@@ -20,7 +20,8 @@ class ProximalCallback(keras.callbacks.Callback):
 
     Each update of a kernel is followed by the penalty's proximal step, which sets rows to exactly
     zero. The optimizer must be SGD, Adam, AdamW or RMSprop, without `use_ema`. The step is scaled
-    to the optimizer's own, so that `strength` means about the same under each.
+    to the optimizer's own, so that `strength` means about the same under each. A dropped
+    input returns when the mean of its recent gradients calls for it, not on one noisy batch.
 
     At the end of an epoch it logs `active_inputs`, the number of inputs in use. List it before
     the callbacks that read that entry. The logged `loss` does not include the penalty.
@@ -65,6 +66,7 @@ class _SwitchedTrainFunction:
     def __init__(self, model: keras.Model) -> None:
         self.optimizer: keras.optimizers.Optimizer | None = None
         self._model = model
+        self._updates: dict[int, ProximalUpdate] = {}
         model.make_train_function()
         self._plain: Callable[[Any], Any] = model.train_function
         model.make_train_function(force=True)
@@ -95,7 +97,9 @@ class _SwitchedTrainFunction:
             )
         for layer in layers:
             if layer.kernel.value is variable:
+                if id(variable) not in self._updates:
+                    self._updates[id(variable)] = ProximalUpdate(optimizer, variable)
                 penalty = penalty_of(layer, variable.dtype)
-                proximal_update(optimizer, penalty, gradient, variable, learning_rate)
+                self._updates[id(variable)](penalty, gradient, learning_rate)
                 return
         type(optimizer).update_step(optimizer, gradient, variable, learning_rate)

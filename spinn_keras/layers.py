@@ -157,7 +157,7 @@ class SparseInputDense(keras.layers.Layer):
 
     def get_support(self, indices: bool = False) -> np.ndarray:
         """A boolean mask of the inputs whose row is not zero, or with `indices` their positions."""
-        mask = self._kernel_values().any(axis=1)
+        mask = np.count_nonzero(self._kernel_values(), axis=1) > 0
         return np.flatnonzero(mask) if indices else mask
 
     def input_norms(self) -> np.ndarray:

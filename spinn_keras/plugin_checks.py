@@ -5,6 +5,7 @@ import numbers
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 
@@ -12,9 +13,7 @@ def check_number(
     name: str, value: Any, low: float, high: float, *, integer: bool = False, strict: bool = False
 ) -> float:
     """`value` as a float, if it is finite and within the bounds, which `strict` excludes."""
-    number = (
-        value.item() if getattr(value, "shape", None) == () and hasattr(value, "item") else value
-    )
+    number = np.asarray(value).item() if getattr(value, "shape", None) == () else value
     if (
         isinstance(number, numbers.Integral if integer else numbers.Real)
         and not isinstance(number, bool)

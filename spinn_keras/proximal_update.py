@@ -3,27 +3,28 @@
 This is the only module that reads private attributes of Keras: the optimizers' second moments.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
 import tensorflow as tf
 
 from spinn_keras.core.penalty import SparseGroupPenalty
 
-
-class _Scaling(NamedTuple):
-    """The optimizer moved each weight by `rate / divisor` times an average of its gradients."""
-
-    rate: tf.Tensor
-    divisor: tf.Tensor | None = None
+# A subclass, such as AdamW, is supported if it keeps its parent's rule.
+_KNOWN_RULES = (
+    keras.optimizers.SGD.update_step,
+    keras.optimizers.Adam.update_step,
+    keras.optimizers.RMSprop.update_step,
+)
+# The time constant, in updates, of the mean gradient that decides whether a dropped group returns.
+_GRADIENT_MEMORY = 50
 
 
 def supported_optimizer(optimizer: Any) -> keras.optimizers.Optimizer:
     """The optimizer that updates the weights, unwrapped; an error if its steps are not known."""
     if isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
         optimizer = optimizer.inner_optimizer
-    if _update_rule(optimizer) not in _SCALING_OF:
+    if getattr(type(optimizer), "update_step", None) not in _KNOWN_RULES:
         raise ValueError(
             "`ProximalCallback` must know the optimizer's step size. Expected SGD, Adam, AdamW "
             f"or RMSprop. Received: optimizer={type(optimizer).__name__}"
@@ -50,67 +51,79 @@ def updates(optimizer: keras.optimizers.Optimizer, variable: keras.Variable) -> 
     return True
 
 
-def proximal_update(
-    optimizer: keras.optimizers.Optimizer,
-    penalty: SparseGroupPenalty,
-    gradient: tf.Tensor,
-    kernel: tf.Variable,
-    learning_rate: Any,
-) -> None:
-    """`optimizer.update_step`, followed by the prox with the step size that it used."""
-    rule = _update_rule(optimizer)
-    before = tf.convert_to_tensor(kernel)
-    rule(optimizer, gradient, kernel, learning_rate)
-    moved = tf.convert_to_tensor(kernel)
-    step, divisor = _SCALING_OF[rule](optimizer, kernel, tf.cast(learning_rate, kernel.dtype))
-    if divisor is not None:
-        # The prox takes one step size for a whole group. The gradient step is rescaled to that
-        # same size, or else the two would balance at another strength for every weight.
-        shared = tf.sqrt(penalty.group_mean(tf.reduce_mean(tf.square(divisor), axis=1)))
-        shared = tf.maximum(shared, 1e-15)
-        moved = before + (moved - before) * divisor / shared[:, None]
-        step = step / shared
-    kernel.assign(penalty.prox(moved, step))
+class ProximalUpdate:
+    """An optimizer's `update_step` for one kernel, followed by the prox at the same step size."""
+
+    def __init__(self, optimizer: keras.optimizers.Optimizer, kernel: tf.Variable) -> None:
+        self._optimizer = optimizer
+        self._kernel = kernel
+        with tf.init_scope():
+            # Σ momentumᵏ · (the learning rate k updates ago); 0 until the first update.
+            self._rate_sum = tf.Variable(0.0, dtype=kernel.dtype, trainable=False)
+            self._mean_gradient = tf.Variable(tf.zeros(kernel.shape, kernel.dtype), trainable=False)
+            self._gradients_seen = tf.Variable(0.0, dtype=kernel.dtype, trainable=False)
+
+    def __call__(
+        self, penalty: SparseGroupPenalty, gradient: tf.Tensor, learning_rate: Any
+    ) -> None:
+        optimizer, kernel = self._optimizer, self._kernel
+        before = tf.convert_to_tensor(kernel)
+        type(optimizer).update_step(optimizer, gradient, kernel, learning_rate)
+        moved = tf.convert_to_tensor(kernel)
+        step = self._effective_rate(tf.cast(learning_rate, kernel.dtype))
+        divisor = _divisor(optimizer, kernel)
+        if divisor is not None:
+            # The prox takes one step size for a whole group. The gradient step is rescaled to that
+            # same size, or else the two would balance at another strength for every weight.
+            shared = tf.sqrt(penalty.group_mean(tf.reduce_mean(tf.square(divisor), axis=1)))
+            shared = tf.maximum(shared, 1e-15)
+            moved = before + (moved - before) * divisor / shared[:, None]
+            step = step / shared
+        held = self._stays_dropped(penalty, before, gradient)
+        kernel.assign(tf.where(held[:, None], before, penalty.prox(moved, step)))
+
+    def _stays_dropped(
+        self, penalty: SparseGroupPenalty, kernel: tf.Tensor, gradient: tf.Tensor
+    ) -> tf.Tensor:
+        """The rows of the zero groups that are stationary for the mean of the recent gradients.
+
+        One minibatch's gradient is noisy enough to revive most useless inputs at every step.
+        """
+        seen = tf.minimum(self._gradients_seen + 1, _GRADIENT_MEMORY)
+        mean = self._mean_gradient + (tf.cast(gradient, kernel.dtype) - self._mean_gradient) / seen
+        self._gradients_seen.assign(seen)
+        self._mean_gradient.assign(mean)
+        dropped = tf.equal(penalty.group_mean(tf.reduce_sum(tf.abs(kernel), axis=1)), 0)
+        return dropped & tf.equal(penalty.optimality_gap(kernel, mean), 0)
+
+    def _effective_rate(self, rate: tf.Tensor) -> tf.Tensor:
+        """How far a steady gradient of 1 moves a weight. Momentum carries earlier rates along."""
+        momentum = getattr(self._optimizer, "momentum", 0)
+        if not momentum:
+            return rate
+        # Updates from before this object existed are taken to have had the present rate.
+        count = _update_count(self._optimizer, rate.dtype)
+        steady = rate * (1 - tf.constant(momentum, rate.dtype) ** count) / (1 - momentum)
+        total = tf.where(self._rate_sum > 0, momentum * self._rate_sum + rate, steady)
+        self._rate_sum.assign(total)
+        return momentum * total + rate if getattr(self._optimizer, "nesterov", False) else total
 
 
-def _update_rule(optimizer: Any) -> Any:
-    """The class's `update_step`, so that a subclass is accepted only if it keeps its parent's."""
-    return getattr(type(optimizer), "update_step", None)
-
-
-def _sgd_scaling(optimizer: Any, kernel: tf.Variable, rate: tf.Tensor) -> _Scaling:
-    terms = _update_count(optimizer, rate.dtype) + (1 if optimizer.nesterov else 0)
-    return _Scaling(rate * _momentum_gain(optimizer.momentum, terms))
-
-
-def _adam_scaling(optimizer: Any, kernel: tf.Variable, rate: tf.Tensor) -> _Scaling:
-    slots = optimizer._velocity_hats if optimizer.amsgrad else optimizer._velocities
-    velocity = slots[optimizer._get_variable_index(kernel)]
-    decay = tf.cast(optimizer.beta_2, rate.dtype) ** _update_count(optimizer, rate.dtype)
-    return _Scaling(rate * tf.sqrt(1 - decay), tf.sqrt(velocity) + optimizer.epsilon)
-
-
-def _rmsprop_scaling(optimizer: Any, kernel: tf.Variable, rate: tf.Tensor) -> _Scaling:
+def _divisor(optimizer: Any, kernel: tf.Variable) -> tf.Tensor | None:
+    """What the optimizer has just divided each weight's step by, if anything."""
     index = optimizer._get_variable_index(kernel)
-    velocity = tf.convert_to_tensor(optimizer._velocities[index])
-    if optimizer.centered:
-        velocity -= tf.square(optimizer._average_gradients[index])
-    gain = _momentum_gain(optimizer.momentum, _update_count(optimizer, rate.dtype))
-    return _Scaling(rate * gain, tf.sqrt(velocity + optimizer.epsilon))
+    if isinstance(optimizer, keras.optimizers.Adam):
+        velocity = (optimizer._velocity_hats if optimizer.amsgrad else optimizer._velocities)[index]
+        decay = tf.cast(optimizer.beta_2, kernel.dtype) ** _update_count(optimizer, kernel.dtype)
+        return (tf.sqrt(velocity) + optimizer.epsilon) / tf.sqrt(1 - decay)
+    if isinstance(optimizer, keras.optimizers.RMSprop):
+        velocity = tf.convert_to_tensor(optimizer._velocities[index])
+        if optimizer.centered:
+            velocity -= tf.square(optimizer._average_gradients[index])
+        return tf.sqrt(velocity + optimizer.epsilon)
+    return None
 
 
 def _update_count(optimizer: keras.optimizers.Optimizer, dtype: tf.DType) -> tf.Tensor:
     """The updates so far, with the one in progress."""
     return tf.cast(optimizer.iterations + 1, dtype)
-
-
-def _momentum_gain(momentum: float, terms: tf.Tensor) -> tf.Tensor:
-    """1 + momentum + momentum² + …: how many times over momentum applies a steady gradient."""
-    return (1 - tf.constant(momentum, terms.dtype) ** terms) / (1 - momentum)
-
-
-_SCALING_OF: dict[Any, Callable[[Any, tf.Variable, tf.Tensor], _Scaling]] = {
-    keras.optimizers.SGD.update_step: _sgd_scaling,
-    keras.optimizers.Adam.update_step: _adam_scaling,
-    keras.optimizers.RMSprop.update_step: _rmsprop_scaling,
-}
