@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from spinn_keras.registration import register_with_keras
 
 if TYPE_CHECKING:
-    from spinn_keras import datasets
+    import spinn_keras.datasets as datasets
     from spinn_keras.callbacks import ProximalCallback
     from spinn_keras.estimators.classifier import SpinnClassifier
     from spinn_keras.estimators.regressor import SpinnRegressor
