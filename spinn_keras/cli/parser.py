@@ -49,6 +49,10 @@ def build_parser() -> argparse.ArgumentParser:
 
     add_fit_flags(command("fit", "tune and fit a model on a table, and save it"))
 
+    tune = command("tune", "as fit, with the search spread over Ray workers")
+    add_fit_flags(tune)
+    _add_ray_flags(tune)
+
     predict = command("predict", "predict the rows of a table with a saved model")
     predict.add_argument("run", metavar="DIR", help="a folder written by spinn fit")
     predict.add_argument("data", metavar="DATA", help="a table with the selected features")
@@ -106,6 +110,24 @@ def add_fit_flags(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="default: 0",
     )
+
+
+def _add_ray_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the search on Ray").add_argument
+    add("--address", metavar="HOST:PORT", help="a cluster to join, or auto (default: start one)")
+    add("--storage-path", metavar="DIR", help="the trials, to resume from (default: OUT-search)")
+    add(
+        "--method",
+        choices=["grid", "random", "bayesian", "nelder-mead"],
+        default="grid",
+        help="default: grid, the search of spinn fit",
+    )
+    add("--scheduler", choices=["asha"], help="stop poor trials early")
+    add("--n-trials", type=whole_number(1), metavar="N", help="default: the whole grid, or 32")
+    add("--time-budget", type=_number(), metavar="SECONDS", help="when to stop searching")
+    add("--n-workers", type=whole_number(1), metavar="N", help="default: --n-jobs, or all that fit")
+    add("--cpus-per-trial", type=whole_number(1), default=1, metavar="N", help="default: 1")
+    add("--gpus-per-trial", type=_number(), default=0, metavar="X", help="default: 0")
 
 
 def whole_number(least: int) -> Callable[[str], int]:

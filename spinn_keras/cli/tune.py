@@ -1,0 +1,31 @@
+"""`spinn tune`."""
+
+import argparse
+from pathlib import Path
+
+import spinn_tuning
+from spinn_keras.cli import fit
+
+
+def run(options: argparse.Namespace) -> None:
+    try:
+        ray_search = spinn_tuning.RaySearch
+    except ModuleNotFoundError as error:
+        raise ValueError(str(error)) from error
+    out = Path(options.out)
+    folder = Path(options.storage_path or f"{out}-search")
+    if folder.resolve().is_relative_to(out.resolve()):
+        raise ValueError("--storage-path must lie outside --out, which each run replaces.")
+    search = ray_search(
+        address=options.address,
+        storage_path=folder,
+        method=options.method,
+        scheduler=options.scheduler,
+        n_trials=options.n_trials,
+        time_budget=options.time_budget,
+        n_workers=options.n_workers or (options.n_jobs if (options.n_jobs or 0) > 0 else None),
+        cpus_per_trial=options.cpus_per_trial,
+        gpus_per_trial=options.gpus_per_trial,
+    )
+    fit.run(options, search=search)
+    print(f"The trials are in {folder}")

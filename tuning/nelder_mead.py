@@ -1,0 +1,91 @@
+"""SciPy's Nelder-Mead method as a Tune searcher."""
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+from ray.tune.search import Searcher
+from ray.tune.search.sample import Domain, Integer
+from ray.tune.utils import unflatten_dict
+from scipy.optimize import minimize
+
+from .spaces import choices_of, distributions, numeric_range
+
+_FIRST_STEP = 0.3
+_SMALLEST_STEP = 0.02
+
+
+class NelderMeadSearcher(Searcher):
+    """Moves a simplex through the ranges, and through choices of numbers or widths in their order.
+
+    Names have no order, so each combination of them gets a simplex of its own. A simplex has one
+    trial at a time.
+    """
+
+    def set_search_properties(self, metric: Any, mode: Any, config: Any, **spec: Any) -> bool:
+        self._axes = distributions(config)
+        names = {
+            name: choices
+            for name, domain in self._axes.items()
+            if (choices := choices_of(domain)) and isinstance(choices[0], str | bool)
+        }
+        self._axes = {name: each for name, each in self._axes.items() if name not in names}
+        self._labels = [
+            dict(zip(names, v, strict=True)) for v in itertools.product(*names.values())
+        ]
+        self._losses: list[list[float]] = [[] for _ in self._labels]
+        self._running: dict[str, int] = {}
+        return True
+
+    def suggest(self, trial_id: str) -> Any:
+        free = [each for each in range(len(self._labels)) if each not in self._running.values()]
+        for simplex in sorted(free, key=lambda each: len(self._losses[each])):
+            point = _next_point(len(self._axes), self._losses[simplex])
+            if point is not None:
+                self._running[trial_id] = simplex
+                axes = zip(self._axes.items(), point, strict=True)
+                values = {name: _value_at(name, domain, share) for (name, domain), share in axes}
+                return unflatten_dict(self._labels[simplex] | values)
+        return None if self._running else Searcher.FINISHED
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        # Not infinity: SciPy takes differences of losses.
+        self._losses[self._running.pop(trial_id)].append(result["loss"] if result else 1e300)
+
+
+class _Unknown(Exception):
+    """Carries the first point whose loss SciPy asks for and we lack."""
+
+
+def _next_point(n_axes: int, losses: list[float]) -> np.ndarray | None:
+    """A point of the unit cube, or `None` at convergence. SciPy cannot be paused, so it is run
+    again on the losses so far."""
+    if not n_axes:
+        return None if losses else np.empty(0)
+    known = iter(losses)
+
+    def loss_at(point: np.ndarray) -> float:
+        loss = next(known, None)
+        if loss is None:
+            raise _Unknown(point)
+        return loss
+
+    simplex = 0.4 + _FIRST_STEP * np.eye(n_axes + 1, n_axes, k=-1)
+    options = {"initial_simplex": simplex, "xatol": _SMALLEST_STEP, "fatol": math.inf}
+    try:
+        minimize(
+            loss_at, simplex[0], method="Nelder-Mead", bounds=[(0, 1)] * n_axes, options=options
+        )
+    except _Unknown as unknown:
+        return unknown.args[0]
+    return None
+
+
+def _value_at(name: str, domain: Domain, share: float) -> Any:
+    if choices := choices_of(domain):
+        return choices[min(int(share * len(choices)), len(choices) - 1)]
+    lower, upper, logarithmic, step = numeric_range(name, domain)
+    value = lower * (upper / lower) ** share if logarithmic else lower + share * (upper - lower)
+    value = min(max(round(value / step) * step if step else value, lower), upper)
+    return round(value) if isinstance(domain, Integer) else float(value)

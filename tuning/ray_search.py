@@ -1,0 +1,108 @@
+"""The settings of a search on Ray Tune."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from spinn_keras.estimators import arguments
+
+if TYPE_CHECKING:
+    from tqdm.auto import tqdm
+
+    from spinn_keras.estimators.search import Workers
+    from spinn_keras.solver.problem import Problem
+
+METHODS = ("auto", "grid", "random", "bayesian", "nelder-mead")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RaySearch:
+    """Runs a search and its final restarts as Ray Tune trials.
+
+    Give it to an estimator or to `tune_model` as `search=`. It holds only settings, so one can
+    serve many fits.
+
+    Args:
+        address: A cluster to join: `"HOST:PORT"`, or `"auto"` on one of its nodes. `None` joins
+            the Ray that is initialised or that `RAY_ADDRESS` names, and otherwise starts a
+            private one for the length of the fit. `"local"` always starts one.
+        storage_path: The search folder. It keeps Tune's results, and a search that finds its
+            own trials there resumes. `None` keeps nothing.
+        method: `"grid"`, `"random"`, `"bayesian"`, `"nelder-mead"` or a Tune `Searcher`.
+            `"auto"` is the grid, unless the space has a distribution: then it is random.
+        space: For each setting a Tune distribution, a list of choices or one value.
+        scheduler: `"asha"`, or a Tune scheduler that only stops trials.
+        n_trials: The most settings to try. By default a whole grid; otherwise 32, or with a
+            time budget 1,000.
+        time_budget: Seconds after which the search stops and the final restarts begin.
+        n_workers: The most trials at a time. By default, as many as there is room for.
+        cpus_per_trial: The cores of a worker, over which an estimator spreads a trial's folds.
+        gpus_per_trial: The GPUs of a worker. With a fraction, workers share one.
+
+    Example:
+
+    ```python
+    search = RaySearch(method="bayesian", n_trials=50, storage_path="trials")
+    SpinnRegressor(search=search, random_state=0).fit(X, y)
+    ```
+    """
+
+    address: str | None = None
+    storage_path: str | os.PathLike[str] | None = None
+    method: Any = "auto"
+    space: Mapping[str, Any] | None = None
+    scheduler: Any = None
+    n_trials: int | None = None
+    time_budget: float | None = None
+    n_workers: int | None = None
+    cpus_per_trial: int = 1
+    gpus_per_trial: float = 0
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.address, str | None):
+            arguments.refuse("address", '"HOST:PORT", "auto", "local" or None', self.address)
+        path = self.storage_path
+        if not isinstance(path, str | os.PathLike | None) or "://" in str(path):
+            arguments.refuse("storage_path", "a folder on this machine, or None", path)
+        if not isinstance(self.space, Mapping | None):
+            arguments.refuse("space", "a dict with an entry for each setting", self.space)
+        if not hasattr(self.method, "suggest"):
+            arguments.option("method", self.method, METHODS)
+        elif (self.method.metric or "loss", self.method.mode or "min") != ("loss", "min"):
+            arguments.refuse("method", 'a searcher for metric="loss", mode="min"', self.method)
+        if self.scheduler not in (None, "asha"):
+            _check_scheduler(self.scheduler)
+        for name in ("n_trials", "n_workers"):
+            if getattr(self, name) is not None:
+                arguments.count(name, getattr(self, name))
+        if self.time_budget is not None:
+            arguments.number("time_budget", self.time_budget)
+        arguments.count("cpus_per_trial", self.cpus_per_trial)
+        arguments.number("gpus_per_trial", self.gpus_per_trial)
+
+    @contextmanager
+    def open(self, problem: "Problem", progress: "tqdm") -> Iterator["Workers"]:
+        """The workers of one fit. The estimators call this."""
+        from .estimator_search import RayWorkers
+
+        with ExitStack() as cleanup:
+            yield RayWorkers(self, problem, progress, cleanup)
+
+
+def _check_scheduler(scheduler: Any) -> None:
+    from ray.tune import schedulers
+
+    # These pause trials and resume them from checkpoints, which a path does not have.
+    pausing = (
+        schedulers.HyperBandScheduler,
+        schedulers.PopulationBasedTraining,
+        schedulers.ResourceChangingScheduler,
+    )
+    if not isinstance(scheduler, schedulers.TrialScheduler) or isinstance(scheduler, pausing):
+        arguments.refuse(
+            "scheduler", '"asha" or a Tune scheduler that only stops trials', scheduler
+        )
+    if scheduler.metric not in (None, "loss"):
+        arguments.refuse("scheduler", 'one for metric="loss", mode="min"', scheduler.metric)
