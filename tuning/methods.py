@@ -9,7 +9,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from ray.tune.search import Searcher
-from ray.tune.utils import merge_dicts
 
 from . import spaces
 from .encoding import decode, encode
@@ -46,7 +45,7 @@ def explore(
     # What the searcher leaves out, such as the fixed settings.
     rest = next(spaces.samples(space, seed))
     ahead = max(_LEAST_AHEAD, search.n_workers or 0)
-    return _adapt(searcher, trials, count, ahead, lambda point: to_trial(merge_dicts(rest, point)))
+    return _adapt(searcher, trials, count, ahead, lambda p: to_trial(spaces.merged(rest, p)))
 
 
 def _adapt(
@@ -57,7 +56,8 @@ def _adapt(
     The searcher thus sees the same results in the same order however fast the trials are, and
     again when the search resumes.
     """
-    earlier, keys = list(trials.folder.suggestions), []
+    earlier = list(trials.folder.suggestions)
+    keys: list[str] = []
     running: deque[tuple[str, str, Config | None]] = deque()
 
     def tell_oldest() -> None:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from ray.tune.search import Searcher
 from ray.tune.search.sample import Domain, Integer
-from ray.tune.utils import unflatten_dict
 from scipy.optimize import minimize
 
 from .spaces import choices_of, distributions, numeric_range
@@ -46,7 +45,7 @@ class NelderMeadSearcher(Searcher):
                 self._running[trial_id] = simplex
                 axes = zip(self._axes.items(), point, strict=True)
                 values = {name: _value_at(name, domain, share) for (name, domain), share in axes}
-                return unflatten_dict(self._labels[simplex] | values)
+                return self._labels[simplex] | values
         return None if self._running else Searcher.FINISHED
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:

@@ -56,6 +56,18 @@ def distributions(space: Mapping[str, Any]) -> dict[str, Domain]:
     return found
 
 
+def merged(config: Config, changes: Mapping[str, Any]) -> Config:
+    """`config` with `changes`, which may be nested or have names joined by a slash."""
+    result = dict(config)
+    for path, value in changes.items():
+        name, _, inner = path.partition("/")
+        if isinstance(result.get(name), dict) and (inner or isinstance(value, Mapping)):
+            result[name] = merged(result[name], {inner: value} if inner else value)
+        else:
+            result[path] = value
+    return result
+
+
 def is_grid(space: Mapping[str, Any]) -> bool:
     return not any(isinstance(each, Float | Integer) for each in distributions(space).values())
 
