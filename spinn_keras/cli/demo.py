@@ -22,7 +22,8 @@ def run(options: argparse.Namespace) -> None:
     train, test = slice(_TRAINING_ROWS), slice(_TRAINING_ROWS, None)
     print(
         f"Simulated data: {_TRAINING_ROWS} rows and {X.shape[1]} features, of which x1 to x6 "
-        "matter:\n  y = sin(x1·(x1 + x2)) · cos(x3 + x4·x5) · sin(exp(x5) + exp(x6) − x2) + noise\n",
+        "matter:\n"
+        "  y = sin(x1·(x1 + x2)) · cos(x3 + x4·x5) · sin(exp(x5) + exp(x6) − x2) + noise\n",
         flush=True,
     )
     network = spinn_keras.SpinnRegressor(random_state=0).fit(X[train], data.y[train])

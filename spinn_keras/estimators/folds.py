@@ -20,7 +20,7 @@ Folds = list[tuple[np.ndarray, np.ndarray]]
 def make_folds(
     cv: Any, X: np.ndarray, y: np.ndarray, groups: Any, *, stratify: bool, seed: int
 ) -> Folds:
-    """The row numbers of each split. A number of folds means shuffled ones that respect `groups`."""
+    """The row numbers of each split. A number means shuffled folds that respect `groups`."""
     if cv is None or isinstance(cv, Integral):
         n_splits = arguments.count("cv", 5 if cv is None else cv, least=2)
         cv = _splitter(n_splits, y, groups, stratify, seed)

@@ -43,6 +43,18 @@ def empty_network(hidden_units: Sequence[int], null_outputs: np.ndarray) -> Netw
     return Network(np.empty(0, np.intp), weights)
 
 
+def vacate(network: Network, penalised: np.ndarray, count: int) -> Network:
+    """Clears the `count` weakest first-layer units among those with no `penalised` input.
+
+    An unpenalised input keeps every unit alive, with outgoing weights too small to draw in another.
+    """
+    kernel = network.weights[0].copy()
+    idle = np.flatnonzero(~kernel[penalised].any(axis=0))
+    merit = network.unit_reach()[idle] * kernel[:, idle].any(axis=0)
+    kernel[:, idle[np.argsort(merit, kind="stable")[:count]]] = 0
+    return Network(network.inputs, [kernel, *network.weights[1:]])
+
+
 def revive(
     network: Network, activation: str, rng: np.random.Generator, most: int, size: float = 1.0
 ) -> Network:

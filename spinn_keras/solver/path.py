@@ -5,14 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from spinn_keras.solver.network import Network, average, empty_network, revive
+from spinn_keras.solver.network import Network, average, empty_network, revive, vacate
 from spinn_keras.solver.problem import Candidate, Problem
 from spinn_keras.solver.sample import Sample
 from spinn_keras.solver.screening import screen
 from spinn_keras.solver.strengths import entry_gradient, seed_size
 from spinn_keras.solver.working_set import Solution, WorkingSetSolver
 
-K = dict(pool=32, revive=2)
+_DENSE_INPUTS = 32
+_SEEDS_A_STEP = 2
 
 
 class Path:
@@ -82,9 +83,10 @@ class _Member:
 
     def advance(self, strength: float) -> Solution:
         problem = self._sample.problem
-        penalised = problem.factors[self._network.inputs].any()
-        size = 1.0 if penalised else self._first_seed
-        network = revive(self._network, problem.activation, self._rng, K["revive"], size)
+        penalised = problem.factors[self._network.inputs] > 0
+        size = 1.0 if penalised.any() else self._first_seed
+        network = vacate(self._network, penalised, _SEEDS_A_STEP)
+        network = revive(network, problem.activation, self._rng, _SEEDS_A_STEP, size)
         solution = self._solver.solve(network, strength)
         self._network = solution.network
         # The path goes on from the whole solution. Inputs leave by halves, so that one whose
@@ -112,7 +114,7 @@ def _shares(
     """The inputs that each member may use, where `None` is all of them."""
     problem = sample.problem
     if candidate.start == "dense":
-        return [screen(sample, K["pool"])]
+        return [screen(sample, _DENSE_INPUTS)]
     if candidate.members == 1:
         return [None]
     owners = rng.permutation(problem.n_inputs) % candidate.members

@@ -140,7 +140,7 @@ class WorkingSetSolver:
         width = 128 if self._sample.n_padded <= 160 else 32
         while width < count:
             width *= 4
-        return min(width, max(32, 1 << (len(self._allowed) - 1).bit_length()))
+        return min(width, max(32, 1 << (self._problem.n_inputs - 1).bit_length()))
 
     def _group_sum(self, per_input: np.ndarray) -> np.ndarray:
         if self._problem.group_ids is None:

@@ -1,0 +1,30 @@
+import os
+
+import numpy as np
+import pytest
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+
+
+@pytest.fixture(scope="session")
+def quick():
+    """One candidate on few folds. Tests keep to few shapes, since each costs a compilation."""
+    return {
+        "group_ratio": 1.0,
+        "ridge": 0.01,
+        "hidden_units": 8,
+        "concavity": 20.0,
+        "start": "sparse",
+        "cv": 3,
+        "n_restarts": 2,
+        "random_state": 0,
+    }
+
+
+@pytest.fixture
+def signal():
+    """90 rows and 20 features, of which the first two matter."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(90, 20))
+    return X, 2 * np.tanh(X[:, 0]) + X[:, 1] + 0.2 * rng.normal(size=90)

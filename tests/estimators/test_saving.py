@@ -1,0 +1,123 @@
+"""Run folders and SavedModels."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import tensorflow as tf
+from sklearn.model_selection import KFold
+
+from spinn_keras import SpinnClassifier, SpinnRegressor, export, load
+
+FRESH_PROCESS = """
+import sys
+sys.modules["spinn_keras"] = None
+import keras, numpy as np, tensorflow as tf
+X = np.load("X.npy")
+served = tf.saved_model.load("run/saved_model/1")
+np.save("served.npy", served.signatures["serving_default"](features=tf.constant(X))["output_0"])
+np.save("keras.npy", keras.models.load_model("run/model.keras")(X))
+del sys.modules["spinn_keras"]
+import pandas as pd, spinn_keras
+fit = spinn_keras.load("run")
+np.save("loaded.npy", fit.predict(pd.DataFrame(X, columns=fit.feature_names_in_)))
+"""
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory, quick):
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(90, 20))
+    X = pd.DataFrame(
+        Z * 10 ** np.linspace(-3, 3, 20) + 1e4, columns=["=1+1", *"abcdefghijklmnopqrs"]
+    )
+    settings = {**quick, "hidden_units": (8,), "ridge": [0.01, 0.03], "cv": KFold(3)}
+    fit = SpinnRegressor(**settings).fit(X, 1e6 + np.tanh(Z[:, 0]) + Z[:, 19])
+    folder = tmp_path_factory.mktemp("saved")
+    fit.save(folder / "run")
+    np.save(folder / "X.npy", X.to_numpy())
+    return fit, X, folder
+
+
+@pytest.fixture
+def run(saved, tmp_path):
+    return Path(shutil.copytree(saved[2] / "run", tmp_path / "run"))
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_fresh_process_predicts_the_same_with_and_without_the_package(saved):
+    fit, X, folder = saved
+    tool = [Path(sys.executable).with_name("saved_model_cli"), "run", "--dir", "run/saved_model/1"]
+    tool += ["--tag_set", "serve", "--signature_def", "serving_default"]
+    tool += ["--inputs", "features=X.npy", "--outdir", "."]
+    processes = [
+        subprocess.Popen(command, cwd=folder)
+        for command in (tool, [sys.executable, "-c", FRESH_PROCESS])
+    ]
+    assert [process.wait() for process in processes] == [0, 0]
+    assert np.ptp(fit.predict(X)) > 3
+    for name in ("served", "keras", "loaded", "output_0"):
+        predictions = np.load(folder / f"{name}.npy").ravel()
+        np.testing.assert_allclose(predictions, fit.predict(X), rtol=0, atol=1e-6)
+
+
+def test_the_run_folder_holds_the_whole_fit(saved, run):
+    fit, loaded = saved[0], load(run)
+    assert vars(loaded).keys() == vars(fit).keys()
+    assert loaded.get_params() == {**fit.get_params(), "cv": 5}
+    assert (loaded.best_params_, loaded.best_score_) == (fit.best_params_, fit.best_score_)
+    pd.testing.assert_frame_equal(pd.DataFrame(loaded.cv_results_), pd.DataFrame(fit.cv_results_))
+    np.testing.assert_array_equal(loaded.feature_importances_, fit.feature_importances_)
+    assert loaded.get_feature_names_out().tolist() == ["=1+1", "s"]
+    assert pd.read_csv(run / "features.csv").feature.tolist() == ["s", "'=1+1"]
+
+
+def test_a_classifier_serves_probabilities_in_float32(signal, quick, tmp_path):
+    X, y = signal[0], np.where(signal[1] > 0, "high", "low")
+    fit = SpinnClassifier(**quick, strength=0.1).fit(X, y)
+    fit.save(tmp_path)
+    served = tf.saved_model.load(str(tmp_path / "saved_model" / "1"))
+    np.testing.assert_allclose(served.serve(X.astype("float32")), fit.predict_proba(X), atol=1e-5)
+    np.testing.assert_array_equal(load(tmp_path).predict(X), fit.predict(X))
+
+
+def test_an_interrupted_save_leaves_the_earlier_folder(saved, run, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    (run / "summary.json").write_text("earlier")
+    before = contents(run.parent)
+    monkeypatch.setattr(export, "saved_model", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        saved[0].save(run)
+    assert contents(run.parent) == before
+
+
+def test_saving_never_removes_the_users_files(saved, run):
+    (run / "notes.txt").write_text("mine")
+    saved[0].save(run)
+    assert (run / "notes.txt").read_text() == "mine"
+    for write in (saved[0].save, saved[0].export):
+        with pytest.raises(FileExistsError, match="holds other files"):
+            write(run.parent)
+
+
+@pytest.mark.parametrize("name", ["summary.json", "model.keras", "cv_results.csv"])
+def test_a_damaged_folder_is_reported(run, name):
+    (run / name).write_bytes((run / name).read_bytes()[:10])
+    with pytest.raises(ValueError, match="is damaged"):
+        load(run)
+
+
+def test_a_newer_format_is_reported(run):
+    (run / "summary.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(ValueError, match=r"format version 99.*Upgrade"):
+        load(run)

@@ -1,0 +1,158 @@
+"""The estimators as scikit-learn citizens, and their errors."""
+
+import gc
+import pickle
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
+
+from spinn_keras import SpinnClassifier, SpinnRegressor
+from spinn_keras.estimators import base
+from spinn_keras.solver import compiled, working_set
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", [SpinnRegressor, SpinnClassifier])
+def test_check_estimator(kind, quick):
+    results = check_estimator(kind(**{**quick, "n_restarts": 1}, strength=[0.1, 0.03], tol=0.01))
+    assert sum(result["status"] == "passed" for result in results) > 50
+
+
+def test_the_seed_decides_the_result_and_the_threads_do_not(signal, quick):
+    model = SpinnRegressor(**{**quick, "ridge": [0.01, 0.1]})
+    one, two = (clone(model).set_params(n_jobs=n).fit(*signal) for n in (1, 3))
+    np.testing.assert_array_equal(one.predict(signal[0]), two.predict(signal[0]))
+    pd.testing.assert_frame_equal(pd.DataFrame(one.cv_results_), pd.DataFrame(two.cv_results_))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"strength": 0.2},
+        {"group_ratio": 0.3},
+        {"ridge": 0.1},
+        {"hidden_units": 16},
+        {"concavity": 1},
+        {"start": "dense"},
+        {"scale": "common"},
+        {"penalty_factors": np.linspace(2, 1, 20)},
+        {"groups": [[0, 5]]},
+        {"max_features": 1},
+        {"n_restarts": 1},
+        {"average": False},
+        {"tol": 0.1},
+        {"random_state": 1},
+    ],
+    ids=lambda change: next(iter(change)),
+)
+def test_every_argument_takes_effect(signal, quick, change):
+    model = SpinnRegressor(**quick, strength=0.1)
+    before = model.fit(*signal).predict(signal[0])
+    assert np.abs(model.set_params(**change).fit(*signal).predict(signal[0]) - before).max() > 1e-4
+
+
+def test_pickle_pipeline_and_a_parallel_grid_search(signal, quick):
+    pipeline = make_pipeline(SpinnRegressor(**quick), LinearRegression())
+    grid = {"spinnregressor__max_features": [1, 2]}
+    search = GridSearchCV(pipeline, grid, cv=2, n_jobs=2, error_score="raise").fit(*signal)
+    assert search.best_params_ == {"spinnregressor__max_features": 2}
+    fit = search.best_estimator_[0]
+    expected = fit.model_(signal[0])
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(fit)).model_(signal[0]), expected)
+    assert not np.allclose(fit.fit(signal[0], -signal[1]).model_(signal[0]), expected)
+
+
+def test_many_small_fits_compile_nothing_and_keep_nothing(quick, monkeypatch):
+    rng, variants = np.random.default_rng(0), set()
+
+    def watched(*kind):
+        loop = compiled.compiled_loop(*kind)
+
+        def call(*tensors):
+            # XLA compiles once for each traced function and each set of shapes.
+            variants.add((loop, *(tuple(tensor.shape) for tensor in tensors)))
+            return loop(*tensors)
+
+        return call
+
+    monkeypatch.setattr(working_set, "compiled_loop", watched)
+
+    def fit_once():
+        X = rng.normal(size=(rng.integers(65, 96), rng.integers(5, 30)))
+        settings = {**quick, "cv": 2, "n_restarts": 1, "ridge": rng.uniform(0.05, 0.1)}
+        SpinnRegressor(**settings, strength=rng.uniform(0.5, 0.7), tol=0.05).fit(X, X[:, 0])
+
+    for _ in range(170):
+        fit_once()
+    tracemalloc.start()
+    for _ in range(30):
+        fit_once()
+    gc.collect()
+    kept = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert kept < 300_000
+    assert len(variants) == 1
+
+
+def test_long_work_shows_a_progress_bar(signal, quick, capsys, monkeypatch):
+    bar = base.tqdm
+    monkeypatch.setattr(base, "tqdm", lambda **given: bar(**{**given, "delay": 0}))
+    for verbose in (0, 1):
+        SpinnRegressor(**quick, strength=0.3, verbose=verbose).fit(*signal)
+        assert ("Tuning" in capsys.readouterr().err) == bool(verbose)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"strength": -1},
+        {"strength": []},
+        {"strength": "best"},
+        {"group_ratio": [0.5, 2]},
+        {"ridge": float("nan")},
+        {"hidden_units": (4, 0)},
+        {"hidden_units": 2.5},
+        {"activation": "gelu"},
+        {"groups": [1, 2]},
+        {"penalty_factors": [1, 2]},
+        {"max_features": 0},
+        {"cv": 1},
+        {"cv": "five"},
+        {"n_restarts": 0},
+        {"n_jobs": 0},
+        {"search": "ray"},
+    ],
+    ids=str,
+)
+def test_a_bad_argument_is_named(signal, change):
+    with pytest.raises(ValueError, match=f"`{next(iter(change))}` must"):
+        SpinnRegressor(**change).fit(*signal)
+
+
+def test_bad_data_is_named_and_leaves_the_earlier_fit(signal, quick):
+    X, y = signal
+    fit = SpinnRegressor(**quick, strength=0.3).fit(X, y)
+    expected = fit.predict(X)
+    frame = pd.DataFrame(X[:, :3], columns=["a", "b", "c"])
+    for value, word in ((np.nan, "NaN"), (np.inf, "infinity")):
+        frame.loc[4, "b"] = value
+        with pytest.raises(ValueError, match=f"{word}.* column 'b', row 4"):
+            fit.fit(frame, y)
+    with pytest.raises(ValueError, match="Too few rows"):
+        fit.fit(X[:2], y[:2])
+    with pytest.raises(ValueError, match="only one class, 'a'"):
+        SpinnClassifier().fit(X, ["a"] * 90)
+    np.testing.assert_array_equal(fit.predict(X), expected)
+
+
+def test_work_beyond_memory_is_refused_with_an_estimate():
+    X = np.broadcast_to(np.float32(0), (100_000, 10_000_000))
+    with pytest.raises(MemoryError, match=r"needs about [\d,.]+ GB"):
+        SpinnRegressor().fit(X, np.arange(100_000.0))
