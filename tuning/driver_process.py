@@ -139,7 +139,8 @@ def _environment(launch: Launch, scratch: str) -> dict[str, str]:
         # `ray job submit` sets it, and Ray refuses to merge a runtime environment with itself.
         environment.pop("RAY_JOB_CONFIG_JSON_ENV_VAR", None)
     if launch.address is not None:
-        return environment
+        # Something listens there. If it is not Ray, twenty tries would only delay the error.
+        return {"RAY_NUM_REDIS_GET_RETRIES": "2"} | environment
     # Without this file, Ray asks the cloud metadata services where it runs.
     Path(scratch, "ray_bootstrap_config.yaml").write_text("{}\n")
     environment.pop("RAY_AUTH_TOKEN_PATH", None)

@@ -1,0 +1,115 @@
+"""The search of users' own Keras models, apart from Ray."""
+
+import re
+import runpy
+from pathlib import Path
+
+import keras
+import keras_tuner
+import numpy as np
+import pytest
+from ray import tune
+from sklearn.exceptions import FitFailedWarning
+
+from spinn_keras import GISTSequential, SparseInputDense
+from spinn_tuning import RaySearch, SpinnHyperModel, tune_model
+from spinn_tuning.model_fits import ModelFits, Rows, data_loss
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:keras_tuner")
+
+
+def build(config):
+    layer = SparseInputDense(4, activation="tanh", strength=config["strength"])
+    output = keras.layers.Dense(1, kernel_regularizer=keras.regularizers.L2(0.01))
+    model = keras.Sequential([keras.Input((20,)), layer, output])
+    model.compile(keras.optimizers.SGD(config.get("rate", 0.1)), "mse")
+    return model
+
+
+def squared_error(model, X, y):
+    return np.mean((model(X).numpy()[:, 0] - y) ** 2)
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        (keras_tuner.GridSearch, {"max_trials": 2}),
+        (keras_tuner.BayesianOptimization, {"max_trials": 3, "num_initial_points": 2}),
+        (keras_tuner.Hyperband, {"max_epochs": 2, "factor": 2}),
+    ],
+)
+def test_a_stock_tuner_returns_the_model_that_it_scored(kind, settings, signal, tmp_path):
+    X, y = signal
+    hypermodel = SpinnHyperModel(build, {"strength": tune.loguniform(0.4, 0.6), "rate": 0.05})
+    tuner = kind(hypermodel, "val_loss", seed=1, directory=tmp_path, **settings)
+    tuner.search(X[:60], y[:60], validation_data=(X[60:], y[60:]), epochs=2, batch_size=2)
+    assert {trial.status for trial in tuner.oracle.trials.values()} == {"COMPLETED"}
+    (model,) = tuner.get_best_models()
+    best = hypermodel.config(tuner.get_best_hyperparameters()[0])
+    assert model.layers[0].strength == best["strength"]
+    score = tuner.oracle.get_best_trials()[0].score
+    assert score == pytest.approx(squared_error(model, X[60:], y[60:]), rel=1e-4)
+    support = model.layers[0].get_support()
+    assert support[:2].all() and not support.all()
+    if kind is keras_tuner.Hyperband:
+        trials = tuner.oracle.trials.values()
+        assert any("tuner/trial_id" in trial.hyperparameters.values for trial in trials)
+
+
+def test_both_tuners_give_one_score_and_one_model(signal, tmp_path, without_ray):
+    space = {"strength": [0.2], "rate": [0.1, 1e30]}
+    with pytest.warns(FitFailedWarning, match="diverged"):
+        tuned = tune_model(build, *signal, search=RaySearch(space=space), cv=2, epochs=5)
+    tuner = keras_tuner.GridSearch(
+        SpinnHyperModel(build, space, cv=2), "val_loss", directory=tmp_path
+    )
+    tuner.search(*signal, epochs=5)
+    assert [trial.status for trial in tuner.oracle.trials.values()] == ["COMPLETED", "FAILED"]
+    assert tuner.oracle.get_best_trials()[0].score == pytest.approx(tuned.loss)
+    np.testing.assert_equal(tuner.get_best_models()[0].get_weights(), tuned.model.get_weights())
+
+
+def test_the_best_restart_is_kept(signal, without_ray):
+    search = RaySearch(space={"strength": 0.1})
+    options = {"validation_split": 0.3, "epochs": 1}
+    tuned = tune_model(build, *signal, search=search, n_restarts=2, **options)
+    seed = np.random.RandomState(0).randint(2**31 - 1)
+    fits = ModelFits.prepare(build, *signal, 5, 2, seed, options)
+    better, worse = sorted(fits.restart(tuned.config, number) for number in range(2))
+    assert better.objective < worse.objective
+    np.testing.assert_equal(tuned.model.get_weights(), better.model.get_weights())
+
+
+def test_the_score_holds_no_penalty(signal):
+    model = GISTSequential(build({"strength": 5.0}).layers)
+    model.compile(loss="mse")
+    assert data_loss(model, Rows.of(*signal)) == pytest.approx(squared_error(model, *signal), 1e-5)
+
+
+def test_tunes_notation_is_declared_to_keras_tuner():
+    space = {
+        "a": tune.randint(1, 4),
+        "b": {"c": tune.quniform(0, 1, 0.5)},
+        "d": [(1,), None],
+        "e": 7,
+    }
+    hp = keras_tuner.HyperParameters()
+    assert SpinnHyperModel(build, space).config(hp) == {"a": 1, "b": {"c": 0}, "d": (1,), "e": 7}
+    values = {each.name: list(each.values) for each in hp.space}
+    assert values == {"a": [1, 2, 3], "b.c": [0, 0.5, 1], "d": ["(1,)", "None"]}
+    default = SpinnHyperModel(build).config(keras_tuner.HyperParameters())
+    assert set(default) == {"strength", "group_ratio", "ridge", "hidden_units"}
+
+
+def test_groups_stay_in_one_fold_and_bad_data_is_refused(signal):
+    X, y = signal
+    groups = np.arange(90) // 3
+    for train, test in ModelFits.prepare(build, X, y, 3, 1, 0, {"groups": groups}).folds:
+        assert not set(groups[train]) & set(groups[test])
+    with pytest.raises(ValueError, match="differ in their number of rows"):
+        tune_model(build, X, y[1:])
+
+
+def test_the_example_selects_the_true_inputs(capsys):
+    runpy.run_path(str(Path(__file__).parents[2] / "examples" / "keras_tuner_search.py"))
+    assert re.search(r"Selected inputs: \[ ?0 +1( +\d+){0,3}\]", capsys.readouterr().out)

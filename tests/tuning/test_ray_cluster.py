@@ -1,0 +1,144 @@
+"""Searches that join a cluster of two nodes."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+from ray.tune import ExperimentAnalysis
+from sklearn.exceptions import FitFailedWarning
+
+from spinn_keras import SparseInputDense, SpinnRegressor
+from spinn_tuning import RaySearch, tune_model
+from spinn_tuning.processes import end_session
+from spinn_tuning.search_folder import SearchFolder
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "ray_search.py"
+
+
+class Cluster:
+    def __init__(self):
+        self.process = subprocess.Popen(
+            [sys.executable, Path(__file__).with_name("two_nodes.py")],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+
+    def wait(self):
+        self.address = next(x for x in self.process.stdout if x.startswith("ready")).split()[1]
+
+    def replace_node(self):
+        print(file=self.process.stdin, flush=True)
+        self.wait()
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    # In /tmp, because the paths of Ray's sockets must be short.
+    with tempfile.TemporaryDirectory(dir="/tmp") as home, pytest.MonkeyPatch.context() as patch:
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        for name, value in {
+            "HOME": home,
+            "RAY_TMPDIR": home,
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": os.urandom(32).hex(),
+            "RAY_health_check_period_ms": "500",
+        }.items():
+            patch.setenv(name, value)
+        patch.delenv("RAY_ADDRESS", raising=False)
+        cluster = Cluster()
+        try:
+            cluster.wait()
+            yield cluster
+        finally:
+            end_session(cluster.process.pid)
+            cluster.process.communicate()
+
+
+def test_a_wrong_token_is_named(cluster, signal, quick, monkeypatch):
+    monkeypatch.setenv("RAY_AUTH_TOKEN", "0" * 64)
+    with pytest.raises(PermissionError, match="RAY_AUTH_TOKEN"):
+        SpinnRegressor(search=RaySearch(address=cluster.address), **quick).fit(*signal)
+
+
+@pytest.mark.filterwarnings("ignore:No node of the Ray cluster")
+def test_a_dead_node_changes_nothing(cluster, signal, quick, tmp_path, monkeypatch, tune_results):
+    add_outcome = SearchFolder.add_outcome
+
+    def kill_the_node_once(folder, outcome):
+        if not folder.outcomes:
+            cluster.replace_node()
+        add_outcome(folder, outcome)
+
+    monkeypatch.setattr(SearchFolder, "add_outcome", kill_the_node_once)
+    monkeypatch.chdir(tmp_path)
+    # An "auto" setting makes two rounds, and the second starts after the death.
+    settings = quick | {"ridge": "auto", "group_ratio": [0.5, 1.0]}
+    search = RaySearch(address=cluster.address, storage_path="trials", cpus_per_trial=2)
+    on_ray = SpinnRegressor(search=search, **settings).fit(*signal)
+    here = SpinnRegressor(**settings).fit(*signal)
+    np.testing.assert_equal(on_ray.cv_results_, here.cv_results_)
+    np.testing.assert_array_equal(on_ray.predict(signal[0]), here.predict(signal[0]))
+
+    # One worker before the death, and one for all the rest, the final restarts included.
+    assert len({result["pid"] for result in tune_results("trials/run-1")}) == 2
+    analysis = ExperimentAnalysis(tmp_path / "trials" / "run-1")
+    assert {trial.status for trial in analysis.trials} == {"TERMINATED", "ERROR"}
+    best = analysis.get_best_trial("loss", "min")
+    assert best.last_result["loss"] == pytest.approx(-here.cv_results_["mean_test_score"].max())
+
+
+def test_a_keras_model_is_tuned_past_a_poor_trial_and_a_broken_one(
+    cluster, signal, tmp_path, tune_results
+):
+    def build(config):
+        import tensorflow as tf
+
+        if config["strength"] < 0:
+            raise KeyError(f"{tf.config.threading.get_intra_op_parallelism_threads()} thread")
+        layer = SparseInputDense(4, activation="tanh", strength=config["strength"])
+        model = keras.Sequential([keras.Input((20,)), layer, keras.layers.Dense(1)])
+        model.compile(keras.optimizers.SGD(0.1), "mse")
+        return model
+
+    search = RaySearch(
+        address=cluster.address,
+        storage_path=tmp_path,
+        space={"strength": [0.2, -1.0, 100.0]},
+        scheduler="asha",
+        n_workers=1,
+    )
+    with pytest.warns(FitFailedWarning, match="1 of the candidates failed.*1 thread"):
+        tuned = tune_model(build, *signal, search=search, cv=2, epochs=10)
+    assert tuned.results["config"].tolist() == [tuned.config] == [{"strength": 0.2}]
+    support = tuned.model.layers[0].get_support()
+    assert support[:2].all() and support.sum() < 10
+    assert np.mean((tuned.model(signal[0])[:, 0] - signal[1]) ** 2) < 0.3 * signal[1].var()
+    results = tune_results(tmp_path / "run-1")
+    (poor,) = (result for result in results if result["config"]["strength"] == 100)
+    assert poor["training_iteration"] == 1
+    assert len({result["pid"] for result in results}) == 1
+
+
+def test_the_example_joins_an_initialised_ray_and_leaves_it_running(cluster, tmp_path):
+    script = (
+        "import ray, runpy\n"
+        f"ray.init({cluster.address!r}, runtime_env={{'env_vars': {{'A': '1'}}}})\n"
+        f"runpy.run_path({str(EXAMPLE)!r})\n"
+        "print('Cores:', ray.cluster_resources()['CPU'])"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, timeout=600
+    )
+    assert "Selected inputs:" in done.stdout and "Cores: 2" in done.stdout, done.stderr
+    log = (tmp_path / "ray-search" / "run-1" / "driver.log").read_text()
+    assert f"existing Ray cluster at address: {cluster.address}" in log

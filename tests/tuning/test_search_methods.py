@@ -1,0 +1,137 @@
+"""Which trials each method runs. A formula stands in for the model where it can."""
+
+import math
+
+import numpy as np
+import pytest
+from ray import tune
+from ray.tune.search import ConcurrencyLimiter
+from ray.tune.search.optuna import OptunaSearch
+from sklearn.exceptions import FitFailedWarning
+from tqdm import tqdm
+
+from spinn_keras import SpinnRegressor
+from spinn_tuning import RaySearch, estimator_search, trials
+from spinn_tuning.encoding import decode
+from spinn_tuning.methods import explore
+
+SPACE = {"ridge": tune.loguniform(1e-4, 1), "ratio": tune.uniform(0, 1), "fixed": (3, 2)}
+
+
+class Bowl:
+    grace_period = 1
+
+    def identity(self):
+        return {}
+
+    def cohort(self, config):
+        return "all"
+
+    def is_usable(self, outcome):
+        return bool(outcome.values)
+
+    def run(self, config, map_folds):
+        yield {"loss": (math.log10(config["ridge"]) + 1) ** 2 + (config["ratio"] - 0.2) ** 2}, 0
+
+
+def search_bowl(space=SPACE, **settings):
+    search = RaySearch(**settings)
+    with trials.open_trials(search, Bowl(), space, tqdm(total=0, disable=True)) as running:
+        outcomes = explore(search, running, space, seed=0)
+    return [(decode(each.task.key), each.losses[0]) for each in outcomes if each.losses]
+
+
+@pytest.mark.parametrize(
+    ("method", "worst"), [("random", 0.3), ("bayesian", 0.05), ("nelder-mead", 0.01)]
+)
+def test_a_method_finds_the_minimum_whatever_trial_ends_first(method, worst, without_ray):
+    found = search_bowl(method=method, n_trials=40)
+    assert min(loss for _, loss in found) < worst
+    assert len(found) <= 40
+    assert all(config["fixed"] == (3, 2) and 0 <= config["ratio"] <= 1 for config, _ in found)
+    trials.DriverProcess.reverse = True
+    assert search_bowl(method=method, n_trials=40) == found
+
+
+@pytest.mark.parametrize("method", ["random", "bayesian", "nelder-mead"])
+def test_a_resumed_search_ends_as_an_unbroken_one(method, tmp_path, without_ray):
+    unbroken = search_bowl(method=method, n_trials=18)
+    without_ray.clear()
+    search_bowl(method=method, n_trials=13, storage_path=tmp_path)
+    assert search_bowl(method=method, n_trials=18, storage_path=tmp_path) == unbroken
+    assert len(without_ray) == len(unbroken)
+
+
+def test_a_searcher_without_a_seed_keeps_its_earlier_trials(tmp_path, without_ray):
+    searcher = ConcurrencyLimiter(OptunaSearch(), max_concurrent=2)
+    first = search_bowl(method=searcher, n_trials=5, storage_path=tmp_path)
+    assert search_bowl(method=searcher, n_trials=8, storage_path=tmp_path)[:5] == first
+    assert len(without_ray) == 8
+
+
+def test_a_grid_takes_every_notation_for_choices_and_refuses_a_range(without_ray):
+    space = {"ridge": tune.grid_search([0.1, 1]), "ratio": [0, 1], "a": {"b": tune.choice("xyz")}}
+    assert len(search_bowl(space)) == 12
+    assert len(search_bowl(space, n_trials=5)) == 5
+    with pytest.raises(ValueError, match="not a range, for: ridge, ratio"):
+        search_bowl(method="grid")
+
+
+def test_nelder_mead_moves_a_simplex_for_each_name(without_ray):
+    found = search_bowl({**SPACE, "name": ["a", "b"]}, method="nelder-mead", n_trials=10)
+    assert [config["name"] for config, _ in found] == ["a", "b"] * 5
+
+
+@pytest.mark.parametrize("method", ["random", "bayesian"])
+def test_a_spent_budget_leaves_one_trial_and_more_budget_goes_on(method, tmp_path, without_ray):
+    settings = {"method": method, "n_trials": 9, "storage_path": tmp_path}
+    first = search_bowl(time_budget=0, **settings)
+    assert len(first) == 1
+    assert search_bowl(time_budget=0, **settings) == first
+    assert len(search_bowl(time_budget=1e6, **settings)) == len(without_ray) == 9
+
+
+@pytest.mark.parametrize("method", ["random", "bayesian", "nelder-mead"])
+def test_methods_respect_the_estimators_settings(method, signal, quick, without_ray):
+    settings = quick | {"ridge": "auto", "group_ratio": [0.5, 1.0], "strength": [0.1, 0.3]}
+    search = RaySearch(method=method, n_trials=3)
+    results = SpinnRegressor(search=search, **settings).fit(*signal).cv_results_
+    assert len(set(results["param_ridge"])) > 1
+    assert set(results["param_group_ratio"]) <= {0.5, 1.0}
+    assert set(results["param_strength"]) == {0.1, 0.3}
+    assert set(results["param_hidden_units"]) == {8}
+    assert set(results["param_start"]) == {"sparse"}
+
+
+@pytest.mark.parametrize(
+    ("space", "message"),
+    [
+        ({"ridge": [0.1, 1]}, "`ridge` is set on the estimator and in the search space"),
+        ({"learning_rate": [0.1]}, "search space can hold"),
+        ({"strength": [-1]}, "`strength` must be at least 0"),
+        ({"strength": []}, "no value for `strength`"),
+    ],
+)
+def test_a_bad_space_is_refused_before_any_trial(space, message, signal, quick, without_ray):
+    with pytest.raises(ValueError, match=message):
+        SpinnRegressor(search=RaySearch(space=space), **quick).fit(*signal)
+    assert without_ray == []
+
+
+def test_failed_trials_warn_and_if_all_fail_the_first_error_is_raised(
+    signal, quick, without_ray, monkeypatch
+):
+    score_candidate = estimator_search.score_candidate
+
+    def fragile(problem, candidate, map_folds):
+        if candidate.ridge > 0.05:
+            raise FloatingPointError(f"diverged at ridge {candidate.ridge}")
+        return score_candidate(problem, candidate, map_folds)
+
+    monkeypatch.setattr(estimator_search, "score_candidate", fragile)
+    model = SpinnRegressor(search=RaySearch(), **quick | {"ridge": [0.1, 0.01]})
+    with pytest.warns(FitFailedWarning, match=r"1 of the candidates failed.*ridge 0\.1"):
+        model.fit(*signal)
+    assert np.unique(model.cv_results_["param_ridge"]).tolist() == [0.01]
+    with pytest.raises(FloatingPointError, match=r"ridge 0\.2"):
+        model.set_params(ridge=[0.2, 0.3]).fit(*signal)
