@@ -84,7 +84,7 @@ def add_fit_flags(parser: argparse.ArgumentParser) -> None:
     add("--ridge", nargs="+", type=_number(), metavar="X", help="the penalty on the upper layers")
     add("--hidden-units", nargs="+", type=_widths, metavar="N", help="a width; 16,8 is two layers")
     add("--concavity", nargs="+", type=_number(), metavar="X", help="0 is the paper's penalty")
-    add("--start", nargs="+", choices=["sparse", "dense"], help="add inputs, or shed them")
+    add("--start", nargs="+", choices=["sparse", "relaxed", "dense"], help="how a path begins")
 
     add = parser.add_argument_group("other settings").add_argument
     add("--activation", choices=["tanh", "relu"], help="default: tanh")

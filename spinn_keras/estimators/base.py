@@ -44,8 +44,9 @@ class SpinnEstimator(SelectorMixin, BaseEstimator):
         hidden_units: A width, or a tuple of widths for a deeper network.
         concavity: Divides input j's penalty by `1 + concavity · ‖θ_j ⊙ β‖`, so that strong inputs
             are shrunk less. 0 is the paper's penalty.
-        start: `"sparse"` adds inputs to the empty model. `"dense"` sheds them from a model on
-            screened inputs, and finds pure interactions.
+        start: `"sparse"` adds inputs to the empty model. `"relaxed"` does too, until they come
+            as a flood of noise: from there on it keeps its inputs and only shrinks them less.
+            `"dense"` sheds inputs from a model on screened ones, and finds pure interactions.
         activation: `"tanh"` or `"relu"`.
         scale: `"unit"` gives each feature unit variance. `"common"` gives all one scale, for
             features that are measured in one unit.
@@ -197,7 +198,7 @@ class SpinnEstimator(SelectorMixin, BaseEstimator):
         targets, loss = self._encode_targets(y, weights)
         folds = make_folds(self.cv, X, y, groups, stratify=classifies, seed=settings["seed"])
         n_units = max(map(sum, space.hidden_units or [(32,)]))
-        preparation.check_memory(*X.shape, len(folds), self._n_threads(), n_units)
+        preparation.check_memory(X.shape, len(folds), self._n_threads(), n_units)
         preparation.check_finite(X, getattr(self, "feature_names_in_", None))
         rows = preparation.distinct_rows(X, targets, weights, folds)
         standardised = preparation.standardise(X, rows, settings["common_scale"])
@@ -240,7 +241,7 @@ class SpinnEstimator(SelectorMixin, BaseEstimator):
         final: Solution,
     ) -> None:
         sample = Sample.of(problem)
-        vars(self).pop("model_", None)
+        self.__dict__.pop("model_", None)
         self.predictor_ = assembly.raw_predictor(final.network, sample, standardised)
         self.feature_importances_ = assembly.importances(final.network, sample)
         self.cv_results_ = selection.results_table(scores)

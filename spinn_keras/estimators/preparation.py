@@ -27,8 +27,9 @@ class Standardised(NamedTuple):
     scaling: np.ndarray
 
 
-def check_memory(n_rows: int, n_inputs: int, n_folds: int, n_jobs: int, n_units: int) -> None:
+def check_memory(shape: tuple[int, ...], n_folds: int, n_jobs: int, n_units: int) -> None:
     """Refuses a fit that would need more memory than is free, before any of it is spent."""
+    n_rows, n_inputs = shape
     data = 4 * n_rows * n_inputs
     per_path = 32 * n_inputs + 16 * n_rows
     per_thread = 4 * (2 * n_inputs + 12 * (n_rows + min(n_inputs, 512))) * n_units + data // 4

@@ -15,9 +15,18 @@ PARAMETERS = ("strength", "group_ratio", "ridge", "hidden_units", "concavity", "
 
 
 def preferred(scores: Sequence[Score], problem: Problem) -> Score:
-    """The lowest loss, after a small charge for size: within noise, the sparser model wins."""
-    charge = 0.3 / math.sqrt(problem.n_rows)
-    return min(scores, key=lambda score: score.loss * (1 + score.size) ** charge)
+    """The lowest loss, after a small charge for size: within noise, the sparser model wins.
+
+    A concave penalty bets everything on a few inputs. Where the folds disagree on which, its
+    scores are erratic and the lowest of them is luck, so it pays for the disagreement too.
+    """
+
+    def charged(score: Score) -> float:
+        doubt = 1 - score.agreement if score.candidate.concavity else 0.0
+        size = (1 + score.size) ** (0.2 / math.sqrt(problem.n_rows))
+        return score.loss * size * (1 + 1.5 * _luck(problem) * doubt)
+
+    return min(scores, key=charged)
 
 
 def choose(scores: Sequence[Score], problem: Problem, rule: str) -> Score:
@@ -31,8 +40,9 @@ def choose(scores: Sequence[Score], problem: Problem, rule: str) -> Score:
     # The best of many tries beats the constant model by luck alone, but not in every fold alike.
     empty = [score for score in scores if score.size == 0]
     gains = np.subtract(null_losses(problem), chosen.losses)
-    if empty and gains.mean() < min(1.5 * _standard_error(gains), chosen.loss * _luck(problem)):
-        return max(empty, key=lambda score: (score.candidate.start == "sparse", score.strength))
+    lucky = gains.mean() < min(1.5 * _standard_error(gains), chosen.loss * _luck(problem))
+    if empty and (lucky or chosen.size == 0):
+        return max(empty, key=lambda score: (score.candidate.start != "dense", score.strength))
     return chosen
 
 
@@ -55,6 +65,7 @@ def results_table(scores: Sequence[Score]) -> dict[str, Any]:
     if scores[0].accuracies:
         table["mean_test_accuracy"] = np.array([np.mean(score.accuracies) for score in scores])
     table["mean_n_features"] = np.array([score.size for score in scores])
+    table["feature_agreement"] = np.array([score.agreement for score in scores])
     table["n_iter"] = np.array([score.iterations for score in scores])
     table["converged"] = np.array([all(score.converged) for score in scores])
     return table

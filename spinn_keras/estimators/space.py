@@ -12,7 +12,7 @@ from spinn_keras.solver.cross_validation import Score
 from spinn_keras.solver.problem import Candidate, Problem
 
 _CONCAVITY = 20.0
-_MEMBERS = 4
+_MEMBERS = 5
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class SearchSpace:
             "ridge": arguments.number,
             "hidden_units": arguments.widths,
             "concavity": arguments.number,
-            "start": partial(arguments.option, options=("sparse", "dense")),
+            "start": partial(arguments.option, options=("sparse", "relaxed", "dense")),
         }
         values = {
             name: arguments.choices(name, given.get(name, "auto"), check)
@@ -81,7 +81,7 @@ class SearchSpace:
         for concavity in self.concavity or (_CONCAVITY, 0.0):
             ridge = 0.003 if concavity else 0.01
             # A dense start needs the concave penalty to shed the inputs that it does not use.
-            for start in self.start or (("dense", "sparse") if concavity else ("sparse",)):
+            for start in self.start or (("dense", "relaxed") if concavity else ("sparse",)):
                 hidden_units = (16,) if start == "dense" else (8,)
                 kind = Candidate(1.0, ridge, hidden_units, concavity, start, 1, self.strength)
                 kinds.append(kind)
@@ -98,6 +98,8 @@ class SearchSpace:
                 changes.append({"hidden_units": (16, 16)})
         if self.ridge is None:
             changes += [{"ridge": round(winner.ridge * factor, 12)} for factor in (0.2, 5)]
+        if self.concavity is None and winner.concavity:
+            changes.append({"concavity": 2.5 * winner.concavity})
         # Only the pure group lasso keeps or drops a group as a whole.
         if self.group_ratio is None and problem.group_ids is None:
             changes.append({"group_ratio": 0.5})

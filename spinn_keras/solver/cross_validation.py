@@ -24,6 +24,7 @@ class Score:
         losses: The validation loss: the MSE in the user's units, or the log loss.
         accuracies: The validation accuracy. Empty for a regression.
         n_features: The number of inputs in use.
+        agreement: The chance that an input of one fold's model is in another's too.
     """
 
     candidate: Candidate
@@ -31,6 +32,7 @@ class Score:
     losses: tuple[float, ...]
     accuracies: tuple[float, ...]
     n_features: tuple[int, ...]
+    agreement: float
     converged: tuple[bool, ...]
     iterations: int
 
@@ -76,6 +78,7 @@ def score_candidate(
                 losses,
                 accuracies,
                 tuple(len(solution.network.inputs) for solution in solutions),
+                _agreement([solution.network.inputs for solution in solutions]),
                 tuple(solution.converged for solution in solutions),
                 sum(solution.iterations for solution in solutions),
             )
@@ -114,6 +117,12 @@ def _validate(
     return losses, ()
 
 
+def _agreement(supports: list[np.ndarray]) -> float:
+    _, votes = np.unique(np.concatenate(supports), return_counts=True)
+    pairs = votes.sum() * (len(supports) - 1)
+    return float(votes @ (votes - 1) / pairs) if pairs else 1.0
+
+
 def _is_past_its_best(scores: list[Score]) -> bool:
     """Whether the rest of the path would only overfit (going down) or underfit (going up).
 
@@ -122,7 +131,7 @@ def _is_past_its_best(scores: list[Score]) -> bool:
     """
     best = 0
     for position, score in enumerate(scores):
-        if score.loss < 0.998 * scores[best].loss:
+        if score.loss < 0.998 * scores[best].loss or score.size == scores[best].size == 0:
             best = position
     last, waited = scores[-1], len(scores) - 1 - best
     excess = last.loss / max(scores[best].loss, 1e-300)
@@ -130,4 +139,5 @@ def _is_past_its_best(scores: list[Score]) -> bool:
         shrunk = last.size < scores[best].size
         return last.size == 0 or (shrunk and excess > 1.15) or (waited >= 8 and excess > 1.02)
     grown = last.size > 1.1 * scores[best].size + 2
-    return (grown and (waited >= 3 or excess > 1.15)) or (waited >= 10 and last.size > 0)
+    overfits = (grown and excess > 1.15) or (waited >= 3 and (grown or excess > 1.05))
+    return overfits or waited >= 10

@@ -17,14 +17,19 @@ _SEEDS_A_STEP = 2
 
 
 class Path:
-    """A candidate's model as the strength moves: one network, or the mean of its members."""
+    """A candidate's model as the strength moves: one network, or an average of several.
+
+    Half of an average is a network on all inputs. The other half is shared by networks on
+    disjoint random parts of them, each of which has to find its own among correlated inputs.
+    """
 
     def __init__(self, sample: Sample, candidate: Candidate, rng: np.random.Generator) -> None:
         shares = _shares(sample, candidate, rng)
         self._members = [_Member(sample, candidate, allowed, rng) for allowed in shares]
 
     def advance(self, strength: float) -> Solution:
-        return merge([member.advance(strength) for member in self._members])
+        whole, *parts = [member.advance(strength) for member in self._members]
+        return merge([whole, merge(parts)]) if parts else whole
 
 
 def merge(solutions: Sequence[Solution]) -> Solution:
@@ -73,6 +78,7 @@ class _Member:
         self._sample, self._candidate, self._rng = sample, candidate, rng
         self._solver = WorkingSetSolver(sample, candidate, allowed)
         self._network = empty_network(candidate.hidden_units, sample.null_outputs())
+        self._outputs = sample.null_outputs()[:, None]
         self._first_seed = 1.0
         if candidate.start == "dense":
             assert allowed is not None
@@ -88,7 +94,10 @@ class _Member:
         network = vacate(self._network, penalised, _SEEDS_A_STEP)
         network = revive(network, problem.activation, self._rng, _SEEDS_A_STEP, size)
         solution = self._solver.solve(network, strength)
-        self._network = solution.network
+        if self._candidate.start == "relaxed" and penalised.any() and self._is_flooded(solution):
+            self._solver = WorkingSetSolver(self._sample, self._candidate, network.inputs)
+            solution = self._solver.solve(network, strength)
+        self._network, self._outputs = solution.network, solution.outputs
         # The path goes on from the whole solution. Inputs leave by halves, so that one whose
         # twin was dropped can take over its work before it is judged.
         most = problem.max_features
@@ -98,6 +107,23 @@ class _Member:
             kept = strongest(problem, network.inputs, network.input_reach(), count)
             solution = refit_on(self._sample, self._candidate, solution, strength, kept)
         return solution
+
+    def _is_flooded(self, solution: Solution) -> bool:
+        """Whether the inputs more than doubled, for a gain that noise could give as well.
+
+        Entering inputs raise the output weights, which lowers the bar for the next ones. So noise
+        comes in all at once, while the true inputs are still shrunk too much.
+        """
+        sample, before = self._sample, len(self._network.inputs)
+        entered = len(solution.network.inputs) - before
+        if entered <= before + 8:
+            return False
+        old, new = sample.loss(self._outputs), sample.loss(solution.outputs)
+        regression = sample.problem.loss == "squared_error"
+        gain = len(sample.targets) * np.log(old / new) if regression else 2 * (old - new)
+        # The risk inflation criterion: the best of p noise inputs gains 2·log p in deviance.
+        chance = 2 * np.log(sample.problem.n_inputs) + len(sample.targets) - 1
+        return np.count_nonzero(sample.shares) * gain < chance * entered
 
     def _dense_network(self, inputs: np.ndarray) -> Network:
         hidden_units = self._candidate.hidden_units
@@ -117,8 +143,9 @@ def _shares(
         return [screen(sample, _DENSE_INPUTS)]
     if candidate.members == 1:
         return [None]
-    owners = rng.permutation(problem.n_inputs) % candidate.members
+    parts = candidate.members - 1
+    owners = rng.permutation(problem.n_inputs) % parts
     if problem.group_ids is not None:
         owners = owners[problem.group_ids]
     shared = problem.factors == 0
-    return [np.flatnonzero(shared | (owners == member)) for member in range(candidate.members)]
+    return [None, *(np.flatnonzero(shared | (owners == part)) for part in range(parts))]

@@ -67,7 +67,8 @@ class Candidate:
 
     Attributes:
         start: `"sparse"` walks down from the empty model, `"dense"` up from a full one.
-        members: The number of networks that are averaged, each on its own share of the inputs.
+            `"relaxed"` is sparse, but closes to new inputs once they come as a flood of noise.
+        members: The number of networks that are averaged, as `Path` describes.
         strengths: The strengths to score, or `None` for an automatic grid.
     """
 

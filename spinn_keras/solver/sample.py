@@ -5,7 +5,8 @@ import threading
 import numpy as np
 import tensorflow as tf
 
-from spinn_keras.solver.problem import Problem, column_moments
+from spinn_keras.core.losses import ROW_LOSSES
+from spinn_keras.solver.problem import Problem, blocks, column_moments
 
 _SAMPLING = threading.Lock()
 
@@ -66,10 +67,22 @@ class Sample:
     ) -> np.ndarray:
         """`columns(inputs) @ per_row.T`, in one pass over the data."""
         per_row = per_row.astype(np.float32, copy=False)
-        products = self.problem.features[inputs] @ per_row.T
+        features = self.problem.features
+        if isinstance(inputs, slice):
+            products = features[inputs] @ per_row.T
+        else:
+            # Picking rows copies them, so a few at a time.
+            products = np.empty((len(inputs), len(per_row)), np.float32)
+            for block in blocks(len(inputs), 8 * self.problem.n_rows):
+                products[block] = features[inputs[block]] @ per_row.T
         products -= np.outer(self.mean[inputs], per_row.sum(axis=1))
         products *= self.scaling[inputs, None]
         return products
+
+    def loss(self, outputs: np.ndarray) -> float:
+        """The training loss of standardised `outputs`."""
+        row_losses = ROW_LOSSES[self.problem.loss](outputs.astype(np.float64), self.targets)
+        return float(row_losses.numpy() @ self.shares)
 
     def null_outputs(self) -> np.ndarray:
         """The best constant outputs."""

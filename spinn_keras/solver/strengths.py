@@ -8,7 +8,7 @@ from spinn_keras.solver.problem import Candidate
 from spinn_keras.solver.sample import Sample
 
 _RATIO = 0.75
-_LONGEST = 36
+_LONGEST = 38
 
 
 def entry_gradient(sample: Sample) -> float:
@@ -45,7 +45,8 @@ def schedule(sample: Sample, candidate: Candidate) -> list[tuple[float, bool]]:
         first, direction = 0.5 / math.sqrt(np.count_nonzero(sample.shares)), -1
     else:
         gradient = entry_gradient(sample)
-        first, direction = gradient * seed_size(gradient, candidate.ridge), 1
+        # Twice as high, so that every fold starts empty: it has other gradients, and two seeds.
+        first, direction = 2 * gradient * seed_size(gradient, candidate.ridge), 1
     # Whole powers of the ratio, so that rounding in the data cannot move the grid.
     top = round(math.log(first, _RATIO))
     grid = [_RATIO ** (top + direction * step) for step in range(_LONGEST)]

@@ -127,8 +127,8 @@ class WorkingSetSolver:
         """A mask of the active inputs, and as many of the most pressing as fill a width."""
         priority = pressure.copy()
         priority[np.searchsorted(self._allowed, active)] = np.inf
-        needed = np.count_nonzero(priority == np.inf)
-        wanting = np.count_nonzero(priority > strength) - needed
+        needed = int(np.count_nonzero(priority == np.inf))
+        wanting = int(np.count_nonzero(priority > strength)) - needed
         room = self._width(needed + min(wanting, max(4, needed // 8)))
         chosen = np.ones(len(priority), bool)
         if room < len(priority):
