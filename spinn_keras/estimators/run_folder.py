@@ -1,9 +1,9 @@
 """The run folder: a fitted estimator on disk, with no pickle in it."""
 
-import ast
 import json
 import os
 import zipfile
+from ast import literal_eval
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -68,6 +68,7 @@ def _summary(estimator: Any, columns: Mapping[str, Any]) -> dict[str, Any]:
         "columns": dict(columns),
         "best_params": _plain(estimator.best_params_),
         **{name.rstrip("_"): getattr(estimator, name) for name in _PLAIN_ATTRIBUTES},
+        "n_results": len(estimator.cv_results_["params"]),
         "selected_features": estimator.get_feature_names_out().tolist(),
         "selected_positions": support.tolist(),
         "importances": estimator.feature_importances_[support].tolist(),
@@ -102,16 +103,20 @@ def _restore(summary: dict[str, Any], folder: Path) -> Any:
     estimator.predictor_ = export.read_predictor(
         estimator.model_, support, summary["serving_dtype"]
     )
-    results = pd.read_csv(
-        folder / "cv_results.csv",
-        float_precision="round_trip",
-        converters={"param_hidden_units": ast.literal_eval},
-    )
+    results = _read_results(folder / "cv_results.csv", summary["n_results"])
     settings = results.filter(like="param_").rename(columns=lambda n: n.removeprefix("param_"))
     estimator.cv_results_ = selection.parameter_columns(settings.to_dict("records"))
     for name in results.columns.difference(list(estimator.cv_results_), sort=False):
         estimator.cv_results_[name] = results[name].to_numpy()
     return estimator
+
+
+def _read_results(path: Path, n_rows: int) -> pd.DataFrame:
+    cells = pd.read_csv(path, dtype=object)
+    if len(cells) != n_rows or cells.isna().any(axis=None):
+        raise ValueError(f"{path.name} is cut short")
+    # Python's own parser returns every digit, and tuples of widths as tuples.
+    return cells.map(lambda cell: cell if cell.islower() and cell.isalpha() else literal_eval(cell))
 
 
 def _is_plain(value: Any) -> bool:

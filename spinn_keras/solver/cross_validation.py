@@ -64,6 +64,7 @@ def score_candidate(
     folds = range(len(problem.folds))
     paths = list(map_folds(start, folds))
     scores: list[Score] = []
+    n_unpenalised = int(np.count_nonzero(problem.factors == 0))
     for strength, scored in schedule(Sample.of(problem), candidate):
         solutions = list(map_folds(methodcaller("advance", strength), paths))
         if not scored:
@@ -84,7 +85,7 @@ def score_candidate(
             )
         )
         yield scores[-1]
-        if candidate.strengths is None and _is_past_its_best(scores):
+        if candidate.strengths is None and _is_past_its_best(scores, n_unpenalised):
             return
 
 
@@ -123,7 +124,7 @@ def _agreement(supports: list[np.ndarray]) -> float:
     return float(votes @ (votes - 1) / pairs) if pairs else 1.0
 
 
-def _is_past_its_best(scores: list[Score]) -> bool:
+def _is_past_its_best(scores: list[Score], n_unpenalised: int) -> bool:
     """Whether the rest of the path would only overfit (going down) or underfit (going up).
 
     A level score is not enough: while the same inputs stay in use, a unit can still find a new
@@ -131,13 +132,15 @@ def _is_past_its_best(scores: list[Score]) -> bool:
     """
     best = 0
     for position, score in enumerate(scores):
-        if score.loss < 0.998 * scores[best].loss or score.size == scores[best].size == 0:
+        not_begun = max(score.size, scores[best].size) <= n_unpenalised
+        if not_begun or score.loss < 0.998 * scores[best].loss:
             best = position
     last, waited = scores[-1], len(scores) - 1 - best
     excess = last.loss / max(scores[best].loss, 1e-300)
     if last.candidate.start == "dense":
         shrunk = last.size < scores[best].size
-        return last.size == 0 or (shrunk and excess > 1.15) or (waited >= 8 and excess > 1.02)
+        emptied = last.size <= n_unpenalised
+        return emptied or (shrunk and excess > 1.15) or (waited >= 8 and excess > 1.02)
     grown = last.size > 1.1 * scores[best].size + 2
     overfits = (grown and excess > 1.15) or (waited >= 3 and (grown or excess > 1.05))
     return overfits or waited >= 10

@@ -68,16 +68,17 @@ class Sample:
         """`columns(inputs) @ per_row.T`, in one pass over the data."""
         per_row = per_row.astype(np.float32, copy=False)
         features = self.problem.features
+        # Computed with the inputs along the last axis, where BLAS and NumPy are faster.
         if isinstance(inputs, slice):
-            products = features[inputs] @ per_row.T
+            products = per_row @ features[inputs].T
         else:
             # Picking rows copies them, so a few at a time.
-            products = np.empty((len(inputs), len(per_row)), np.float32)
+            products = np.empty((len(per_row), len(inputs)), np.float32)
             for block in blocks(len(inputs), 8 * self.problem.n_rows):
-                products[block] = features[inputs[block]] @ per_row.T
-        products -= np.outer(self.mean[inputs], per_row.sum(axis=1))
-        products *= self.scaling[inputs, None]
-        return products
+                products[:, block] = per_row @ features[inputs[block]].T
+        products -= np.outer(per_row.sum(axis=1), self.mean[inputs])
+        products *= self.scaling[inputs]
+        return products.T
 
     def loss(self, outputs: np.ndarray) -> float:
         """The training loss of standardised `outputs`."""

@@ -61,7 +61,8 @@ class WorkingSetSolver:
             solution, row_gradient = self._descend(network, strength, self._allowed[chosen], budget)
             network, iterations = solution.network, iterations + solution.iterations
             solves_due -= 1
-            if not chosen.all():
+            # The pass over all inputs is the main cost on wide data, so reweighting comes first.
+            if solves_due <= 0 and not chosen.all():
                 pressure = self._check(row_gradient, strength)
             # The margin matches the accuracy of the loop, whose gradient the check relies on.
             wanting = pressure[~chosen] > strength * (1 + 20 * self._problem.tol)

@@ -192,12 +192,12 @@ def test_the_selection_rules(signal, quick):
     assert round(results.mean_n_features[lean.best_index_]) == round(within.mean_n_features.min())
 
 
-def test_many_outputs_share_one_support(quick):
+def test_many_outputs_share_one_support():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(90, 20))
     Y = (X[:, [2, 9, 15]] @ rng.normal(size=(3, 50)) + 0.3 * rng.normal(size=(90, 50))) * range(
         1, 51
     )
-    fit = SpinnRegressor(**{**quick, "ridge": 0.001}).fit(X, Y)
+    fit = SpinnRegressor(hidden_units=8, random_state=0).fit(X, Y)
     assert fit.get_support(indices=True).tolist() == [2, 9, 15]
     assert fit.predict(X).shape == (90, 50) and fit.score(X, Y) > 0.8

@@ -54,8 +54,9 @@ def test_the_seed_decides_the_result_and_the_threads_do_not(signal, quick):
 )
 def test_every_argument_takes_effect(signal, quick, change):
     model = SpinnRegressor(**quick, strength=0.1)
-    before = model.fit(*signal).predict(signal[0])
-    assert np.abs(model.set_params(**change).fit(*signal).predict(signal[0]) - before).max() > 1e-4
+    X, y = signal[0] * np.linspace(1, 3, 20), signal[1]
+    before = model.fit(X, y).predict(X)
+    assert np.abs(model.set_params(**change).fit(X, y).predict(X) - before).max() > 1e-4
 
 
 def test_pickle_pipeline_and_a_parallel_grid_search(signal, quick):

@@ -77,7 +77,7 @@ def test_the_solution_is_stationary_for_the_full_problem(loss, ratio, grouped):
         ids[P // 2 + 7] = P // 2 + 7
     problem = make_problem(loss, factors=factors, group_ids=ids if grouped else None)
     groups = [np.flatnonzero(ids == each) for each in np.unique(ids)]
-    strength = 0.15
+    strength = 0.15 if loss == "squared_error" else 0.06
     candidate = Candidate(ratio, 0.02, (8,), strengths=(strength,))
     path = Path(Sample(problem), candidate, np.random.default_rng(0))
     solution = [path.advance(each) for each, _ in schedule(Sample(problem), candidate)][-1]
