@@ -8,12 +8,12 @@ demo: install
 	$(BIN)/spinn demo
 
 test: install
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy spinn_keras
+	$(BIN)/mypy spinn_keras tuning
 
 install: $(VENV)/installed
 

@@ -3,19 +3,21 @@
 import argparse
 import json
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from itertools import product
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from joblib import Parallel, delayed
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
 Job = tuple[str, str, int]
 _KEY = ["problem", "method", "seed"]
+_THREAD_COUNTS = ["OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "LOKY_MAX_CPU_COUNT"]
 
 
 def make_parser(description: str, seeds: int) -> argparse.ArgumentParser:
@@ -24,7 +26,7 @@ def make_parser(description: str, seeds: int) -> argparse.ArgumentParser:
     add("--data", type=Path, default=Path("data"), help="the folder of the real data sets")
     add("--results", type=Path, default=Path(__file__).with_name("results"), help="kept fits")
     add("--seeds", type=int, default=seeds, help=f"seeds or splits (default: {seeds})")
-    add("--jobs", type=int, default=-1, help="processes (default: one for each core)")
+    add("--jobs", type=int, help="processes (default: one for each core)")
     add("--report", action="store_true", help="run nothing, and report what is there")
     return parser
 
@@ -46,14 +48,10 @@ def run(
     rows = {tuple(row[key] for key in _KEY): row for row in map(json.loads, file.open())}
     # By seed, so that a run that is cut short has some of everything.
     due = sorted((job for job in jobs if job not in rows), key=lambda job: job[2])
-    if due and not options.report:
-        if options.jobs != 1:
-            os.environ |= {"TF_NUM_INTRAOP_THREADS": "1", "LOKY_MAX_CPU_COUNT": "1"}
-        pool = Parallel(_processes(options.jobs), return_as="generator_unordered", batch_size=1)
-        for job, row in pool(delayed(_labelled)(measure, job, options.data) for job in due):
-            rows[job] = row
-            with file.open("a") as results:
-                print(json.dumps(row), file=results)
+    for job, figures in () if options.report else _measured(measure, due, options):
+        rows[job] = dict(zip(_KEY, job, strict=True)) | figures
+        with file.open("a") as results:
+            print(json.dumps(rows[job]), file=results)
     return pd.DataFrame([rows[job] for job in jobs if job in rows])
 
 
@@ -71,9 +69,15 @@ def print_table(rows: list[dict[str, Any]]) -> None:
     print()
 
 
-def _processes(jobs: int) -> int:
-    return jobs if jobs > 0 else os.cpu_count() or 1
-
-
-def _labelled(measure: Callable[..., dict[str, Any]], job: Job, data: Path) -> tuple[Job, Any]:
-    return job, dict(zip(_KEY, job, strict=True)) | measure(*job, data)
+def _measured(
+    measure: Callable[..., dict[str, Any]], jobs: list[Job], options: argparse.Namespace
+) -> Iterator[tuple[Job, dict[str, Any]]]:
+    if options.jobs != 1:
+        os.environ.update(dict.fromkeys(_THREAD_COUNTS, "1"))
+    pool = ProcessPoolExecutor(options.jobs, get_context("spawn"))
+    try:
+        futures = {pool.submit(measure, *job, options.data): job for job in jobs}
+        for future in as_completed(futures):
+            yield futures[future], future.result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -23,8 +23,8 @@ class Fit(NamedTuple):
 def lasso(split: Split, seed: int) -> Fit:
     X, X_test = _standardised(split)
     if split.classifies:
-        return _group_lasso(X[..., None], X_test[..., None], split, _folds(split, seed))
-    model = linear_model.LassoCV(cv=_folds(split, seed), max_iter=5000).fit(X, split.y)
+        return _group_lasso(X[..., None], X_test[..., None], split, _folds(split))
+    model = linear_model.LassoCV(cv=_folds(split), max_iter=5000).fit(X, split.y)
     return Fit(model.predict(X_test), model.coef_ != 0)
 
 
@@ -96,9 +96,7 @@ def lassonet(split: Split, seed: int) -> Fit:
 
     X, X_test = _standardised(split)
     kind = LassoNetClassifierCV if split.classifies else LassoNetRegressorCV
-    model = kind(
-        hidden_dims=(10,), cv=_folds(split, seed), verbose=0, random_state=seed, torch_seed=seed
-    )
+    model = kind(hidden_dims=(10,), cv=_folds(split), verbose=0, random_state=seed, torch_seed=seed)
     mean, scale = (0, 1) if split.classifies else (split.y.mean(), split.y.std())
     model.fit(X, split.y if split.classifies else (split.y - mean) / scale)
     return Fit(model.predict(X_test).ravel() * scale + mean, np.asarray(model.best_selected_))
@@ -165,14 +163,15 @@ def _path(
         yield w
 
 
-def _folds(split: Split, seed: int) -> Any:
-    return (StratifiedKFold if split.classifies else KFold)(5, shuffle=True, random_state=seed)
+def _folds(split: Split) -> Any:
+    """The training rows are in random order already."""
+    return (StratifiedKFold if split.classifies else KFold)(5)
 
 
 def _validation(split: Split, seed: int) -> Any:
     """As in the paper: five folds on real data, and a validation set in a simulation."""
     if split.n_true is None:
-        return _folds(split, seed)
+        return _folds(split)
     return ShuffleSplit(1, test_size=0.2, random_state=seed)
 
 

@@ -8,6 +8,6 @@ def require(*modules: str) -> None:
         if find_spec(module) is None:
             raise ModuleNotFoundError(
                 f"Tuning needs {module}, which is not installed. "
-                "Run: pip install 'spinn-keras[tune]'",
+                "Install spinn-keras with its extra: spinn-keras[tune].",
                 name=module,
             )

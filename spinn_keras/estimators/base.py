@@ -179,7 +179,7 @@ class SpinnEstimator(SelectorMixin, BaseEstimator):
                 restarts = plan_restarts(chosen.candidate, chosen.strength, n_restarts)
                 solutions = workers.refit(restarts)
             if space.average:
-                final = average_restarts(problem, restarts[0], solutions)
+                final = average_restarts(problem, chosen, solutions)
             else:
                 final = min(solutions, key=lambda solution: solution.objective)
             self._keep(problem, standardised, scores, chosen, final)

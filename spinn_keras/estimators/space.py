@@ -86,7 +86,7 @@ class SearchSpace:
                 kind = Candidate(1.0, ridge, hidden_units, concavity, start, 1, self.strength)
                 kinds.append(kind)
                 if shares and start == "sparse" and not concavity:
-                    kinds.append(replace(kind, members=_MEMBERS))
+                    kinds.append(replace(kind, ridge=0.03, members=_MEMBERS))
         return kinds
 
     def variations(self, problem: Problem, winner: Candidate) -> list[Candidate]:

@@ -114,16 +114,11 @@ class _Member:
         Entering inputs raise the output weights, which lowers the bar for the next ones. So noise
         comes in all at once, while the true inputs are still shrunk too much.
         """
-        sample, before = self._sample, len(self._network.inputs)
+        before = len(self._network.inputs)
         entered = len(solution.network.inputs) - before
-        if entered <= before + 8:
+        if entered <= before + 3:
             return False
-        old, new = sample.loss(self._outputs), sample.loss(solution.outputs)
-        regression = sample.problem.loss == "squared_error"
-        gain = len(sample.targets) * np.log(old / new) if regression else 2 * (old - new)
-        # The risk inflation criterion: the best of p noise inputs gains 2·log p in deviance.
-        chance = 2 * np.log(sample.problem.n_inputs) + len(sample.targets) - 1
-        return np.count_nonzero(sample.shares) * gain < chance * entered
+        return self._sample.gain_over_chance(self._outputs, solution.outputs) < entered
 
     def _dense_network(self, inputs: np.ndarray) -> Network:
         hidden_units = self._candidate.hidden_units

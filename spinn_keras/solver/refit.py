@@ -1,15 +1,20 @@
 """The final fit on all rows: independent restarts, and the network that they make together."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from spinn_keras.solver.cross_validation import Score
 from spinn_keras.solver.path import Path, merge, refit_on, strongest
 from spinn_keras.solver.problem import Candidate, Problem
 from spinn_keras.solver.sample import Sample
 from spinn_keras.solver.strengths import schedule
 from spinn_keras.solver.working_set import Solution
+
+# A network bends to an input in several ways, so noise gains it more than it gains a linear model.
+_NEEDED = 3
 
 
 @dataclass(frozen=True)
@@ -39,26 +44,38 @@ def fit_restart(problem: Problem, restart: Restart) -> Solution:
     return solution
 
 
-def average_restarts(problem: Problem, restart: Restart, solutions: Sequence[Solution]) -> Solution:
+def average_restarts(problem: Problem, chosen: Score, solutions: Sequence[Solution]) -> Solution:
     """The mean of the restarts, each fitted again on the inputs that most of them chose.
 
     The plain mean would use every input that any restart stumbled on.
     """
+    sample, agreed = Sample.of(problem), _agreed_inputs(problem, chosen, solutions)
+
+    def on_agreed(solution: Solution) -> Solution:
+        if np.array_equal(solution.network.inputs, agreed):
+            return solution
+        refitted = refit_on(sample, chosen.candidate, solution, chosen.strength, agreed)
+        # Restarts can build on different twins of an input, and may not find their way to another.
+        dropped = len(np.setdiff1d(solution.network.inputs, agreed))
+        lost = sample.gain_over_chance(refitted.outputs, solution.outputs)
+        return solution if dropped and lost > _NEEDED * dropped else refitted
+
+    merged = merge([on_agreed(solution) for solution in solutions])
+    if len(merged.network.inputs) > (problem.max_features or problem.n_inputs):
+        return min(solutions, key=lambda solution: solution.objective)
+    return merged
+
+
+def _agreed_inputs(problem: Problem, chosen: Score, solutions: Sequence[Solution]) -> np.ndarray:
     inputs, votes = np.unique(
         np.concatenate([solution.network.inputs for solution in solutions]), return_counts=True
     )
-    majority = 2 * votes > len(solutions)
+    majority = int(np.sum(2 * votes > len(solutions)))
     # Restarts may each pick another of several twins, so their usual size is kept as well.
     usual = int(np.median([len(solution.network.inputs) for solution in solutions]))
-    count = min(max(usual, majority.sum()), problem.max_features or problem.n_inputs)
+    count = min(max(usual, majority), problem.max_features or problem.n_inputs)
+    if chosen.candidate.concavity:
+        # It hardly shrinks the noise that it lets in, and only the folds' size was validated.
+        count = min(count, math.ceil(1.25 * np.median(chosen.n_features)) + 1)
     reach = merge(solutions).network.input_reach()
-    agreed = strongest(problem, inputs, votes + reach / (1 + reach), count)
-    sample = Sample.of(problem)
-    return merge(
-        [
-            solution
-            if np.array_equal(solution.network.inputs, agreed)
-            else refit_on(sample, restart.candidate, solution, restart.strength, agreed)
-            for solution in solutions
-        ]
-    )
+    return strongest(problem, inputs, votes + reach / (1 + reach), count)

@@ -80,10 +80,21 @@ class Sample:
         products *= self.scaling[inputs]
         return products.T
 
-    def loss(self, outputs: np.ndarray) -> float:
-        """The training loss of standardised `outputs`."""
-        row_losses = ROW_LOSSES[self.problem.loss](outputs.astype(np.float64), self.targets)
-        return float(row_losses.numpy() @ self.shares)
+    def gain_over_chance(self, old_outputs: np.ndarray, new_outputs: np.ndarray) -> float:
+        """The fall in training deviance, as a multiple of what the best of p noise inputs gives.
+
+        That is about 2·log p: the risk inflation criterion.
+        """
+        problem, n_outputs = self.problem, len(self.targets)
+        old, new = (
+            ROW_LOSSES[problem.loss](outputs.astype(np.float64), self.targets).numpy() @ self.shares
+            for outputs in (old_outputs, new_outputs)
+        )
+        gain = 2 * (old - new)
+        if problem.loss == "squared_error":
+            gain = n_outputs * np.log((old + 1e-12) / (new + 1e-12))
+        chance = 2 * np.log(problem.n_inputs) + n_outputs
+        return float(np.count_nonzero(self.shares) * gain / chance)
 
     def null_outputs(self) -> np.ndarray:
         """The best constant outputs."""

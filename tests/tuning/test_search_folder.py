@@ -147,4 +147,4 @@ def test_a_missing_extra_gets_one_line(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "ray", None)
     assert main(["tune", "data.csv", "--target", "y", "--out", "run"]) == 1
     (line,) = capsys.readouterr().err.splitlines()
-    assert "pip install 'spinn-keras[tune]'" in line
+    assert "spinn-keras[tune]" in line

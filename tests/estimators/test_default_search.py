@@ -1,0 +1,69 @@
+"""What the default adds to the paper: the relaxed start, averaging, and the rule that chooses."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from spinn_keras import SpinnRegressor
+from spinn_keras.estimators.diagnostics import EmptyModelWarning
+from spinn_keras.estimators.selection import preferred
+from spinn_keras.solver.cross_validation import Score
+from spinn_keras.solver.problem import Candidate, Problem
+
+
+@pytest.fixture(scope="module")
+def wide():
+    rng = np.random.default_rng(0)
+    return rng.normal(size=(90, 600)), rng.normal(size=90)
+
+
+def test_a_relaxed_path_keeps_out_the_flood_that_a_sparse_one_lets_in(wide, quick):
+    X, noise = wide
+    y = X[:, 0] + X[:, 1] + 0.7 * noise
+    model = SpinnRegressor(**quick, strength=0.1)
+    assert model.fit(X, y).get_support().sum() > 20
+    support = model.set_params(start="relaxed").fit(X, y).get_support()
+    assert support[:2].all() and support.sum() < 10
+
+
+def test_a_relaxed_path_lets_in_a_flood_of_true_inputs(signal, quick):
+    X = signal[0]
+    y = 10 * X[:, 0] + X[:, 1:16].sum(axis=1)
+    fit = SpinnRegressor(**{**quick, "start": "relaxed"}).fit(X, y)
+    assert fit.get_support()[:16].all() and fit.score(X, y) > 0.98
+
+
+@pytest.mark.parametrize("concavity", [0, 20])
+def test_wide_noise_selects_nothing(wide, quick, concavity):
+    with pytest.warns(EmptyModelWarning):
+        fit = SpinnRegressor(**{**quick, "concavity": concavity}).fit(*wide)
+    assert fit.cv_results_["mean_n_features"][0] == 0
+    assert not fit.get_support().any()
+
+
+def test_an_average_over_features_wins_on_many_noisy_copies(wide, quick):
+    noise, factor = wide
+    X, y = factor[:, None] + 2 * noise, factor
+    settings = {**quick, "concavity": 0}
+    averaged = SpinnRegressor(**settings).fit(X[:70], y[:70])
+    single = SpinnRegressor(**settings, average=False).fit(X[:70], y[:70])
+    assert (averaged.best_params_["members"], single.best_params_["members"]) == (5, 1)
+    assert averaged.score(X[70:], y[70:]) > single.score(X[70:], y[70:])
+    np.testing.assert_allclose(averaged.model_(X)[:, 0], averaged.predict(X), atol=1e-12)
+
+
+def test_the_choice_charges_for_size_and_for_disagreement():
+    problem = Problem(
+        np.zeros((1, 100)), np.zeros((1, 100)), np.ones(100), "squared_error", (), [1]
+    )
+    convex = Score(Candidate(1, 0.01, (8,)), 0.1, (1.0,), (), (40,), 0.3, (True,), 0)
+    concave = replace(convex, candidate=Candidate(1, 0.01, (8,), concavity=20), n_features=(4,))
+    for loss, agreement, wins in [
+        (1.02, 1, True),
+        (1.1, 1, False),
+        (0.9, 0.1, False),
+        (0.7, 0.1, True),
+    ]:
+        rival = replace(concave, losses=(loss,), agreement=agreement)
+        assert (preferred([convex, rival], problem) is rival) == wins
