@@ -52,6 +52,8 @@ def run(
         rows[job] = dict(zip(_KEY, job, strict=True)) | figures
         with file.open("a") as results:
             print(json.dumps(rows[job]), file=results)
+    if not any(job in rows for job in jobs):
+        raise SystemExit(f"{file} has no result to report.")
     return pd.DataFrame([rows[job] for job in jobs if job in rows])
 
 

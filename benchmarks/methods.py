@@ -37,6 +37,7 @@ METHODS = {
     "ridge-only network": peers.ridge_network,
     "SpAM": peers.spam,
     "lasso": peers.lasso,
+    "lasso, common scale": partial(peers.lasso, unit_variance=False),
     "random forest": peers.random_forest,
     "boosted trees": peers.boosted_trees,
     "LassoNet": peers.lassonet,

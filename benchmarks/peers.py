@@ -20,8 +20,8 @@ class Fit(NamedTuple):
     extras: dict[str, float] | None = None
 
 
-def lasso(split: Split, seed: int) -> Fit:
-    X, X_test = _standardised(split)
+def lasso(split: Split, seed: int, unit_variance: bool = True) -> Fit:
+    X, X_test = _standardised(split, unit_variance)
     if split.classifies:
         return _group_lasso(X[..., None], X_test[..., None], split, _folds(split))
     model = linear_model.LassoCV(cv=_folds(split), max_iter=5000).fit(X, split.y)
@@ -76,15 +76,18 @@ def random_forest(split: Split, seed: int) -> Fit:
 
 def boosted_trees(split: Split, seed: int) -> Fit:
     """Depth and number of trees are chosen on the validation rows."""
-    train, held = next(_validation(split, seed).split(split.X))
     settings = {"learning_rate": 0.05, "max_bins": 63, "min_samples_leaf": 10}
-    tried = []
-    for depth in (1, 2, 4):
+
+    def best_stage(depth: int, train: np.ndarray, held: np.ndarray) -> tuple[float, int]:
         model = ensemble.HistGradientBoostingRegressor(
             max_depth=depth, max_iter=1500, early_stopping=True, n_iter_no_change=40, **settings
         ).fit(split.X[train], split.y[train], X_val=split.X[held], y_val=split.y[held])
-        tried.append((model.validation_score_.max(), depth, model.validation_score_.argmax()))
-    _, depth, trees = max(tried)
+        return model.validation_score_.max(), model.validation_score_.argmax()
+
+    folds = list(_validation(split, seed).split(split.X))
+    tried = {d: np.mean([best_stage(d, *fold) for fold in folds], axis=0) for d in (1, 2, 4)}
+    depth = max(tried, key=lambda depth: tried[depth][0])
+    trees = round(tried[depth][1])
     model = ensemble.HistGradientBoostingRegressor(
         max_depth=depth, max_iter=max(1, trees), early_stopping=False, **settings
     )
@@ -169,8 +172,8 @@ def _folds(split: Split) -> Any:
 
 
 def _validation(split: Split, seed: int) -> Any:
-    """As in the paper: five folds on real data, and a validation set in a simulation."""
-    if split.n_true is None:
+    """Five folds; in a large simulation a validation set, as in the paper."""
+    if split.n_true is None or len(split.y) <= 1000:
         return _folds(split)
     return ShuffleSplit(1, test_size=0.2, random_state=seed)
 
@@ -180,8 +183,8 @@ def _tuned(model: Any, grid: dict[str, Any], split: Split, seed: int) -> GridSea
     return GridSearchCV(model, grid, scoring=scoring, cv=_validation(split, seed))
 
 
-def _standardised(split: Split) -> tuple[np.ndarray, np.ndarray]:
-    scaler = StandardScaler().fit(split.X)
+def _standardised(split: Split, unit_variance: bool = True) -> tuple[np.ndarray, np.ndarray]:
+    scaler = StandardScaler(with_std=unit_variance).fit(split.X)
     return scaler.transform(split.X), scaler.transform(split.X_test)
 
 

@@ -35,7 +35,7 @@ def race(data: Path, seed: int) -> dict[str, float]:
 def _algorithm_1(
     X: np.ndarray, y: np.ndarray, weights: list[np.ndarray], first_step: float, goal: float
 ) -> float:
-    """The seconds until the objective reaches `goal`; infinite if that takes too long."""
+    """The seconds until the objective reaches `goal`, or until patience ends."""
 
     def evaluate(weights: list[np.ndarray]) -> tuple[float, np.ndarray, np.ndarray]:
         theta, bias, beta, offset = weights
@@ -47,9 +47,7 @@ def _algorithm_1(
 
     began = time.perf_counter()
     value, hidden, errors = evaluate(weights)
-    while value > goal:
-        if time.perf_counter() - began > _PATIENCE_SECONDS:
-            return np.inf
+    while value > goal and time.perf_counter() - began < _PATIENCE_SECONDS:
         slopes = 2 * errors / len(y)
         back = slopes @ weights[2].T * (1 - hidden**2)
         upper = hidden.T @ slopes + 2 * RIDGE * weights[2]

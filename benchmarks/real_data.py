@@ -15,7 +15,7 @@ PUBLISHED = {
     "SpAM": {"riboflavin": 0.290, "leukemia": 0.153},
     "lasso": {"riboflavin": 0.290, "leukemia": 0.150},
 }
-METHODS = ["default", "default, common scale", *PUBLISHED, "random forest"]
+METHODS = ["default", "default, common scale", *PUBLISHED, "lasso, common scale", "random forest"]
 
 
 def main() -> None:

@@ -28,7 +28,7 @@ def measure(problem: str, method: str, seed: int, data: Path) -> dict[str, float
         random_state=seed,
     )
     keras.utils.set_random_seed(seed)
-    ridge = keras.regularizers.L2(1e-4) if strength else None
+    ridge = keras.regularizers.L2(1e-4)
     first = (
         SparseInputDense(UNITS, activation="relu", strength=strength, group_ratio=1.0)
         if strength

@@ -14,8 +14,12 @@ def check_replaceable(path: str | os.PathLike[str], marks: Collection[str], kind
     existing = next(each for each in (target, *target.absolute().parents) if each.exists())
     if not existing.is_dir():
         raise NotADirectoryError(f"Cannot write a {kind} to {path}: {existing} is a file.")
-    if not os.access(existing, os.W_OK):
-        raise PermissionError(f"Cannot write a {kind} to {path}: {existing} is read-only.")
+    # A folder is replaced by renaming it within its parent.
+    for folder in (existing, target.resolve().parent) if existing == target else (existing,):
+        if not os.access(folder, os.W_OK):
+            raise PermissionError(f"Cannot write a {kind} to {path}: {folder} is read-only.")
+    if target.is_mount():
+        raise OSError(f"A {kind} cannot replace the mount point {path}. Name a folder inside it.")
     occupied = existing == target and any(target.iterdir())
     if occupied and not all((target / mark).exists() for mark in marks):
         raise FileExistsError(f"{path} holds other files and is not a {kind}. Name a new folder.")

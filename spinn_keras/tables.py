@@ -3,9 +3,9 @@
 import csv
 import difflib
 import os
+import re
 import zlib
 from collections.abc import Sequence
-from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -20,8 +20,7 @@ def read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
     Text keeps IDs and labels as they were written; `numbers` converts the rest. The index is
     the line number in the file. Empty rows, and empty columns with no name, are dropped.
     """
-    name = Path(path).name.lower()
-    separator = "\t" if ".tsv" in name or ".tab" in name else ","
+    separator = "\t" if re.search(r"\.(tsv|tab)(\.(gz|bz2|xz|zip))?$", str(path).lower()) else ","
     try:
         cells = pd.read_csv(
             path, sep=separator, header=None, dtype=object, na_filter=False, skip_blank_lines=False

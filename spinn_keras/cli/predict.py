@@ -3,6 +3,7 @@
 import argparse
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,8 +17,7 @@ def run(options: argparse.Namespace) -> None:
     table = tables.read_table(options.data)
     if options.out and Path(options.out).exists() and Path(options.out).samefile(options.data):
         raise ValueError(f"--out would overwrite the data, {options.data}. Name another file.")
-    tables.require_columns(table, summary["selected_features"], options.data)
-    selected = tables.numbers(table[summary["selected_features"]], options.data).to_numpy()
+    selected = tables.numbers(_selected(table, summary, options.data), options.data).to_numpy()
     # Only now, so that a fault in the input is reported without the wait for TensorFlow.
     from spinn_keras.estimators.run_folder import load
 
@@ -35,3 +35,15 @@ def run(options: argparse.Namespace) -> None:
         name = "id" if identifier in predictions.columns else identifier
         predictions.insert(0, name, table[identifier].to_numpy())
     tables.write_table(predictions, options.out or sys.stdout)
+
+
+def _selected(table: pd.DataFrame, summary: dict[str, Any], source: str) -> pd.DataFrame:
+    if "feature_names" in summary:
+        tables.require_columns(table, summary["selected_features"], source)
+        return table[summary["selected_features"]]
+    if table.shape[1] != summary["n_features_in"]:
+        raise ValueError(
+            f"The model was fitted without column names, so it needs its {summary['n_features_in']} "
+            f"features in order, and nothing else. {source} has {table.shape[1]} columns."
+        )
+    return table.iloc[:, summary["selected_positions"]]

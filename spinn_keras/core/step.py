@@ -87,24 +87,18 @@ def gist_step(
         decrease = search.sufficient_decrease * size * _dot(change, change)
         return trial_smooth + objective.penalty(trial) <= value - decrease
 
-    scales = [1.0] * len(weights)
-    trial = _backtrack(objective, weights, gradients, first_step, scales, criterion, search)
+    trial = _backtrack(objective, weights, gradients, first_step, criterion, search)
     return _accept_if(trial.accepted, trial, weights, value)
 
 
 def accelerated_step(
-    objective: Objective,
-    state: Momentum,
-    search: LineSearch,
-    scales: Sequence[tf.Tensor | float] | None = None,
+    objective: Objective, state: Momentum, search: LineSearch
 ) -> tuple[Momentum, Step]:
     """One proximal gradient step from a point extrapolated along the last step.
 
     A step that would raise the objective is dropped and the momentum restarts, so the objective
-    never rises. `state.value` must be `objective.value(state.weights)`. `scales` multiplies the
-    step size of each weight by a scalar of its own.
+    never rises. `state.value` must be `objective.value(state.weights)`.
     """
-    metric = [1.0] * len(state.weights) if scales is None else scales
     inertia = state.streak / (state.streak + 3)
     ahead = [w + inertia * (w - old) for w, old in zip(state.weights, state.previous, strict=True)]
     smooth, gradients = objective.smooth_and_gradients(ahead)
@@ -112,10 +106,10 @@ def accelerated_step(
     # Criterion (6) admits steps twice as long as momentum can bear; this quadratic bound does not.
     def criterion(trial: Weights, trial_smooth: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
         change = _subtract(trial, ahead)
-        slopes = [g + c / (2 * size * s) for g, c, s in zip(gradients, change, metric, strict=True)]
+        slopes = [g + c / (2 * size) for g, c in zip(gradients, change, strict=True)]
         return trial_smooth <= smooth + _dot(slopes, change) + _rounding(smooth)
 
-    trial = _backtrack(objective, ahead, gradients, state.step_size, metric, criterion, search)
+    trial = _backtrack(objective, ahead, gradients, state.step_size, criterion, search)
     accepted = trial.accepted & (trial.value <= state.value)
     step = _accept_if(accepted, trial, state.weights, state.value)
     # The step size creeps up, to follow a curvature that falls. A failed search says nothing of it.
@@ -143,7 +137,6 @@ def _backtrack(
     origin: Weights,
     gradients: Weights,
     first_step: tf.Tensor,
-    scales: Sequence[tf.Tensor | float],
     criterion: Callable[[Weights, tf.Tensor, tf.Tensor], tf.Tensor],
     search: LineSearch,
 ) -> Step:
@@ -154,11 +147,9 @@ def _backtrack(
     ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor, Weights, tf.Tensor]:
         size = tf.where(count > 0, size * search.shrink, size)
         trial = []
-        for weight, gradient, scale, penalty in zip(
-            origin, gradients, scales, objective.penalties, strict=True
-        ):
-            moved = weight - size * scale * gradient
-            trial.append(moved if penalty is None else penalty.prox(moved, size * scale))
+        for weight, gradient, penalty in zip(origin, gradients, objective.penalties, strict=True):
+            moved = weight - size * gradient
+            trial.append(moved if penalty is None else penalty.prox(moved, size))
         smooth = objective.smooth(trial)
         return count + 1, criterion(trial, smooth, size), size, trial, smooth
 
@@ -167,8 +158,7 @@ def _backtrack(
         attempt,
         (0, False, first_step, origin, tf.zeros_like(first_step)),
     )
-    changes = zip(_subtract(trial, origin), scales, strict=True)
-    residual = tf.reduce_max([tf.reduce_max(tf.abs(c)) / scale for c, scale in changes]) / size
+    residual = tf.reduce_max([tf.reduce_max(tf.abs(c)) for c in _subtract(trial, origin)]) / size
     return Step(trial, smooth + objective.penalty(trial), size, residual, met)
 
 

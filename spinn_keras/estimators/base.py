@@ -2,6 +2,7 @@
 
 import os
 from functools import cached_property
+from numbers import Integral
 from typing import Any, Self
 
 import keras
@@ -224,9 +225,9 @@ class SpinnEstimator(SelectorMixin, BaseEstimator):
         }
 
     def _n_threads(self) -> int:
-        if self.n_jobs is not None and not (isinstance(self.n_jobs, int) and self.n_jobs):
+        if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
             arguments.refuse("n_jobs", "a number of threads, or -1 for all cores", self.n_jobs)
-        return effective_n_jobs(self.n_jobs)
+        return int(effective_n_jobs(self.n_jobs))
 
     def _progress_bar(self) -> tqdm:
         hidden = None if self.verbose == "auto" else not self.verbose

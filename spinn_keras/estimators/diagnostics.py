@@ -30,7 +30,7 @@ def warn_if_stopped_early(scores: Sequence[Score], final: Solution, max_iter: in
             f"Stopped early, at max_iter={max_iter}, without converging: {' and '.join(fits)}. "
             "Raise `max_iter` or `tol`.",
             ConvergenceWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
 
 
@@ -40,11 +40,11 @@ def warn_if_empty(final: Solution, strength_was_fixed: bool) -> None:
     cause = (
         "the given `strength` is too high, or no feature helps"
         if strength_was_fixed
-        else "no model with features did clearly better in cross-validation"
+        else "no feature clearly helps"
     )
     warnings.warn(
         f"The empty model won: no feature is selected and the prediction is a constant, because "
         f"{cause}.",
         EmptyModelWarning,
-        stacklevel=3,
+        stacklevel=4,
     )

@@ -32,14 +32,17 @@ def check_memory(shape: tuple[int, ...], n_folds: int, n_jobs: int, n_units: int
     n_rows, n_inputs = shape
     data = 4 * n_rows * n_inputs
     per_path = 32 * n_inputs + 16 * n_rows
-    per_thread = 4 * (2 * n_inputs + 12 * (n_rows + min(n_inputs, 512))) * n_units + data // 4
-    needed = data + per_path * n_folds * (n_jobs + 2) + per_thread * n_jobs
+    width = min(n_inputs, 512)
+    per_thread = 4 * (2 * n_inputs + 12 * (n_rows + width)) * n_units + 12 * width * n_rows
+    # A default search has some five candidates under way, whatever the number of cores.
+    n_candidates, n_threads = min(n_jobs + 1, 5), min(n_jobs, 5 * n_folds)
+    needed = data + per_path * n_folds * n_candidates + per_thread * n_threads
     free = psutil.virtual_memory().available
     if needed > free:
         raise MemoryError(
             f"A fit on {n_rows:,} rows and {n_inputs:,} features with {n_units:,} hidden units "
             f"needs about {needed / 1e9:,.1f} GB of memory beside the data, and "
-            f"{free / 1e9:,.1f} GB is free."
+            f"{free / 1e9:,.1f} GB is free. A lower `n_jobs` needs a little less."
         )
 
 
@@ -64,7 +67,9 @@ def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
         raise ValueError("`sample_weight` must be finite and not negative.")
     if not weights.any():
         raise ValueError("Every sample weight is zero: `sample_weight` needs a positive one.")
-    return np.broadcast_to(weights, n_rows)
+    weights = np.broadcast_to(weights, n_rows)
+    # Whole numbers count observations. Of other weights only the ratios matter.
+    return weights if (weights == weights.round()).all() else weights / weights[weights > 0].mean()
 
 
 def distinct_rows(X: np.ndarray, targets: np.ndarray, weights: np.ndarray, folds: Folds) -> Rows:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
-from spinn_keras.solver.cross_validation import Score, null_losses
+from spinn_keras.solver.cross_validation import Score
 from spinn_keras.solver.problem import Problem
 
 RULES = ("auto", "best", "one_se")
@@ -23,7 +23,7 @@ def preferred(scores: Sequence[Score], problem: Problem) -> Score:
 
     def charged(score: Score) -> float:
         doubt = 1 - score.agreement if score.candidate.concavity else 0.0
-        size = (1 + score.size) ** (0.2 / math.sqrt(problem.n_rows))
+        size = (1 + score.size) ** (0.2 / math.sqrt(problem.n_observations))
         return score.loss * size * (1 + 1.5 * _luck(problem) * doubt)
 
     return min(scores, key=charged)
@@ -37,17 +37,19 @@ def choose(scores: Sequence[Score], problem: Problem, rule: str) -> Score:
         within = [s for s in scores if s.loss <= best.loss + _standard_error(best.losses)]
         return min(within, key=lambda score: (round(score.size), score.loss))
     chosen = preferred(scores, problem)
-    # The best of many tries beats the constant model by luck alone, but not in every fold alike.
-    empty = [score for score in scores if score.size == 0]
-    gains = np.subtract(null_losses(problem), chosen.losses)
+    empty = [score for score in scores if score.size <= problem.n_unpenalised]
+    if not empty:
+        return chosen
+    # Where a path begins, so that the final fit is surely empty too.
+    baseline = max(empty, key=lambda score: (score.candidate.start != "dense", score.strength))
+    # The best of many tries beats it by luck alone, but not in every fold alike.
+    gains = np.subtract(baseline.losses, chosen.losses)
     lucky = gains.mean() < min(1.5 * _standard_error(gains), chosen.loss * _luck(problem))
-    if empty and (lucky or chosen.size == 0):
-        return max(empty, key=lambda score: (score.candidate.start != "dense", score.strength))
-    return chosen
+    return baseline if lucky or chosen.size == 0 else chosen
 
 
 def parameters(score: Score) -> dict[str, Any]:
-    """The settings behind a score, in the form that the estimators take them."""
+    """The settings behind a score. All but `members` are arguments of the estimators."""
     values = {**vars(score.candidate), "strength": score.strength}
     if len(values["hidden_units"]) == 1:
         values["hidden_units"] = values["hidden_units"][0]
@@ -82,7 +84,7 @@ def parameter_columns(rows: list[dict[str, Any]]) -> dict[str, Any]:
 
 def _luck(problem: Problem) -> float:
     """The share of the loss that a search can gain on pure noise."""
-    return 20 / problem.n_rows
+    return 20 / problem.n_observations
 
 
 def _standard_error(values: Any) -> float:

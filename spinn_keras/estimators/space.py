@@ -75,7 +75,7 @@ class SearchSpace:
 
     def kinds(self, problem: Problem) -> list[Candidate]:
         """The ways to penalise, start and average, each with the settings that usually suit it."""
-        wide = problem.n_inputs > max(2 * problem.n_rows, 500)
+        wide = problem.n_inputs > max(2 * problem.n_observations, 500)
         shares = self.average and wide and problem.max_features is None
         kinds = []
         for concavity in self.concavity or (_CONCAVITY, 0.0):
@@ -94,7 +94,7 @@ class SearchSpace:
         changes: list[dict[str, Any]] = []
         if self.hidden_units is None:
             changes.append({"hidden_units": (8,) if winner.hidden_units == (16,) else (16,)})
-            if problem.n_rows >= 1000:
+            if problem.n_observations >= 1000:
                 changes.append({"hidden_units": (16, 16)})
         if self.ridge is None:
             changes += [{"ridge": round(winner.ridge * factor, 12)} for factor in (0.2, 5)]

@@ -64,7 +64,6 @@ def score_candidate(
     folds = range(len(problem.folds))
     paths = list(map_folds(start, folds))
     scores: list[Score] = []
-    n_unpenalised = int(np.count_nonzero(problem.factors == 0))
     for strength, scored in schedule(Sample.of(problem), candidate):
         solutions = list(map_folds(methodcaller("advance", strength), paths))
         if not scored:
@@ -85,7 +84,7 @@ def score_candidate(
             )
         )
         yield scores[-1]
-        if candidate.strengths is None and _is_past_its_best(scores, n_unpenalised):
+        if candidate.strengths is None and _is_past_its_best(scores, problem):
             return
 
 
@@ -124,13 +123,13 @@ def _agreement(supports: list[np.ndarray]) -> float:
     return float(votes @ (votes - 1) / pairs) if pairs else 1.0
 
 
-def _is_past_its_best(scores: list[Score], n_unpenalised: int) -> bool:
+def _is_past_its_best(scores: list[Score], problem: Problem) -> bool:
     """Whether the rest of the path would only overfit (going down) or underfit (going up).
 
     A level score is not enough: while the same inputs stay in use, a unit can still find a new
     shape and the loss drop again.
     """
-    best = 0
+    best, n_unpenalised = 0, problem.n_unpenalised
     for position, score in enumerate(scores):
         not_begun = max(score.size, scores[best].size) <= n_unpenalised
         if not_begun or score.loss < 0.998 * scores[best].loss:
@@ -141,6 +140,7 @@ def _is_past_its_best(scores: list[Score], n_unpenalised: int) -> bool:
         shrunk = last.size < scores[best].size
         emptied = last.size <= n_unpenalised
         return emptied or (shrunk and excess > 1.15) or (waited >= 8 and excess > 1.02)
-    grown = last.size > 1.1 * scores[best].size + 2
+    # At the limit the path beneath goes on growing, though the scored models do not.
+    grown = last.size > 1.1 * scores[best].size + 2 or last.size == problem.max_features
     overfits = (grown and excess > 1.15) or (waited >= 3 and (grown or excess > 1.05))
     return overfits or waited >= 10

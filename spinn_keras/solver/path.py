@@ -84,7 +84,7 @@ class _Member:
             assert allowed is not None
             self._network = self._dense_network(allowed)
         else:
-            size = seed_size(entry_gradient(sample), candidate.ridge)
+            size = seed_size(sample.once(entry_gradient), candidate.ridge)
             self._first_seed = size ** (1 / len(candidate.hidden_units))
 
     def advance(self, strength: float) -> Solution:
@@ -114,8 +114,8 @@ class _Member:
         Entering inputs raise the output weights, which lowers the bar for the next ones. So noise
         comes in all at once, while the true inputs are still shrunk too much.
         """
-        before = len(self._network.inputs)
-        entered = len(solution.network.inputs) - before
+        before = self._sample.problem.n_groups(self._network.inputs)
+        entered = self._sample.problem.n_groups(solution.network.inputs) - before
         if entered <= before + 3:
             return False
         return self._sample.gain_over_chance(self._outputs, solution.outputs) < entered

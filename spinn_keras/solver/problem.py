@@ -18,7 +18,7 @@ class Problem:
             Each input is centred and scaled, which keeps its precision. Every fold standardises
             again from its own rows, and that undoes this first scaling exactly.
         targets: Of shape `(outputs, rows)`: responses in the user's units, or class indicators.
-        row_weights: The sample weights.
+        row_weights: The number of observations that each row stands for.
         loss: A key of `core.losses.ROW_LOSSES`.
         folds: The training rows and the validation rows of each fold.
         factors: The penalty factor of each input.
@@ -53,6 +53,17 @@ class Problem:
     @property
     def n_rows(self) -> int:
         return self.features.shape[1]
+
+    @property
+    def n_observations(self) -> float:
+        return float(self.row_weights.sum())
+
+    @property
+    def n_unpenalised(self) -> int:
+        return int(np.count_nonzero(self.factors == 0))
+
+    def n_groups(self, inputs: np.ndarray) -> int:
+        return len(inputs if self.group_ids is None else np.unique(self.group_ids[inputs]))
 
     def with_whole_groups(self, inputs: np.ndarray) -> np.ndarray:
         """`inputs`, sorted, and every input that shares a group with one of them."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spinn_keras.solver.cross_validation import Score
+from spinn_keras.solver.cross_validation import Score, null_losses
 from spinn_keras.solver.path import Path, merge, refit_on, strongest
 from spinn_keras.solver.problem import Candidate, Problem
 from spinn_keras.solver.sample import Sample
@@ -49,6 +49,7 @@ def average_restarts(problem: Problem, chosen: Score, solutions: Sequence[Soluti
 
     The plain mean would use every input that any restart stumbled on.
     """
+    solutions = _without_failures(problem, chosen, solutions)
     sample, agreed = Sample.of(problem), _agreed_inputs(problem, chosen, solutions)
 
     def on_agreed(solution: Solution) -> Solution:
@@ -64,6 +65,20 @@ def average_restarts(problem: Problem, chosen: Score, solutions: Sequence[Soluti
     if len(merged.network.inputs) > (problem.max_features or problem.n_inputs):
         return min(solutions, key=lambda solution: solution.objective)
     return merged
+
+
+def _without_failures(
+    problem: Problem, chosen: Score, solutions: Sequence[Solution]
+) -> Sequence[Solution]:
+    """Leaves out the restarts that fit their own rows worse than the folds fitted unseen ones.
+
+    A restart that has lost the signal would scale down what the others found.
+    """
+    sample = Sample.of(problem)
+    validated = chosen.loss / max(float(np.mean(null_losses(problem))), 1e-300)
+    limit = (0.9 * validated + 0.1) * sample.loss(sample.null_outputs()[:, None])
+    sound = [solution for solution in solutions if sample.loss(solution.outputs) <= limit]
+    return sound or [min(solutions, key=lambda solution: solution.objective)]
 
 
 def _agreed_inputs(problem: Problem, chosen: Score, solutions: Sequence[Solution]) -> np.ndarray:

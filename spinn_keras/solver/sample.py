@@ -1,6 +1,8 @@
 """The training rows of one fit, standardised without a copy of the data."""
 
 import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -8,6 +10,7 @@ import tensorflow as tf
 from spinn_keras.core.losses import ROW_LOSSES
 from spinn_keras.solver.problem import Problem, blocks, column_moments
 
+T = TypeVar("T")
 _SAMPLING = threading.Lock()
 
 
@@ -29,7 +32,9 @@ class Sample:
         weights = problem.row_weights
         if rows is not None:
             weights = weights * np.bincount(rows, minlength=problem.n_rows)
+        self.n_observations = float(weights.sum())
         self.shares = weights / weights.sum()
+        self._remembered: dict[Callable[[Sample], Any], Any] = {}
         mean, scaling = column_moments(problem.features, self.shares, problem.common_scale)
         self.mean, self.scaling = mean.astype(np.float32), scaling.astype(np.float32)
 
@@ -53,11 +58,16 @@ class Sample:
                 problem.samples[fold] = Sample(problem, rows)
             return problem.samples[fold]
 
-    def columns(self, inputs: np.ndarray | slice) -> np.ndarray:
+    def once(self, function: Callable[["Sample"], T]) -> T:
+        """`function(self)`, kept for the next candidate: for work that passes over all inputs."""
+        if function not in self._remembered:
+            self._remembered[function] = function(self)
+        return self._remembered[function]
+
+    def columns(self, inputs: np.ndarray | slice, rows: slice = slice(None)) -> np.ndarray:
         """The standardised values of `inputs`, of shape `(inputs, rows)`."""
-        return (self.problem.features[inputs] - self.mean[inputs, None]) * self.scaling[
-            inputs, None
-        ]
+        centred = self.problem.features[inputs, rows] - self.mean[inputs, None]
+        return centred * self.scaling[inputs, None]
 
     def padded_columns(self, inputs: np.ndarray, width: int) -> np.ndarray:
         return self._pad(self.columns(inputs), width)
@@ -80,21 +90,21 @@ class Sample:
         products *= self.scaling[inputs]
         return products.T
 
+    def loss(self, outputs: np.ndarray) -> float:
+        """The training loss of standardised `outputs`."""
+        row_losses = ROW_LOSSES[self.problem.loss](outputs.astype(np.float64), self.targets)
+        return float(row_losses.numpy() @ self.shares)
+
     def gain_over_chance(self, old_outputs: np.ndarray, new_outputs: np.ndarray) -> float:
         """The fall in training deviance, as a multiple of what the best of p noise inputs gives.
 
         That is about 2·log p: the risk inflation criterion.
         """
-        problem, n_outputs = self.problem, len(self.targets)
-        old, new = (
-            ROW_LOSSES[problem.loss](outputs.astype(np.float64), self.targets).numpy() @ self.shares
-            for outputs in (old_outputs, new_outputs)
-        )
+        old, new, n_outputs = self.loss(old_outputs), self.loss(new_outputs), len(self.targets)
         gain = 2 * (old - new)
-        if problem.loss == "squared_error":
+        if self.problem.loss == "squared_error":
             gain = n_outputs * np.log((old + 1e-12) / (new + 1e-12))
-        chance = 2 * np.log(problem.n_inputs) + n_outputs
-        return float(np.count_nonzero(self.shares) * gain / chance)
+        return self.n_observations * gain / (2 * np.log(self.problem.n_inputs) + n_outputs)
 
     def null_outputs(self) -> np.ndarray:
         """The best constant outputs."""

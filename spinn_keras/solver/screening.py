@@ -14,7 +14,7 @@ def screen(sample: Sample, count: int) -> np.ndarray:
     problem = sample.problem
     chosen = np.arange(problem.n_inputs)
     if problem.n_inputs > count:
-        chosen = np.argsort(-_evidence(sample), kind="stable")[:count]
+        chosen = np.argsort(-sample.once(_evidence), kind="stable")[:count]
     chosen = np.union1d(chosen, np.flatnonzero(problem.factors == 0))
     chosen = problem.with_whole_groups(chosen)
     return chosen[sample.scaling[chosen] > 0]
@@ -24,25 +24,44 @@ def _evidence(sample: Sample) -> np.ndarray:
     """For each input, how far its best z-score exceeds the largest that chance would give."""
     problem, shares = sample.problem, sample.shares.astype(np.float32)
     residuals = _unit_noise(sample.centred_targets(), shares)
-    alone = np.abs(sample.correlate(residuals)).max(axis=1)
-
     # An input that acts through a product changes the spread of the response, if not its mean.
     spread = np.square(sample.centred_targets()).sum(axis=0, keepdims=True)
     signals = np.vstack([residuals, _unit_noise(spread - spread @ shares, shares)])
-    even = np.empty((problem.n_inputs, len(signals)), np.float32)
-    for block in blocks(problem.n_inputs, problem.n_rows):
-        even[block] = np.abs(np.square(sample.columns(block)) @ signals.T) / np.sqrt(2)
-    evidence = np.maximum(alone, even[:, :-1].max(axis=1)) - np.sqrt(2 * np.log(problem.n_inputs))
 
-    paired = np.argsort(-np.maximum(alone, even.max(axis=1)), kind="stable")[:_MOST_PAIRED]
-    columns = sample.columns(paired)
-    # The product of two standard normals with correlation r has variance 1 + r².
-    deviations = np.sqrt(1 + np.square((columns * shares) @ columns.T))
-    for residual in residuals[:8]:
-        pairs = np.abs((columns * residual) @ columns.T) / deviations
-        surplus = pairs.max(axis=1) - np.sqrt(2 * np.log(len(paired) ** 2 / 2))
-        evidence[paired] = np.maximum(evidence[paired], surplus)
+    alone, scatters = np.empty((2, problem.n_inputs), np.float32)
+    for block in blocks(problem.n_inputs, problem.n_rows):
+        columns = sample.columns(block)
+        squares = np.square(columns)
+        variances = squares @ shares
+        odd = _z_scores(columns @ residuals.T, variances[:, None])
+        squares -= variances[:, None]
+        even = _z_scores(squares @ signals.T, (np.square(squares) @ shares)[:, None])
+        alone[block], scatters[block] = np.maximum(odd, even[:, :-1]).max(axis=1), even[:, -1]
+    evidence = alone - np.sqrt(2 * np.log(problem.n_inputs))
+
+    paired = np.argsort(-np.maximum(alone, scatters), kind="stable")[:_MOST_PAIRED]
+    surplus = _best_pairs(sample, paired, residuals[:8]) - np.sqrt(2 * np.log(len(paired) ** 2 / 2))
+    evidence[paired] = np.maximum(evidence[paired], surplus)
     return np.where(sample.scaling > 0, evidence, -np.inf)
+
+
+def _best_pairs(sample: Sample, inputs: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+    """For each of `inputs`, the largest z-score of its product with another of them."""
+    shares = sample.shares.astype(np.float32)
+    sums = np.zeros((len(residuals), len(inputs), len(inputs)), np.float32)
+    moments = np.zeros_like(sums[0])
+    for rows in blocks(sample.problem.n_rows, len(inputs)):
+        columns = sample.columns(inputs, rows)
+        squares = np.square(columns)
+        moments += (squares * shares[rows]) @ squares.T
+        for total, residual in zip(sums, residuals, strict=True):
+            total += (columns * residual[rows]) @ columns.T
+    return _z_scores(sums, moments).max(axis=(0, 2))
+
+
+def _z_scores(products: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """The square of a balanced binary input is constant, and its variance only rounding."""
+    return np.abs(products) / np.sqrt(variances + 1e-6)
 
 
 def _unit_noise(signals: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -14,9 +14,7 @@ _LONGEST = 38
 def entry_gradient(sample: Sample) -> float:
     """The largest gradient that a penalised input of a linear model has at the constant fit."""
     problem = sample.problem
-    residuals = sample.centred_targets() * sample.shares
-    if problem.loss == "squared_error":
-        residuals *= 2 / len(residuals)
+    residuals = _null_slopes(sample) * sample.shares
     penalised = problem.factors > 0
     gradients = np.linalg.norm(sample.correlate(residuals), axis=1)[penalised]
     # Up to the median, factors say which inputs come first; a tiny one would stretch the grid.
@@ -42,9 +40,12 @@ def schedule(sample: Sample, candidate: Candidate) -> list[tuple[float, bool]]:
     below the noise level. Strengths that the user fixed are approached along the same grid.
     """
     if candidate.start == "dense":
-        first, direction = 0.5 / math.sqrt(np.count_nonzero(sample.shares)), -1
+        noise = math.sqrt(np.square(_null_slopes(sample)).sum(axis=0) @ sample.shares) or 1.0
+        factors = sample.problem.factors[sample.problem.factors > 0]
+        typical = np.median(factors) if len(factors) else 1.0
+        first, direction = min(0.5, noise) / math.sqrt(sample.n_observations) / typical, -1
     else:
-        gradient = entry_gradient(sample)
+        gradient = sample.once(entry_gradient)
         # Twice as high, so that every fold starts empty: it has other gradients, and two seeds.
         first, direction = 2 * gradient * seed_size(gradient, candidate.ridge), 1
     # Whole powers of the ratio, so that rounding in the data cannot move the grid.
@@ -56,3 +57,9 @@ def schedule(sample: Sample, candidate: Candidate) -> list[tuple[float, bool]]:
     approach = {strength for strength in grid if direction * (strength - last) > 0}
     ordered = sorted(approach.union(candidate.strengths), reverse=direction > 0)
     return [(strength, strength in candidate.strengths) for strength in ordered]
+
+
+def _null_slopes(sample: Sample) -> np.ndarray:
+    """The slope of each row's loss in its outputs, negated, at the constant fit."""
+    residuals = sample.centred_targets()
+    return residuals * 2 / len(residuals) if sample.problem.loss == "squared_error" else residuals
