@@ -7,11 +7,11 @@ import numpy as np
 from problems import read_real
 
 STRENGTH, GROUP_RATIO, RIDGE, UNITS = 0.1, 0.9, 0.01, 3
-_PATIENCE_SECONDS = 30
+_PATIENCE_SECONDS = 10
 
 
 def race(data: Path, seed: int) -> dict[str, float]:
-    """Both start from one network. Algorithm 1 runs until it is within 1% of our objective."""
+    """Both start from one network. Algorithm 1 runs until it reaches our objective."""
     from spinn_keras.solver.network import empty_network, revive
     from spinn_keras.solver.problem import Candidate, Problem
     from spinn_keras.solver.sample import Sample
@@ -28,8 +28,11 @@ def race(data: Path, seed: int) -> dict[str, float]:
         objective = WorkingSetSolver(sample, candidate).solve(start, STRENGTH).objective
         times.append(time.perf_counter() - began)
     weights = [np.zeros((X.shape[1], UNITS)), *(w.astype(float) for w in start.weights[1:])]
-    plain = min(_algorithm_1(X, y, weights, step, 1.01 * objective) for step in (1, 0.1))
-    return {"compiling": times[0], "compiled": times[1], "plain": plain}
+    near, plain = (
+        min(_algorithm_1(X, y, weights, first_step, goal) for first_step in (1, 0.1))
+        for goal in (1.01 * objective, objective)
+    )
+    return {"compiling": times[0], "compiled": times[1], "plain": plain, "plain, to 1%": near}
 
 
 def _algorithm_1(

@@ -43,7 +43,7 @@ def _selected(table: pd.DataFrame, summary: dict[str, Any], source: str) -> pd.D
         return table[summary["selected_features"]]
     if table.shape[1] != summary["n_features_in"]:
         raise ValueError(
-            f"The model was fitted without column names, so it needs its {summary['n_features_in']} "
-            f"features in order, and nothing else. {source} has {table.shape[1]} columns."
+            "The model was fitted without column names, so it needs just its "
+            f"{summary['n_features_in']} features, in order. {source} has {table.shape[1]} columns."
         )
     return table.iloc[:, summary["selected_positions"]]

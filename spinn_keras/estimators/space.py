@@ -98,7 +98,7 @@ class SearchSpace:
                 changes.append({"hidden_units": (16, 16)})
         if self.ridge is None:
             changes += [{"ridge": round(winner.ridge * factor, 12)} for factor in (0.2, 5)]
-        if self.concavity is None and winner.concavity:
+        if self.concavity is None and winner.start == "relaxed" and winner.concavity:
             changes.append({"concavity": 2.5 * winner.concavity})
         # Only the pure group lasso keeps or drops a group as a whole.
         if self.group_ratio is None and problem.group_ids is None:

@@ -51,6 +51,9 @@ def schedule(sample: Sample, candidate: Candidate) -> list[tuple[float, bool]]:
     # Whole powers of the ratio, so that rounding in the data cannot move the grid.
     top = round(math.log(first, _RATIO))
     grid = [_RATIO ** (top + direction * step) for step in range(_LONGEST)]
+    if candidate.start == "dense":
+        # Its first models overfit and are the slowest to solve, so it hurries through them.
+        grid = [grid[1], grid[3], *grid[5:]]
     if candidate.strengths is None:
         return [(strength, True) for strength in grid]
     last = min(candidate.strengths) if direction > 0 else max(candidate.strengths)

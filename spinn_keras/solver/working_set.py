@@ -12,6 +12,8 @@ from spinn_keras.solver.sample import Sample
 
 # Solves at each strength under a concave penalty, each with factors from the one before.
 _REWEIGHTED_SOLVES = 3
+# All but the last only supply factors, and may stop this much sooner.
+_ROUGHNESS = 10
 
 
 @dataclass(frozen=True)
@@ -53,12 +55,14 @@ class WorkingSetSolver:
         iterations, solves_due = 0, _REWEIGHTED_SOLVES if self._candidate.concavity else 1
         pressure = self._pressure
         if pressure is None:
-            _, row_gradient = self._descend(network, strength, network.inputs, max_steps=0)
+            _, row_gradient = self._descend(network, strength, network.inputs, max_steps=0, tol=0)
             pressure = self._check(row_gradient, strength)
         while True:
             chosen = self._working_set(network.inputs, pressure, strength)
             budget = self._problem.max_iter - iterations
-            solution, row_gradient = self._descend(network, strength, self._allowed[chosen], budget)
+            tol = self._problem.tol * (_ROUGHNESS if solves_due > 1 else 1)
+            inputs = self._allowed[chosen]
+            solution, row_gradient = self._descend(network, strength, inputs, budget, tol)
             network, iterations = solution.network, iterations + solution.iterations
             solves_due -= 1
             # The pass over all inputs is the main cost on wide data, so reweighting comes first.
@@ -92,7 +96,7 @@ class WorkingSetSolver:
         return pressure
 
     def _descend(
-        self, network: Network, strength: float, inputs: np.ndarray, max_steps: int
+        self, network: Network, strength: float, inputs: np.ndarray, max_steps: int, tol: float
     ) -> tuple[Solution, np.ndarray]:
         """Runs the compiled loop on the sorted `inputs`, which include those of `network`."""
         sample, candidate, problem = self._sample, self._candidate, self._problem
@@ -108,7 +112,7 @@ class WorkingSetSolver:
         if candidate.concavity:
             squares = np.bincount(group_ids[used], network.input_reach() ** 2, width)
             factors /= 1 + candidate.concavity * np.sqrt(squares[group_ids])
-        settings = [strength, candidate.group_ratio, candidate.ridge, problem.tol]
+        settings = [strength, candidate.group_ratio, candidate.ridge, tol]
         settings += [max_steps, self._step_size]
         weights, outputs, row_gradient, report = self._loop(
             tf.constant(sample.padded_columns(inputs, width)),

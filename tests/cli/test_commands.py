@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from spinn_keras import load
+from spinn_keras import SpinnRegressor, load
 from spinn_keras.cli.main import main
 
 QUICK = ["--group-ratio", "1", "--ridge", "0.01", "--hidden-units", "8", "--concavity", "20"]
@@ -136,3 +136,14 @@ def test_the_demo_beats_the_lasso(capsys):
     assert main(["demo"]) == 0
     network, lasso = (line.split() for line in capsys.readouterr().out.splitlines()[-2:])
     assert float(network[2].rstrip(",")) < 0.010 < float(lasso[2].rstrip(","))
+
+
+def test_a_model_without_names_takes_columns_by_position(table, signal, quick, capsys):
+    fit = SpinnRegressor(**quick, strength=0.3).fit(*signal)
+    fit.save("run")
+    pd.DataFrame(signal[0], columns=[f"x{j + 1}" for j in range(20)]).to_csv(
+        "x.tab.csv", index=False
+    )
+    assert main(["predict", "run", "x.tab.csv", "--out", "out.csv"]) == 0
+    np.testing.assert_allclose(pd.read_csv("out.csv").prediction, fit.predict(signal[0]))
+    assert "has 22 columns" in error_of(["predict", "run", "data.csv"], capsys)

@@ -44,7 +44,7 @@ def plain(problem, weights):
 
 @tf.function(autograph=False)
 def accelerated(problem, state):
-    return accelerated_step(network_objective(*problem), state, LineSearch(), [0.5, 2.0])
+    return accelerated_step(network_objective(*problem), state, LineSearch())
 
 
 def start(problem, weights):

@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from spinn_keras import SpinnRegressor
+from spinn_keras import SpinnClassifier, SpinnRegressor
 from spinn_keras.estimators.diagnostics import EmptyModelWarning
 from spinn_keras.estimators.selection import preferred
 from spinn_keras.solver.cross_validation import Score
 from spinn_keras.solver.problem import Candidate, Problem
+from spinn_keras.solver.refit import fit_restart
 
 
 @pytest.fixture(scope="module")
@@ -67,3 +68,24 @@ def test_the_choice_charges_for_size_and_for_disagreement():
     ]:
         rival = replace(concave, losses=(loss,), agreement=agreement)
         assert (preferred([convex, rival], problem) is rival) == wins
+
+
+def test_noise_adds_nothing_to_an_unpenalised_feature(wide, quick):
+    X, noise = wide
+    model = SpinnRegressor(**{**quick, "concavity": 0}, penalty_factors=[0] + [1] * 599)
+    assert model.fit(X, X[:, 0] + noise).get_support(indices=True).tolist() == [0]
+
+
+def test_many_equal_rows_are_evidence_of_a_weak_effect(quick):
+    rng = np.random.default_rng(0)
+    x = rng.integers(2, size=20_000)
+    fit = SpinnClassifier(**quick).fit(x[:, None], rng.random(20_000) < 0.45 + 0.1 * x)
+    np.testing.assert_allclose(fit.predict_proba([[0], [1]])[:, 1], [0.45, 0.55], atol=0.025)
+
+
+def test_a_restart_that_lost_the_signal_is_left_out(signal, quick, monkeypatch):
+    def first_one_fails(problem, restart):
+        return fit_restart(problem, restart if restart.number else replace(restart, strength=1e3))
+
+    monkeypatch.setattr("spinn_keras.estimators.search.fit_restart", first_one_fails)
+    assert SpinnRegressor(**quick).fit(*signal).score(*signal) > 0.95

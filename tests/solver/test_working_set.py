@@ -150,3 +150,13 @@ def test_moments_match_numpy_and_a_constant_is_switched_off():
     repeated = np.repeat(columns, weights.astype(int), axis=1)
     np.testing.assert_allclose(means, repeated.mean(axis=1))
     np.testing.assert_allclose(scaling, [*(1 / repeated[:2].std(axis=1)), 0])
+
+
+@pytest.mark.parametrize("common_scale", [False, True])
+def test_screening_finds_a_product_among_rare_and_wide_columns(common_scale):
+    rng = np.random.default_rng(0)
+    X = np.vstack([rng.normal(size=(2, 300)), 5 * rng.normal(size=(50, 300))])
+    X = np.vstack([X, rng.random((200, 300)) < 0.02]).astype(np.float32)
+    y = (X[0] * X[1]).astype(float)[None]
+    problem = Problem(X, y, np.ones(300), "squared_error", (), np.ones(252), None, common_scale)
+    assert {0, 1} <= set(screen(Sample(problem), 8))
