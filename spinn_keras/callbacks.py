@@ -40,22 +40,22 @@ class ProximalCallback(keras.callbacks.Callback):
         check_not_distributed("ProximalCallback", self.model)
         if isinstance(self.model.optimizer, GISTOptimizer):
             return  # Its train step applies the prox already.
-        optimizer = supported_optimizer(self.model.optimizer)
+        supported_optimizer(self.model.optimizer)
         if not isinstance(self.model.train_function, _SwitchedTrainFunction):
             self.model.train_function = _SwitchedTrainFunction(self.model)
-        self.model.train_function.optimizer = optimizer
+
+    def on_train_batch_begin(self, batch: int, logs: dict[str, Any] | None = None) -> None:
+        # For one call at a time: a fit that raises never reaches `on_train_end`.
+        if isinstance(self.model.train_function, _SwitchedTrainFunction):
+            self.model.train_function.optimizer = supported_optimizer(self.model.optimizer)
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
         if logs is not None:
             logs.update(active_input_logs(self.model))
 
-    def on_train_end(self, logs: dict[str, Any] | None = None) -> None:
-        if isinstance(self.model.train_function, _SwitchedTrainFunction):
-            self.model.train_function.optimizer = None
-
 
 class _SwitchedTrainFunction:
-    """A model's train function, which applies the prox while `optimizer` is set.
+    """A model's train function, whose next call applies the prox if `optimizer` is set.
 
     The prox runs inside the optimizer's `update_step`. The batch hooks of a callback would not
     do: they fire once for all `steps_per_execution`, also when gradients are only accumulated,
@@ -73,7 +73,7 @@ class _SwitchedTrainFunction:
         self._proximal: Callable[[Any], Any] = model.train_function
 
     def __call__(self, iterator: Any) -> Any:
-        optimizer = self.optimizer
+        optimizer, self.optimizer = self.optimizer, None
         if optimizer is None:
             return self._plain(iterator)
         # Only for the length of this call, so that other callbacks see a stock optimizer.

@@ -134,7 +134,9 @@ class GISTOptimizer(keras.optimizers.Optimizer):
         self._store_state(state, variables, stalled=idle >= _PATIENCE)
         self.iterations.assign_add(tf.cast(count, self.iterations.dtype))
         self._idle.assign(idle % _PATIENCE)
-        self._status.assign(status)
+        # The monitor looks once an epoch, so a later minibatch must not hide a bad one.
+        failed = tf.equal(self._status, int(Status.NOT_FINITE))
+        self._status.assign(tf.where(failed, self._status, status))
 
     def get_config(self) -> dict[str, Any]:
         return {
@@ -166,15 +168,17 @@ class GISTOptimizer(keras.optimizers.Optimizer):
 
     def _judge(self, old: Momentum, step: Step, idle: tf.Tensor) -> tf.Tensor:
         status = tf.where(idle >= _PATIENCE, int(Status.STALLED), int(Status.RUNNING))
+        # The residual of a dropped step belongs to the extrapolated point, if there was one.
+        at_weights = step.accepted | tf.equal(old.streak, 0)
         if self.tolerance is not None:
             # A step too short to change the weights has a residual of zero, and proves nothing.
             largest = tf.reduce_max([tf.reduce_max(tf.abs(weight)) for weight in step.weights])
             resolution = np.finfo(largest.dtype.as_numpy_dtype).eps * largest / step.step_size
-            # The residual of a dropped step belongs to the extrapolated point, if there was one.
-            at_weights = step.accepted | tf.equal(old.streak, 0)
             converged = at_weights & (step.residual + resolution <= self.tolerance)
             status = tf.where(converged, int(Status.CONVERGED), status)
-        finite = tf.math.is_finite(step.value) & tf.math.is_finite(step.residual)
+        # Momentum can overshoot the domain of the loss. The restart that follows mends that.
+        overshot = ~at_weights & (self.step_rule == "accelerated")
+        finite = tf.math.is_finite(step.value) & (tf.math.is_finite(step.residual) | overshot)
         return tf.cast(tf.where(finite, status, int(Status.NOT_FINITE)), tf.int64)
 
     def _load_state(self, objective: Objective, weights: Weights) -> Momentum:

@@ -203,6 +203,22 @@ def test_it_says_why_it_stopped():
     np.testing.assert_array_equal(coefficients(model), before)
 
 
+def test_later_minibatches_do_not_hide_a_bad_one():
+    model, y = linear_model(), np.where(np.arange(100) == 0, np.nan, Y)
+    with pytest.warns(UserWarning, match="not finite"):
+        history = model.fit(X, y, batch_size=50, shuffle=False, epochs=3, verbose=0)
+    assert (model.stop_reason, history.epoch) == ("not_finite", [0])
+    assert np.isfinite(coefficients(model)).all()
+
+
+def test_momentum_that_overshoots_the_domain_of_the_loss_restarts():
+    model = GISTSequential([SparseInputDense(1, bias_initializer=keras.initializers.Constant(50))])
+    model.compile(loss=lambda y, mean: mean - 0.2 * keras.ops.sqrt(mean), tolerance=1e-2)
+    model.fit(0 * X, Y, epochs=10, verbose=0)
+    assert model.stop_reason != "not_finite"
+    assert float(model.layers[0].bias[0]) == pytest.approx(0.01, rel=0.1)
+
+
 @pytest.mark.parametrize(
     ("layer", "message"),
     [

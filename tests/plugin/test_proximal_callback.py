@@ -155,6 +155,17 @@ def test_later_fits_switch_the_prox_and_the_strength_without_tracing():
     assert not traces
 
 
+def test_a_fit_that_raises_leaves_the_prox_off():
+    model = linear_model(SGD(0.1), strength=100.0, run_eagerly=True)
+    failing = keras.callbacks.LambdaCallback(on_epoch_end=lambda epoch, logs: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        train(model, steps=1, callbacks=[ProximalCallback(), failing])
+    assert not model.layers[0].get_support().any()
+    with pytest.warns(UserWarning, match="without its penalty"):
+        train(model, steps=1, callbacks=[])
+    assert model.layers[0].get_support().all()
+
+
 def test_checkpoints_are_sparse_and_train_on_and_best_weights_come_back(tmp_path):
     model = linear_model(Adam(0.1))
     checkpoint = keras.callbacks.ModelCheckpoint(tmp_path / "{epoch}.keras")
