@@ -81,6 +81,8 @@ def report(one: dict[str, Any], two: dict[str, Any]) -> None:
     print(f"  L  a long trial (95th percentile)          {longest:8.2f} s")
     print(f"  R  the longest final restart               {restart:8.2f} s")
     print(f"  d  overhead of a trial                     {overhead:8.3f} s")
+    print("C is a worker's compilation, and also all that two workers on one machine slow each")
+    print("other down. So it is an upper bound, and W is too small by as much.")
     for scale in (1, 10, 100):
         driver = scale * n_paths * overhead
         total = scale * paths + driver

@@ -23,7 +23,9 @@ available_node_types:
     max_workers: 13
 
 # Every node needs the same versions of Python (3.11 or later), Ray and spinn-keras.
+# A mount is copied to every node, so it holds the package and no data. Build it first:
+#     pip wheel --no-deps --wheel-dir dist .
 file_mounts:
-  ~/spinn-keras: .
+  ~/wheels: dist
 setup_commands:
-  - pip install "$HOME/spinn-keras[tune]"
+  - pip install "$(ls $HOME/wheels/spinn_keras-*.whl)[tune]"

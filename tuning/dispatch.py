@@ -95,6 +95,10 @@ class Dispatcher:
         return heir
 
     def reported(self, controller: Any, trial: Trial, result: dict[str, Any]) -> str:
+        if "setup_error" in result:
+            # This worker would fail every task in the queue, and faster than the others run one.
+            self._send(_setup_failure(result))
+            return TrialScheduler.NOOP
         outcome = self._active[trial.trial_id]
         judge = self._judge(controller, outcome.task)
         if "error" in result:
@@ -102,6 +106,7 @@ class Dispatcher:
         elif "value" in result:
             outcome.values.append(result["value"])
             outcome.losses += [result["loss"]] if "loss" in result else []
+            outcome.times.append(result["time_total_s"])
             outcome.cut = self._cut and outcome.task.cohort is not None
             stopped = judge and judge.on_trial_result(controller, trial, result) == judge.STOP
             if not stopped and not outcome.cut:
@@ -171,6 +176,15 @@ class Dispatcher:
         return self._judges[task.cohort]
 
 
+def _setup_failure(result: dict[str, Any]) -> Failure:
+    cause = decode(result["setup_error"], [Failure])
+    message = (
+        f"A worker on node {result['hostname']} ({result['node_ip']}) could not load the search. "
+        f"Every node needs the same packages. {cause.kind}: {cause.message}"
+    )
+    return Failure("ChildProcessError", message, cause.trace)
+
+
 class _PastTrial:
     def __init__(self, trial_id: str) -> None:
         self.trial_id = trial_id
@@ -179,9 +193,11 @@ class _PastTrial:
 def _replay(judge: TrialScheduler, controller: Any, outcome: Outcome) -> None:
     trial: Any = _PastTrial(outcome.task.key)
     judge.on_trial_add(controller, trial)
-    for step, loss in enumerate(outcome.losses, 1):
-        result = {"loss": loss, "training_iteration": step}
-        judge.on_trial_result(controller, trial, result)
+    for step, loss in enumerate(outcome.losses):
+        seconds = outcome.times[step] if outcome.times else 0.0
+        result = {"loss": loss, "training_iteration": step + 1, "time_total_s": seconds}
+        if judge.on_trial_result(controller, trial, result) == judge.STOP:
+            break
     judge.on_trial_complete(controller, trial, result)
 
 

@@ -7,6 +7,7 @@ import shutil
 import sys
 import threading
 from contextlib import suppress
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NoReturn
@@ -76,7 +77,7 @@ def _tune(launch: Launch, inbox: "queue.SimpleQueue[bytes]", connection: Connect
 
     dispatcher = Dispatcher(launch, inbox, connection.send)
     # One object in the store, which the workers of a node share without a copy.
-    worker = tune.with_parameters(Worker, launch=launch)
+    worker = tune.with_parameters(Worker, launch=replace(launch, scheduler=None, history=[]))
     resources = {"cpu": launch.cpus_per_trial, "gpu": launch.gpus_per_trial}
     experiment = Path(launch.experiment)
     tune.Tuner(

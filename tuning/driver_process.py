@@ -33,6 +33,10 @@ _DRIVER_SWITCHES = {
     # The dispatcher decides how many trials wait. Tune's default would start workers one by one.
     "TUNE_MAX_PENDING_TRIALS_PG": "100000",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    # Under `uv run`, Ray would upload the working folder, data and all.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    # Relative paths in the user's code keep their meaning.
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
 }
 
 
@@ -144,6 +148,7 @@ def _environment(launch: Launch, scratch: str) -> dict[str, str]:
     # Without this file, Ray asks the cloud metadata services where it runs.
     Path(scratch, "ray_bootstrap_config.yaml").write_text("{}\n")
     environment.pop("RAY_AUTH_TOKEN_PATH", None)
+    environment.pop("RAY_RUNTIME_ENV_HOOK", None)  # It belongs to some cluster, and may upload.
     return environment | {
         "HOME": scratch,
         "RAY_TMPDIR": scratch,

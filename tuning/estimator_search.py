@@ -16,7 +16,7 @@ from spinn_keras.solver.problem import Candidate, Problem
 from spinn_keras.solver.refit import Restart, fit_restart
 from spinn_keras.solver.working_set import Solution
 
-from .encoding import decode, fields_of
+from .encoding import fields_of
 from .messages import Config, Outcome
 from .trials import RESTART, open_trials
 
@@ -38,7 +38,7 @@ class Paths:
         return fields_of(self.problem)
 
     def cohort(self, config: Config) -> str:
-        """Sparse and dense paths run in opposite directions."""
+        """Sparse, relaxed and dense paths reach their best at different steps."""
         return config["start"]
 
     def is_usable(self, outcome: Outcome) -> bool:
@@ -48,8 +48,8 @@ class Paths:
         self, config: Config, map_folds: Callable[..., Any]
     ) -> Iterator[tuple[dict[str, Any], Any]]:
         if RESTART in config:
-            number, strength = config.pop(RESTART), config.pop("strength")
-            solution = fit_restart(self.problem, Restart(Candidate(**config), strength, number))
+            settings = [config.pop(name) for name in ("strength", RESTART, "validated")]
+            solution = fit_restart(self.problem, Restart(Candidate(**config), *settings))
             yield {"objective": solution.objective}, solution
             return
         best, best_strength = math.inf, math.nan
@@ -83,10 +83,12 @@ class RayWorkers:
 
     def refit(self, restarts: Sequence[Restart]) -> list[Solution]:
         configs = [
-            {**fields_of(each.candidate), "strength": each.strength, RESTART: each.number}
+            fields_of(each.candidate)
+            | {"strength": each.strength, RESTART: each.number, "validated": each.validated}
             for each in restarts
         ]
-        return [decode(value, (Solution, Network)) for value in self._trials.refit(configs)]
+        values = self._trials.refit(configs)
+        return [self._trials.folder.decode(value, Solution, Network) for value in values]
 
     def _explore_grid(self, space: SearchSpace) -> list[Score]:
         """The rounds that the estimator would run in its own process."""
@@ -115,25 +117,27 @@ class RayWorkers:
                 del ranges["group_ratio"]
         else:
             ranges = dict(given)
-        for name in ("group_ratio", "ridge", "hidden_units"):
-            if listed := getattr(space, name):
-                ranges[name] = list(listed)
+        names = ("group_ratio", "ridge", "hidden_units")
+        listed = {name: list(values) for name in names if (values := getattr(space, name))}
         kinds = {_label(kind): kind for kind in space.kinds(problem)}
         if "start" in ranges or "concavity" in ranges:
             kinds = {label: kind for label, kind in kinds.items() if kind.members == 1}
 
         def to_trial(point: Config) -> Config:
             settings = {name: value for name, value in point.items() if name != "kind"}
-            _check_names({n: v for n, v in settings.items() if n not in ranges}, space)
+            _check_names({n: v for n, v in settings.items() if n not in listed}, space)
             return fields_of(_candidate(kinds[point["kind"]], settings))
 
-        ranges["kind"] = list(kinds)
-        return self._scores(explore(self._search, self._trials, ranges, problem.seed, to_trial))
+        listed["kind"] = list(kinds)
+        seed = problem.seed
+        return self._scores(
+            explore(self._search, self._trials, ranges | listed, seed, to_trial, listed)
+        )
 
     def _scores(self, outcomes: list[Outcome]) -> list[Score]:
         self._errors += [each.failure.exception() for each in outcomes if each.failure]
         values = [value for each in outcomes if not each.failure for value in each.values]
-        return [decode(value, (Score, Candidate)) for value in values]
+        return [self._trials.folder.decode(value, Score, Candidate) for value in values]
 
 
 def _label(kind: Candidate) -> str:
@@ -144,6 +148,8 @@ def _candidate(kind: Candidate, settings: Config) -> Candidate:
     """`kind` with `settings`, which get the checks of the estimator's arguments."""
     read = SearchSpace.from_arguments(settings)
     changes = {name: getattr(read, name)[0] for name in settings if name != "strength"}
+    if "start" in settings or "concavity" in settings:
+        changes["members"] = 1  # Only a plain sparse path is averaged.
     return replace(kind, **changes, strengths=read.strength or kind.strengths)
 
 

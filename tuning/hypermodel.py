@@ -1,5 +1,6 @@
 """The KerasTuner adapter."""
 
+import operator
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +13,9 @@ from sklearn.utils import check_random_state
 from .messages import Config
 from .model_fits import Build, ModelFits, built_model, count_inputs
 from .spaces import choices_of, default_space, normalised, numeric_range
+
+# The callbacks that a tuner adds belong to the whole trial, and cannot be copied for each fit.
+_TUNER_MODULES = ("keras_tuner.", "tensorboard.plugins.hparams.")
 
 
 class SpinnHyperModel(keras_tuner.HyperModel):
@@ -51,6 +55,8 @@ class SpinnHyperModel(keras_tuner.HyperModel):
         self._build_model, self._cv, self._n_restarts = build, cv, n_restarts
         self._space = normalised(default_space() if space is None else space)
         self._seed = int(check_random_state(random_state).randint(2**31 - 1))
+        self._split_data: tuple[Any, ...] = ()
+        self._folds: list[Any] = []
 
     def config(self, hp: keras_tuner.HyperParameters) -> dict[str, Any]:
         """The config that `build` gets for `hp`, such as `tuner.get_best_hyperparameters()[0]`."""
@@ -69,14 +75,12 @@ class SpinnHyperModel(keras_tuner.HyperModel):
     ) -> dict[str, float]:
         """Scores a trial, and gives `model` its final weights. The tuner calls this."""
         given = fit_options.get("callbacks") or []
-        tuners = [each for each in given if type(each).__module__.startswith("keras_tuner.")]
+        tuners = [each for each in given if type(each).__module__.startswith(_TUNER_MODULES)]
         fit_options["callbacks"] = [each for each in given if each not in tuners]
         # Hyperband would go on from an earlier trial's weights, which have seen every fold.
         fit_options.pop("initial_epoch", None)
         config: Config = self.config(hp)
-        fits = ModelFits.prepare(
-            self._build_model, x, y, self._cv, self._n_restarts, self._seed, fit_options
-        )
+        fits = self._prepare(x, y, fit_options)
         try:
             losses, validated = zip(*fits.validate(config), strict=True)
             final = (fits.best_restart(config) if fits.folds else validated[0]).model
@@ -85,8 +89,20 @@ class SpinnHyperModel(keras_tuner.HyperModel):
         fits.set_weights(model, final.get_weights())
         logs = {"val_loss": float(np.mean(losses)), "active_inputs": float(count_inputs(model))}
         # The tuner's callbacks save the model at its best epoch. They see only the finished one.
-        keras.callbacks.CallbackList(tuners, model=model).on_epoch_end(0, dict(logs))
+        callbacks = keras.callbacks.CallbackList(tuners, model=model)
+        callbacks.on_train_begin()
+        callbacks.on_epoch_end(0, dict(logs))
+        callbacks.on_train_end(dict(logs))
         return logs
+
+    def _prepare(self, x: Any, y: Any, options: Config) -> ModelFits:
+        """The trials of a search share their folds: `cv` may shuffle anew, or be a generator."""
+        data = (x, y, options.get("groups"))
+        known = self._folds and all(map(operator.is_, data, self._split_data))
+        cv = self._folds if known else self._cv
+        fits = ModelFits.prepare(self._build_model, x, y, cv, self._n_restarts, self._seed, options)
+        self._split_data, self._folds = data, fits.folds
+        return fits
 
 
 def _draw(hp: keras_tuner.HyperParameters, name: str, entry: Any) -> Any:

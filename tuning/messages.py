@@ -28,6 +28,10 @@ class Task:
     cohort: str | None
 
 
+class RemoteError(RuntimeError):
+    """Stands in for an error of another process whose class is not a built-in one."""
+
+
 @dataclass(frozen=True)
 class Failure:
     """An error as text, since not every exception survives pickling."""
@@ -42,7 +46,7 @@ class Failure:
 
     def exception(self) -> Exception:
         kind = getattr(builtins, self.kind, None)
-        error: Exception = RuntimeError(f"{self.kind}: {self.message}")
+        error: Exception = RemoteError(f"{self.kind}: {self.message}")
         if isinstance(kind, type) and issubclass(kind, Exception):
             with suppress(TypeError):  # A few take more than a message.
                 error = kind(self.message)
@@ -60,6 +64,7 @@ class Outcome:
         values: The encoded result of each step.
         cut: Whether the time budget stopped it.
         seconds: The time that the search had used when it ended.
+        times: The time that the trial had used at each step, for a scheduler that goes by time.
     """
 
     task: Task
@@ -68,6 +73,7 @@ class Outcome:
     failure: Failure | None = None
     cut: bool = False
     seconds: float = 0.0
+    times: list[float] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import copy
 import itertools
 import warnings
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -29,8 +29,13 @@ def explore(
     space: Mapping[str, Any],
     seed: int,
     to_trial: Callable[[Config], Config] = dict,
+    listed: Mapping[str, Any] | None = None,
 ) -> list[Outcome]:
-    """The outcome of each distinct trial, in the order of the points that `to_trial` mapped."""
+    """The outcome of each distinct trial, in the order of the points that `to_trial` mapped.
+
+    A searcher that has a space of its own ignores `space`. Its points get the values in
+    `search.space`, and each combination of the `listed` choices in turn.
+    """
     space, method = spaces.normalised(space), search.method
     if method == "auto":
         method = "grid" if spaces.is_grid(space) else "random"
@@ -41,11 +46,27 @@ def explore(
     if method == "random":
         points = itertools.islice(spaces.samples(space, seed), count)
         return trials.run([to_trial(point) for point in points])
-    searcher = _searcher(method, space, seed, space_was_given=search.space is not None)
-    # What the searcher leaves out, such as the fixed settings.
-    rest = next(spaces.samples(space, seed))
-    ahead = max(_LEAST_AHEAD, search.n_workers or 0)
-    return _adapt(searcher, trials, count, ahead, lambda p: to_trial(spaces.merged(rest, p)))
+    searcher, takes_space = _searcher(method, space, seed)
+    if takes_space:
+        # What the searcher leaves out, such as the fixed settings.
+        rests: Iterator[Config] = itertools.repeat(next(spaces.samples(space, seed)))
+    elif spaces.distributions(spaces.normalised(search.space or {})):
+        raise ValueError("The searcher has a search space of its own. Leave out `space`.")
+    else:
+        given = spaces.normalised({**(search.space or {}), **(listed or {})})
+        rests = itertools.cycle(spaces.grid(given))
+
+    def complete(point: Config) -> Config:
+        rest = next(rests)
+        for name in () if takes_space else point:
+            if name in rest and not isinstance(rest[name], Mapping):
+                raise ValueError(
+                    f"`{name}` is in the searcher's own space, and is also set on the estimator "
+                    "or in `space`. Drop one."
+                )
+        return to_trial(spaces.merged(rest, point))
+
+    return _adapt(searcher, trials, count, max(_LEAST_AHEAD, search.n_workers or 0), complete)
 
 
 def _adapt(
@@ -90,16 +111,15 @@ def _adapt(
     return [trials.wait(key) for key in dict.fromkeys(keys)]
 
 
-def _searcher(method: Any, space: dict[str, Any], seed: int, space_was_given: bool) -> Searcher:
+def _searcher(method: Any, space: dict[str, Any], seed: int) -> tuple[Searcher, bool]:
+    """The searcher, and whether it took `space`."""
     if method == "bayesian":
-        return _bayesian(space, seed)
+        return _bayesian(space, seed), True
     searcher = NelderMeadSearcher() if method == "nelder-mead" else copy.deepcopy(method)
-    if not searcher.set_search_properties("loss", "min", space):
-        if space_was_given and spaces.distributions(space):
-            raise ValueError("The searcher has a search space of its own. Leave out `space`.")
-        if searcher.metric is None:
-            raise ValueError('A searcher with a space of its own needs metric="loss", mode="min".')
-    return searcher
+    takes_space = searcher.set_search_properties("loss", "min", space)
+    if not takes_space and searcher.metric is None:
+        raise ValueError('A searcher with a space of its own needs metric="loss", mode="min".')
+    return searcher, takes_space
 
 
 def _bayesian(space: dict[str, Any], seed: int) -> Searcher:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import keras
 import numpy as np
+import pandas as pd
 import tensorflow as tf
 from sklearn.utils.multiclass import type_of_target
 
@@ -142,6 +143,8 @@ class ModelFits:
             float(penalty_of(layer, tf.float64).value(tf.cast(layer.kernel, tf.float64)))
             for layer in layers
         )
+        if class_weight := options.get("class_weight"):
+            rows = rows._replace(sample_weight=_class_weights(rows.y, class_weight))
         objective = data_loss(model, rows, regularizers=True) + penalty
         return Fit(objective if math.isfinite(objective) else math.inf, model)
 
@@ -185,8 +188,24 @@ def _as_arrays(part: Any) -> Any:
     if isinstance(part, Mapping):
         return {name: _as_arrays(each) for name, each in part.items()}
     if isinstance(part, list | tuple) and part and hasattr(part[0], "__array__") and part[0].shape:
-        return [np.asarray(each) for each in part]
-    return None if part is None else np.asarray(part)
+        return [_as_array(each) for each in part]
+    return None if part is None else _as_array(part)
+
+
+def _as_array(part: Any) -> np.ndarray:
+    array = np.asarray(part)
+    # NumPy finds no common type for columns of floats and of booleans.
+    mixed = array.dtype == object and isinstance(part, pd.DataFrame)
+    if mixed and all(map(pd.api.types.is_numeric_dtype, part.dtypes)):
+        return part.to_numpy(float, na_value=np.nan)
+    return array
+
+
+def _class_weights(y: np.ndarray, class_weight: Mapping[Any, float]) -> np.ndarray:
+    """Each row's weight, as `keras.Model.fit` finds it."""
+    labels = y.argmax(axis=-1) if y.size > len(y) else np.round(y.reshape(-1).astype(float))
+    weights = {int(label): weight for label, weight in class_weight.items()}
+    return np.array([weights.get(int(label), 1.0) for label in labels], float)
 
 
 def _tensors(arrays: Any) -> Any:

@@ -18,6 +18,7 @@ from .messages import Config, Outcome
 from .methods import explore
 from .model_fits import Build, ModelFits, built_model, count_inputs
 from .ray_search import RaySearch
+from .search_folder import SearchFolder
 from .spaces import default_space
 from .trials import RESTART, open_trials
 
@@ -76,13 +77,16 @@ def tune_model(
         open_trials(search, workload, space, progress) as trials,
     ):
         outcomes = explore(search, trials, space, seed)
-        rows: list[Any] = [_row(each) for each in outcomes if workload.is_usable(each)]
+        rows: list[Any] = [
+            _row(each, trials.folder) for each in outcomes if workload.is_usable(each)
+        ]
         report_failures([each.failure.exception() for each in outcomes if each.failure], rows)
         if not rows:
             raise ValueError("The scheduler stopped every trial before its last fold.")
         best = min(rows, key=lambda row: row["loss"])
         restarts = trials.refit([{**best["config"], RESTART: n} for n in range(n_restarts)])
-    objective, weights = min(map(decode, restarts), key=lambda restart: restart[0])
+    finals = [trials.folder.decode(each, tuple) for each in restarts]
+    objective, weights = min(finals, key=lambda final: final[0])
     if not math.isfinite(objective):
         raise FloatingPointError(f"The final fit diverged with {best['config']}.")
     model = built_model(build, best["config"])
@@ -127,8 +131,8 @@ class KerasModels:
             yield metrics, (loss, size)
 
 
-def _row(outcome: Outcome) -> dict[str, Any]:
-    losses, sizes = zip(*map(decode, outcome.values), strict=True)
+def _row(outcome: Outcome, folder: SearchFolder) -> dict[str, Any]:
+    losses, sizes = zip(*(folder.decode(each, tuple) for each in outcome.values), strict=True)
     return {
         "config": decode(outcome.task.key),
         "loss": float(np.mean(losses)),

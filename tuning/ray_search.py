@@ -21,8 +21,8 @@ METHODS = ("auto", "grid", "random", "bayesian", "nelder-mead")
 class RaySearch:
     """Runs a search and its final restarts as Ray Tune trials.
 
-    Give it to an estimator or to `tune_model` as `search=`. It holds only settings, so one can
-    serve many fits.
+    Give it to an estimator or to `tune_model` as `search=`. It holds only settings. Without a
+    `storage_path` one can serve many fits; a search folder belongs to a single one.
 
     Args:
         address: A cluster to join: `"HOST:PORT"`, or `"auto"` on one of its nodes. `None` joins
@@ -104,5 +104,7 @@ def _check_scheduler(scheduler: Any) -> None:
         arguments.refuse(
             "scheduler", '"asha" or a Tune scheduler that only stops trials', scheduler
         )
-    if scheduler.metric not in (None, "loss"):
-        arguments.refuse("scheduler", 'one for metric="loss", mode="min"', scheduler.metric)
+    # Tune's schedulers have no public name for their mode.
+    goal = (scheduler.metric or "loss", getattr(scheduler, "_mode", None) or "min")
+    if goal != ("loss", "min"):
+        arguments.refuse("scheduler", 'one for metric="loss", mode="min"', goal)

@@ -18,6 +18,7 @@ from .messages import Config, Failure, Outcome, Task
 
 FORMAT_VERSION = 1
 _HEADER, _JOURNAL = "search.json", "journal.jsonl"
+_UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, EOFError)
 
 
 class SearchFolder:
@@ -54,6 +55,18 @@ class SearchFolder:
     def add_suggestion(self, config: Config) -> None:
         self._append({"suggestion": config})
 
+    def decode(self, value: str, kind: type, *parts: type) -> Any:
+        """One of an outcome's `values`, which is a `kind` and may hold `parts`."""
+        try:
+            decoded = decode(value, (kind, *parts))
+            if not isinstance(decoded, kind):
+                raise TypeError(f"expected a {kind.__name__}")
+        except _UNREADABLE as error:
+            raise ValueError(
+                f"The search folder {self.path} is damaged: a result in {_JOURNAL}: {error!r}"
+            ) from error
+        return decoded
+
     def next_experiment(self) -> Path:
         numbers = [entry.name.removeprefix("run-") for entry in self.path.glob("run-*")]
         return self.path / f"run-{max(map(int, filter(str.isdecimal, numbers)), default=0) + 1}"
@@ -70,7 +83,9 @@ class SearchFolder:
     def _claim(self, fingerprints: dict[str, str]) -> None:
         file = self.path / _HEADER
         # With no trial in it, there is nothing to mix up: a mistyped first try costs no folder.
-        if not os.fstat(self._journal.fileno()).st_size:
+        self._journal.seek(0)
+        if all(line.startswith(b'{"suggestion"') for line in self._journal if line.endswith(b"\n")):
+            self._journal.truncate(0)
             header = {
                 "format_version": FORMAT_VERSION,
                 "spinn_keras_version": spinn_keras.__version__,
@@ -105,7 +120,7 @@ class SearchFolder:
         for number, line in enumerate(whole.splitlines(), 1):
             try:
                 self._remember(decode(line.decode(), (Outcome, Task, Failure)))
-            except (ValueError, LookupError, TypeError) as error:
+            except _UNREADABLE as error:
                 raise ValueError(
                     f"The search folder {self.path} is damaged: line {number} of {_JOURNAL}."
                 ) from error

@@ -38,6 +38,11 @@ def normalised(space: Mapping[str, Any]) -> dict[str, Any]:
         choices = choices_of(entry)
         if choices == []:
             raise ValueError(f"The search space has no value for `{name}`.")
+        if _hides_a_distribution(entry if isinstance(entry, tuple) else choices):
+            raise ValueError(
+                f"`{name}` has a distribution inside a tuple or a list. List whole values, such "
+                "as [(8,), (16, 16)], or give the distribution an entry of its own."
+            )
         if choices is not None:
             entries[name] = tune.choice(choices) if len(choices) > 1 else choices[0]
         elif isinstance(entry, Mapping):
@@ -69,7 +74,7 @@ def merged(config: Config, changes: Mapping[str, Any]) -> Config:
 
 
 def is_grid(space: Mapping[str, Any]) -> bool:
-    return not any(isinstance(each, Float | Integer) for each in distributions(space).values())
+    return all(isinstance(each, Categorical) for each in distributions(space).values())
 
 
 def grid(space: Mapping[str, Any]) -> Iterator[Config]:
@@ -78,8 +83,10 @@ def grid(space: Mapping[str, Any]) -> Iterator[Config]:
             return {name: crossed(inner) for name, inner in entry.items()}
         return tune.grid_search(entry.categories) if isinstance(entry, Categorical) else entry
 
-    if not is_grid(space):
-        ranges = [n for n, each in distributions(space).items() if choices_of(each) is None]
+    # `tune.sample_from` may derive a value from each point of the grid.
+    if ranges := [
+        n for n, each in distributions(space).items() if isinstance(each, Float | Integer)
+    ]:
         raise ValueError(f"A grid needs a list of values, not a range, for: {', '.join(ranges)}.")
     return (config for _, config in generate_variants(crossed(space)))
 
@@ -100,3 +107,11 @@ def numeric_range(name: str, domain: Domain) -> tuple[float, float, bool, float 
     # Tune's integer ranges leave out their upper end, unless they have a step above 1.
     upper = domain.upper - (isinstance(domain, Integer) and step in (None, 1))
     return domain.lower, upper, isinstance(sampler, LogUniform), step
+
+
+def _hides_a_distribution(entry: Any) -> bool:
+    if isinstance(entry, Mapping):
+        return "grid_search" in entry or _hides_a_distribution(list(entry.values()))
+    if isinstance(entry, list | tuple):
+        return any(map(_hides_a_distribution, entry))
+    return isinstance(entry, Domain)

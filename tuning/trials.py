@@ -1,7 +1,6 @@
 """Runs trials on Ray, or takes them from the journal if an earlier run finished them."""
 
 import os
-import pickle
 import sys
 import tempfile
 import time
@@ -10,13 +9,13 @@ from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING, Any, Protocol
 
 import cloudpickle
-import numpy as np
 from tqdm.auto import tqdm
 
 from .driver_process import DriverProcess, find_cluster
 from .encoding import encode
 from .messages import CUT, Config, Launch, Outcome, Task
 from .search_folder import SearchFolder
+from .user_code import pack
 
 if TYPE_CHECKING:
     from .ray_search import RaySearch
@@ -141,19 +140,18 @@ class Trials:
 
     def _launch(self) -> Launch:
         search = self._search
-        # Arrays travel beside the pickle, so that workers read them in place in the object store.
-        buffers: list[pickle.PickleBuffer] = []
-        header = cloudpickle.dumps(self._workload, protocol=5, buffer_callback=buffers.append)
+        address, runtime_env = find_cluster(search.address)
         paths = map(os.path.abspath, sys.path)
         return Launch(
-            *find_cluster(search.address),
+            address,
+            runtime_env,
             experiment=str(self.folder.next_experiment()),
             n_workers=search.n_workers,
             cpus_per_trial=search.cpus_per_trial,
             gpus_per_trial=search.gpus_per_trial,
             scheduler=_scheduler(search.scheduler, self._workload.grace_period),
             history=[each for each in self.folder.outcomes.values() if not each.cut],
-            workload=(header, [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers]),
+            workload=pack(self._workload, with_modules=address is not None),
             environment=_worker_environment(),
             import_paths=[p for p in paths if not p.startswith((sys.prefix, sys.base_prefix))],
         )

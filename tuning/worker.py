@@ -5,6 +5,7 @@ import pickle
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 from typing import Any
 
 from ray import tune
@@ -31,21 +32,29 @@ class Worker(tune.Trainable):
         self.reset_config(config)
 
     def reset_config(self, new_config: Config) -> bool:
-        self._reports = self._run(dict(new_config))
+        if self._failure:
+            self._reports: Iterator[dict[str, Any]] = repeat({"setup_error": encode(self._failure)})
+        else:
+            self._reports = reports(self._workload, dict(new_config), self._map)
         return True
 
     def step(self) -> dict[str, Any]:
         return next(self._reports)
 
-    def _run(self, config: Config) -> Iterator[dict[str, Any]]:
-        # An error that reached Tune would cost the worker, and look like a crash.
-        failure, metrics = self._failure, {}
-        try:
-            for metrics, value in () if failure else self._workload.run(config, self._map):
-                yield {**metrics, "value": encode(value)}
-        except Exception as error:
-            failure = Failure.of(error)
-        yield {"error": encode(failure)} if failure else dict(metrics)
+
+def reports(
+    workload: Any, config: Config, map_folds: Callable[..., Any]
+) -> Iterator[dict[str, Any]]:
+    """What one trial tells Tune."""
+    # An error that reached Tune would cost the worker, and look like a crash.
+    metrics: dict[str, Any] = {}
+    try:
+        for metrics, value in workload.run(config, map_folds):
+            yield {**metrics, "value": encode(value)}
+    except Exception as error:
+        yield {"error": encode(Failure.of(error))}
+    else:
+        yield dict(metrics)
 
 
 def _prepare_process(launch: Launch) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import spinn_tuning
 from spinn_keras.cli import fit
+from spinn_tuning.messages import RemoteError
 
 
 def run(options: argparse.Namespace) -> None:
@@ -27,5 +28,8 @@ def run(options: argparse.Namespace) -> None:
         cpus_per_trial=options.cpus_per_trial,
         gpus_per_trial=options.gpus_per_trial,
     )
-    fit.run(options, search=search)
+    try:
+        fit.run(options, search=search)
+    except RemoteError as error:
+        raise ChildProcessError(str(error)) from error
     print(f"The trials are in {folder}")

@@ -177,7 +177,7 @@ class SpinnEstimator(SelectorMixin, BaseEstimator):
             with self._progress_bar() as progress, search.open(problem, progress) as workers:
                 scores = workers.explore(space)
                 chosen = selection.choose(scores, problem, rule)
-                restarts = plan_restarts(chosen.candidate, chosen.strength, n_restarts)
+                restarts = plan_restarts(chosen, n_restarts)
                 solutions = workers.refit(restarts)
             if space.average:
                 final = average_restarts(problem, chosen, solutions)

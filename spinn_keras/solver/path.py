@@ -21,11 +21,15 @@ class Path:
 
     Half of an average is a network on all inputs. The other half is shared by networks on
     disjoint random parts of them, each of which has to find its own among correlated inputs.
+
+    A relaxed path takes no step back that leaves it within `validated` inputs.
     """
 
-    def __init__(self, sample: Sample, candidate: Candidate, rng: np.random.Generator) -> None:
+    def __init__(
+        self, sample: Sample, candidate: Candidate, rng: np.random.Generator, validated: int = 0
+    ) -> None:
         shares = _shares(sample, candidate, rng)
-        self._members = [_Member(sample, candidate, allowed, rng) for allowed in shares]
+        self._members = [_Member(sample, candidate, each, rng, validated) for each in shares]
 
     def advance(self, strength: float) -> Solution:
         whole, *parts = [member.advance(strength) for member in self._members]
@@ -74,8 +78,10 @@ class _Member:
         candidate: Candidate,
         allowed: np.ndarray | None,
         rng: np.random.Generator,
+        validated: int,
     ) -> None:
         self._sample, self._candidate, self._rng = sample, candidate, rng
+        self._validated = validated
         self._solver = WorkingSetSolver(sample, candidate, allowed)
         self._network = empty_network(candidate.hidden_units, sample.null_outputs())
         self._outputs = sample.null_outputs()[:, None]
@@ -116,7 +122,7 @@ class _Member:
         """
         before = self._sample.problem.n_groups(self._network.inputs)
         entered = self._sample.problem.n_groups(solution.network.inputs) - before
-        if entered <= before + 3:
+        if entered <= before + 3 or len(solution.network.inputs) <= self._validated:
             return False
         return self._sample.gain_over_chance(self._outputs, solution.outputs) < entered
 

@@ -19,23 +19,29 @@ _NEEDED = 3
 
 @dataclass(frozen=True)
 class Restart:
-    """One final fit of `candidate` at `strength`. `number` picks its random start."""
+    """One final fit of `candidate` at `strength`. `number` picks its random start.
+
+    `validated` is the number of inputs that the folds used at that strength.
+    """
 
     candidate: Candidate
     strength: float
     number: int
+    validated: int
 
 
-def plan_restarts(candidate: Candidate, strength: float, count: int) -> list[Restart]:
+def plan_restarts(chosen: Score, count: int) -> list[Restart]:
     """A candidate with several members is an average already, and more would add only inputs."""
-    numbers = range(count if candidate.members == 1 else 1)
-    return [Restart(candidate, strength, number) for number in numbers]
+    numbers = range(count if chosen.candidate.members == 1 else 1)
+    validated = int(np.median(chosen.n_features))
+    return [Restart(chosen.candidate, chosen.strength, number, validated) for number in numbers]
 
 
 def fit_restart(problem: Problem, restart: Restart) -> Solution:
     """Follows the path that cross-validation followed, on all rows, to the chosen strength."""
     sample, candidate = Sample.of(problem), restart.candidate
-    path = Path(sample, candidate, np.random.default_rng([problem.seed, 1, restart.number]))
+    rng = np.random.default_rng([problem.seed, 1, restart.number])
+    path = Path(sample, candidate, rng, restart.validated)
     on_the_way = (*(candidate.strengths or ()), restart.strength)
     for strength, _ in schedule(sample, replace(candidate, strengths=on_the_way)):
         solution = path.advance(strength)

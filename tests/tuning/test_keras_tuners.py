@@ -7,9 +7,11 @@ from pathlib import Path
 import keras
 import keras_tuner
 import numpy as np
+import pandas as pd
 import pytest
 from ray import tune
 from sklearn.exceptions import FitFailedWarning
+from sklearn.model_selection import KFold
 
 from spinn_keras import GISTSequential, SparseInputDense
 from spinn_tuning import RaySearch, SpinnHyperModel, tune_model
@@ -108,6 +110,29 @@ def test_groups_stay_in_one_fold_and_bad_data_is_refused(signal):
         assert not set(groups[train]) & set(groups[test])
     with pytest.raises(ValueError, match="differ in their number of rows"):
         tune_model(build, X, y[1:])
+
+
+def test_trials_share_their_folds_and_log_to_tensorboard(signal, tmp_path):
+    once_only = KFold(2).split(signal[0])
+    hypermodel = SpinnHyperModel(build, {"strength": [0.1, 0.2]}, cv=once_only)
+    tuner = keras_tuner.GridSearch(hypermodel, "val_loss", directory=tmp_path)
+    board = keras.callbacks.TensorBoard(tmp_path / "logs", write_graph=False)
+    tuner.search(*signal, epochs=1, callbacks=[board])
+    assert [trial.status for trial in tuner.oracle.trials.values()] == ["COMPLETED"] * 2
+    logs = [path.read_bytes() for path in tmp_path.glob("logs/*/execution0/events*")]
+    assert sum(b"strength" in log for log in logs) == 2
+
+
+def test_a_table_with_flags_is_fitted_and_class_weights_count_in_the_objective(signal):
+    table, labels = pd.DataFrame(signal[0]), (signal[1] > 0).astype(int)
+    table[19] = table[19] > 0
+    objectives = [
+        ModelFits.prepare(build, table, labels, 2, 1, 0, {"epochs": 1, **weights})
+        .restart({"strength": 0.1, "rate": 0.01}, 0)
+        .objective
+        for weights in ({"class_weight": {1: 5.0}}, {"sample_weight": 1.0 + 4 * labels})
+    ]
+    assert objectives[0] == pytest.approx(objectives[1], rel=1e-5)
 
 
 def test_the_example_selects_the_true_inputs(capsys):

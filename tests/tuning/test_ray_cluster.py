@@ -1,6 +1,8 @@
 """Searches that join a cluster of two nodes."""
 
+import importlib
 import os
+import socket
 import subprocess
 import sys
 import tempfile
@@ -100,9 +102,13 @@ def test_a_dead_node_changes_nothing(cluster, signal, quick, tmp_path, monkeypat
 def test_a_keras_model_is_tuned_past_a_poor_trial_and_a_broken_one(
     cluster, signal, tmp_path, tune_results
 ):
+    folder_of_the_node = Path.cwd()
+
     def build(config):
         import tensorflow as tf
 
+        if Path.cwd() != folder_of_the_node:
+            raise FileNotFoundError("Relative paths have changed their meaning.")
         if config["strength"] < 0:
             raise KeyError(f"{tf.config.threading.get_intra_op_parallelism_threads()} thread")
         layer = SparseInputDense(4, activation="tanh", strength=config["strength"])
@@ -127,6 +133,16 @@ def test_a_keras_model_is_tuned_past_a_poor_trial_and_a_broken_one(
     (poor,) = (result for result in results if result["config"]["strength"] == 100)
     assert poor["training_iteration"] == 1
     assert len({result["pid"] for result in results}) == 1
+
+
+def test_a_node_that_cannot_load_the_search_is_named(cluster, signal):
+    class NeedsAPackage:
+        def __reduce__(self):
+            return importlib.import_module, ("only_on_the_head",)
+
+    search = RaySearch(address=cluster.address, n_workers=1)
+    with pytest.raises(ChildProcessError, match=f"node {socket.gethostname()}.*only_on_the_head"):
+        tune_model(NeedsAPackage(), *signal, search=search)
 
 
 def test_the_example_joins_an_initialised_ray_and_leaves_it_running(cluster, tmp_path):

@@ -2,6 +2,8 @@ import json
 import pickle
 import socket
 import sys
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,9 +13,13 @@ from sklearn.base import clone
 
 from spinn_keras import SpinnRegressor
 from spinn_keras.cli.main import main
-from spinn_tuning import RaySearch
+from spinn_keras.solver.cross_validation import Score
+from spinn_keras.solver.network import Network
+from spinn_keras.solver.problem import Candidate
+from spinn_keras.solver.working_set import Solution
+from spinn_tuning import RaySearch, driver_process
 from spinn_tuning.encoding import decode, encode, fingerprint
-from spinn_tuning.messages import Outcome, Task
+from spinn_tuning.messages import Failure, Outcome, Task
 from spinn_tuning.search_folder import SearchFolder
 
 
@@ -37,6 +43,7 @@ def test_another_search_is_refused(signal, quick, tmp_path, without_ray):
     journal = (tmp_path / "journal.jsonl").read_bytes()
     other = X.copy()
     other[3, 4] += 1
+    np.random.seed(1)  # With no `random_state`, the seed is drawn from this.
     for data, changes, difference in [
         ((other, y), {}, "features"),
         ((X, y + 1), {}, "targets"),
@@ -71,9 +78,45 @@ def test_format_1_stays_readable_and_half_a_line_is_dropped(tmp_path):
     folder.close()
 
 
+def test_format_1_results_stay_readable(tmp_path):
+    """Never write this file again. A new field needs a default, and an old one must be taken."""
+    journal = Path(__file__).with_name("format_1.jsonl").read_text()
+    (tmp_path / "journal.jsonl").write_text(journal)
+    (tmp_path / "search.json").write_text('{"format_version": 1, "fingerprints": {}}')
+    folder = SearchFolder(tmp_path, {})
+    folder.close()
+    path, restart = folder.outcomes.values()
+    candidate = Candidate(1.0, 0.01, (2,), 20.0, "relaxed")
+    assert Candidate(**decode(path.task.key)) == candidate
+    score = folder.decode(path.values[0], Score, Candidate)
+    assert (score.candidate, score.loss, score.size, score.agreement) == (candidate, 0.5, 1.5, 0.75)
+    solution = folder.decode(restart.values[0], Solution, Network)
+    assert (solution.objective, solution.network.inputs.tolist()) == (0.25, [3])
+    np.testing.assert_allclose(solution.network.input_reach(), [2**0.5], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("n_features", "lost"), ("Solution", "Other"), ("k05VTVBZ", "AAAAAAAA")]
+)
+def test_an_unreadable_result_is_called_damage(old, new, signal, quick, tmp_path, without_ray):
+    fit(signal, quick, tmp_path, strength=0.3)
+    journal = tmp_path / "journal.jsonl"
+    journal.write_text(journal.read_text().replace(old, new))
+    with pytest.raises(ValueError, match="is damaged"):
+        fit(signal, quick, tmp_path, strength=0.3)
+
+
+def test_a_folder_without_a_finished_trial_is_free(tmp_path):
+    for seed in (1, 2):
+        folder = SearchFolder(tmp_path, {"seed": seed})
+        assert folder.suggestions == []
+        folder.add_suggestion({"ridge": 0.1})
+        folder.close()
+
+
 def test_unfit_folders_are_refused(tmp_path):
     folder = SearchFolder(tmp_path / "search", {})
-    folder.add_suggestion({})
+    folder.add_outcome(Outcome(Task("{}", "all")))
     with pytest.raises(OSError, match="Another search is running"):
         SearchFolder(tmp_path / "search", {})
     folder.close()
@@ -92,6 +135,8 @@ def test_encoding_is_exact():
     assert (type(back["a"]), type(back["a"][1]), back["b"].dtype) == (tuple, list, np.float32)
     with pytest.raises(ValueError, match="A searched value must be"):
         encode({"activation": np.tanh})
+    with pytest.raises(ValueError, match="keys of a searched dict must be strings"):
+        encode({"class_weight": {0: 1.0}})
 
 
 def test_fingerprints_see_ranges_schedulers_and_closures():
@@ -118,6 +163,7 @@ def test_a_search_survives_clone_and_pickle(signal, quick, without_ray):
         {"scheduler": "hyperband"},
         {"scheduler": HyperBandScheduler()},
         {"scheduler": ASHAScheduler(metric="accuracy", mode="max")},
+        {"scheduler": ASHAScheduler(mode="max")},
         {"n_trials": 0},
         {"time_budget": -1},
         {"cpus_per_trial": 0.5},
@@ -148,3 +194,21 @@ def test_a_missing_extra_gets_one_line(monkeypatch, capsys):
     assert main(["tune", "data.csv", "--target", "y", "--out", "run"]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert "spinn-keras[tune]" in line
+
+
+def test_a_librarys_error_in_a_trial_gets_one_line(monkeypatch, capsys):
+    def run(options, search):
+        raise Failure("ResourceExhaustedError", "out of memory", "Traceback").exception()
+
+    monkeypatch.setattr("spinn_keras.cli.fit.run", run)
+    assert main(["tune", "data.csv", "--target", "y", "--out", "run"]) == 1
+    assert capsys.readouterr().err == "spinn: error: ResourceExhaustedError: out of memory\n"
+
+
+def test_ray_is_kept_from_uploading_the_working_folder(monkeypatch, tmp_path):
+    monkeypatch.setenv("RAY_RUNTIME_ENV_HOOK", "platform.hook")
+    for address in (None, "auto"):
+        launch = SimpleNamespace(address=address, runtime_env=None)
+        environment = driver_process._environment(launch, str(tmp_path))
+        assert environment["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] == "0"
+        assert ("RAY_RUNTIME_ENV_HOOK" in environment) == (address is not None)

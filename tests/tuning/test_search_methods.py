@@ -1,6 +1,8 @@
 """Which trials each method runs. A formula stands in for the model where it can."""
 
 import math
+from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -135,3 +137,77 @@ def test_failed_trials_warn_and_if_all_fail_the_first_error_is_raised(
     assert np.unique(model.cv_results_["param_ridge"]).tolist() == [0.01]
     with pytest.raises(FloatingPointError, match=r"ridge 0\.2"):
         model.set_params(ridge=[0.2, 0.3]).fit(*signal)
+
+
+def test_the_default_search_is_the_one_in_process(without_ray):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(90, 600))
+    y = X[:, 0] + X[:, 1] + 0.5 * rng.normal(size=90)
+    settings = {"cv": 2, "n_restarts": 2, "random_state": 0}
+    on_ray = SpinnRegressor(search=RaySearch(), **settings).fit(X, y)
+    here = SpinnRegressor(**settings).fit(X, y)
+    assert set(here.cv_results_["param_start"]) == {"sparse", "relaxed", "dense"}
+    assert max(here.cv_results_["param_members"]) > 1
+    np.testing.assert_equal(on_ray.cv_results_, here.cv_results_)
+    np.testing.assert_array_equal(on_ray.predict(X), here.predict(X))
+
+
+def path_lengths(model):
+    return list(Counter(model.cv_results_["param_ridge"]).values())
+
+
+# The second ridge is far too strong.
+LONG_PATHS = {"ridge": [0.01, 100.0, 0.02], "strength": np.geomspace(0.5, 0.1, 8)}
+
+
+def test_asha_stops_a_poor_path(signal, quick, without_ray):
+    search = RaySearch(scheduler="asha")
+    model = SpinnRegressor(search=search, **quick | LONG_PATHS).fit(*signal)
+    assert path_lengths(model)[:2] == [8, estimator_search.Paths.grace_period]
+    assert model.get_support()[:2].all()
+
+
+def test_a_budget_that_ends_in_mid_path_keeps_its_scores_and_can_be_raised(
+    signal, quick, tmp_path, without_ray, monkeypatch
+):
+    score_candidate, scores = estimator_search.score_candidate, []
+
+    def a_second_for_each_score(*arguments):
+        for score in score_candidate(*arguments):
+            scores.append(score)
+            yield score
+
+    def fit(budget):
+        search = RaySearch(time_budget=budget, storage_path=tmp_path)
+        return SpinnRegressor(search=search, **quick | LONG_PATHS).fit(*signal)
+
+    monkeypatch.setattr(estimator_search, "score_candidate", a_second_for_each_score)
+    monkeypatch.setattr(trials, "time", SimpleNamespace(monotonic=lambda: len(scores)))
+    model = fit(10)
+    assert path_lengths(model) == [8, 3]
+    assert model.get_support()[:2].all()
+    assert path_lengths(fit(10)) == [8, 3] and len(scores) == 11
+    assert path_lengths(fit(100)) == [8, 8, 8] and len(scores) == 11 + 16
+
+
+def test_a_searcher_with_its_own_space_meets_every_kind_and_listed_value(signal, without_ray):
+    searcher = OptunaSearch({"ridge": tune.loguniform(0.01, 0.1)}, "loss", "min", seed=0)
+    search = RaySearch(method=searcher, n_trials=4)
+    settings = {"strength": 0.3, "start": "sparse", "cv": 3, "n_restarts": 1, "random_state": 0}
+    model = SpinnRegressor(search=search, group_ratio=[0.5, 1.0], **settings).fit(*signal)
+    tried = model.cv_results_["params"]
+    assert len({(each["concavity"], each["group_ratio"]) for each in tried}) == 4
+    assert len({each["ridge"] for each in tried}) == 4
+    assert {each["hidden_units"] for each in tried} == {8}
+    with pytest.raises(ValueError, match="`ridge` is in the searcher's own space"):
+        model.set_params(ridge=0.01).fit(*signal)
+
+
+def test_a_distribution_is_never_taken_for_a_grid(without_ray):
+    rng = np.random.default_rng(0)
+    drawn = {"ridge": tune.sample_from(lambda config: rng.uniform(0.1, 1)), "ratio": 0}
+    assert len(search_bowl(drawn, n_trials=3)) == 3
+    assert len(search_bowl({**drawn, "ratio": [0, 1]}, method="grid")) == 2
+    for widths in [(tune.randint(2, 9), 4), [(4,), (tune.choice([2, 3]),)]]:
+        with pytest.raises(ValueError, match="`widths` has a distribution inside"):
+            search_bowl({**SPACE, "widths": widths})
