@@ -15,6 +15,9 @@ from spinn_keras.solver.strengths import schedule
 
 MapFunction = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
+# For each observation. A lasso stays below 1, and an average of five near 2.
+_MOST_INPUTS = 3
+
 
 @dataclass(frozen=True)
 class Score:
@@ -143,4 +146,6 @@ def _is_past_its_best(scores: list[Score], problem: Problem) -> bool:
     # At the limit the path beneath goes on growing, though the scored models do not.
     grown = last.size > 1.1 * scores[best].size + 2 or last.size == problem.max_features
     overfits = (grown and excess > 1.15) or (waited >= 3 and (grown or excess > 1.05))
-    return overfits or waited >= 10
+    # On separable classes the loss can creep down for ever, while the inputs run into thousands.
+    flooded = last.size - n_unpenalised > _MOST_INPUTS * problem.n_observations
+    return overfits or flooded or waited >= 10

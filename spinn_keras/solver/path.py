@@ -82,7 +82,10 @@ class _Member:
     ) -> None:
         self._sample, self._candidate, self._rng = sample, candidate, rng
         self._validated = validated
-        self._solver = WorkingSetSolver(sample, candidate, allowed)
+        # An extreme value drags a squared error, but costs a log loss nothing on the right side.
+        by_tails = candidate.members > 1 and sample.problem.loss != "squared_error"
+        factors = sample.once(Sample.tail_factors) if by_tails else None
+        self._solver = WorkingSetSolver(sample, candidate, allowed, factors)
         self._network = empty_network(candidate.hidden_units, sample.null_outputs())
         self._outputs = sample.null_outputs()[:, None]
         self._first_seed = 1.0

@@ -90,6 +90,18 @@ class Sample:
         products *= self.scaling[inputs]
         return products.T
 
+    def tail_factors(self) -> np.ndarray:
+        """The penalty factors, lowered for inputs with a long tail, such as a subgroup's markers.
+
+        This acts as scaling by the mean absolute deviation would, and leaves a Gaussian input be.
+        """
+        problem, shares = self.problem, self.shares.astype(np.float32)
+        ratios = np.empty(problem.n_inputs)
+        for block in blocks(problem.n_inputs, problem.n_rows):
+            sizes = np.abs(self.columns(block))
+            ratios[block] = sizes @ shares / np.sqrt(np.square(sizes) @ shares + 1e-30)
+        return problem.factors * np.maximum(ratios * np.sqrt(np.pi / 2), 0.5)
+
     def loss(self, outputs: np.ndarray) -> float:
         """The training loss of standardised `outputs`."""
         row_losses = ROW_LOSSES[self.problem.loss](outputs.astype(np.float64), self.targets)

@@ -11,6 +11,7 @@ from spinn_keras.estimators.selection import preferred
 from spinn_keras.solver.cross_validation import Score
 from spinn_keras.solver.problem import Candidate, Problem
 from spinn_keras.solver.refit import fit_restart
+from spinn_keras.solver.sample import Sample
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +53,24 @@ def test_an_average_over_features_wins_on_many_noisy_copies(wide, quick):
     assert (averaged.best_params_["members"], single.best_params_["members"]) == (5, 1)
     assert averaged.score(X[70:], y[70:]) > single.score(X[70:], y[70:])
     np.testing.assert_allclose(averaged.model_(X)[:, 0], averaged.predict(X), atol=1e-12)
+
+
+def test_tail_factors_are_mean_absolute_deviations_in_any_units():
+    rng, n = np.random.default_rng(0), 20_000
+    columns = [rng.normal(size=n), 1e3 * rng.laplace(size=n), rng.random(n) < 0.001, np.ones(n)]
+    factors = np.array([2.0, 1.0, 1.0, 0.0])
+    problem = Problem(np.float32(columns), np.zeros((1, n)), np.ones(n), "logistic", (), factors)
+    laplace = np.sqrt(np.pi) / 2
+    np.testing.assert_allclose(Sample(problem).tail_factors(), [2, laplace, 0.5, 0], atol=0.01)
+
+
+def test_a_path_on_separable_classes_ends_at_three_inputs_a_row(wide, quick):
+    noise, factor = wide
+    X = np.sign(factor)[:, None] + noise
+    fit = SpinnClassifier(**{**quick, "concavity": 0, "ridge": 0.15}).fit(X, factor > 0)
+    averages = fit.cv_results_["param_members"] > 1
+    *_, before, last = fit.cv_results_["mean_n_features"][averages]
+    assert before <= 3 * len(X) < last
 
 
 def test_the_choice_charges_for_size_and_for_disagreement():
