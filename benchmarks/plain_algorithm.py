@@ -7,7 +7,7 @@ import numpy as np
 from problems import read_real
 
 STRENGTH, GROUP_RATIO, RIDGE, UNITS = 0.1, 0.9, 0.01, 3
-_PATIENCE_SECONDS = 10
+PATIENCE_SECONDS = 10
 
 
 def race(data: Path, seed: int) -> dict[str, float]:
@@ -50,7 +50,7 @@ def _algorithm_1(
 
     began = time.perf_counter()
     value, hidden, errors = evaluate(weights)
-    while value > goal and time.perf_counter() - began < _PATIENCE_SECONDS:
+    while value > goal and time.perf_counter() - began < PATIENCE_SECONDS:
         slopes = 2 * errors / len(y)
         back = slopes @ weights[2].T * (1 - hidden**2)
         upper = hidden.T @ slopes + 2 * RIDGE * weights[2]

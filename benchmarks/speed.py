@@ -14,7 +14,7 @@ import harness
 import methods
 import numpy as np
 import pandas as pd
-from plain_algorithm import race
+from plain_algorithm import PATIENCE_SECONDS, race
 
 RACES = ["riboflavin", "additive 500 50", "complex 500 50", "high-dimensional 500 1000"]
 SIZES = ["500 1000", "5000 1000", "500 10000", "200 100000", "200 1000000"]
@@ -71,6 +71,23 @@ def report_races(fits: pd.DataFrame) -> None:
     harness.print_table(table)
 
 
+def report_algorithm(times: pd.DataFrame) -> None:
+    table = []
+    for run in times.to_dict("records"):
+        bound = "over " if run["plain"] >= PATIENCE_SECONDS else ""
+        table.append(
+            {
+                "Seed": run["seed"],
+                "Compiled, s": f"{run['compiled']:.3f}",
+                "With compilation, s": f"{run['compiling']:.2f}",
+                "Plain, s": f"{bound}{run['plain']:.2f}",
+                "Ratio": f"{bound}{run['plain'] / run['compiled']:.0f}",
+                "Plain to within 1%, s": f"{run['plain, to 1%']:.2f}",
+            }
+        )
+    harness.print_table(table)
+
+
 def main() -> None:
     parser = harness.make_parser(__doc__, seeds=1)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS, help="default: all")
@@ -83,9 +100,7 @@ def main() -> None:
     if "lassonet" in options.parts:
         report_races(run(RACES, ["default", "LassoNet"]))
     if "algorithm" in options.parts:
-        times = run(["riboflavin"], ["algorithm"], max(3, options.seeds))
-        times["ratio"] = times.plain / times.compiled
-        harness.print_table(times.drop(columns=["problem", "method"]).round(3).to_dict("records"))
+        report_algorithm(run(["riboflavin"], ["algorithm"], max(3, options.seeds)))
     if "sizes" in options.parts:
         sizes = run(SIZES, ["sizes"]).drop(columns=["method", "seed"])
         harness.print_table(sizes.rename(columns={"problem": "n, p"}).round(2).to_dict("records"))
