@@ -62,7 +62,8 @@ class WorkingSetSolver:
         """Starts from `network`, and ends when no input outside the working set wants in."""
         iterations, solves_due = 0, _REWEIGHTED_SOLVES if self._candidate.concavity else 1
         pressure = self._pressure
-        if pressure is None:
+        # Pressures that are all zero rank nothing, and new seeds die on a blind working set.
+        if pressure is None or not np.any((pressure > 0) & (pressure < np.inf)):
             _, row_gradient = self._descend(network, strength, network.inputs, max_steps=0, tol=0)
             pressure = self._check(row_gradient, strength)
         while True:

@@ -160,3 +160,21 @@ def test_screening_finds_a_product_among_rare_and_wide_columns(common_scale):
     y = (X[0] * X[1]).astype(float)[None]
     problem = Problem(X, y, np.ones(300), "squared_error", (), np.ones(252), None, common_scale)
     assert {0, 1} <= set(screen(Sample(problem), 8))
+
+
+@pytest.mark.parametrize("ratio", [1.0, 0.9, 0.5, 0.0])
+@pytest.mark.parametrize("unpenalised", [0, 1])
+def test_a_path_on_wide_data_admits_the_one_true_input_first(ratio, unpenalised):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 200)).astype(np.float32)
+    y = X[1700] + 0.5 * rng.normal(size=200)
+    factors = (np.arange(3000) >= unpenalised).astype(float)
+    sample = Sample(Problem(X, y[None], np.ones(200), "squared_error", (), factors))
+    candidate = Candidate(ratio, 0.01, (8,))
+    path = Path(sample, candidate, rng)
+    for strength, _ in schedule(sample, candidate):
+        entered = set(path.advance(strength).network.inputs) - set(range(unpenalised))
+        if entered:
+            break
+    # The input's gradient at the constant fit is about 1.8, so it is due long before this.
+    assert entered == {1700} and strength > 0.5
