@@ -30,7 +30,8 @@ space = {"strength": tune.loguniform(0.02, 0.2), "units": [4, 8]}
 hypermodel = SpinnHyperModel(build, space)
 
 with tempfile.TemporaryDirectory() as folder:
-    tuner = keras_tuner.RandomSearch(hypermodel, "val_loss", max_trials=3, seed=0, directory=folder)
+    # KerasTuner takes a seed of 0 to mean no seed.
+    tuner = keras_tuner.RandomSearch(hypermodel, "val_loss", max_trials=3, seed=1, directory=folder)
     # Without a validation set, each trial is cross-validated.
     tuner.search(x, y, validation_split=0.25, verbose=0)
     best = tuner.get_best_models()[0]
