@@ -7,8 +7,9 @@ BIN := $(VENV)/bin
 demo: install
 	$(BIN)/spinn demo
 
+# Three workers keep two cores busy while the tests of Ray wait for processes.
 test: install
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import numpy as np
@@ -5,6 +6,12 @@ import pytest
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+
+
+@pytest.fixture(autouse=True)
+def short_collections():
+    """Keras collects garbage often, and would walk every graph that earlier tests traced."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -21,7 +21,9 @@ from spinn_keras.solver import compiled, working_set
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("kind", [SpinnRegressor, SpinnClassifier])
 def test_check_estimator(kind, quick):
-    results = check_estimator(kind(**{**quick, "n_restarts": 1}, strength=[0.1, 0.03], tol=0.01))
+    # The checks make dozens of fits, so each is a short path with no reweighting.
+    settings = {**quick, "n_restarts": 1, "concavity": 0.0}
+    results = check_estimator(kind(**settings, strength=[0.2, 0.1], tol=0.01))
     assert sum(result["status"] == "passed" for result in results) > 50
 
 
@@ -85,16 +87,19 @@ def test_many_small_fits_compile_nothing_and_keep_nothing(quick, monkeypatch):
 
     monkeypatch.setattr(working_set, "compiled_loop", watched)
 
-    def fit_once():
+    def fit_once(concavity):
         X = rng.normal(size=(rng.integers(65, 96), rng.integers(5, 30)))
         settings = {**quick, "cv": 2, "n_restarts": 1, "ridge": rng.uniform(0.05, 0.1)}
-        SpinnRegressor(**settings, strength=rng.uniform(0.5, 0.7), tol=0.05).fit(X, X[:, 0])
+        settings |= {"concavity": concavity, "strength": rng.uniform(0.5, 0.7), "tol": 0.05}
+        SpinnRegressor(**settings).fit(X, X[:, 0])
 
-    for _ in range(170):
-        fit_once()
+    # Reweighting doubles the time of a fit, so one fit in five has it.
+    concavities = [20.0, 0.0, 0.0, 0.0, 0.0]
+    for concavity in concavities * 34:
+        fit_once(concavity)
     tracemalloc.start()
-    for _ in range(30):
-        fit_once()
+    for concavity in concavities * 6:
+        fit_once(concavity)
     gc.collect()
     kept = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
