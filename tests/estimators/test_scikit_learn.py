@@ -93,13 +93,12 @@ def test_many_small_fits_compile_nothing_and_keep_nothing(quick, monkeypatch):
         settings |= {"concavity": concavity, "strength": rng.uniform(0.5, 0.7), "tol": 0.05}
         SpinnRegressor(**settings).fit(X, X[:, 0])
 
-    # Reweighting doubles the time of a fit, so one fit in five has it.
-    concavities = [20.0, 0.0, 0.0, 0.0, 0.0]
-    for concavity in concavities * 34:
-        fit_once(concavity)
+    # Reweighting doubles the time of a fit, so the warm-up does without.
+    for _ in range(170):
+        fit_once(concavity=0.0)
     tracemalloc.start()
-    for concavity in concavities * 6:
-        fit_once(concavity)
+    for _ in range(30):
+        fit_once(concavity=20.0)
     gc.collect()
     kept = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
