@@ -1,0 +1,1 @@
+"""How well a fit predicts, beside a linear lasso on the same rows."""
