@@ -1,7 +1,7 @@
 """The settings of a search on Ray Tune."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
     from spinn_keras.estimators.search import Workers
     from spinn_keras.solver.problem import Problem
+    from spinn_keras.solver.subsample import Subsample
 
 METHODS = ("auto", "grid", "random", "bayesian", "nelder-mead")
 
@@ -89,6 +90,14 @@ class RaySearch:
 
         with ExitStack() as cleanup:
             yield RayWorkers(self, problem, progress, cleanup)
+
+    def select(
+        self, problem: "Problem", subsamples: Sequence["Subsample"], progress: "tqdm"
+    ) -> list[tuple[int, ...]]:
+        """Runs a trial for each subsample. `stability_selection` calls this."""
+        from .subsample_trials import select_on_ray
+
+        return select_on_ray(self, problem, subsamples, progress)
 
 
 def _check_scheduler(scheduler: Any) -> None:

@@ -1,11 +1,11 @@
 """Where candidates are scored: the interface of `search=`, and the default, in threads."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol, TypeVar
 
 from sklearn.exceptions import FitFailedWarning
 from tqdm.auto import tqdm
@@ -14,7 +14,10 @@ from spinn_keras.estimators.space import SearchSpace
 from spinn_keras.solver.cross_validation import Score, score_candidate
 from spinn_keras.solver.problem import Candidate, Problem
 from spinn_keras.solver.refit import Restart, fit_restart
+from spinn_keras.solver.subsample import Subsample, select_units
 from spinn_keras.solver.working_set import Solution
+
+T = TypeVar("T")
 
 
 class Workers(Protocol):
@@ -28,7 +31,11 @@ class Workers(Protocol):
 
 
 class Search(Protocol):
-    """What an estimator takes as `search=`."""
+    """What an estimator takes as `search=`.
+
+    One that also has a `select` like `ThreadSearch`'s runs stability selection. Without it, that
+    runs in threads.
+    """
 
     def open(self, problem: Problem, progress: tqdm) -> AbstractContextManager[Workers]:
         """Workers for `problem`. They add their tasks to `progress.total`, and count them off."""
@@ -60,6 +67,24 @@ class ThreadSearch:
             solvers.shutdown(cancel_futures=True)
             candidates.shutdown(cancel_futures=True)
 
+    def select(
+        self, problem: Problem, subsamples: Sequence[Subsample], progress: tqdm
+    ) -> list[tuple[int, ...]]:
+        """`select_units` of each subsample, in order."""
+        with ThreadPoolExecutor(self.n_jobs) as pool:
+            return _counted(pool, partial(select_units, problem), subsamples, progress)
+
+
+def _counted(
+    pool: ThreadPoolExecutor, function: Callable[[Any], T], tasks: Sequence[Any], progress: tqdm
+) -> list[T]:
+    progress.total += len(tasks)
+    results = []
+    for result in pool.map(function, tasks):
+        results.append(result)
+        progress.update()
+    return results
+
 
 class _Threads:
     def __init__(
@@ -79,12 +104,8 @@ class _Threads:
         return scores
 
     def refit(self, restarts: Sequence[Restart]) -> list[Solution]:
-        self._progress.total += len(restarts)
-        solutions = []
-        for solution in self._solvers.map(partial(fit_restart, self._problem), restarts):
-            solutions.append(solution)
-            self._progress.update()
-        return solutions
+        fit = partial(fit_restart, self._problem)
+        return _counted(self._solvers, fit, restarts, self._progress)
 
     def _score(self, candidates: list[Candidate]) -> list[Score]:
         self._progress.total += len(candidates)

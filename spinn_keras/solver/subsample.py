@@ -1,0 +1,64 @@
+"""The features that one half of the rows selects, for stability selection."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from spinn_keras.solver.network import Network
+from spinn_keras.solver.path import Path
+from spinn_keras.solver.problem import Candidate, Problem
+from spinn_keras.solver.sample import Sample
+from spinn_keras.solver.strengths import schedule
+
+# With this share of the constant model's loss left, there is nothing more for an input to explain.
+_EXPLAINED = 0.01
+
+
+@dataclass(frozen=True)
+class Subsample:
+    """Side `number % 2` of fold `number // 2`, on which `candidate` selects at most `quota`."""
+
+    candidate: Candidate
+    quota: int
+    number: int
+
+
+def unit_ids(problem: Problem) -> np.ndarray:
+    """For each input, the first of the inputs that are selected with it as one unit."""
+    return np.arange(problem.n_inputs) if problem.group_ids is None else problem.group_ids
+
+
+def select_units(problem: Problem, subsample: Subsample) -> tuple[int, ...]:
+    """The strongest penalised units of the sparsest model on the path that fills the quota.
+
+    Raises:
+        FloatingPointError: If a fit diverges.
+    """
+    fold, side = divmod(subsample.number, 2)
+    sample = Sample(problem, problem.folds[fold][side])
+    candidate, quota = subsample.candidate, subsample.quota
+    if candidate.start == "relaxed":
+        # It would close to new inputs to keep noise out, which here is the quota's job.
+        candidate = replace(candidate, start="sparse")
+    path = Path(sample, candidate, np.random.default_rng([problem.seed, 2, subsample.number]))
+    floor = _EXPLAINED * sample.loss(sample.null_outputs()[:, None])
+    kept: list[int] = []
+    for strength, _ in schedule(sample, candidate):
+        solution = path.advance(strength)
+        if not np.isfinite(solution.objective):
+            raise FloatingPointError(f"{subsample} diverged at strength {strength:.3g}.")
+        ranked = _ranked_units(problem, solution.network)
+        if candidate.start == "dense":
+            if len(ranked) <= quota:
+                return tuple(dict.fromkeys(ranked + kept))[:quota]
+        elif len(ranked) >= quota or sample.loss(solution.outputs) <= floor:
+            return tuple(ranked[:quota])
+        kept = ranked
+    return tuple(kept[:quota])
+
+
+def _ranked_units(problem: Problem, network: Network) -> list[int]:
+    penalised = problem.factors[network.inputs] > 0
+    units, members = np.unique(unit_ids(problem)[network.inputs[penalised]], return_inverse=True)
+    merits = np.bincount(members, network.input_reach()[penalised] ** 2)
+    return units[np.argsort(-merits, kind="stable")].tolist()
