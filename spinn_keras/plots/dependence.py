@@ -1,0 +1,178 @@
+"""What the features do to the prediction."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from spinn_keras.plots import canvas, fitted
+from spinn_keras.plots.effects import Effects, strongest_pair
+
+_LOW_TO_HIGH = np.array([0.1, 0.5, 0.9])
+_RUG = 100
+
+
+def partial_dependence(
+    estimator: Any, X: Any, feature: Any = None, output: Any = None, *, ax: Axes | None = None
+) -> Axes:
+    """The mean prediction over the rows of `X`, as one feature varies. A rug shows its values.
+
+    Args:
+        feature: A name, or a position in `X`. By default the most important.
+        output: A class, or a target's name or position. By default the second of two classes,
+            or else all, up to the eight that vary most. Several targets have no common unit, so
+            together they are centred and drawn in standard deviations of their predictions.
+    """
+    effects = Effects.of(estimator, X)
+    if feature is None and not effects.names:
+        return canvas.blank(canvas.axes(ax), canvas.NO_FEATURES)
+    name = effects.ranked[0] if feature is None else effects.name(feature)
+    outputs, grid = _outputs(effects, output), effects.grid(name)
+    means = effects.mean([name], [grid])
+    if len(outputs) > 1 and estimator.task_ == "regression":
+        means = (means - effects.predict(effects.rows).mean(axis=0)) / effects.spread()
+    ax, labels = canvas.axes(ax), fitted.output_names(estimator)
+    curves = [(means[:, output], canvas.label(labels[output])) for output in outputs]
+    lines = _draw(ax, effects, name, grid, curves, canvas.COLOURS)
+    if len(lines) > 1:
+        canvas.legend(ax, lines)
+    ax.set_ylabel(_quantity(estimator, outputs))
+    return ax
+
+
+def pair_dependence(
+    estimator: Any, X: Any, pair: Any = None, output: Any = None, *, ax: Axes | None = None
+) -> Axes:
+    """The partial dependence on one feature, at a low, a middle and a high value of another.
+
+    Lines that are not parallel show an interaction. A second feature with few values, or with
+    categories, gets a line for each.
+
+    Args:
+        pair: Two names, or positions in `X`. By default `strongest_pair`.
+        output: As in `partial_dependence`. By default the one in which the pair interacts most.
+    """
+    effects = Effects.of(estimator, X)
+    if pair is None:
+        pair = strongest_pair(estimator, effects)
+        if pair is None:
+            return canvas.blank(canvas.axes(ax), "The model uses fewer than two features.")
+        # Curves are easier to read along the feature with more values.
+        pair = sorted(pair, key=lambda name: -len(effects.grid(name)))
+    if isinstance(pair, str) or len(names := list(dict.fromkeys(map(effects.name, pair)))) != 2:
+        raise ValueError(f"`pair` must be two different features. Received: pair={pair!r}")
+    first, second = names
+    grid, levels = effects.grid(first), effects.grid(second)[: len(canvas.COLOURS)]
+    categories = estimator.categories_.get(second)
+    if categories is None and len(levels) > len(_LOW_TO_HIGH):
+        levels = np.unique(effects.typical(second, _LOW_TO_HIGH))
+        levels = levels if len(levels) > 1 else effects.grid(second)[[0, -1]]
+    outputs = _outputs(effects, output)
+    units = effects.spread() ** 2 if estimator.task_ == "regression" else 1
+    shown = max(outputs, key=(effects.interaction(names) / units).__getitem__)
+    means = effects.mean(names, [grid, levels])[..., shown]
+    labels = [categories[int(level)] if categories else _number(level) for level in levels]
+    curves = list(zip(means.T, map(canvas.label, labels), strict=True))
+    ordered = categories is None and len(levels) == len(_LOW_TO_HIGH)
+    ax = canvas.axes(ax)
+    lines = _draw(
+        ax, effects, first, grid, curves, canvas.LOW_TO_HIGH if ordered else canvas.COLOURS
+    )
+    canvas.legend(ax, lines, title=canvas.label(second), title_fontsize="small")
+    ax.set_ylabel(_quantity(estimator, [shown]))
+    return ax
+
+
+def survival_curves(estimator: Any, X: Any, *, ax: Axes | None = None) -> Axes:
+    """The predicted survival of the rows of `X` at the 10th, 50th and 90th percentile of risk."""
+    if not hasattr(estimator, "predict_survival"):
+        raise TypeError(f"Survival curves need a SpinnCox. Received: {type(estimator).__name__}")
+    effects = Effects.of(estimator, X)
+    order = np.argsort(effects.predict(effects.values)[:, 0], kind="stable")
+    rows = order[np.round(_LOW_TO_HIGH * (len(order) - 1)).astype(int)]
+    curves = estimator.predict_survival(_take(effects.X, rows))
+    times = np.append(0, curves.columns.to_numpy(float))
+    labels = ("Low risk (10th percentile)", "Median risk", "High risk (90th percentile)")
+    styles = zip(labels, canvas.LOW_TO_HIGH, strict=True)
+    ax, lines = canvas.axes(ax), []
+    for curve, (label, colour) in zip(
+        curves.to_numpy(), styles if effects.names else [("Every row", canvas.BLUE)], strict=False
+    ):
+        lines += ax.step(times, np.append(1, curve), where="post", color=colour, label=label)
+    canvas.legend(ax, lines, loc="lower left")
+    ax.set(xlabel="Time", ylabel="Probability of no event yet", xlim=(0, None), ylim=(0, 1.02))
+    return ax
+
+
+def _draw(
+    ax: Axes,
+    effects: Effects,
+    name: str,
+    grid: np.ndarray,
+    curves: list[tuple[np.ndarray, str]],
+    colours: tuple[str, ...],
+) -> list[Line2D]:
+    categories = effects.estimator.categories_.get(name)
+    places = grid if categories is None else np.arange(len(grid))
+    style: dict[str, Any] = {"marker": "o"} if categories or len(grid) < 8 else {}
+    if categories:
+        # Nothing lies between categories: dots only keep the curves apart.
+        style |= {"linestyle": ":" if len(curves) > 1 else "none", "linewidth": 1}
+    lines = [
+        ax.plot(places, curve, color=colour, label=label, **style)[0]
+        for (curve, label), colour in zip(curves, colours, strict=False)
+    ]
+    title = canvas.label(name, 36)
+    if categories:
+        slanted = sum(canvas.width(str(categories[int(code)])) + 2 for code in grid) > 30
+        slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+        ticks = [canvas.label(categories[int(code)], 14 if slanted else 26) for code in grid]
+        ax.set_xticks(places, ticks, **(slant if slanted else {}))
+        ax.set_xlim(-0.5, len(grid) - 0.5)
+        title += f" ({len(grid)} of {len(categories)})" if len(grid) < len(categories) else ""
+    else:
+        seen = effects.seen(name)
+        rug = np.sort(seen[(seen >= grid[0]) & (seen <= grid[-1])])[:: len(seen) // _RUG + 1]
+        marks: dict[str, Any] = {"color": canvas.GREY, "markersize": 9, "markeredgewidth": 0.6}
+        ax.plot(rug, 0 * rug, "|", transform=ax.get_xaxis_transform(), **marks)
+        if len(grid) <= 3:
+            ax.set_xticks(grid)
+    ax.margins(y=0.1)
+    ax.set_xlabel(title)
+    return lines
+
+
+def _outputs(effects: Effects, output: Any) -> list[int]:
+    """The columns of the predictor's output to draw."""
+    names = fitted.output_names(effects.estimator)
+    classifies = effects.estimator.task_ == "classification"
+    if output is None:
+        if classifies and len(names) == 2:
+            return [1]
+        return sorted(np.argsort(-effects.spread(), kind="stable")[: len(canvas.COLOURS)].tolist())
+    if output in names:
+        return [names.index(output)]
+    if not classifies and output in range(len(names)):
+        return [output]
+    raise ValueError(f"`output` must be one of {names}. Received: output={output!r}")
+
+
+def _quantity(estimator: Any, outputs: list[int]) -> str:
+    classifies = estimator.task_ == "classification"
+    if estimator.task_ == "survival":
+        return "Log relative hazard"
+    if len(outputs) > 1:
+        return "Probability" if classifies else "Prediction, standardised"
+    name = canvas.label(fitted.output_names(estimator)[outputs[0]], 16)
+    return f"Probability of {name}" if classifies else f"Predicted {name}"
+
+
+def _number(value: float) -> str:
+    return format(value, ".0f" if 100 <= abs(value) < 1e12 else ".3g").replace("-", "−")
+
+
+def _take(X: Any, rows: np.ndarray) -> Any:
+    if hasattr(X, "iloc"):
+        return X.iloc[rows]
+    return X.tocsr()[rows] if hasattr(X, "tocsr") else np.asarray(X)[rows]

@@ -1,0 +1,60 @@
+"""Reading a fitted estimator through its attributes, so that nothing here needs TensorFlow."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+
+def ranking(estimator: Any) -> pd.Series:
+    """The importance of each feature in use, by name, the most important first."""
+    names = estimator.get_feature_names_out()
+    shares = pd.Series(estimator.feature_importances_[estimator.get_support()], index=names)
+    return shares.sort_values(ascending=False, kind="stable")
+
+
+def recorded(estimator: Any, attribute: str) -> pd.DataFrame:
+    """A table that run folders of the first format lack."""
+    # It raises scikit-learn's own error if there was no fit at all.
+    estimator.get_support()
+    if not hasattr(estimator, attribute):
+        raise ValueError(
+            f"This estimator has no `{attribute}`: it was loaded from a run folder of an earlier "
+            "format. Fit it again to draw this plot."
+        )
+    return getattr(estimator, attribute)
+
+
+def is_linear(estimator: Any) -> bool:
+    return len(estimator.predictor_.weights) == 2
+
+
+def output_names(estimator: Any) -> list[Any]:
+    """The class or the target behind each column of the predictor's output."""
+    if estimator.task_ == "classification":
+        return estimator.classes_.tolist()
+    if estimator.task_ == "survival":
+        return ["log relative hazard"]
+    count = estimator.n_outputs_
+    unnamed = ["y"] if count == 1 else [f"y{number}" for number in range(count)]
+    return list(getattr(estimator, "target_names_", None) or unnamed)
+
+
+def n_folds(estimator: Any) -> int:
+    return sum(name.startswith("split") for name in estimator.cv_results_)
+
+
+def loss_errors(estimator: Any) -> np.ndarray:
+    """The standard error over the folds of each row of `cv_results_`: NaN with one fold."""
+    freedom = n_folds(estimator) - 1
+    return np.asarray(estimator.cv_results_["std_test_score"]) / np.sqrt(freedom or np.nan)
+
+
+def candidates(estimator: Any) -> list[np.ndarray]:
+    """Each candidate's rows of `cv_results_`, by rising strength. The chosen one is first."""
+    rows: dict[str, list[int]] = {}
+    settings = estimator.cv_results_["params"]
+    for row in sorted(range(len(settings)), key=lambda row: settings[row]["strength"]):
+        rows.setdefault(repr({**settings[row], "strength": None}), []).append(row)
+    ordered = sorted(rows.values(), key=lambda each: estimator.best_index_ not in each)
+    return [np.array(each) for each in ordered]

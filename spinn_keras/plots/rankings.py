@@ -1,0 +1,48 @@
+"""Which features matter, as bars."""
+
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from spinn_keras.plots import canvas, fitted
+
+
+def importances(estimator: Any, *, top: int = 20, ax: Axes | None = None) -> Axes:
+    """The importance of the `top` features. Unpenalised covariates are grey, and marked "kept"."""
+    shares, ax = fitted.ranking(estimator), canvas.axes(ax)
+    if shares.empty:
+        return canvas.blank(ax, canvas.NO_FEATURES)
+    kept = set(estimator.kept_features_)
+    _bars(ax, shares, top, faded=kept, suffix=" (kept)")
+    ax.set_xlabel("Share of importance")
+    return ax
+
+
+def stability(stability: Any, *, top: int = 20, ax: Axes | None = None) -> Axes:
+    """How often the `top` features were selected. Those that are not stable are grey."""
+    frequencies, ax = stability.frequencies, canvas.axes(ax)
+    if not frequencies.any():
+        return canvas.blank(ax, "No subsample selected a feature.")
+    unstable = set(frequencies.index).difference(stability.selected)
+    _bars(ax, frequencies, min(top, (frequencies > 0).sum()), faded=unstable)
+    label = f"Threshold, {stability.threshold:.0%}"
+    line = ax.axvline(stability.threshold, color=canvas.ORANGE, ls="--", lw=1.2, label=label)
+    canvas.legend(ax, [line], loc="lower right")
+    ax.set(xlabel="Selection frequency", xlim=(0, 1), xticks=[0, 0.5, 1])
+    return ax
+
+
+def _bars(ax: Axes, shares: pd.Series, top: int, faded: set[str], suffix: str = "") -> None:
+    shown = shares.iloc[:top]
+    places = range(len(shown))
+    colours = [canvas.FAINT if name in faded else canvas.BLUE for name in shown.index]
+    ax.barh(places, shown.to_numpy(), height=0.7, color=colours)
+    ax.set_yticks(places, [canvas.label(name) + suffix * (name in faded) for name in shown.index])
+    ax.tick_params(axis="y", length=0)
+    # Room for four, so that a lone bar is no slab.
+    ax.set_ylim(max(len(shown), 4) - 0.4, -0.6)
+    ax.set_ylabel(canvas.top_of(len(shown), len(shares), "features"))
+    ax.locator_params(axis="x", nbins=4, steps=[1, 2, 2.5, 5, 10])
+    ax.xaxis.set_major_formatter(PercentFormatter(1))

@@ -1,0 +1,93 @@
+"""The weights of the first layer."""
+
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+
+from spinn_keras.plots import canvas, fitted
+
+# Grey in the middle, since white is kept for exact zeros.
+_SIGNS = LinearSegmentedColormap.from_list("signs", [canvas.BLUE, canvas.FAINT, canvas.ORANGE])
+_MOST_QUANTILES = 500
+
+
+def first_layer(estimator: Any, *, top: int = 25, ax: Axes | None = None) -> Axes:
+    """A map of the weights from the `top` inputs to the hidden units in use. Zeros are blank."""
+    table, ax = fitted.recorded(estimator, "first_layer_"), canvas.axes(ax)
+    if not table.to_numpy().any():
+        return canvas.blank(ax, canvas.NO_FEATURES)
+    ranks = fitted.ranking(estimator).index.get_indexer(table.index.get_level_values("feature"))
+    alive = np.flatnonzero(table.any())
+    shown = table.iloc[np.argsort(ranks, kind="stable")[:top], alive]
+    weights = np.ma.masked_equal(shown.to_numpy(), 0)
+    reach = np.abs(shown.to_numpy()).max()
+    image = ax.imshow(
+        weights, _SIGNS, vmin=-reach, vmax=reach, aspect="auto", interpolation="nearest"
+    )
+    n_rows, n_units = shown.shape
+    ax.hlines(np.arange(0.5, n_rows - 1), -0.5, n_units - 0.5, color="white", linewidth=1)
+    ax.vlines(np.arange(0.5, n_units - 1), -0.5, n_rows - 0.5, "white", lw=min(1, 16 / n_units))
+    ax.set_yticks(range(n_rows), map(canvas.label, shown.index.get_level_values("input")))
+    ax.set_ylabel(canvas.top_of(n_rows, len(table), "inputs"))
+    ax.set_xticks([])
+    units = f"Hidden units ({n_units} of {table.shape[1]} in use)"
+    ax.set_xlabel("Outputs of the linear model" if fitted.is_linear(estimator) else units)
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    # An inset leaves the axes, and the rest of the caller's figure, where they are.
+    scale = ax.inset_axes((1.04, 0, 0.04, 1))
+    bar = ax.figure.colorbar(image, cax=scale, ticks=[-reach, 0, reach], format="{x:.2g}")
+    bar.set_label("Weight per SD")
+    scale.spines[:].set_visible(False)
+    return ax
+
+
+def weight_distribution(source: Any, kind: str = "quantiles", *, ax: Axes | None = None) -> Axes:
+    """The nonzero weights of a first layer, against a Gaussian of their mean and variance.
+
+    Args:
+        source: A fitted estimator, a Keras layer, or a Keras model, whose first kernel is taken.
+        kind: `"quantiles"` for a Q-Q plot, or `"density"` for a histogram.
+    """
+    if kind not in ("quantiles", "density"):
+        raise ValueError(f'`kind` must be "quantiles" or "density". Received: kind={kind!r}')
+    kernel, ax = _kernel(source), canvas.axes(ax)
+    weights = kernel[kernel != 0].astype(float)
+    if not len(weights) or weights.min() == weights.max():
+        return canvas.blank(ax, "Too few distinct weights for a distribution.")
+    gaussian, label = NormalDist(weights.mean(), weights.std()), f"{len(weights):,} nonzero weights"
+    reference: dict[str, Any] = {"color": canvas.ORANGE, "linewidth": 1.2, "label": "Gaussian"}
+    if kind == "quantiles":
+        count = min(len(weights), _MOST_QUANTILES)
+        shares = (np.arange(count) + 0.5) / count
+        expected = np.array([gaussian.inv_cdf(share) for share in shares])
+        found = np.quantile(weights, shares, method="hazen")
+        lines = ax.plot(expected, found, ".", color=canvas.BLUE, label=label, zorder=3)
+        lines += ax.plot(expected[[0, -1]], expected[[0, -1]], **reference)
+        ax.set(xlabel="Gaussian quantile", ylabel="Weight")
+    else:
+        bins = int(np.clip(np.sqrt(len(weights)), 5, 80))
+        heights, edges = np.histogram(weights, bins, density=True)
+        outline = np.repeat(edges, 2), np.pad(np.repeat(heights, 2), 1)
+        lines = ax.plot(*outline, color=canvas.BLUE, label=label)
+        reach = gaussian.mean + np.array([-3, 3]) * gaussian.stdev
+        x = np.linspace(min(edges[0], reach[0]), max(edges[-1], reach[1]), 200)
+        lines += ax.plot(x, [gaussian.pdf(each) for each in x], **reference)
+        ax.set(xlabel="Weight", ylabel="Density", ylim=(0, None))
+    canvas.legend(ax, lines, loc="upper left")
+    return ax
+
+
+def _kernel(source: Any) -> np.ndarray:
+    if hasattr(source, "get_feature_names_out"):
+        return fitted.recorded(source, "first_layer_").to_numpy()
+    for weight in getattr(source, "weights", ()):
+        if weight.name == "kernel":
+            return np.asarray(weight.numpy())
+    raise ValueError(
+        "`source` must be a fitted estimator, or a built Keras model or layer with a kernel. "
+        f"Received: source={source!r}"
+    )

@@ -1,0 +1,113 @@
+"""The figures and tables of the page, as plain values."""
+
+import inspect
+import math
+import reprlib
+from typing import Any
+
+import numpy as np
+
+from spinn_keras.evaluation.results import Evaluation, Metric
+from spinn_keras.plots import fitted
+
+_MEANINGS = {
+    "strength": "Weight of the penalty that removes features",
+    "group_ratio": "1 removes whole features, 0 single weights",
+    "ridge": "Weight of the penalty on the upper layers",
+    "hidden_units": "Width of the hidden layers",
+    "concavity": "How much less strong features are shrunk",
+    "start": "Where the path of strengths began",
+    "members": "Networks in an average over features",
+}
+# They change where the work runs, and never the result.
+_INCIDENTAL = ("search", "n_jobs", "verbose")
+
+
+def subject(estimator: Any) -> str:
+    """What is predicted, in a few words."""
+    if estimator.task_ == "survival":
+        return "time to event"
+    names = list(getattr(estimator, "target_names_", None) or ())
+    if 0 < len(names) <= 3:
+        return ", ".join(names)
+    if estimator.task_ == "classification":
+        return f"one of {len(estimator.classes_)} classes"
+    return "a numeric target" if estimator.n_outputs_ == 1 else f"{estimator.n_outputs_} targets"
+
+
+def scores(estimator: Any, evaluation: Evaluation | None) -> list[dict[str, Any]]:
+    """Each metric, rounded for reading. Without an evaluation, the tuning loss is the only one."""
+    error = float(fitted.loss_errors(estimator)[estimator.best_index_])
+    losses = (-estimator.best_score_, math.nan, -estimator.null_score_)
+    tuning = Metric(estimator.loss_name_, False, *losses, error, math.nan)
+    return [_rounded(metric) for metric in (evaluation.metrics if evaluation else [tuning])]
+
+
+def features(estimator: Any, stability: Any) -> list[dict[str, Any]]:
+    shares, kept = fitted.ranking(estimator), set(estimator.kept_features_)
+    return [
+        {
+            "rank": rank,
+            "name": name,
+            "importance": share,
+            "bar": share / (shares.iloc[0] or 1),
+            "kept": name in kept,
+            "frequency": stability.frequencies.get(name, 0) if stability else None,
+            "stable": bool(stability) and name in stability.selected,
+        }
+        for rank, (name, share) in enumerate(shares.items(), start=1)
+    ]
+
+
+def chosen_settings(estimator: Any) -> list[tuple[str, str, str]]:
+    chosen = estimator.cv_results_["params"][estimator.best_index_]
+    return [(name, _shown(value), _MEANINGS.get(name, "")) for name, value in chosen.items()]
+
+
+def given_arguments(estimator: Any) -> list[tuple[str, str]]:
+    """The arguments that are not at their defaults."""
+    defaults = inspect.signature(type(estimator)).parameters
+    return [
+        (name, _shown(value))
+        for name, value in estimator.get_params(deep=False).items()
+        if name not in _INCIDENTAL and _shown(value) != _shown(defaults[name].default)
+    ]
+
+
+def percent(share: float) -> str:
+    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+
+
+def _rounded(metric: Metric) -> dict[str, Any]:
+    values = {name: value for name, value in vars(metric).items() if name in ("network", "lasso")}
+    values |= {"constant": metric.constant, "error": metric.error}
+    values |= {"difference": metric.network - metric.lasso}
+    values |= {"difference_error": metric.difference_error}
+    size = max((abs(value) for value in values.values() if math.isfinite(value)), default=0)
+    # Three digits, and more where the standard error would otherwise read as zero.
+    decimals = 2 - math.floor(math.log10(size * 0.9999 or 1))
+    if 0 < metric.error < math.inf:
+        decimals = max(decimals, min(decimals + 3, -math.floor(math.log10(metric.error))))
+    form = f"z,.{max(decimals, 0)}f" if -5 < decimals < 8 else "z.3g"
+    shown = {
+        name: format(value, form).replace("-", "−") if math.isfinite(value) else None
+        for name, value in values.items()
+    }
+    lead = (metric.network - metric.constant) * (1 if metric.higher_is_better else -1)
+    return shown | {
+        "name": metric.name,
+        "better": "higher" if metric.higher_is_better else "lower",
+        "weak": lead <= 0 or lead < 2 * metric.error,
+    }
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.3g}"
+    if isinstance(value, str | int | np.generic) or value is None:
+        return str(value)
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    # Another object's own text can be long, or hold an address in memory.
+    plain = isinstance(value, list | tuple | dict | range)
+    return reprlib.repr(value) if plain else type(value).__name__

@@ -1,0 +1,70 @@
+"""Which plots a report shows."""
+
+from typing import Any
+
+from spinn_keras import plots
+from spinn_keras.plots import fitted
+from spinn_keras.plots.effects import Effects
+from spinn_keras.report import drawing
+from spinn_keras.report.drawing import Picture, new_axes, picture
+
+_DEPENDENCE_PLOTS, _ROWS = 4, 15
+# Of the variance of the predictions. An additive truth leaves a network less than this.
+_NEGLIGIBLE = 0.01
+
+
+def figures(estimator: Any, X: Any = None) -> dict[str, Any]:
+    """The plots of a fit, for `write_report`. They are nearly all of a report's work.
+
+    They need no evaluation, so they can be drawn while it runs. Matplotlib's settings are changed
+    meanwhile: no other thread should plot.
+    """
+    ranked = list(fitted.ranking(estimator).index)
+    with drawing.style():
+        ax = plots.cross_validation(estimator, ax=new_axes())
+        alt = f"Validation {estimator.loss_name_} against the strength of the penalty"
+        drawn: dict[str, Any] = {"cross_validation": picture(ax, alt)}
+        if len(getattr(estimator, "path_", ())) > 1 and estimator.path_.to_numpy().any():
+            ax = plots.path(estimator, ax=new_axes())
+            drawn["path"] = picture(ax, "Each feature's weight against the strength of the penalty")
+        if ranked and hasattr(estimator, "first_layer_"):
+            ax = plots.first_layer(estimator, top=_ROWS, ax=new_axes())
+            drawn["first_layer"] = picture(ax, "Map of the first layer's weights", named_rows=True)
+        if X is not None:
+            drawn |= _effects(Effects(estimator, X))
+    return drawn
+
+
+def stability_figure(stability: Any) -> Picture:
+    with drawing.style():
+        ax = plots.stability(stability, top=_ROWS, ax=new_axes())
+        return picture(ax, "Selection frequency of the top features", named_rows=True)
+
+
+def _effects(effects: Effects) -> dict[str, Any]:
+    estimator = effects.estimator
+    drawn: dict[str, Any] = {"dependence": _dependence(effects)}
+    if estimator.task_ == "survival":
+        ax = plots.survival_curves(estimator, effects, ax=new_axes())
+        drawn["survival"] = picture(ax, "Predicted survival over time, by level of risk")
+    if not fitted.is_linear(estimator) and len(shares := effects.interactions()):
+        pair, share = shares.index[0], shares.iloc[0]
+        drawn["interaction"] = {"pair": pair, "share": share, "picture": None}
+        if share >= _NEGLIGIBLE:
+            ax = plots.pair_dependence(estimator, effects, ax=new_axes())
+            alt = "Mean prediction as {} and {} vary together".format(*pair)
+            drawn["interaction"]["picture"] = picture(ax, alt)
+    return drawn
+
+
+def _dependence(effects: Effects) -> list[Picture]:
+    names = [name for name in effects.ranked if len(effects.seen(name))][:_DEPENDENCE_PLOTS]
+    panels = [plots.partial_dependence(effects.estimator, effects, n, ax=new_axes()) for n in names]
+    # One scale, so that a weak effect looks weak.
+    limits = [limit for ax in panels for limit in ax.get_ylim()]
+    for ax in panels:
+        ax.set_ylim(min(limits), max(limits))
+    return [
+        picture(ax, f"Mean prediction as {name} varies")
+        for ax, name in zip(panels, names, strict=True)
+    ]

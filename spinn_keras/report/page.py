@@ -1,0 +1,71 @@
+"""Filling the template."""
+
+import os
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+import spinn_keras
+from spinn_keras.evaluation.results import Evaluation
+from spinn_keras.plots import fitted
+from spinn_keras.report import facts, gallery
+
+
+def write_report(
+    path: str | os.PathLike[str],
+    estimator: Any,
+    *,
+    X: Any = None,
+    evaluation: Evaluation | None = None,
+    stability: Any = None,
+    title: str | None = None,
+    notes: Iterable[str] = (),
+    figures: dict[str, Any] | None = None,
+) -> None:
+    """Writes one HTML page about a fitted estimator. It has no scripts, and loads nothing.
+
+    Args:
+        X: The rows of the fit. Without them, there are no plots of what the features do.
+        evaluation: The comparison with the lasso. Without it, the page gives the tuning score.
+        stability: The result of stability selection.
+        notes: Sentences about the data.
+        figures: What `figures(estimator, X)` returned, if they were drawn ahead of time.
+    """
+    features, candidates = facts.features(estimator, stability), fitted.candidates(estimator)
+    page = _template().render(
+        title=title or f"Predicting {facts.subject(estimator)}",
+        estimator=estimator,
+        kind=type(estimator).__name__,
+        linear=fitted.is_linear(estimator),
+        evaluation=evaluation,
+        scores=facts.scores(estimator, evaluation),
+        features=features,
+        stability=stability,
+        stability_figure=stability and gallery.stability_figure(stability),
+        figures=gallery.figures(estimator, X) if figures is None else figures,
+        n_candidates=len(candidates),
+        n_folds=fitted.n_folds(estimator),
+        settings=facts.chosen_settings(estimator),
+        arguments=facts.given_arguments(estimator),
+        notes=[notes] if isinstance(notes, str) else list(notes),
+        version=spinn_keras.__version__,
+    )
+    Path(path).write_text(page, encoding="utf-8", errors="replace")
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        # A template that runs once takes longer to optimise than to run.
+        optimized=False,
+    )
+    environment.filters |= {"percent": facts.percent, "thousands": "{:,.0f}".format}
+    return environment.get_template("report.html")
