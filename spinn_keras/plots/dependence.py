@@ -100,7 +100,7 @@ def survival_curves(estimator: Any, X: Any, *, ax: Axes | None = None) -> Axes:
         curves.to_numpy(), styles if effects.names else [("Every row", canvas.BLUE)], strict=False
     ):
         lines += ax.step(times, np.append(1, curve), where="post", color=colour, label=label)
-    canvas.legend(ax, lines, loc="lower left")
+    canvas.legend(ax, lines)
     ax.set(xlabel="Time", ylabel="Probability of no event yet", xlim=(0, None), ylim=(0, 1.02))
     return ax
 

@@ -1,5 +1,6 @@
 """Reading a fitted estimator through its attributes, so that nothing here needs TensorFlow."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ def output_names(estimator: Any) -> list[Any]:
 
 
 def n_folds(estimator: Any) -> int:
-    return sum(name.startswith("split") for name in estimator.cv_results_)
+    return sum(bool(re.fullmatch(r"split\d+_test_score", name)) for name in estimator.cv_results_)
 
 
 def loss_errors(estimator: Any) -> np.ndarray:

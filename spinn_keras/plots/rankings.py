@@ -4,7 +4,6 @@ from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
 from spinn_keras.plots import canvas, fitted
 
@@ -45,4 +44,4 @@ def _bars(ax: Axes, shares: pd.Series, top: int, faded: set[str], suffix: str = 
     ax.set_ylim(max(len(shown), 4) - 0.4, -0.6)
     ax.set_ylabel(canvas.top_of(len(shown), len(shares), "features"))
     ax.locator_params(axis="x", nbins=4, steps=[1, 2, 2.5, 5, 10])
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")

@@ -14,7 +14,7 @@ _SIGNS = LinearSegmentedColormap.from_list("signs", [canvas.BLUE, canvas.FAINT, 
 _MOST_QUANTILES = 500
 
 
-def first_layer(estimator: Any, *, top: int = 25, ax: Axes | None = None) -> Axes:
+def first_layer(estimator: Any, *, top: int = 20, ax: Axes | None = None) -> Axes:
     """A map of the weights from the `top` inputs to the hidden units in use. Zeros are blank."""
     table, ax = fitted.recorded(estimator, "first_layer_"), canvas.axes(ax)
     if not table.to_numpy().any():
@@ -61,10 +61,9 @@ def weight_distribution(source: Any, kind: str = "quantiles", *, ax: Axes | None
     gaussian, label = NormalDist(weights.mean(), weights.std()), f"{len(weights):,} nonzero weights"
     reference: dict[str, Any] = {"color": canvas.ORANGE, "linewidth": 1.2, "label": "Gaussian"}
     if kind == "quantiles":
-        count = min(len(weights), _MOST_QUANTILES)
-        shares = (np.arange(count) + 0.5) / count
-        expected = np.array([gaussian.inv_cdf(share) for share in shares])
-        found = np.quantile(weights, shares, method="hazen")
+        ranks = _ranks(len(weights))
+        expected = np.array([gaussian.inv_cdf((rank + 0.5) / len(weights)) for rank in ranks])
+        found = np.sort(weights)[ranks]
         lines = ax.plot(expected, found, ".", color=canvas.BLUE, label=label, zorder=3)
         lines += ax.plot(expected[[0, -1]], expected[[0, -1]], **reference)
         ax.set(xlabel="Gaussian quantile", ylabel="Weight")
@@ -79,6 +78,15 @@ def weight_distribution(source: Any, kind: str = "quantiles", *, ax: Axes | None
         ax.set(xlabel="Weight", ylabel="Density", ylim=(0, None))
     canvas.legend(ax, lines, loc="upper left")
     return ax
+
+
+def _ranks(count: int) -> np.ndarray:
+    """All ranks, or of many, some that lie evenly along the plot and reach into both tails."""
+    if count <= _MOST_QUANTILES:
+        return np.arange(count)
+    reach = -NormalDist().inv_cdf(0.5 / count)
+    shares = [NormalDist().cdf(z) for z in np.linspace(-reach, reach, _MOST_QUANTILES)]
+    return np.unique((np.array(shares) * count).astype(int))
 
 
 def _kernel(source: Any) -> np.ndarray:

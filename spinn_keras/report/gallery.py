@@ -9,8 +9,9 @@ from spinn_keras.report import drawing
 from spinn_keras.report.drawing import Picture, new_axes, picture
 
 _DEPENDENCE_PLOTS, _ROWS = 4, 15
-# Of the variance of the predictions. An additive truth leaves a network less than this.
-_NEGLIGIBLE = 0.01
+# Shares of the variance of the predictions. Where the truth is additive, a regressor stays below
+# the first, but a classifier's units saturate and can take it halfway to the second.
+_NEGLIGIBLE, _WEAK = 0.01, 0.05
 
 
 def figures(estimator: Any, X: Any = None) -> dict[str, Any]:
@@ -49,7 +50,12 @@ def _effects(effects: Effects) -> dict[str, Any]:
         drawn["survival"] = picture(ax, "Predicted survival over time, by level of risk")
     if not fitted.is_linear(estimator) and len(shares := effects.interactions()):
         pair, share = shares.index[0], shares.iloc[0]
-        drawn["interaction"] = {"pair": pair, "share": share, "picture": None}
+        drawn["interaction"] = {
+            "pair": pair,
+            "share": share,
+            "weak": share < _WEAK,
+            "picture": None,
+        }
         if share >= _NEGLIGIBLE:
             ax = plots.pair_dependence(estimator, effects, ax=new_axes())
             alt = "Mean prediction as {} and {} vary together".format(*pair)
