@@ -1,90 +1,177 @@
-"""From a table on disk to the features and the target of a fit."""
+"""From tables on disk to the features and the target of a fit."""
 
 import argparse
+import dataclasses
+import os
 import warnings
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from spinn_keras import tables
+from spinn_keras.cli.data_flags import reading_options
+from spinn_keras.tables import features, targets
+from spinn_keras.tables.samples import Samples, read_samples
+from spinn_keras.tables.table import count, examples
+
+
+class HeldOutData(NamedTuple):
+    X: pd.DataFrame
+    y: np.ndarray | pd.DataFrame
+    groups: np.ndarray | None
 
 
 class TrainingData(NamedTuple):
     X: pd.DataFrame
-    y: np.ndarray
-    classifies: bool
+    y: np.ndarray | pd.DataFrame
+    task: str
+    groups: np.ndarray | None
+    keep: list[str]
+    feature_groups: dict[str, str] | None
+    test: HeldOutData | None
+    columns: dict[str, Any]
+    notes: list[str]
 
 
 def read_training_data(options: argparse.Namespace) -> TrainingData:
-    source = options.data
-    table = tables.read_table(source)
-    if options.id == options.target:
-        raise ValueError(f"--id and --target both name the column {options.target!r}.")
-    named = [name for name in (options.target, options.id) if name is not None]
-    tables.require_columns(table, named, source)
-    features = table.drop(columns=named)
-    if features.columns.empty:
-        raise ValueError(f"{source} has no feature columns beside {' and '.join(named)}.")
-    if "" in features.columns:
-        raise ValueError(
-            f"Column {table.columns.get_loc('') + 1} of {source} has no name. "
-            "If it names the rows, pass --id ''."
-        )
-    y, classifies = _read_target(table[options.target], options.task, source)
-    try:
-        return TrainingData(tables.numbers(features, source), y, classifies)
-    except ValueError as error:
-        first = features.iloc[:, 0]
-        if options.id is None and pd.to_numeric(first, errors="coerce").isna().all():
-            raise ValueError(f"{error} If it names the rows, pass --id {first.name}.") from error
-        raise
+    """`options` are those of `data_flags.add_training_flags`, after `data_flags.check`."""
+    samples = read_samples(options.data, **reading_options(options))
+    _check_roles(samples, options)
+    held_out = None
+    if options.test is not None:
+        held_out = read_samples(options.test, **reading_options(options))
+        # One labels file serves both tables, so neither misses the IDs of the other.
+        tested = set() if held_out.ids is None else set(held_out.ids)
+        unused = tuple(id for id in samples.without_data if id not in tested)
+        samples = dataclasses.replace(samples, without_data=unused)
+        held_out = dataclasses.replace(held_out, without_data=())
+
+    outcomes, task = _outcomes(options), options.task
+    if options.target is None:
+        task = "survival"
+    elif len(outcomes) > 1:
+        task = "regression"
+    elif task == "auto" and targets.holds_words(samples.part_with(outcomes[0]), outcomes[0]):
+        task = "classification"
+    notes: list[str] = []
+    samples = _with_outcome(samples, outcomes, task, notes)
+    for name in options.target or []:
+        targets.require_variety(samples, name)
+    y, task = _read_outcome(samples, outcomes, task)
+
+    X = _read_features(samples, options, notes)
+    if task == "classification":
+        for sentence in features.describe_giveaways(X, np.asarray(y)):
+            warnings.warn(sentence, stacklevel=1)
+            notes.append(sentence)
+    feature_groups = None
+    if options.feature_groups is not None:
+        feature_groups, unknown = features.read_feature_groups(options.feature_groups, list(X))
+        notes += unknown
+    columns = {
+        "target": outcomes[0] if len(outcomes) == 1 else options.target,
+        "id": samples.id_name,
+        **{name: getattr(options, name) for name in ("time", "event", "group_by")},
+    }
+    groups, keep = _read_groups(samples, options.group_by), list(dict.fromkeys(options.keep))
+    data = TrainingData(X, y, task, groups, keep, feature_groups, None, columns, notes)
+    if held_out is None:
+        return data
+    return data._replace(test=_read_test(held_out, data, samples.ids, options))
 
 
-def _read_target(cells: pd.Series, task: str, source: str) -> tuple[np.ndarray, bool]:
-    missing = cells.map(tables.is_missing)
-    if missing.any():
-        raise ValueError(
-            f"{source} has a missing value (NaN) in the target column {cells.name!r}, "
-            f"line {missing.idxmax()}."
-        )
-    if cells.nunique() == 1:
-        raise ValueError(
-            f"The target {cells.name!r} has only one class or value, {cells.iloc[0]!r}, in its "
-            f"{len(cells)} rows: there is nothing to predict."
-        )
-    # A stray word among numbers is a typing error, and must not turn them into classes.
-    is_number = pd.to_numeric(cells, errors="coerce").notna()
-    if task == "classification" or (task == "auto" and is_number.mean() < 0.5):
-        return _labels(cells, all_numbers=is_number.all()), True
-    values = tables.numbers(cells.to_frame(), source).to_numpy()[:, 0]
-    distinct = np.unique(values)
-    if task == "auto" and len(distinct) == 2:
-        return _labels(cells, all_numbers=True), True
-    if task == "auto" and len(distinct) <= 10 and (distinct == distinct.round()).all():
-        warnings.warn(
-            f"The target {cells.name!r} holds {len(distinct)} whole numbers, and is fitted as a "
-            "regression. If they are classes, pass --task classification.",
-            stacklevel=1,
-        )
-    return values, False
+def _outcomes(options: argparse.Namespace) -> list[str]:
+    return options.target or [options.time, options.event]
 
 
-def _labels(cells: pd.Series, all_numbers: bool) -> np.ndarray:
-    """The labels as written. Two spellings of what may be one class are refused."""
-    spellings = cells.drop_duplicates()
-    meanings = pd.to_numeric(spellings) if all_numbers else spellings.str.lower()
-    # Single letters can differ by case alone, as alleles do.
-    twins = spellings[meanings.duplicated(keep=False) & (all_numbers | (spellings.str.len() > 1))]
-    if len(twins):
-        alike = twins[meanings[twins.index] == meanings[twins.index[0]]]
+def _check_roles(samples: Samples, options: argparse.Namespace) -> None:
+    roles = [("--id", samples.id_name), ("--time", options.time), ("--event", options.event)]
+    roles += [("--target", name) for name in options.target or []]
+    roles += [("--group-by", options.group_by)]
+    for flag in ("drop", "keep", "categorical"):
+        roles += [(f"--{flag}", name) for name in dict.fromkeys(getattr(options, flag))]
+    roles = [(flag, name) for flag, name in roles if name is not None]
+    compatible = ({"--id", "--group-by"}, {"--group-by", "--drop"}, {"--keep", "--categorical"})
+    first: dict[Any, str] = {}
+    for flag, name in roles:
+        if name in first and {first[name], flag} not in compatible:
+            raise ValueError(f"{first[name]} and {flag} both name the column {name!r}.")
+        first[name] = flag
+    samples.require([name for name in first if name != samples.id_name])
+
+
+def _with_outcome(samples: Samples, outcomes: list[str], task: str, notes: list[str]) -> Samples:
+    gaps = targets.gaps(samples, outcomes, as_words=task == "classification")
+    names, source = " or ".join(map(repr, outcomes[:5])), samples.parts[0].source
+    if gaps.all():
+        raise ValueError(f"Every row of {source} has a missing value in the target {names}.")
+    notes += samples.notes + samples.unmatched()
+    if gaps.any():
+        notes.append(f"Left out {count(gaps.sum(), 'row')} of {source} with no value of {names}.")
+    return samples.take(np.flatnonzero(~gaps))
+
+
+def _read_outcome(samples: Samples, outcomes: list[str], task: str) -> tuple[Any, str]:
+    if task == "survival":
+        return targets.survival(samples, *outcomes), task
+    if len(outcomes) > 1:
+        return samples.typed(outcomes, numeric=outcomes), task
+    return targets.single_target(samples, outcomes[0], task)
+
+
+def _read_features(samples: Samples, options: argparse.Namespace, notes: list[str]) -> pd.DataFrame:
+    names = samples.features(without=[*_outcomes(options), *options.drop, options.group_by])
+    X = samples.typed(names, options.categorical)
+    empty = X.columns[X.isna().to_numpy().all(axis=0)]
+    if len(kept := empty.intersection(options.keep)):
+        raise ValueError(f"--keep names {kept[0]!r}, which has no values.")
+    if len(empty):
+        notes.append(f"Left out {count(len(empty), 'column')} with no values: {examples(empty)}.")
+        X = X.drop(columns=empty)
+    if X.columns.empty:
+        raise ValueError(f"{options.data} has no feature columns beside {examples(samples.names)}.")
+    notes += features.describe_gaps(X, "The training set") + features.describe_categories(X)
+    return X
+
+
+def _read_groups(samples: Samples, name: str | None) -> np.ndarray | None:
+    if name is None:
+        return None
+    if samples.ids is not None and name not in samples.names:
+        return samples.ids.to_numpy(dtype=str)
+    table = samples.part_with(name)
+    if (gaps := targets.gaps(samples, [name], as_words=True)).any():
         raise ValueError(
-            f"The target {cells.name!r} has both {alike.iloc[0]!r} and {alike.iloc[1]!r} (line "
-            f"{alike.index[1]}). Spell each class one way."
+            f"{table.source} has a missing value in {table.place(int(gaps.argmax()), name)}. "
+            "--group-by needs a label in every row."
         )
-    if len(spellings) > max(20, len(cells) // 2):
-        raise ValueError(
-            f"The target {cells.name!r} has {len(spellings)} different labels in {len(cells)} "
-            "rows: too many to be classes."
-        )
-    return cells.to_numpy(dtype=str)
+    return table.text(name).to_numpy(dtype=str)
+
+
+def _read_test(
+    samples: Samples, training: TrainingData, ids: pd.Series | None, options: argparse.Namespace
+) -> HeldOutData:
+    if os.path.samefile(options.test, options.data):
+        raise ValueError("--test names the training table. It needs rows that the fit never sees.")
+    outcomes, names = _outcomes(options), training.X.columns.tolist()
+    grouping = [] if options.group_by in (None, samples.id_name) else [options.group_by]
+    samples.require([*outcomes, *grouping, *names])
+    samples = _with_outcome(samples, outcomes, training.task, training.notes)
+    groups = _read_groups(samples, options.group_by)
+    pairs = ("ID", ids, samples.ids), (f"{options.group_by!r} label", training.groups, groups)
+    for what, trained, tested in pairs:
+        if trained is None or tested is None:
+            continue
+        if shared := sorted(set(trained.tolist()) & set(tested.tolist()) - {""}):
+            raise ValueError(
+                f"{options.test} shares {count(len(shared), what)} with the training rows, so its "
+                f"score would flatter the model: {examples(shared)}."
+            )
+    if training.task == "classification":
+        y = targets.known_classes(samples, outcomes[0], np.unique(training.y).tolist())
+    else:
+        y, _ = _read_outcome(samples, outcomes, training.task)
+    categorical = set(features.category_names(training.X))
+    X = samples.typed(names, categorical, numeric=set(names) - categorical)
+    training.notes.extend(features.describe_gaps(X, "The test set"))
+    return HeldOutData(X, y, groups)

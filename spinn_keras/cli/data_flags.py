@@ -1,0 +1,79 @@
+"""The flags that say how to read tables. This imports nothing slow."""
+
+import argparse
+import sys
+from typing import Any
+
+_COLUMNS: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
+
+
+def add_reading_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading the table").add_argument
+    add("--id", metavar="COLUMN", help="a column that names the rows and is no feature")
+    add("--transpose", action="store_true", help="features are rows, and the header holds IDs")
+    add("--labels", metavar="FILE", help="a second table, joined by --id or by its first column")
+    add(
+        "--sheet",
+        action="append",
+        metavar="NAME",
+        help="the sheet of a workbook; give it twice if DATA and --labels both are workbooks",
+    )
+    add("--decimal", choices=[".", ","], metavar="MARK", help=". or , if the file leaves it open")
+
+
+def reading_options(options: argparse.Namespace) -> dict[str, Any]:
+    """The values of the flags above, as arguments of `read_samples`."""
+    return {
+        name: getattr(options, name) for name in ("id", "transpose", "labels", "sheet", "decimal")
+    }
+
+
+def add_training_flags(parser: argparse.ArgumentParser) -> None:
+    data = parser.add_argument("data", metavar="DATA", help="a CSV, TSV, Parquet or Excel table")
+    # --target swallows a DATA that follows it, and `check` takes that back.
+    data.required = False
+
+    add = parser.add_argument_group("what to predict").add_argument
+    add("--target", nargs="+", action="append", metavar="COLUMN", help="one column, or several")
+    add("--time", metavar="COLUMN", help="for survival: the time to the event or to censoring")
+    add("--event", metavar="COLUMN", help="for survival: 1 for an event, 0 for censoring")
+    add(
+        "--task",
+        choices=["auto", "regression", "classification"],
+        default="auto",
+        help="auto: classification if the target is text or has two values",
+    )
+
+    add = parser.add_argument_group("columns and rows").add_argument
+    add("--drop", **_COLUMNS, help="columns to leave out")
+    add("--keep", **_COLUMNS, help="features that are always in the model, with no penalty")
+    add("--categorical", **_COLUMNS, help="features that are categories, even if numbered")
+    add("--group-by", metavar="COLUMN", help="rows that share this label stay in one fold")
+    add("--feature-groups", metavar="FILE", help="two columns: a feature, and its group")
+    add("--test", metavar="FILE", help="held-out rows to score the model on, laid out as DATA")
+    add_reading_flags(parser)
+
+
+def check(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
+    """Refuses flags that do not go together, and leaves `options.target` a list or None."""
+    given = options.target or []
+    if options.data is None:
+        followed = [names for names in given if len(names) > 1]
+        if not followed:
+            parser.error("DATA is required; put it before any flag that takes several values")
+        options.data = followed[-1].pop()
+    options.target = given[-1] if given else None
+    if (options.time is None) != (options.event is None):
+        parser.error("--time and --event go together")
+    if (options.target is None) == (options.time is None):
+        parser.error("give either --target, or both --time and --event")
+    if options.time is not None and options.task != "auto":
+        parser.error("--task does not apply to --time and --event")
+    if options.task == "classification" and len(options.target) > 1:
+        parser.error("--task classification takes one --target column")
+    if len(given) > 1:
+        print(
+            f"spinn: warning: only the last --target counts ({' '.join(given[-1])}). To predict "
+            "several responses, put them all after one --target.",
+            file=sys.stderr,
+        )

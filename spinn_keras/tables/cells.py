@@ -1,0 +1,114 @@
+"""What the text of a cell means: a gap, a number or a label."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_MISSING = frozenset(
+    ["", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "null", "missing", "\\n", "?", "."]
+)
+# These are real labels beside "Mild" or "+", and gaps only beside numbers.
+_NO_NUMBER = _MISSING | {"none", "-", "--", "–", "—"}
+
+_DIGITS = {".": r"(\d+\.?\d*|\.\d+)", ",": r"(\d+,?\d*|,\d+)", None: r"\d+"}
+_EXPONENT = r"([eE][+-]?\d+)?"
+_DRESSED_NUMBER = re.compile(
+    r"[-+−–<>=≤≥~$€£¥('\s]*[.,]?\d[\d.,'’\s]*([eEdD][+-]?\d+)?(\s*[-%$€£)*]|\s+[^\d\s]+)?"
+)
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){{1,2}}|\d\d?:\d\d(:\d\d)?"
+    rf"|\d\d?[- ]{_MONTH}[- ]\d+|{_MONTH} \d\d?,? \d{{4}})([T ].*)?",
+    re.IGNORECASE,
+)
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in _MISSING
+
+
+def is_missing_number(cell: str) -> bool:
+    return cell.lower() in _NO_NUMBER
+
+
+def looks_like_number(cell: str) -> bool:
+    """Also true of 1,234.5, 12%, <0.1 and 5 mg, which must not pass for categories."""
+    return _DRESSED_NUMBER.fullmatch(cell) is not None
+
+
+def looks_like_date(cell: str) -> bool:
+    return _DATE.fullmatch(cell) is not None
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return "" if pd.isna(value) is True else str(value)
+
+
+def as_label(value: Any, decimal: str | None = ".") -> str:
+    """One spelling for 1, 1.0 and "1.00", whatever file they came through. "01" stays."""
+    text = as_text(value)
+    if decimal and re.fullmatch(rf"-?(0|[1-9]\d*)[{decimal}]\d+", text):
+        return text.replace(",", ".").rstrip("0").rstrip(".")
+    return text.capitalize() if text.lower() in ("true", "false") else text
+
+
+def case_twins(labels: list[str]) -> tuple[str, str] | None:
+    """The first two of these distinct labels that differ in letter case alone."""
+    seen: dict[str, str] = {}
+    for label in labels:
+        # Alleles and genotypes do differ by case alone: A and a, or AA, Aa and aa.
+        if len(set(label.lower())) > 1 and seen.setdefault(label.lower(), label) != label:
+            return seen[label.lower()], label
+    return None
+
+
+def parse_numbers(cells: np.ndarray, decimal: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """The cells in float64, NaN where there is no number, and which of those are no gap either.
+
+    Arrow converts to the last bit, which pandas does not, and in one call for all columns.
+    """
+    text = pc.replace_substring(pc.utf8_trim_whitespace(_strings(cells)), "−", "-")
+    pattern = rf"^[+-]?({_DIGITS[decimal]}{_EXPONENT}|(?i:inf|infinity))$"
+    is_number = pc.match_substring_regex(text, pattern)
+    digits = pc.if_else(is_number, text, "nan")
+    if decimal == ",":
+        digits = pc.replace_substring(digits, ",", ".")
+    values = np.array(pc.cast(digits, pa.float64()))
+    stray = np.isnan(values)
+    others = pc.utf8_lower(text.filter(pc.invert(is_number)))
+    stray[stray.copy()] = ~np.array(pc.is_in(others, pa.array(sorted(_NO_NUMBER), text.type)))
+    return values.reshape(cells.shape), stray.reshape(cells.shape)
+
+
+def decimal_mark(cells: np.ndarray, points_may_group: bool) -> str | None:
+    """The mark that most of a file's fractions use. None if all could be thousands instead."""
+    if not points_may_group and "," not in "".join(cells.ravel().tolist()):
+        return "."
+    text = _strings(cells)
+
+    def matches(pattern: str) -> int:
+        return pc.sum(pc.match_substring_regex(text, f"^[+−-]?{pattern}$")).as_py()
+
+    found = {mark: matches(rf"\d*[{mark}]\d+{_EXPONENT}") for mark in ".,"}
+    certain = {mark: found[mark] - matches(rf"[1-9]\d?\d?[{mark}]\d\d\d") for mark in ".,"}
+    if not points_may_group:
+        certain["."] = found["."]
+    if any(certain.values()):
+        return max(certain, key=certain.__getitem__)
+    return None if any(found.values()) else "."
+
+
+def _strings(cells: np.ndarray) -> pa.Array:
+    flat = cells.ravel()
+    try:
+        return pa.array(flat, pa.large_string(), from_pandas=True).fill_null("")
+    except (pa.ArrowTypeError, pa.ArrowInvalid):
+        return pa.array([as_text(cell) for cell in flat], pa.large_string())

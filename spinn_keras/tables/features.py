@@ -1,0 +1,90 @@
+"""What an analyst should hear about the features, and the groups that a file puts them in."""
+
+import shlex
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from spinn_keras.tables.cells import is_missing
+from spinn_keras.tables.reading import FilePath, load_table
+from spinn_keras.tables.table import count, examples, suggestion
+
+# With fewer rows than these, a column can match the classes by chance.
+_LEAST_ROWS, _LEAST_ROWS_A_LABEL = 20, 5
+
+
+def category_names(X: pd.DataFrame) -> list[str]:
+    return [name for name, dtype in X.dtypes.items() if isinstance(dtype, pd.CategoricalDtype)]
+
+
+def describe_gaps(X: pd.DataFrame, source: str) -> list[str]:
+    gaps = X.isna().to_numpy().sum(axis=0)
+    if not gaps.any():
+        return []
+    return [
+        f"{source} has {count(gaps.sum(), 'missing cell')}, in "
+        f"{count(len(gaps[gaps > 0]), 'feature')}; the most, {gaps.max():,} of "
+        f"{count(len(X), 'row')}, in {X.columns[gaps.argmax()]!r}."
+    ]
+
+
+def describe_categories(X: pd.DataFrame) -> list[str]:
+    names = category_names(X)
+    listed = [f"{name} ({examples(X[name].cat.categories, 4)})" for name in names[:10]]
+    more = f"; and {len(names) - 10:,} more columns" if len(names) > 10 else ""
+    return [f"Read as categories: {'; '.join(listed)}{more}."] if names else []
+
+
+def describe_giveaways(X: pd.DataFrame, classes: np.ndarray) -> list[str]:
+    """Names the categorical features that are the class, split finer or merged coarser."""
+    codes = pd.factorize(classes)[0]
+    names = [name for name in category_names(X) if _nested(X[name].array.codes, codes)]
+    if not names:
+        return []
+    return [
+        f"The class is given away, wholly or in part, by {examples(names, 10)}: each label has "
+        "one class, or each class one label. If that would not be known when predicting, pass "
+        f"--drop {shlex.join(names[:10])}."
+    ]
+
+
+def _nested(labels: np.ndarray, classes: np.ndarray) -> bool:
+    known = labels >= 0
+    rows = np.zeros((int(labels.max()) + 1, classes.max() + 1), int)
+    np.add.at(rows, (labels[known], classes[known]), 1)
+    return known.sum() >= _LEAST_ROWS and any(
+        (np.count_nonzero(counts, axis=1) <= 1).all()
+        and counts.sum() >= _LEAST_ROWS_A_LABEL * len(counts)
+        and (counts.sum(axis=0) >= _LEAST_ROWS_A_LABEL).sum() > 1
+        for counts in (rows, rows.T)
+    )
+
+
+def read_feature_groups(
+    path: FilePath, features: Sequence[str]
+) -> tuple[dict[str, str], list[str]]:
+    """The group of each feature that the file lists, and notes on the names that are none."""
+    table, known = load_table(path), set(features)
+    header = table.cells.columns
+    if len(header) != 2:
+        raise ValueError(
+            f"{path} needs two columns, a feature and its group. It has {len(header)}."
+        )
+    pairs = list(zip(table.text(header[0]), table.text(header[1]), strict=True))
+    if header[0] in known:  # There is no header.
+        pairs.insert(0, tuple(header))
+    groups: dict[str, str] = {}
+    for name, group in pairs:
+        if name in known and not is_missing(group) and groups.setdefault(name, group) != group:
+            raise ValueError(
+                f"{path} puts {name!r} in both {groups[name]!r} and {group!r}. Choose one."
+            )
+    unknown = [name for name, _ in pairs if name not in known]
+    listed = f"{examples(unknown)}.{suggestion(unknown[0], known - set(groups))}" if unknown else ""
+    if not groups:
+        raise ValueError(
+            f"{path} gives no feature a group. Its first column has {listed or 'none'}"
+        )
+    note = f"Ignored {count(len(unknown), 'name')} in {path} that no feature has: {listed}"
+    return groups, [note] if unknown else []

@@ -1,0 +1,60 @@
+"""Matching the rows of two tables by ID."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from spinn_keras.tables.table import Table, count, examples, require_columns
+
+
+def align(data: Table, ids: pd.Series, labels: Table) -> tuple[Table, np.ndarray, tuple[str, ...]]:
+    """`labels` with a row for each of `ids`, which of those it had, and the IDs left over."""
+    require_columns(labels.cells, [ids.name], labels.source)
+    label_ids = labels.text(ids.name)
+    data.require_distinct(ids, "ID")
+    labels.require_distinct(label_ids, "ID")
+    cells = labels.cells.drop(columns=ids.name)
+    if len(clashes := cells.columns.intersection(data.cells.columns)):
+        raise ValueError(
+            f"{data.source} and {labels.source} both have {count(len(clashes), 'column')} named "
+            f"{examples(clashes)}. Rename or delete one of each pair."
+        )
+    rows = pd.Index(label_ids).get_indexer(ids)
+    matched = rows >= 0
+    if not matched.any():
+        raise ValueError(
+            f"{data.source} and {labels.source} have no ID in common. The first has "
+            f"{examples(ids, 3)}; the second, in column {ids.name!r}, {examples(label_ids, 3)}."
+            f"{_near_miss(ids.tolist(), label_ids.tolist())}"
+        )
+    # No line is numbered 0, so an ID without labels gets a row of gaps.
+    cells = cells.reindex(np.where(matched, cells.index[rows], 0))
+    return labels.holding(cells), matched, tuple(label_ids[~label_ids.isin(ids)])
+
+
+def unmatched(
+    without_labels: Sequence[str], without_data: Sequence[str], data: str, labels: str, fate: str
+) -> list[str]:
+    """A sentence for each table that has IDs which the other lacks."""
+    sides = ((without_labels, data, labels, fate), (without_data, labels, data, "left out"))
+    sentences = [
+        f"{here} has {count(len(ids), 'ID')} that {there} lacks, {outcome}: {examples(ids)}."
+        for ids, here, there, outcome in sides
+        if ids
+    ]
+    if sentences:
+        sentences[0] += _near_miss(without_labels, without_data)
+    return sentences
+
+
+def _near_miss(these: Sequence[str], those: Sequence[str]) -> str:
+    for simplify, cause in (
+        (lambda id: id.lstrip("0"), "leading zeros, which Excel drops unless a column is text"),
+        (str.lower, "letter case"),
+    ):
+        simple = {simplify(id): id for id in those}
+        for id in these:
+            if simplify(id) in simple:
+                return f" {id!r} and {simple[simplify(id)]!r} differ only in {cause}."
+    return ""

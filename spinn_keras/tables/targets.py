@@ -1,0 +1,123 @@
+"""From the target columns of a table to what an estimator is fitted on."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from spinn_keras.tables import cells
+from spinn_keras.tables.samples import Samples
+from spinn_keras.tables.table import Table, examples
+
+_EVENTS = {
+    **dict.fromkeys(["1", "true", "t", "yes", "y", "event", "1:deceased"], 1.0),
+    **dict.fromkeys(["dead", "died", "death", "deceased"], 1.0),
+    **dict.fromkeys(["0", "false", "f", "no", "n", "no event", "0:living"], 0.0),
+    **dict.fromkeys(["alive", "living", "censored"], 0.0),
+}
+
+
+def holds_words(table: Table, name: str) -> bool:
+    """A stray word among numbers is a typing error, and must not turn them into classes."""
+    if isinstance(table.cells[name].dtype, pd.CategoricalDtype):
+        return True
+    text = table.text(name)
+    values, stray = cells.parse_numbers(text.to_numpy(), table.decimal)
+    words = text[stray]
+    # "<60" and ">60" are classes, but a column of many values like "12%" is not.
+    if words.nunique() > 10 and words.map(cells.looks_like_number).mean() > 0.5:
+        return False
+    return len(words) > np.isfinite(values).sum()
+
+
+def gaps(samples: Samples, names: Sequence[str], as_words: bool) -> np.ndarray:
+    """The rows that lack any of these columns."""
+    is_gap = cells.is_missing if as_words else cells.is_missing_number
+    return np.any([list(map(is_gap, samples.part_with(name).text(name))) for name in names], axis=0)
+
+
+def single_target(samples: Samples, name: str, task: str) -> tuple[np.ndarray, str]:
+    """Numbers or class labels, and the task. `task` may be "auto" only if they are no words."""
+    table = samples.part_with(name)
+    if task != "classification":
+        values = samples.typed([name], numeric=[name]).to_numpy()[:, 0]
+        distinct = np.unique(values)
+        if task == "regression" or len(distinct) != 2:
+            if task == "auto" and len(distinct) <= 10 and (distinct == distinct.round()).all():
+                warnings.warn(
+                    f"The target {name!r} holds {len(distinct)} whole numbers, and is fitted as a "
+                    "regression. If they are classes, pass --task classification.",
+                    stacklevel=1,
+                )
+            return values, "regression"
+    return _class_labels(table, name), "classification"
+
+
+def require_variety(samples: Samples, name: str) -> None:
+    text = samples.part_with(name).text(name)
+    if text.nunique() == 1:
+        raise ValueError(
+            f"The target {name!r} has only one class or value, {text.iloc[0]!r}, in its "
+            f"{len(text)} rows: there is nothing to predict."
+        )
+
+
+def _class_labels(table: Table, name: str) -> np.ndarray:
+    """The labels as written. Two spellings of what may be one class are refused."""
+    text = table.text(name)
+    spellings = text.unique()
+    twins = cells.case_twins(list(spellings))
+    values, stray = cells.parse_numbers(spellings, table.decimal)
+    repeated = pd.Index(values).duplicated() & np.isfinite(values)
+    if not stray.any() and repeated.any():
+        twins = tuple(spellings[values == values[repeated][0]][:2])
+    if twins:
+        raise ValueError(
+            f"The target {name!r} has both {twins[0]!r} and {twins[1]!r} "
+            f"({table.place((text == twins[1]).argmax(), name)} of {table.source}). "
+            "Spell each class one way."
+        )
+    if len(spellings) > max(20, len(text) // 2):
+        raise ValueError(
+            f"The target {name!r} has {len(spellings)} different labels in {len(text)} "
+            "rows: too many to be classes."
+        )
+    return text.to_numpy(dtype=str)
+
+
+def known_classes(samples: Samples, name: str, classes: Sequence[str]) -> np.ndarray:
+    """The labels of test rows, spelled as the training rows spell them."""
+    table = samples.part_with(name)
+    text = table.text(name)
+    spelling = {cells.as_label(label): label for label in classes} | {c: c for c in classes}
+    labels = [spelling.get(cell) or spelling.get(cells.as_label(cell)) for cell in text]
+    if None in labels:
+        row = labels.index(None)
+        raise ValueError(
+            f"{table.source} has the class {text.iloc[row]!r} in {table.place(row, name)}, but "
+            f"the training rows have only {examples(classes, 10)}."
+        )
+    return np.array(labels, dtype=str)
+
+
+def survival(samples: Samples, time: str, event: str) -> pd.DataFrame:
+    times = samples.typed([time], numeric=[time]).to_numpy()[:, 0]
+    if (times < 0).any():
+        table, row = samples.part_with(time), int(np.argmax(times < 0))
+        raise ValueError(
+            f"{table.source} has a negative time ({times[row]:g}) in {table.place(row, time)}."
+        )
+    table = samples.part_with(event)
+    text = table.text(event)
+    events = [_EVENTS.get(cells.as_label(cell, table.decimal).lower()) for cell in text]
+    if None in events:
+        row = events.index(None)
+        recode = " If 1 is censored and 2 an event, subtract 1." if text.iloc[row] == "2" else ""
+        raise ValueError(
+            f"{table.source} has {text.iloc[row]!r} in {table.place(row, event)}. An event is 1, "
+            f"true, yes or dead, and a censored time is 0, false, no or alive.{recode}"
+        )
+    if not any(events):
+        raise ValueError(f"{table.source} has no events in {event!r}: every time is censored.")
+    return pd.DataFrame({"time": times, "event": events}, dtype=np.float64)

@@ -1,0 +1,23 @@
+"""Writing tables that are safe to open in a spreadsheet."""
+
+import os
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+
+
+def write_table(table: pd.DataFrame, destination: str | os.PathLike[str] | IO[str]) -> None:
+    """Writes a CSV file in which no text can run as a spreadsheet formula."""
+    safe = table.copy()
+    for position, dtype in enumerate(table.dtypes):
+        if dtype.kind not in "biuf":
+            safe.isetitem(position, table.iloc[:, position].astype(object).map(_as_text))
+    safe.rename(columns=_as_text).to_csv(destination, index=False)
+
+
+def _as_text(value: Any) -> Any:
+    if not isinstance(value, str) or not value.startswith(("=", "+", "-", "@", "\t", "\r")):
+        return value
+    is_inert = len(value) == 1 or np.isfinite(pd.to_numeric(value, errors="coerce"))
+    return value if is_inert else f"'{value}"
