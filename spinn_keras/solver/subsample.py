@@ -12,6 +12,7 @@ from spinn_keras.solver.strengths import schedule
 
 # With this share of the constant model's loss left, there is nothing more for an input to explain.
 _EXPLAINED = 0.01
+_DENSE_CONCAVITY = 3.0
 
 
 @dataclass(frozen=True)
@@ -36,10 +37,7 @@ def select_units(problem: Problem, subsample: Subsample) -> tuple[int, ...]:
     """
     fold, side = divmod(subsample.number, 2)
     sample = Sample(problem, problem.folds[fold][side])
-    candidate, quota = subsample.candidate, subsample.quota
-    if candidate.start == "relaxed":
-        # It would close to new inputs to keep noise out, which here is the quota's job.
-        candidate = replace(candidate, start="sparse")
+    candidate, quota = _for_ranking(subsample.candidate), subsample.quota
     path = Path(sample, candidate, np.random.default_rng([problem.seed, 2, subsample.number]))
     floor = _EXPLAINED * sample.loss(sample.null_outputs()[:, None])
     kept: list[int] = []
@@ -55,6 +53,17 @@ def select_units(problem: Problem, subsample: Subsample) -> tuple[int, ...]:
             return tuple(ranked[:quota])
         kept = ranked
     return tuple(kept[:quota])
+
+
+def _for_ranking(candidate: Candidate) -> Candidate:
+    """`candidate` without its guards against noise, which here are the quota's job.
+
+    A concave penalty keeps whichever inputs came first, so halves agree less on the real ones.
+    A dense start needs a little of it, or it sheds its interactions.
+    """
+    if candidate.start == "dense":
+        return replace(candidate, concavity=min(candidate.concavity, _DENSE_CONCAVITY))
+    return replace(candidate, start="sparse", concavity=0.0)
 
 
 def _ranked_units(problem: Problem, network: Network) -> list[int]:

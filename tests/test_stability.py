@@ -1,0 +1,163 @@
+import gc
+import pickle
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import Lasso
+
+from spinn_keras import SpinnClassifier, SpinnRegressor
+from spinn_keras.estimators.search import ThreadSearch
+from spinn_keras.solver.sample import Sample
+from spinn_keras.solver.subsample import select_units
+from spinn_keras.stability import stability_selection
+
+# Stability selection does not use the fit's strength, so one will do.
+CHEAP = {"strength": 0.1, "concavity": 0, "cv": 2, "n_restarts": 1}
+
+
+class Recorder(ThreadSearch):
+    """Keeps what it is asked to run, and answers with `answer` if there is one."""
+
+    def __init__(self, answer=None):
+        super().__init__(1)
+        self.answer = answer
+
+    def select(self, problem, subsamples, progress):
+        self.problem, self.subsamples = problem, subsamples
+        if self.answer:
+            return [self.answer(each.number) for each in subsamples]
+        self.selections = super().select(problem, subsamples, progress)
+        return self.selections
+
+
+@pytest.fixture
+def fitted(quick):
+    def fit(X, y, kind=SpinnRegressor, **changes):
+        return kind(**quick | CHEAP | changes).fit(X, y)
+
+    return fit
+
+
+def test_it_selects_the_real_features_by_name_and_leaves_the_fit_alone(fitted, signal):
+    X, y = signal
+    X = pd.DataFrame(X[:, ::-1], columns=[f"gene {j}" for j in range(20)])
+    fit = fitted(X, y, random_state=np.random.RandomState(0))
+    before = pickle.dumps(fit)
+    stable = stability_selection(fit, X, y, n_subsamples=12)
+    assert stable.selected == ["gene 18", "gene 19"]
+    assert (stable.n_subsamples, stable.n_per_subsample, stable.n_candidates) == (12, 3, 20)
+    assert stable.bound == pytest.approx(0.9)
+    assert stable.frequencies.is_monotonic_decreasing
+    assert set(stable.frequencies.index) == set(X)
+    assert stable.frequencies.sum() == pytest.approx(3)
+    assert pickle.dumps(fit) == before
+    with pytest.raises(ValueError, match="columns that the estimator was fitted on"):
+        stability_selection(fit, X.iloc[:, ::-1], y)
+
+
+def test_only_the_seed_changes_the_result(quick, signal):
+    class ReleasedSearch:
+        def open(self, problem, progress):
+            return ThreadSearch(1).open(problem, progress)
+
+    def frequencies(**changes):
+        unfitted = SpinnRegressor(**quick | CHEAP | changes)
+        stable = stability_selection(unfitted, *signal, n_subsamples=6, n_per_subsample=5)
+        assert not hasattr(unfitted, "n_features_in_")
+        return stable.frequencies
+
+    alone = frequencies(n_jobs=1)
+    assert alone.equals(frequencies(n_jobs=3, search=ReleasedSearch(), max_features=2))
+    assert not alone.equals(frequencies(random_state=1))
+
+
+def test_a_dense_start_keeps_an_interaction_that_a_relaxed_one_misses(fitted):
+    X = np.random.default_rng(1).uniform(-1, 1, size=(90, 20))
+    y = X[:, 0] * X[:, 1]
+    fits = (fitted(X, y, start=s, strength=0.03, concavity=20) for s in ("dense", "relaxed"))
+    dense, relaxed = (stability_selection(fit, X, y, n_subsamples=8) for fit in fits)
+    assert sorted(dense.selected) == ["x0", "x1"]
+    assert not {"x0", "x1"} <= set(relaxed.selected)
+    assert dense.frequencies.sum() <= 3 + 1e-9
+
+
+def test_a_group_is_one_unit_and_covariates_and_constants_are_none(fitted, signal):
+    X, y = signal
+    X[:, 19] = 1
+    fit = fitted(X, y, groups=[[1, 5, 6]], penalty_factors=[0] + [1] * 19)
+    stable = stability_selection(fit, X, y, n_subsamples=6, n_per_subsample=1)
+    assert stable.n_candidates == 16
+    assert stable.frequencies[:4].to_dict() == {"x1": 1, "x5": 1, "x6": 1, "x2": 0}
+    assert "x0" not in stable.frequencies
+
+
+def test_a_half_sees_nothing_of_the_other_and_is_not_kept(fitted, signal):
+    search = Recorder()
+    fit = fitted(*signal, search=search)
+    stability_selection(fit, *signal, n_subsamples=4, n_per_subsample=6)
+    problem = search.problem
+    assert not any(type(o) is Sample and o.problem is problem for o in gc.get_objects())
+    targets = problem.targets.copy()
+    targets[:, problem.folds[0][1]] = 50 * problem.features[7, problem.folds[0][1]]
+    own, other = (select_units(replace(problem, targets=targets), s) for s in search.subsamples[:2])
+    assert own == search.selections[0]
+    assert other[0] == 7
+
+
+def test_halves_are_complementary_and_keep_groups_and_share_out_a_rare_class(fitted, signal):
+    X, _ = signal
+    patients = np.arange(90) // 3
+    X[:, 2] = patients
+    y = np.where(np.isin(np.arange(90), [1, 4, 8, 11]), "ill", "well")
+    search = Recorder(lambda number: ())
+    fit = fitted(X, y, SpinnClassifier, search=search, strength=0.01)
+    stability_selection(fit, X, y, groups=patients.astype(str), sample_weight=patients < 28)
+    problem = search.problem
+    assert len({frozenset(half) for half, _ in problem.folds}) == 50
+    for halves in problem.folds:
+        assert sorted(np.concatenate(halves)) == list(range(84))
+        assert [len(set(problem.features[2, half])) for half in halves] == [14, 14]
+        assert [np.sum(problem.targets[0, half] == 0) for half in halves] == [2, 2]
+
+
+def test_the_quota_follows_from_the_bound(fitted, signal):
+    fit = fitted(*signal, search=Recorder(lambda number: (4,) if number % 5 < 3 else ()))
+    stable = stability_selection(fit, *signal, threshold=0.6)
+    assert (stable.n_per_subsample, stable.selected) == (2, ["x4"])
+    assert stable.bound == pytest.approx(1)
+    with pytest.warns(UserWarning, match="bound above `max_false`"):
+        strict = stability_selection(fit, *signal, max_false=0.01)
+    assert (strict.n_per_subsample, strict.bound, strict.selected) == (1, 0.1, [])
+    assert "crowded out" in strict.assumptions
+    lax = stability_selection(fit, *signal, max_false=1000)
+    assert lax.n_per_subsample == 19
+    assert "crowded out" not in lax.assumptions
+    with pytest.raises(ValueError, match="fewer than the 20 features"):
+        stability_selection(fit, *signal, n_per_subsample=20)
+    with pytest.raises(ValueError, match="two rows, or groups of rows"):
+        stability_selection(fit, *signal, groups=np.zeros(90))
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("estimator", Lasso()),
+        ("n_subsamples", 7),
+        ("threshold", 0.5),
+        ("threshold", 75),
+        ("max_false", 0),
+        ("n_per_subsample", 0),
+    ],
+)
+def test_a_bad_argument_is_refused_before_any_fit(name, value):
+    with pytest.raises(ValueError, match=f"`{name}` must be"):
+        stability_selection(**{"estimator": SpinnRegressor(), name: value}, X=None, y=None)
+
+
+def test_the_result_can_be_imported_without_tensorflow():
+    code = "import sys, spinn_keras.stability; sys.exit('tensorflow' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
