@@ -1,24 +1,52 @@
-"""A fitted network as a Keras model of stock layers, and as a SavedModel."""
+"""A fitted network as a Keras model of stock layers."""
 
-import os
+from dataclasses import replace
+from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
-from spinn_keras.folders import check_replaceable, replacing
 from spinn_keras.predictor import Predictor
 
 
+def input_columns(predictor: Predictor) -> dict[str, np.ndarray]:
+    """The table's columns that each input of a model holds: the numeric and the categorical."""
+    categorical = np.array(sorted(predictor.levels), dtype=np.intp)
+    numeric = np.delete(np.arange(predictor.n_inputs), categorical)
+    inputs = {"features": numeric, "categories": categorical}
+    return {name: columns for name, columns in inputs.items() if len(columns)}
+
+
 def keras_model(predictor: Predictor) -> keras.Model:
-    """Picks the selected columns and applies `Dense` layers: nothing else can affect it."""
+    """Picks the selected columns, fills their gaps and applies `Dense` layers.
+
+    With categorical columns its input is a dict, as `input_columns` describes.
+    """
+    inputs, parts, unused, n_rows = {}, [], [], 0
+    means = np.full(len(predictor.inputs), np.nan) if predictor.means is None else predictor.means
+    for name, columns in input_columns(predictor).items():
+        dtype = "float64" if name == "features" else "string"
+        table = inputs[name] = keras.Input((len(columns),), dtype=dtype, name=name)
+        places = np.flatnonzero(np.isin(columns, predictor.inputs)).tolist()
+        # Every input must be connected, so an unused one is read and given no weight.
+        if not places:
+            is_numeric = name == "features"
+            zero = np.zeros(1)
+            unused.append(
+                _filled(table, [0], zero) if is_numeric else _one_hot(table, 0, ["-"], zero)
+            )
+        elif name == "features":
+            parts.append(_filled(table, places, means[: len(places)]))
+            n_rows = len(places)
+        else:
+            for place in places:
+                labels = list(predictor.levels[columns[place]])
+                parts.append(_one_hot(table, place, labels, means[n_rows : n_rows + len(labels)]))
+                n_rows += len(labels)
+    parts += unused
+    values = parts[0] if len(parts) == 1 else keras.ops.concatenate(parts, axis=1)
     kernels, biases = predictor.weights[::2], predictor.weights[1::2]
-    columns = predictor.inputs.tolist()
-    if not columns:
-        # A layer needs an input, so the constant model reads one and gives it no weight.
-        columns, kernels[0] = [0], np.zeros((1, len(biases[0])))
-    features = keras.Input((predictor.n_inputs,), dtype="float64", name="features")
-    values = keras.ops.take(features, columns, axis=1)
+    kernels[0] = np.pad(kernels[0], ((0, len(unused)), (0, 0)))
     for number, (kernel, bias) in enumerate(zip(kernels, biases, strict=True), start=1):
         name, activation = f"hidden_{number}", predictor.activation
         if number == len(kernels):
@@ -28,27 +56,31 @@ def keras_model(predictor: Predictor) -> keras.Model:
         )
         values = layer(values)
         layer.set_weights([kernel, bias])
-    return keras.Model(features, values, name="spinn")
+    return keras.Model(inputs if predictor.levels else inputs["features"], values, name="spinn")
 
 
-def read_predictor(model: keras.Model, inputs: np.ndarray, dtype: str) -> Predictor:
-    """The inverse of `keras_model`."""
-    weights = model.get_weights()
-    weights[0] = weights[0][: len(inputs)]
-    activation = model.get_layer("hidden_1").get_config()["activation"]
-    classifies = model.get_layer("prediction").get_config()["activation"] == "softmax"
-    return Predictor(model.input_shape[1], inputs, weights, activation, classifies, dtype)
+def with_weights_of(model: keras.Model, predictor: Predictor) -> Predictor:
+    """The inverse of `keras_model`, for a `predictor` that lacks only its layers."""
+    layers = [layer for layer in model.layers if isinstance(layer, keras.layers.Dense)]
+    weights = [weight for layer in layers for weight in layer.get_weights()]
+    n_rows = len(predictor.inputs if predictor.means is None else predictor.means)
+    if len(weights[0]) < n_rows:
+        raise ValueError("model.keras belongs to another fit")
+    weights[0] = weights[0][:n_rows]
+    first, last = (layers[number].get_config()["activation"] for number in (0, -1))
+    return replace(predictor, weights=weights, activation=first, classifies=last == "softmax")
 
 
-def saved_model(model: keras.Model, path: str | os.PathLike[str], dtype: str) -> None:
-    """Writes `model` with the signatures `serve` and `serving_default`, in and out in `dtype`."""
-    check_replaceable(path, ["saved_model.pb"], "SavedModel")
+def _filled(table: Any, places: list[int], means: np.ndarray) -> Any:
+    values = keras.ops.take(table, places, axis=1)
+    return keras.ops.where(keras.ops.isnan(values), means, values)
 
-    def serve(features: tf.Tensor) -> tf.Tensor:
-        return tf.cast(model(tf.cast(features, tf.float64)), dtype)
 
-    archive = keras.export.ExportArchive()
-    archive.track(model)
-    archive.add_endpoint("serve", serve, [tf.TensorSpec(model.input_shape, dtype, "features")])
-    with replacing(path) as folder:
-        archive.write_out(str(folder), verbose=False)
+def _one_hot(table: Any, place: int, labels: list[str], shares: np.ndarray) -> Any:
+    """A missing or unknown label takes row 0: the labels' shares of the training rows."""
+    codes = keras.layers.StringLookup(vocabulary=labels, oov_token="")(table[:, place])
+    rows = np.vstack([shares, np.eye(len(labels))])
+    layer = keras.layers.Embedding(*rows.shape, "zeros", dtype="float64", trainable=False)
+    values = layer(codes)
+    layer.set_weights([rows])
+    return values

@@ -28,10 +28,11 @@ def check_replaceable(path: str | os.PathLike[str], marks: Collection[str], kind
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+def replacing(path: str | os.PathLike[str], without: Collection[str] = ()) -> Iterator[Path]:
     """Gives an empty folder, which takes the place of `path` if the block succeeds.
 
-    Whatever else the user kept at the top of the earlier folder is carried over.
+    Whatever else the user kept at the top of the earlier folder is carried over, except the
+    names in `without`.
     """
     target = Path(path).resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -41,7 +42,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         yield new
         try:
             if target.exists():
-                written = {entry.name for entry in new.iterdir()}
+                written = {entry.name for entry in new.iterdir()} | set(without)
                 shutil.copytree(
                     target,
                     new,

@@ -14,6 +14,7 @@ from typing import Any
 PACKAGE = "spinn_keras"
 
 _MODULE_OF = {
+    "CoxLoss": "spinn_keras.losses",
     "GISTFunctional": "spinn_keras.models",
     "GISTModel": "spinn_keras.models",
     "GISTOptimizer": "spinn_keras.gist_optimizer",

@@ -14,6 +14,7 @@ from types import CodeType
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from .user_code import is_installed
 
@@ -82,6 +83,8 @@ def _outline(value: Any, depth: int, seen: set[Any]) -> Any:
     if isinstance(value, np.ndarray) and value.dtype != object:
         digest = hashlib.sha256(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
         return [value.dtype.str, value.shape, digest.hexdigest()]
+    if isinstance(value, csr_array):
+        return _outline([value.shape, value.data, value.indices, value.indptr], depth, seen)
     if value is None or isinstance(value, str | int | float | np.generic):
         return _tagged(value)
     if isinstance(value, list | tuple | range | np.ndarray):

@@ -7,9 +7,9 @@ import pandas as pd
 from sklearn.linear_model import LassoCV
 
 import spinn_keras
-from spinn_keras.cli.fit import describe
+from spinn_keras.cli.describe import describe
 from spinn_keras.datasets import make_complex
-from spinn_keras.run_format import check_run_target
+from spinn_keras.runs.format import check_run_target
 
 _TRAINING_ROWS, _TEST_ROWS = 500, 2000
 

@@ -3,54 +3,73 @@
 import argparse
 from typing import Any
 
+import pandas as pd
+
 import spinn_keras
 from spinn_keras.cli.parser import MODEL_FLAGS
-from spinn_keras.cli.training_data import read_training_data
-from spinn_keras.run_format import check_run_target
+from spinn_keras.cli.training_data import TrainingData, read_training_data
+from spinn_keras.runs.format import check_run_target
 
-_MOST_LISTED = 200
+_ESTIMATORS = {
+    "regression": "SpinnRegressor",
+    "classification": "SpinnClassifier",
+    "survival": "SpinnCox",
+}
 
 
 def run(options: argparse.Namespace, search: Any = None) -> None:
     check_run_target(options.out)
     data = read_training_data(options)
-    # Only now, so that a fault in the input is reported without the wait for TensorFlow.
-    from spinn_keras.estimators.run_folder import save_run
-
-    kind = spinn_keras.SpinnClassifier if data.classifies else spinn_keras.SpinnRegressor
     given = {name: value for name in MODEL_FLAGS if (value := getattr(options, name)) is not None}
-    estimator = kind(search=search, **given).fit(data.X, data.y)
-    save_run(estimator, options.out, {"target": options.target, "id": options.id})
-    task = "Classification" if data.classifies else "Regression"
-    print(f"{task} of {options.target}: {len(data.X):,} rows, {data.X.shape[1]:,} features")
-    print(describe(estimator))
-    print(f"\nSaved to {options.out}")
+    if options.class_weight is not None:
+        given["class_weight"] = _class_weight(options.class_weight, data)
+    outcome = ", ".join(options.target or [options.time])
+    n_rows, n_features = data.X.shape
+    print(f"{data.task.capitalize()} of {outcome}: {n_rows:,} rows, {n_features:,} features")
+    for note in data.notes:
+        print(f"  {note}")
+    print(flush=True)
 
+    # Only now, so that a fault in the input is reported without the wait for TensorFlow.
+    from spinn_keras.cli.describe import describe_analysis
 
-def describe(estimator: Any) -> str:
-    """The cross-validated score, the chosen settings and the selected features."""
-    from spinn_keras.estimators.run_folder import selected_features
-
-    loss, null_loss = -estimator.best_score_, -estimator.null_score_
-    if "mean_test_accuracy" in estimator.cv_results_:
-        accuracy = estimator.cv_results_["mean_test_accuracy"][estimator.best_index_]
-        score = f"log loss {loss:.4g} (with no features: {null_loss:.4g}), accuracy {accuracy:.3f}"
-    else:
-        score = f"MSE {loss:.4g} (with no features: {null_loss:.4g}), R² {1 - loss / null_loss:.3f}"
-    settings = ", ".join(
-        f"{name} {value:.3g}" if isinstance(value, float) else f"{name} {value}"
-        for name, value in estimator.best_params_.items()
+    kind = getattr(spinn_keras, _ESTIMATORS[data.task])
+    estimator = kind(search=search, keep=data.keep or None, groups=data.feature_groups, **given)
+    result = spinn_keras.analyse(
+        estimator,
+        data.X,
+        data.y,
+        groups=data.groups,
+        test=data.test,
+        nested=options.nested,
+        stability=_stability(options),
     )
-    features = selected_features(estimator)
-    listed = features.head(_MOST_LISTED)
-    lines = [
-        f"Cross-validated {score}",
-        "  This score also chose the settings, so it is somewhat optimistic.",
-        f"Settings: {settings}",
-        "",
-        f"Selected features: {len(features):,} of {estimator.n_features_in_:,}, by importance",
-        *(f"  {share:6.1%}  {name}" for name, share in listed.itertuples(index=False)),
-    ]
-    if len(features) > len(listed):
-        lines.append(f"  and {len(features) - len(listed):,} more, in features.csv")
-    return "\n".join(lines)
+    result.estimator.target_names_ = options.target or [options.time, options.event]
+    result.save(options.out, notes=data.notes, columns=data.columns)
+    print(describe_analysis(result))
+    print(f"\nSaved to {options.out}. Open report.html in it for the whole story.")
+
+
+def _class_weight(words: list[str], data: TrainingData) -> Any:
+    if data.task != "classification":
+        raise ValueError(f"--class-weight needs classes, and the task is {data.task}.")
+    if words == ["balanced"]:
+        return "balanced"
+    weights, classes = {}, sorted(set(data.y.tolist()))
+    for word in words:
+        label, _, text = word.rpartition("=")
+        weights[label] = float(pd.to_numeric(text, errors="coerce"))
+        if label not in classes or not weights[label] >= 0:
+            raise ValueError(
+                f"--class-weight takes 'balanced', or LABEL=WEIGHT for labels among {classes}. "
+                f"Received: {word!r}"
+            )
+    return weights
+
+
+def _stability(options: argparse.Namespace) -> dict[str, Any] | None:
+    if options.stability is None:
+        return None
+    flags = {"threshold": options.stability_threshold, "max_false": options.max_false}
+    given = {name: value for name, value in flags.items() if value is not None}
+    return {"n_subsamples": options.stability, **given}

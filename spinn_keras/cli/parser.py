@@ -1,10 +1,11 @@
 """The commands and their flags. This imports nothing slow."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from spinn_keras import __version__
+from spinn_keras.cli import data_flags
 
 # Flags that are passed to the estimator under the same name, when given.
 MODEL_FLAGS = (
@@ -36,6 +37,19 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
 
 
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = build_parser()
+    options = parser.parse_args(argv)
+    if options.command in ("fit", "tune"):
+        data_flags.check(parser, options)
+        if options.test is not None and options.nested is not None:
+            parser.error("give --test or --nested, not both")
+        tuned = (options.stability_threshold, options.max_false) != (None, None)
+        if tuned and options.stability is None:
+            parser.error("--stability-threshold and --max-false need --stability")
+    return options
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="spinn",
@@ -57,6 +71,10 @@ def build_parser() -> argparse.ArgumentParser:
     predict.add_argument("run", metavar="DIR", help="a folder written by spinn fit")
     predict.add_argument("data", metavar="DATA", help="a table with the selected features")
     predict.add_argument("--out", metavar="FILE", help="the CSV file to write (default: print it)")
+    predict.add_argument(
+        "--times", nargs="+", type=_number(), metavar="T", help="for survival: the times to outlive"
+    )
+    data_flags.add_reading_flags(predict)
 
     demo = command("demo", "fit simulated data, and compare with the truth and the lasso")
     demo.add_argument("--out", metavar="DIR", help="keep the fitted model in this run folder")
@@ -64,17 +82,21 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def add_fit_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("data", metavar="DATA", help="a .csv or .tsv file, gzipped or not, with a header row")
-    add("--target", required=True, metavar="COLUMN", help="the column to predict")
-    add("--id", metavar="COLUMN", help="a column that names the rows and is no feature")
-    add("--out", required=True, metavar="DIR", help="the run folder to write")
+    parser.add_argument("--out", required=True, metavar="DIR", help="the run folder to write")
+    data_flags.add_training_flags(parser)
+
+    add = parser.add_argument_group("how sure").add_argument
+    add("--nested", type=whole_number(2), metavar="K", help="score honestly, on K outer folds")
     add(
-        "--task",
-        choices=["auto", "regression", "classification"],
-        default="auto",
-        help="auto: classification if the target is text or has two values",
+        "--stability",
+        nargs="?",
+        const=100,
+        type=whole_number(2),
+        metavar="N",
+        help="how often each feature is chosen on N halves of the rows (default: 100)",
     )
+    add("--stability-threshold", type=_number(1), metavar="X", help="default: 0.75")
+    add("--max-false", type=_number(), metavar="X", help="expected false selections (default: 1)")
 
     add = parser.add_argument_group(
         "searched settings", "Each takes one value, or several to search. Left out, it is tuned."
@@ -89,6 +111,7 @@ def add_fit_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("other settings").add_argument
     add("--activation", choices=["tanh", "relu"], help="default: tanh")
     add("--scale", choices=["unit", "common"], help="common: one scale for all the features")
+    add("--class-weight", nargs="+", metavar="WEIGHT", help="balanced, or LABEL=WEIGHT for each")
     add("--max-features", type=whole_number(1), metavar="K", help="select at most K features")
     add("--cv", type=whole_number(2), metavar="K", help="the number of folds (default: 5)")
     add("--selection", choices=["auto", "best", "one_se"], help="the rule that picks the model")

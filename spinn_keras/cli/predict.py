@@ -8,42 +8,43 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+import spinn_keras
 from spinn_keras import tables
-from spinn_keras.run_format import read_summary
+from spinn_keras.cli.prediction_data import read_prediction_data
+from spinn_keras.runs.format import read_summary
 
 
 def run(options: argparse.Namespace) -> None:
     summary = read_summary(options.run)
-    table = tables.read_table(options.data)
-    if options.out and Path(options.out).exists() and Path(options.out).samefile(options.data):
-        raise ValueError(f"--out would overwrite the data, {options.data}. Name another file.")
-    selected = tables.numbers(_selected(table, summary, options.data), options.data).to_numpy()
+    if options.times and summary["estimator"] != "SpinnCox":
+        raise ValueError(f"--times needs a survival model, and {options.run} holds none.")
+    X, ids = read_prediction_data(options, summary)
+    for source in filter(None, (options.data, options.labels)):
+        if options.out and Path(options.out).exists() and Path(options.out).samefile(source):
+            raise ValueError(f"--out would overwrite the data, {source}. Name another file.")
     # Only now, so that a fault in the input is reported without the wait for TensorFlow.
-    from spinn_keras.estimators.run_folder import load
+    from spinn_keras.estimators.columns import known_columns
 
-    estimator = load(options.run)
-    outputs = estimator.predictor_.on_selected(selected)
-    if hasattr(estimator, "classes_"):
-        names = [f"probability_{label}" for label in estimator.classes_]
-        predictions = pd.DataFrame(outputs, columns=names)
-        predictions.insert(0, "prediction", estimator.classes_[np.argmax(outputs, axis=1)])
-    else:
-        names = [f"prediction_{number}" for number in range(outputs.shape[1])]
-        predictions = pd.DataFrame(outputs, columns=names if len(names) > 1 else ["prediction"])
-    identifier = summary["columns"].get("id")
-    if identifier in table.columns:
-        name = "id" if identifier in predictions.columns else identifier
-        predictions.insert(0, name, table[identifier].to_numpy())
+    estimator = spinn_keras.load(options.run)
+    values = known_columns(X, estimator.predictor_.selected_levels)
+    predictions = _table(estimator, estimator.predictor_.on_selected(values), options.times)
+    if ids is not None:
+        name = "id" if ids.name in predictions.columns else ids.name
+        predictions.insert(0, name, ids.to_numpy())
     tables.write_table(predictions, options.out or sys.stdout)
 
 
-def _selected(table: pd.DataFrame, summary: dict[str, Any], source: str) -> pd.DataFrame:
-    if "feature_names" in summary:
-        tables.require_columns(table, summary["selected_features"], source)
-        return table[summary["selected_features"]]
-    if table.shape[1] != summary["n_features_in"]:
-        raise ValueError(
-            "The model was fitted without column names, so it needs just its "
-            f"{summary['n_features_in']} features, in order. {source} has {table.shape[1]} columns."
-        )
-    return table.iloc[:, summary["selected_positions"]]
+def _table(estimator: Any, outputs: np.ndarray, times: list[float] | None) -> pd.DataFrame:
+    if estimator.task_ == "classification":
+        table = pd.DataFrame(outputs, columns=estimator.classes_).add_prefix("probability_")
+        table.insert(0, "prediction", estimator.classes_[np.argmax(outputs, axis=1)])
+        return table
+    if outputs.shape[1] > 1:
+        named = len(estimator.target_names_) == outputs.shape[1]
+        table = pd.DataFrame(outputs, columns=estimator.target_names_ if named else None)
+        return table.add_prefix("prediction_")
+    table = pd.DataFrame({"prediction": outputs[:, 0]})
+    if not times:
+        return table
+    chances = estimator.survival_of(outputs[:, 0], list(dict.fromkeys(times)))
+    return table.join(chances.rename(columns="survival_{:.15g}".format))

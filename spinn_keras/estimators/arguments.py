@@ -35,7 +35,7 @@ def option(name: str, value: Any, options: Collection[T]) -> T:
 
 
 def widths(name: str, value: Any) -> tuple[int, ...]:
-    layers = value if isinstance(value, tuple) and value else (value,)
+    layers = value if isinstance(value, tuple) else (value,)
     return tuple(count(name, width) for width in layers)
 
 

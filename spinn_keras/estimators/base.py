@@ -1,70 +1,46 @@
-"""What the regressor and the classifier share: arguments, the fit, and what it leaves."""
+"""What the estimators share: the fit, and what it leaves."""
 
 import os
 from functools import cached_property
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import keras
 import numpy as np
+import pandas as pd
 from joblib import effective_n_jobs
-from sklearn.base import BaseEstimator, is_classifier
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
-from spinn_keras import export
-from spinn_keras.core.groups import resolve_factors, resolve_groups
-from spinn_keras.estimators import arguments, assembly, diagnostics, preparation, selection
+from spinn_keras import export, serving
+from spinn_keras.estimators import (
+    arguments,
+    assembly,
+    columns,
+    diagnostics,
+    penalties,
+    preparation,
+    selection,
+)
 from spinn_keras.estimators.folds import make_folds
-from spinn_keras.estimators.run_folder import save_run
-from spinn_keras.estimators.search import Search, ThreadSearch
+from spinn_keras.estimators.search import ThreadSearch
+from spinn_keras.estimators.settings import Settings
 from spinn_keras.estimators.space import SearchSpace
+from spinn_keras.predictor import Levels, one_hot
 from spinn_keras.solver.compiled import ACTIVATIONS
-from spinn_keras.solver.cross_validation import Score, null_losses
+from spinn_keras.solver.cross_validation import Score
 from spinn_keras.solver.problem import Problem
 from spinn_keras.solver.refit import average_restarts, plan_restarts
 from spinn_keras.solver.sample import Sample
+from spinn_keras.solver.validation import null_losses
 from spinn_keras.solver.working_set import Solution
 
-_ARRAY_CHECKS: dict[str, Any] = {"dtype": [np.float64, np.float32], "ensure_all_finite": False}
 
-
-class SpinnEstimator(SelectorMixin, BaseEstimator):
-    """A sparse-input network that tunes itself by cross-validation.
-
-    `strength`, `group_ratio`, `ridge`, `hidden_units`, `concavity` and `start` each take one
-    value (fixed), a list (searched) or `"auto"`. The penalties apply to standardised data.
-
-    Args:
-        strength: The weight of the penalty on the first layer.
-        group_ratio: From 0, the lasso, to 1, the group lasso.
-        ridge: The weight of the squared norm of the upper kernels.
-        hidden_units: A width, or a tuple of widths for a deeper network.
-        concavity: Divides input j's penalty by `1 + concavity · ‖θ_j ⊙ β‖`, so that strong inputs
-            are shrunk less. 0 is the paper's penalty.
-        start: `"sparse"` adds inputs to the empty model. `"relaxed"` does too, until they come
-            as a flood of noise: from there on it keeps its inputs and only shrinks them less.
-            `"dense"` sheds inputs from a model on screened ones, and finds pure interactions.
-        activation: `"tanh"` or `"relu"`.
-        scale: `"unit"` gives each feature unit variance. `"common"` gives all one scale, for
-            features that are measured in one unit.
-        groups: Features that come and go together: a label for each, or lists of positions.
-        penalty_factors: A multiplier of the penalty for each feature. 0 leaves it unpenalised.
-        max_features: The most features that the model may use.
-        cv: A number of shuffled folds, a scikit-learn splitter, or a list of splits.
-        selection: `"auto"` prefers the sparser model when scores are close, `"best"` takes the
-            lowest loss, and `"one_se"` the sparsest model within one standard error of it.
-        n_restarts: The number of final fits, each from its own random start.
-        average: Whether to average fits into one network, or keep the best restart.
-        max_iter: The most steps of one fit at one strength.
-        tol: A fit has converged when 20 steps lower the objective by less than this share.
-        search: Where to search, such as `spinn_tuning.RaySearch()`. `None` is this process.
-        n_jobs: The number of threads; -1 is one for each core. It never changes the result.
-        random_state: The seed of the folds and of the starts.
-        verbose: Whether long work shows a progress bar. `"auto"`: in a terminal or a notebook.
+class SpinnEstimator(SelectorMixin, Settings):
+    """A sparse-input network that tunes itself by cross-validation. `Settings` lists its arguments.
 
     Attributes:
         best_params_: The chosen settings.
@@ -72,61 +48,21 @@ class SpinnEstimator(SelectorMixin, BaseEstimator):
         null_score_: The same for the constant model.
         best_index_: Their row in `cv_results_`.
         cv_results_: Columns with a row for each candidate and strength.
+        path_: Each feature's weight norm at each strength of the chosen candidate.
         feature_importances_: Each feature's share of the prediction's sensitivity.
+        target_names_: The names of the columns of `y`, if it had any.
         n_iter_: The steps that the final fits took at the chosen strength.
     """
 
-    def __init__(
-        self,
-        *,
-        strength: Any = "auto",
-        group_ratio: Any = "auto",
-        ridge: Any = "auto",
-        hidden_units: Any = "auto",
-        concavity: Any = "auto",
-        start: Any = "auto",
-        activation: str = "tanh",
-        scale: str = "unit",
-        groups: Any = None,
-        penalty_factors: Any = None,
-        max_features: int | None = None,
-        cv: Any = 5,
-        selection: str = "auto",
-        n_restarts: int = 4,
-        average: bool = True,
-        max_iter: int = 10_000,
-        tol: float = 1e-3,
-        search: Search | None = None,
-        n_jobs: int | None = -1,
-        random_state: Any = None,
-        verbose: int | str = "auto",
-    ) -> None:
-        self.strength = strength
-        self.group_ratio = group_ratio
-        self.ridge = ridge
-        self.hidden_units = hidden_units
-        self.concavity = concavity
-        self.start = start
-        self.activation = activation
-        self.scale = scale
-        self.groups = groups
-        self.penalty_factors = penalty_factors
-        self.max_features = max_features
-        self.cv = cv
-        self.selection = selection
-        self.n_restarts = n_restarts
-        self.average = average
-        self.max_iter = max_iter
-        self.tol = tol
-        self.search = search
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    task_: ClassVar[str]
+    loss_name_: ClassVar[str]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Tunes and fits the network. A fit that fails leaves an earlier one as it was.
 
         Args:
+            X: An array, a SciPy sparse matrix or a DataFrame. NaN is a missing value, and a
+                DataFrame's columns of text or categories are categorical.
             groups: A label for each row, such as its patient. Rows with one label share a fold.
         """
         earlier = dict(vars(self))
@@ -145,6 +81,32 @@ class SpinnEstimator(SelectorMixin, BaseEstimator):
         check_is_fitted(self)
         return export.keras_model(self.predictor_)
 
+    @property
+    def n_outputs_(self) -> int:
+        return len(self.predictor_.weights[-1])
+
+    @property
+    def categories_(self) -> dict[str, list[str]]:
+        """The labels of each selected categorical feature."""
+        names, levels = self.get_feature_names_out(), self.predictor_.selected_levels
+        return {names[column]: list(labels) for column, labels in levels.items()}
+
+    @property
+    def kept_features_(self) -> list[str]:
+        """The selected features that were not penalised."""
+        kept = penalties.feature_factors(self)[self.predictor_.inputs] == 0
+        return self.get_feature_names_out()[kept].tolist()
+
+    @property
+    def first_layer_(self) -> pd.DataFrame:
+        """The weights from each input in use to each unit, per standard deviation."""
+        return assembly.first_layer(self.predictor_, self.get_feature_names_out())
+
+    def selected_values(self, X: Any) -> np.ndarray:
+        """The selected columns of `X`, with NaN for a gap and positions in `categories_`."""
+        check_is_fitted(self)
+        return columns.selected_matrix(self, X)
+
     def export(self, path: str | os.PathLike[str], dtype: str = "auto") -> None:
         """Writes a SavedModel that takes raw inputs, and needs only TensorFlow.
 
@@ -154,12 +116,27 @@ class SpinnEstimator(SelectorMixin, BaseEstimator):
         """
         check_is_fitted(self)
         arguments.option("dtype", dtype, ("auto", "float32", "float64"))
-        export.saved_model(self.model_, path, self.predictor_.dtype if dtype == "auto" else dtype)
+        dtype = self.predictor_.dtype if dtype == "auto" else dtype
+        serving.saved_model(self.predictor_, self.get_feature_names_out().tolist(), path, dtype)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the run folder that `spinn_keras.load` and `spinn predict` read."""
+        # The one import that points upward: a run folder holds a report.
+        from spinn_keras.runs.writing import save_run
+
         check_is_fitted(self)
         save_run(self, path)
+
+    def _as_target(self, y: Any) -> Any:
+        """`y` in a form that scikit-learn can check."""
+        return y
+
+    def _strata(self, y: Any) -> np.ndarray | None:
+        """The labels that splits of the rows should spread evenly."""
+        return None
+
+    def _row_weights(self, y: np.ndarray, sample_weight: Any) -> np.ndarray:
+        return preparation.check_weights(sample_weight, len(y))
 
     def _encode_targets(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, str]:
         """The targets, of shape `(outputs, rows)`, and the name of their loss."""
@@ -172,7 +149,7 @@ class SpinnEstimator(SelectorMixin, BaseEstimator):
         search = ThreadSearch(self._n_threads()) if self.search is None else self.search
         if not hasattr(search, "open"):
             arguments.refuse("search", "None or a search such as spinn_tuning.RaySearch", search)
-        problem, standardised = self._prepare(X, y, sample_weight, groups, space)
+        problem, standardised, levels = self._prepare(X, y, sample_weight, groups, space)
         try:
             with self._progress_bar() as progress, search.open(problem, progress) as workers:
                 scores = workers.explore(space)
@@ -183,7 +160,8 @@ class SpinnEstimator(SelectorMixin, BaseEstimator):
                 final = average_restarts(problem, chosen, solutions)
             else:
                 final = min(solutions, key=lambda solution: solution.objective)
-            self._keep(problem, standardised, scores, chosen, final)
+            self._keep_search(problem, scores, chosen)
+            self._keep_model(final, Sample.of(problem), standardised, levels)
         finally:
             problem.samples.clear()
         diagnostics.warn_if_stopped_early(scores, final, problem.max_iter)
@@ -191,31 +169,28 @@ class SpinnEstimator(SelectorMixin, BaseEstimator):
 
     def _prepare(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, space: SearchSpace
-    ) -> tuple[Problem, preparation.Standardised]:
-        classifies = is_classifier(self)
-        X, y = validate_data(self, X, y, multi_output=not classifies, **_ARRAY_CHECKS)
-        settings = self._solver_settings()
-        weights = preparation.check_weights(sample_weight, len(X))
+    ) -> tuple[Problem, preparation.Standardised, Levels]:
+        names = pd.DataFrame(y).columns if isinstance(y, pd.Series | pd.DataFrame) else ()
+        self.target_names_ = [name for name in names if isinstance(name, str)]
+        several = self.task_ != "classification"
+        X, y, levels = columns.training_matrix(self, X, self._as_target(y), several)
+        settings = self._solver_settings() | penalties.penalty_settings(self, levels)
+        weights = self._row_weights(y, sample_weight)
         targets, loss = self._encode_targets(y, weights)
-        folds = make_folds(self.cv, X, y, groups, stratify=classifies, seed=settings["seed"])
+        strata = self._strata(y)
+        stratify, labels = strata is not None, y if strata is None else strata
+        folds = make_folds(self.cv, X, labels, groups, stratify=stratify, seed=settings["seed"])
         n_units = max(map(sum, space.hidden_units or [(32,)]))
-        preparation.check_memory(X.shape, len(folds), self._n_threads(), n_units)
-        preparation.check_finite(X, getattr(self, "feature_names_in_", None))
+        preparation.check_memory(X, len(folds), self._n_threads(), n_units)
+        preparation.check_finite(X, columns.column_names(self))
+        X = one_hot(X, levels)
         rows = preparation.distinct_rows(X, targets, weights, folds)
         standardised = preparation.standardise(X, rows, settings["common_scale"])
-        targets = targets[:, rows.numbers]
-        problem = Problem(
-            standardised.features, targets, rows.weights, loss, rows.folds, **settings
-        )
-        return problem, standardised
+        data = (standardised.features, targets[:, rows.numbers], rows.weights, loss, rows.folds)
+        return Problem(*data, gaps=standardised.gaps, **settings), standardised, levels
 
     def _solver_settings(self) -> dict[str, Any]:
-        factors = resolve_factors(self.penalty_factors, self.n_features_in_)
-        if self.max_features is not None:
-            arguments.count("max_features", self.max_features, max(1, np.sum(factors == 0)))
         return {
-            "factors": factors,
-            "group_ids": resolve_groups(self.groups, factors),
             "common_scale": arguments.option("scale", self.scale, ("unit", "common")) == "common",
             "max_features": self.max_features,
             "activation": arguments.option("activation", self.activation, ACTIVATIONS),
@@ -233,30 +208,26 @@ class SpinnEstimator(SelectorMixin, BaseEstimator):
         hidden = None if self.verbose == "auto" else not self.verbose
         return tqdm(total=0, desc="Tuning", unit="path", delay=2, leave=False, disable=hidden)
 
-    def _keep(
-        self,
-        problem: Problem,
-        standardised: preparation.Standardised,
-        scores: list[Score],
-        chosen: Score,
-        final: Solution,
-    ) -> None:
-        sample = Sample.of(problem)
-        self.__dict__.pop("model_", None)
-        self.predictor_ = assembly.raw_predictor(final.network, sample, standardised)
-        self.feature_importances_ = assembly.importances(final.network, sample)
-        self.cv_results_ = selection.results_table(scores)
+    def _keep_search(self, problem: Problem, scores: list[Score], chosen: Score) -> None:
+        metric = "concordance" if problem.loss == "cox" else "accuracy"
+        self.cv_results_ = selection.results_table(scores, metric)
         self.best_index_ = scores.index(chosen)
         self.best_params_ = selection.parameters(chosen)
         self.best_score_ = -chosen.loss
         self.null_score_ = -float(np.mean(null_losses(problem)))
+        self.path_ = selection.path_table(scores, chosen, getattr(self, "feature_names_in_", None))
+
+    def _keep_model(
+        self, final: Solution, sample: Sample, scaled: preparation.Standardised, levels: Levels
+    ) -> None:
+        self.__dict__.pop("model_", None)
+        self.predictor_ = assembly.raw_predictor(final, sample, scaled, levels)
+        self.feature_importances_ = assembly.importances(final.network, sample)
         self.n_iter_ = final.iterations
 
     def _outputs(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        X = validate_data(self, X, reset=False, **_ARRAY_CHECKS)
-        preparation.check_finite(X, getattr(self, "feature_names_in_", None))
-        return self.predictor_(X)
+        values = self.selected_values(X)
+        return self.predictor_.on_selected(values)
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self)
@@ -268,4 +239,6 @@ class SpinnEstimator(SelectorMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.target_tags.required = True
         return tags

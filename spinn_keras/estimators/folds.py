@@ -17,16 +17,14 @@ from spinn_keras.estimators import arguments
 Folds = list[tuple[np.ndarray, np.ndarray]]
 
 
-def make_folds(
-    cv: Any, X: np.ndarray, y: np.ndarray, groups: Any, *, stratify: bool, seed: int
-) -> Folds:
+def make_folds(cv: Any, X: Any, y: np.ndarray, groups: Any, *, stratify: bool, seed: int) -> Folds:
     """The row numbers of each split. A number means shuffled folds that respect `groups`."""
     if cv is None or isinstance(cv, Integral):
         n_splits = arguments.count("cv", 5 if cv is None else cv, least=2)
         cv = _splitter(n_splits, y, groups, stratify, seed)
     elif isinstance(cv, str) or not (hasattr(cv, "split") or hasattr(cv, "__iter__")):
         arguments.refuse("cv", "a number of folds, a splitter or a list of splits", cv)
-    rows = np.arange(len(X))
+    rows = np.arange(len(y))
     return [(rows[train], rows[test]) for train, test in check_cv(cv).split(X, y, groups)]
 
 
@@ -35,6 +33,11 @@ def _splitter(n_splits: int, y: np.ndarray, groups: Any, stratify: bool, seed: i
         raise ValueError(
             f"Too few rows: {n_splits}-fold cross-validation needs at least {n_splits}, "
             f"and the data has n_samples={len(y)}."
+        )
+    if groups is not None and len(set(groups)) < n_splits:
+        raise ValueError(
+            f"Too few groups of rows: {n_splits}-fold cross-validation needs at least {n_splits}, "
+            f"and the data has {len(set(groups))}."
         )
     stratify = stratify and np.unique(y, return_counts=True)[1].max() >= n_splits
     if groups is None:

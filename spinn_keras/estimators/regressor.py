@@ -13,12 +13,15 @@ class SpinnRegressor(RegressorMixin, SpinnEstimator):
     """A sparse-input network for one response, or for several with one shared support.
 
     It tunes itself by cross-validation, as `LassoCV` does, and is a feature selector too.
-    `SpinnEstimator` lists the arguments and the fitted attributes.
+    `Settings` lists the arguments, and `SpinnEstimator` the fitted attributes.
 
     Example:
         >>> fit = SpinnRegressor(random_state=0).fit(X, y)
         >>> fit.predict(X_new), fit.get_feature_names_out()
     """
+
+    task_ = "regression"
+    loss_name_ = "MSE"
 
     def predict(self, X: Any) -> np.ndarray:
         """The predictions, in the units of `y`: of shape `(rows,)` for one response."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.stats import rankdata
 
 from spinn_keras.solver.cross_validation import Score
@@ -56,8 +57,11 @@ def parameters(score: Score) -> dict[str, Any]:
     return {name: values[name] for name in PARAMETERS}
 
 
-def results_table(scores: Sequence[Score]) -> dict[str, Any]:
-    """`cv_results_`: a row for each candidate and strength. A score is a loss, negated."""
+def results_table(scores: Sequence[Score], metric: str) -> dict[str, Any]:
+    """`cv_results_`: a row for each candidate and strength. A score is a loss, negated.
+
+    `metric` names what the scores hold as `accuracies`.
+    """
     fold_scores = -np.array([score.losses for score in scores])
     table = parameter_columns([parameters(score) for score in scores])
     table |= {f"split{fold}_test_score": column for fold, column in enumerate(fold_scores.T)}
@@ -65,12 +69,24 @@ def results_table(scores: Sequence[Score]) -> dict[str, Any]:
     table["std_test_score"] = fold_scores.std(axis=1)
     table["rank_test_score"] = rankdata(-table["mean_test_score"], method="min")
     if scores[0].accuracies:
-        table["mean_test_accuracy"] = np.array([np.mean(score.accuracies) for score in scores])
+        per_fold = np.array([score.accuracies for score in scores])
+        table[f"mean_test_{metric}"] = per_fold.mean(axis=1)
+        table |= {f"split{fold}_test_{metric}": column for fold, column in enumerate(per_fold.T)}
     table["mean_n_features"] = np.array([score.size for score in scores])
     table["feature_agreement"] = np.array([score.agreement for score in scores])
     table["n_iter"] = np.array([score.iterations for score in scores])
     table["converged"] = np.array([all(score.converged) for score in scores])
     return table
+
+
+def path_table(scores: Sequence[Score], chosen: Score, names: np.ndarray | None) -> pd.DataFrame:
+    """`path_`: a row for each strength of the chosen candidate, and a column for each feature."""
+    norms = {
+        each.strength: dict(each.norms) for each in scores if each.candidate == chosen.candidate
+    }
+    table = pd.DataFrame(list(norms.values()), index=pd.Index(norms, name="strength"), dtype=float)
+    table.columns = [f"x{column}" if names is None else names[column] for column in table.columns]
+    return table.fillna(0.0).sort_index(ascending=False)
 
 
 def parameter_columns(rows: list[dict[str, Any]]) -> dict[str, Any]:

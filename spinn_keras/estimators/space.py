@@ -96,7 +96,7 @@ class SearchSpace:
             changes.append({"hidden_units": (8,) if winner.hidden_units == (16,) else (16,)})
             if problem.n_observations >= 1000:
                 changes.append({"hidden_units": (16, 16)})
-        if self.ridge is None:
+        if self.ridge is None and winner.hidden_units:
             changes += [{"ridge": round(winner.ridge * factor, 12)} for factor in (0.2, 5)]
         if self.concavity is None and winner.start == "relaxed" and winner.concavity:
             changes.append({"concavity": 2.5 * winner.concavity})

@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from spinn_keras.core.losses import ROW_LOSSES
+from spinn_keras.core.losses import row_losses
 from spinn_keras.core.penalty import SparseGroupPenalty
 from spinn_keras.core.step import LineSearch, Momentum, Objective, Weights, accelerated_step
 
@@ -61,11 +61,11 @@ def _trace(loss: str, activation: str, depth: int, grouped: bool) -> Callable[..
         strength, group_ratio, ridge, tol, limit, step_size = tf.unstack(settings, 6)
 
         def mean_loss(outputs: tf.Tensor) -> tf.Tensor:
-            return tf.reduce_sum(shares * ROW_LOSSES[loss](outputs, targets))
+            return tf.reduce_sum(shares * row_losses(loss, outputs, targets, shares))
 
         def smooth(weights: Weights) -> tf.Tensor:
             outputs = forward(affine(columns, *weights[:2]), weights[2:], activation)
-            squares = tf.add_n([tf.reduce_sum(tf.square(kernel)) for kernel in weights[2::2]])
+            squares = sum(tf.reduce_sum(tf.square(kernel)) for kernel in weights[2::2])
             return mean_loss(outputs) + ridge * squares
 
         penalty = SparseGroupPenalty(strength, group_ratio, factors, group_ids if grouped else None)

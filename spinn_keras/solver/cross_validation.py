@@ -7,16 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from spinn_keras.core.losses import ROW_LOSSES
+from spinn_keras.solver.network import Network
 from spinn_keras.solver.path import Path
 from spinn_keras.solver.problem import Candidate, Problem
 from spinn_keras.solver.sample import Sample
 from spinn_keras.solver.strengths import schedule
+from spinn_keras.solver.validation import validate
 
 MapFunction = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 # For each observation. A lasso stays below 1, and an average of five near 2.
 _MOST_INPUTS = 3
+_MOST_TRACED = 200
 
 
 @dataclass(frozen=True)
@@ -24,10 +26,11 @@ class Score:
     """A candidate at one strength, in plain numbers. Each tuple has an entry for each fold.
 
     Attributes:
-        losses: The validation loss: the MSE in the user's units, or the log loss.
-        accuracies: The validation accuracy. Empty for a regression.
-        n_features: The number of inputs in use.
+        losses: The validation loss: the MSE in the user's units, the log loss, or 1 − R².
+        accuracies: The validation accuracy or concordance. Empty for a regression.
+        n_features: The number of features in use.
         agreement: The chance that an input of one fold's model is in another's too.
+        norms: The strongest features, each with its ‖θ_j ⊙ β‖ as a mean over the folds.
     """
 
     candidate: Candidate
@@ -38,6 +41,7 @@ class Score:
     agreement: float
     converged: tuple[bool, ...]
     iterations: int
+    norms: tuple[tuple[int, float], ...] = ()
 
     @property
     def loss(self) -> float:
@@ -71,7 +75,7 @@ def score_candidate(
         solutions = list(map_folds(methodcaller("advance", strength), paths))
         if not scored:
             continue
-        losses, accuracies = _validate(problem, [solution.outputs for solution in solutions])
+        losses, accuracies = validate(problem, [solution.outputs for solution in solutions])
         if not np.isfinite(losses).all():
             raise FloatingPointError(f"{candidate} diverged at strength {strength:.3g}.")
         scores.append(
@@ -80,10 +84,11 @@ def score_candidate(
                 strength,
                 losses,
                 accuracies,
-                tuple(len(solution.network.inputs) for solution in solutions),
+                tuple(problem.n_features(solution.network.inputs) for solution in solutions),
                 _agreement([solution.network.inputs for solution in solutions]),
                 tuple(solution.converged for solution in solutions),
                 sum(solution.iterations for solution in solutions),
+                _mean_norms(problem, [solution.network for solution in solutions]),
             )
         )
         yield scores[-1]
@@ -91,33 +96,16 @@ def score_candidate(
             return
 
 
-def null_losses(problem: Problem) -> tuple[float, ...]:
-    """The validation loss of the constant model in each fold."""
-    constants = [Sample.of(problem, fold).null_outputs() for fold in range(len(problem.folds))]
-    return _validate(problem, [np.tile(c[:, None], problem.n_rows) for c in constants])[0]
-
-
-def _validate(
-    problem: Problem, fold_outputs: list[np.ndarray]
-) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    outputs = np.stack(
-        [Sample.of(problem, fold).in_target_units(each) for fold, each in enumerate(fold_outputs)]
-    )
-
-    def fold_means(per_row: np.ndarray) -> tuple[float, ...]:
-        return tuple(
-            float(np.average(values[rows], weights=problem.row_weights[rows]))
-            for values, (_, rows) in zip(per_row, problem.folds, strict=True)
-        )
-
-    # Several responses have no common unit, so each counts by its standard deviation.
-    unit = Sample.of(problem).target_scale[:, None] if len(problem.targets) > 1 else 1.0
-    losses = fold_means(ROW_LOSSES[problem.loss](outputs / unit, problem.targets / unit).numpy())
-    if problem.loss == "logistic":
-        return losses, fold_means((outputs[:, 0] > 0) == problem.targets[0])
-    if problem.loss == "multinomial":
-        return losses, fold_means(outputs.argmax(axis=1) == problem.targets.argmax(axis=0))
-    return losses, ()
+def _mean_norms(problem: Problem, networks: list[Network]) -> tuple[tuple[int, float], ...]:
+    features, norms = [], []
+    for network in networks:
+        used, owners = np.unique(problem.features_of(network.inputs), return_inverse=True)
+        features.append(used)
+        norms.append(np.sqrt(np.bincount(owners, network.input_reach() ** 2)))
+    used, owners = np.unique(np.concatenate(features), return_inverse=True)
+    means = np.bincount(owners, np.concatenate(norms)) / len(networks)
+    largest = np.argsort(-means, kind="stable")[:_MOST_TRACED]
+    return tuple(zip(used[largest].tolist(), means[largest].round(6).tolist(), strict=True))
 
 
 def _agreement(supports: list[np.ndarray]) -> float:

@@ -88,6 +88,8 @@ def average(networks: Sequence[Network]) -> Network:
     for number, network in enumerate(networks):
         layers[0][number] = np.zeros((len(inputs), len(network.weights[1])), np.float32)
         layers[0][number][np.searchsorted(inputs, network.inputs)] = network.weights[0]
+    if len(layers) == 2:
+        return Network(inputs, [np.mean(group, axis=0) for group in layers])
     weights = [np.hstack(layers[0]), np.concatenate(layers[1])]
     for kernels, biases in zip(layers[2:-2:2], layers[3:-2:2], strict=True):
         weights += [block_diag(*kernels), np.concatenate(biases)]

@@ -22,7 +22,7 @@ class Path:
     Half of an average is a network on all inputs. The other half is shared by networks on
     disjoint random parts of them, each of which has to find its own among correlated inputs.
 
-    A relaxed path takes no step back that leaves it within `validated` inputs.
+    A relaxed path takes no step back that leaves it within `validated` features.
     """
 
     def __init__(
@@ -59,9 +59,10 @@ def refit_on(
 
 
 def strongest(problem: Problem, inputs: np.ndarray, merit: np.ndarray, count: int) -> np.ndarray:
-    """At most `count` of `inputs`: the unpenalised ones, then whole groups in order of merit."""
+    """The inputs of at most `count` features: the unpenalised, then whole groups by merit."""
     groups = inputs if problem.group_ids is None else problem.group_ids[inputs]
-    _, members, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    _, members = np.unique(groups, return_inverse=True)
+    sizes = np.bincount(members[np.unique(problem.features_of(inputs), return_index=True)[1]])
     merits = np.bincount(members, np.where(problem.factors[inputs] > 0, merit**2, np.inf))
     kept = []
     for group in np.argsort(-merits, kind="stable"):
@@ -94,7 +95,7 @@ class _Member:
             self._network = self._dense_network(allowed)
         else:
             size = seed_size(sample.once(entry_gradient), candidate.ridge)
-            self._first_seed = size ** (1 / len(candidate.hidden_units))
+            self._first_seed = size ** (1 / max(len(candidate.hidden_units), 1))
 
     def advance(self, strength: float) -> Solution:
         problem = self._sample.problem
@@ -110,9 +111,9 @@ class _Member:
         # The path goes on from the whole solution. Inputs leave by halves, so that one whose
         # twin was dropped can take over its work before it is judged.
         most = problem.max_features
-        while most is not None and len(solution.network.inputs) > most:
+        while most is not None and problem.n_features(solution.network.inputs) > most:
             network = solution.network
-            count = max(most, len(network.inputs) // 2)
+            count = max(most, problem.n_features(network.inputs) // 2)
             kept = strongest(problem, network.inputs, network.input_reach(), count)
             solution = refit_on(self._sample, self._candidate, solution, strength, kept)
         return solution
@@ -123,17 +124,18 @@ class _Member:
         Entering inputs raise the output weights, which lowers the bar for the next ones. So noise
         comes in all at once, while the true inputs are still shrunk too much.
         """
-        before = self._sample.problem.n_groups(self._network.inputs)
-        entered = self._sample.problem.n_groups(solution.network.inputs) - before
-        if entered <= before + 3 or len(solution.network.inputs) <= self._validated:
+        problem, inputs = self._sample.problem, solution.network.inputs
+        before = problem.n_groups(self._network.inputs)
+        entered = problem.n_groups(inputs) - before
+        if entered <= before + 3 or problem.n_features(inputs) <= self._validated:
             return False
         return self._sample.gain_over_chance(self._outputs, solution.outputs) < entered
 
     def _dense_network(self, inputs: np.ndarray) -> Network:
-        hidden_units = self._candidate.hidden_units
+        widest = max(self._candidate.hidden_units, default=0)
         activation = self._sample.problem.activation
-        weights = revive(self._network, activation, self._rng, max(hidden_units), 0.5).weights
-        kernel = self._rng.normal(size=(len(inputs), hidden_units[0]))
+        weights = revive(self._network, activation, self._rng, widest, 0.5).weights
+        kernel = self._rng.normal(size=(len(inputs), len(weights[1])))
         kernel *= 0.5 / np.sqrt(max(len(inputs), 1))
         return Network(inputs, [kernel.astype(np.float32), *weights[1:]])
 

@@ -1,12 +1,12 @@
 """What a search works on: the data, its folds and the settings that no candidate changes."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
-_BLOCK_CELLS = 1 << 21
+from spinn_keras.solver.features import Matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,20 +15,23 @@ class Problem:
 
     Attributes:
         features: float32, of shape `(inputs, rows)`: a working set is a few contiguous reads.
-            Each input is centred and scaled, which keeps its precision. Every fold standardises
-            again from its own rows, and that undoes this first scaling exactly.
+            Each input is scaled and, unless sparse, centred, which keeps its precision. Every
+            fold standardises again from its own rows, and that undoes this first scaling exactly.
         targets: Of shape `(outputs, rows)`: responses in the user's units, or class indicators.
+            For `"cox"`, the ranks of the times and then the events.
         row_weights: The number of observations that each row stands for.
-        loss: A key of `core.losses.ROW_LOSSES`.
+        loss: A name that `core.losses.row_losses` knows.
         folds: The training rows and the validation rows of each fold.
         factors: The penalty factor of each input.
         group_ids: As `core.groups.resolve_groups` gives them.
         common_scale: Whether the inputs share one scale, instead of unit variance each.
-        max_features: The most inputs that a model may use.
+        max_features: The most features that a model may use.
+        gaps: Marks the missing values of `features`, if it has any.
+        feature_ids: The feature of each input, where a categorical one has made several.
         samples: The cache of `Sample.of`. Clear it to free the data at once: they refer back.
     """
 
-    features: np.ndarray
+    features: Matrix
     targets: np.ndarray
     row_weights: np.ndarray
     loss: str
@@ -41,6 +44,8 @@ class Problem:
     max_iter: int = 5000
     tol: float = 1e-3
     seed: int = 0
+    gaps: csr_array | None = None
+    feature_ids: np.ndarray | None = None
     samples: dict[int | None, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -60,7 +65,13 @@ class Problem:
 
     @property
     def n_unpenalised(self) -> int:
-        return int(np.count_nonzero(self.factors == 0))
+        return self.n_features(np.flatnonzero(self.factors == 0))
+
+    def features_of(self, inputs: np.ndarray) -> np.ndarray:
+        return inputs if self.feature_ids is None else self.feature_ids[inputs]
+
+    def n_features(self, inputs: np.ndarray) -> int:
+        return len(inputs if self.feature_ids is None else np.unique(self.feature_ids[inputs]))
 
     def n_groups(self, inputs: np.ndarray) -> int:
         return len(inputs if self.group_ids is None else np.unique(self.group_ids[inputs]))
@@ -90,33 +101,3 @@ class Candidate:
     start: str = "sparse"
     members: int = 1
     strengths: tuple[float, ...] | None = None
-
-
-def blocks(n_inputs: int, n_rows: int) -> Iterator[slice]:
-    """Slices of the inputs, small enough that a float64 copy of one is no burden."""
-    size = max(1, _BLOCK_CELLS // n_rows)
-    return (slice(first, first + size) for first in range(0, n_inputs, size))
-
-
-def column_moments(
-    columns: np.ndarray, weights: np.ndarray, common_scale: bool = False
-) -> tuple[np.ndarray, np.ndarray]:
-    """The weighted mean of each row of `columns`, and the factor that gives it unit variance.
-
-    The factor is 0 for one that is constant wherever the weight is positive.
-    """
-    used = np.flatnonzero(weights)
-    shares = weights[used] / weights[used].sum()
-    means, variances = np.empty(len(columns)), np.empty(len(columns))
-    for block in blocks(*columns.shape):
-        values = columns[block][:, used].astype(np.float64)
-        # Measured from one of its own values, a constant has a variance of exactly 0.
-        origin = values[:, 0].copy()
-        values -= origin[:, None]
-        offset = values @ shares
-        values -= offset[:, None]
-        means[block], variances[block] = origin + offset, np.square(values, out=values) @ shares
-    varying = variances > 0
-    if common_scale and varying.any():
-        variances[:] = variances[varying].mean()
-    return means, np.divide(1, np.sqrt(variances), out=np.zeros(len(columns)), where=varying)

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spinn_keras.solver.cross_validation import Score, null_losses
+from spinn_keras.solver.cross_validation import Score
 from spinn_keras.solver.path import Path, merge, refit_on, strongest
 from spinn_keras.solver.problem import Candidate, Problem
 from spinn_keras.solver.sample import Sample
 from spinn_keras.solver.strengths import schedule
+from spinn_keras.solver.validation import null_losses
 from spinn_keras.solver.working_set import Solution
 
 # A network bends to an input in several ways, so noise gains it more than it gains a linear model.
@@ -21,7 +22,7 @@ _NEEDED = 3
 class Restart:
     """One final fit of `candidate` at `strength`. `number` picks its random start.
 
-    `validated` is the number of inputs that the folds used at that strength.
+    `validated` is the number of features that the folds used at that strength.
     """
 
     candidate: Candidate
@@ -68,7 +69,7 @@ def average_restarts(problem: Problem, chosen: Score, solutions: Sequence[Soluti
         return solution if dropped and lost > _NEEDED * dropped else refitted
 
     merged = merge([on_agreed(solution) for solution in solutions])
-    if len(merged.network.inputs) > (problem.max_features or problem.n_inputs):
+    if problem.n_features(merged.network.inputs) > (problem.max_features or problem.n_inputs):
         return min(solutions, key=lambda solution: solution.objective)
     return merged
 
@@ -82,8 +83,8 @@ def _without_failures(
     """
     sample = Sample.of(problem)
     validated = chosen.loss / max(float(np.mean(null_losses(problem))), 1e-300)
-    limit = (0.9 * validated + 0.1) * sample.loss(sample.null_outputs()[:, None])
-    sound = [solution for solution in solutions if sample.loss(solution.outputs) <= limit]
+    limit = 0.9 * validated + 0.1
+    sound = [solution for solution in solutions if sample.unexplained(solution.outputs) <= limit]
     return sound or [min(solutions, key=lambda solution: solution.objective)]
 
 
@@ -91,9 +92,9 @@ def _agreed_inputs(problem: Problem, chosen: Score, solutions: Sequence[Solution
     inputs, votes = np.unique(
         np.concatenate([solution.network.inputs for solution in solutions]), return_counts=True
     )
-    majority = int(np.sum(2 * votes > len(solutions)))
+    majority = problem.n_features(inputs[2 * votes > len(solutions)])
     # Restarts may each pick another of several twins, so their usual size is kept as well.
-    usual = int(np.median([len(solution.network.inputs) for solution in solutions]))
+    usual = int(np.median([problem.n_features(solution.network.inputs) for solution in solutions]))
     count = min(max(usual, majority), problem.max_features or problem.n_inputs)
     if chosen.candidate.concavity:
         # It hardly shrinks the noise that it lets in, and only the folds' size was validated.

@@ -1,4 +1,4 @@
-"""The training rows of one fit, standardised without a copy of the data."""
+"""The training rows of one fit, imputed and standardised without a copy of the data."""
 
 import threading
 from collections.abc import Callable
@@ -7,8 +7,10 @@ from typing import Any, TypeVar
 import numpy as np
 import tensorflow as tf
 
-from spinn_keras.core.losses import ROW_LOSSES
-from spinn_keras.solver.problem import Problem, blocks, column_moments
+from spinn_keras.core.losses import row_losses
+from spinn_keras.solver.features import blocks, column_moments, dense, products
+from spinn_keras.solver.problem import Problem
+from spinn_keras.solver.survival import martingale_residuals
 
 T = TypeVar("T")
 _SAMPLING = threading.Lock()
@@ -35,7 +37,9 @@ class Sample:
         self.n_observations = float(weights.sum())
         self.shares = weights / weights.sum()
         self._remembered: dict[Callable[[Sample], Any], Any] = {}
-        mean, scaling = column_moments(problem.features, self.shares, problem.common_scale)
+        mean, scaling = column_moments(
+            problem.features, self.shares, problem.common_scale, problem.gaps
+        )
         self.mean, self.scaling = mean.astype(np.float32), scaling.astype(np.float32)
 
         self.target_mean = np.zeros(len(problem.targets))
@@ -66,7 +70,9 @@ class Sample:
 
     def columns(self, inputs: np.ndarray | slice, rows: slice = slice(None)) -> np.ndarray:
         """The standardised values of `inputs`, of shape `(inputs, rows)`."""
-        centred = self.problem.features[inputs, rows] - self.mean[inputs, None]
+        centred = dense(self.problem.features[inputs, rows]) - self.mean[inputs, None]
+        if self.problem.gaps is not None:
+            centred[self.problem.gaps[inputs, rows].toarray()] = 0
         return centred * self.scaling[inputs, None]
 
     def padded_columns(self, inputs: np.ndarray, width: int) -> np.ndarray:
@@ -77,18 +83,13 @@ class Sample:
     ) -> np.ndarray:
         """`columns(inputs) @ per_row.T`, in one pass over the data."""
         per_row = per_row.astype(np.float32, copy=False)
-        features = self.problem.features
-        # Computed with the inputs along the last axis, where BLAS and NumPy are faster.
-        if isinstance(inputs, slice):
-            products = per_row @ features[inputs].T
-        else:
-            # Picking rows copies them, so a few at a time.
-            products = np.empty((len(per_row), len(inputs)), np.float32)
-            for block in blocks(len(inputs), 8 * self.problem.n_rows):
-                products[:, block] = per_row @ features[inputs[block]].T
-        products -= np.outer(per_row.sum(axis=1), self.mean[inputs])
-        products *= self.scaling[inputs]
-        return products.T
+        totals = per_row.sum(axis=1)[:, None]
+        if self.problem.gaps is not None:
+            totals = totals - products(per_row, self.problem.gaps, inputs)
+        sums = products(per_row, self.problem.features, inputs)
+        sums -= totals * self.mean[inputs]
+        sums *= self.scaling[inputs]
+        return sums.T
 
     def tail_factors(self) -> np.ndarray:
         """The penalty factors, lowered for inputs with a long tail, such as a subgroup's markers.
@@ -104,15 +105,21 @@ class Sample:
 
     def loss(self, outputs: np.ndarray) -> float:
         """The training loss of standardised `outputs`."""
-        row_losses = ROW_LOSSES[self.problem.loss](outputs.astype(np.float64), self.targets)
-        return float(row_losses.numpy() @ self.shares)
+        outputs = np.broadcast_to(outputs.astype(np.float64), (len(outputs), len(self.shares)))
+        per_row = row_losses(self.problem.loss, outputs, self.targets, self.shares)
+        return float(per_row.numpy() @ self.shares)
+
+    def unexplained(self, outputs: np.ndarray) -> float:
+        """The training loss as a share of the constant model's, in the form that is validated."""
+        loss, null = self.loss(outputs), self.loss(self.null_outputs()[:, None])
+        return np.exp(2 * (loss - null)) if self.problem.loss == "cox" else loss / max(null, 1e-300)
 
     def gain_over_chance(self, old_outputs: np.ndarray, new_outputs: np.ndarray) -> float:
         """The fall in training deviance, as a multiple of what the best of p noise inputs gives.
 
         That is about 2·log p: the risk inflation criterion.
         """
-        old, new, n_outputs = self.loss(old_outputs), self.loss(new_outputs), len(self.targets)
+        old, new, n_outputs = self.loss(old_outputs), self.loss(new_outputs), len(new_outputs)
         gain = 2 * (old - new)
         if self.problem.loss == "squared_error":
             gain = n_outputs * np.log((old + 1e-12) / (new + 1e-12))
@@ -120,6 +127,8 @@ class Sample:
 
     def null_outputs(self) -> np.ndarray:
         """The best constant outputs."""
+        if self.problem.loss == "cox":
+            return np.zeros(1)
         mean = self.targets @ self.shares
         if self.problem.loss == "squared_error":
             return mean
@@ -127,9 +136,14 @@ class Sample:
         return np.log(mean / (1 - mean) if self.problem.loss == "logistic" else mean)
 
     def centred_targets(self) -> np.ndarray:
+        """The residuals of the constant model."""
+        if self.problem.loss == "cox":
+            return martingale_residuals(self.targets[0], self.targets[1], self.shares)[None]
         return self.targets - (self.targets @ self.shares)[:, None]
 
     def in_target_units(self, outputs: np.ndarray) -> np.ndarray:
+        if self.problem.loss != "squared_error":
+            return outputs.astype(np.float64)
         return outputs * self.target_scale[:, None] + self.target_mean[:, None]
 
     def _pad(self, values: np.ndarray, height: int) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spinn_keras.solver.problem import blocks
+from spinn_keras.solver.features import blocks
 from spinn_keras.solver.sample import Sample
 
 # Pairs cost the square of this in passes over the rows.

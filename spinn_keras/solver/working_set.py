@@ -111,7 +111,7 @@ class WorkingSetSolver:
         sample, candidate, problem = self._sample, self._candidate, self._problem
         count, width = len(inputs), self._width(len(inputs))
         used = np.searchsorted(inputs, network.inputs)
-        kernel = np.zeros((width, candidate.hidden_units[0]), np.float32)
+        kernel = np.zeros((width, len(network.weights[1])), np.float32)
         kernel[used] = network.weights[0]
         factors = np.ones(width, np.float32)
         factors[:count] = self._all_factors[inputs]

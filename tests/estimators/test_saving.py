@@ -12,7 +12,7 @@ import pytest
 import tensorflow as tf
 from sklearn.model_selection import KFold
 
-from spinn_keras import SpinnClassifier, SpinnRegressor, export, load
+from spinn_keras import SpinnClassifier, SpinnRegressor, load, serving
 
 FRESH_PROCESS = """
 import sys
@@ -74,6 +74,8 @@ def test_the_run_folder_holds_the_whole_fit(saved, run):
     assert vars(loaded).keys() == vars(fit).keys()
     assert loaded.get_params() == {**fit.get_params(), "cv": 5}
     assert (loaded.best_params_, loaded.best_score_) == (fit.best_params_, fit.best_score_)
+    pd.testing.assert_frame_equal(loaded.path_, fit.path_)
+    pd.testing.assert_frame_equal(loaded.first_layer_, fit.first_layer_)
     pd.testing.assert_frame_equal(pd.DataFrame(loaded.cv_results_), pd.DataFrame(fit.cv_results_))
     np.testing.assert_array_equal(loaded.feature_importances_, fit.feature_importances_)
     assert loaded.get_feature_names_out().tolist() == ["=1+1", "s"]
@@ -95,7 +97,7 @@ def test_an_interrupted_save_leaves_the_earlier_folder(saved, run, monkeypatch):
 
     (run / "summary.json").write_text("earlier")
     before = contents(run.parent)
-    monkeypatch.setattr(export, "saved_model", interrupt)
+    monkeypatch.setattr(serving, "saved_model", interrupt)
     with pytest.raises(KeyboardInterrupt):
         saved[0].save(run)
     assert contents(run.parent) == before
@@ -110,11 +112,34 @@ def test_saving_never_removes_the_users_files(saved, run):
             write(run.parent)
 
 
-@pytest.mark.parametrize("name", ["summary.json", "model.keras", "cv_results.csv"])
+@pytest.mark.parametrize("name", ["summary.json", "model.keras", "cv_results.csv", "path.csv"])
 def test_a_damaged_folder_is_reported(run, name):
     (run / name).write_bytes((run / name).read_bytes()[:10])
     with pytest.raises(ValueError, match="is damaged"):
         load(run)
+
+
+@pytest.mark.parametrize("key", ["columns", "selected_features", "input_means", "arguments"])
+def test_a_summary_that_lost_an_entry_is_reported(run, key):
+    summary = json.loads((run / "summary.json").read_text())
+    del summary[key]
+    (run / "summary.json").write_text(json.dumps(summary))
+    with pytest.raises(ValueError, match=f"is damaged.*{key}"):
+        load(run)
+
+
+def test_a_run_of_format_1_opens_whole_and_saves_again(tmp_path):
+    X = pd.DataFrame({"b": [48.68, 63.04, 50.41], "a": [0.126, 0.362, -0.623]})
+    # What the release that wrote the folder predicted.
+    expected = [0.7823010691385357, 0.9641109084227057, 0.06717391108573069]
+    old = load(Path(__file__).with_name("format_1"))
+    old.save(tmp_path)
+    for fit in (old, load(tmp_path)):
+        np.testing.assert_allclose(fit.predict_proba(X)[:, 0], expected, rtol=1e-12)
+        assert fit.predict(X).tolist() == ["high", "high", "low"]
+        assert fit.hidden_units == (4,) and fit.cv_results_["param_strength"].tolist() == [0.2, 0.1]
+        with pytest.raises(ValueError, match=r"missing value.*format 1"):
+            fit.predict(X.assign(a=np.nan))
 
 
 def test_a_newer_format_is_reported(run):

@@ -46,6 +46,7 @@ def test_the_seed_decides_the_result_and_the_threads_do_not(signal, quick):
         {"scale": "common"},
         {"penalty_factors": np.linspace(2, 1, 20)},
         {"groups": [[0, 5]]},
+        {"keep": [7]},
         {"max_features": 1},
         {"n_restarts": 1},
         {"average": False},
@@ -128,6 +129,8 @@ def test_long_work_shows_a_progress_bar(signal, quick, capsys, monkeypatch):
         {"groups": [1, 2]},
         {"penalty_factors": [1, 2]},
         {"max_features": 0},
+        {"keep": [20]},
+        {"keep": ["age"]},
         {"cv": 1},
         {"cv": "five"},
         {"n_restarts": 0},
@@ -146,10 +149,9 @@ def test_bad_data_is_named_and_leaves_the_earlier_fit(signal, quick):
     fit = SpinnRegressor(**quick, strength=0.3).fit(X, y)
     expected = fit.predict(X)
     frame = pd.DataFrame(X[:, :3], columns=["a", "b", "c"])
-    for value, word in ((np.nan, "NaN"), (np.inf, "infinity")):
-        frame.loc[4, "b"] = value
-        with pytest.raises(ValueError, match=f"{word}.* column 'b', row 4"):
-            fit.fit(frame, y)
+    frame.loc[4, "b"] = np.inf
+    with pytest.raises(ValueError, match="infinity in column 'b', row 4"):
+        fit.fit(frame, y)
     with pytest.raises(ValueError, match="Too few rows"):
         fit.fit(X[:2], y[:2])
     with pytest.raises(ValueError, match="only one class, 'a'"):

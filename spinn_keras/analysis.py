@@ -1,0 +1,162 @@
+"""The whole job in one call: a fit, how well it predicts, how sure its list is, and a report."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.utils import check_consistent_length, check_random_state
+
+from spinn_keras import tables
+from spinn_keras.estimators import arguments
+from spinn_keras.estimators.base import SpinnEstimator
+from spinn_keras.estimators.folds import Folds, make_folds
+from spinn_keras.estimators.preparation import check_weights
+from spinn_keras.evaluation import comparison
+from spinn_keras.evaluation.comparison import Data
+from spinn_keras.evaluation.lasso import lasso_like
+from spinn_keras.evaluation.results import Evaluation
+from spinn_keras.runs.writing import save_run
+from spinn_keras.stability import Stability, check_settings, stability_selection
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """What `analyse` found.
+
+    Attributes:
+        estimator: The network, fitted on all the training rows.
+        lasso: The linear lasso, fitted on the same rows.
+        evaluation: How well each predicts.
+        stability: The selection frequencies, if they were asked for.
+    """
+
+    estimator: Any
+    lasso: Any
+    evaluation: Evaluation
+    stability: Stability | None
+    X: Any = field(repr=False)
+
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        notes: Sequence[str] = (),
+        columns: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Writes the run folder, with the full report.
+
+        Args:
+            notes: Sentences about the data, for the report.
+            columns: Column names to record. `spinn predict` copies the column `columns["id"]`.
+        """
+        if columns is None and isinstance(self.X, pd.DataFrame):
+            columns = {"id": self.X.index.name}
+        findings: dict[str, Any] = {"evaluation": self.evaluation, "stability": self.stability}
+        save_run(self.estimator, path, columns, X=self.X, notes=notes, **findings)
+
+
+def analyse(
+    estimator: SpinnEstimator,
+    X: Any,
+    y: Any,
+    *,
+    groups: Any = None,
+    sample_weight: Any = None,
+    test: Sequence[Any] | None = None,
+    nested: int | None = None,
+    stability: int | Mapping[str, Any] | None = None,
+) -> Analysis:
+    """Fits a clone of `estimator`, and scores it beside a linear lasso on the same rows.
+
+    Without `test` or `nested`, the scores are those of the tuning, and optimistic.
+
+    Args:
+        groups: A label for each row, such as its patient. Every split keeps a label on one side.
+        test: `(X, y)` or `(X, y, groups)` of held-out rows.
+        nested: A number of outer folds. Each repeats the whole tuning.
+        stability: A number of subsamples, or a dict of arguments of `stability_selection`.
+
+    Example:
+        >>> result = analyse(SpinnClassifier(keep=["age"]), X, y, nested=5, stability=100)
+        >>> result.evaluation.verdict, result.stability.selected
+        >>> result.save("run")
+    """
+    if not isinstance(estimator, SpinnEstimator):
+        arguments.refuse("estimator", "a spinn-keras estimator, such as SpinnRegressor", estimator)
+    if test is not None and nested is not None:
+        raise ValueError("Give `test` or `nested`, not both.")
+    estimator, data = _repeatable(estimator), _data(X, y, groups, sample_weight)
+    # Everything is checked before the first fit, which may take minutes.
+    held_out = None if test is None else _test_data(test, data)
+    outer_folds = None if nested is None else _outer_folds(estimator, data, nested)
+    settings = None if stability is None else _stability_settings(stability)
+
+    network = clone(estimator).fit(*data)
+    lasso = comparison.fit_quietly(lasso_like(estimator), data)
+    if held_out is not None:
+        evaluation = comparison.on_test_rows(network, lasso, data, held_out)
+    elif outer_folds is not None:
+        evaluation = comparison.on_outer_folds(estimator, data, outer_folds)
+    else:
+        evaluation = comparison.on_tuning_folds(network, lasso, data)
+    stable = None
+    if settings is not None:
+        stable = stability_selection(
+            network, X, y, groups=groups, sample_weight=sample_weight, **settings
+        )
+    return Analysis(network, lasso, evaluation, stable, X)
+
+
+def _repeatable(estimator: Any) -> Any:
+    """A clone with a fixed seed, so that the lasso gets the network's folds."""
+    if isinstance(estimator.random_state, Integral):
+        return clone(estimator)
+    seed = int(check_random_state(estimator.random_state).randint(2**31 - 1))
+    return clone(estimator).set_params(random_state=seed)
+
+
+def _data(X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Data:
+    check_consistent_length(X, y, groups)
+    weights = np.array(check_weights(sample_weight, len(y)))
+    return Data(X, y, weights, None if groups is None else np.asarray(groups))
+
+
+def _test_data(test: Sequence[Any], training: Data) -> Data:
+    if not isinstance(test, tuple | list) or len(test) not in (2, 3):
+        arguments.refuse("test", "(X, y) or (X, y, groups)", type(test))
+    data = _data(*test)
+    if isinstance(data.X, pd.DataFrame) and isinstance(training.X, pd.DataFrame):
+        tables.require_columns(data.X, training.X.columns.tolist(), "The test X")
+    elif np.shape(data.X)[1:] != np.shape(training.X)[1:]:
+        arguments.refuse("test", "rows with the columns of X", np.shape(data.X))
+    if isinstance(data.y, pd.DataFrame) and isinstance(training.y, pd.DataFrame):
+        tables.require_columns(data.y, training.y.columns.tolist(), "The test y")
+        data = data._replace(y=data.y[training.y.columns])
+    if data.groups is not None and training.groups is not None:
+        shared = np.intersect1d(data.groups, training.groups).tolist()
+        if shared:
+            raise ValueError(f"The group {shared[0]!r} has both training and test rows.")
+    return data
+
+
+def _outer_folds(estimator: Any, data: Data, count: int) -> Folds:
+    arguments.count("nested", count, least=2)
+    if pd.api.types.is_list_like(estimator.cv):
+        arguments.refuse("cv", "a number of folds or a splitter, with `nested`", "a list of splits")
+    strata = estimator._strata(data.y)
+    labels = np.zeros(len(data.y)) if strata is None else strata
+    seed = estimator.random_state
+    return make_folds(count, data.X, labels, data.groups, stratify=strata is not None, seed=seed)
+
+
+def _stability_settings(stability: int | Mapping[str, Any]) -> dict[str, Any]:
+    settings = dict(stability) if isinstance(stability, Mapping) else {"n_subsamples": stability}
+    defaults = dict(stability_selection.__kwdefaults__ or {})
+    del defaults["groups"], defaults["sample_weight"]
+    check_settings(**defaults | settings)
+    return settings

@@ -1,0 +1,76 @@
+"""What the commands print about a fit."""
+
+from typing import Any
+
+from spinn_keras.analysis import Analysis
+from spinn_keras.evaluation.results import Evaluation
+from spinn_keras.runs.writing import selected_features
+from spinn_keras.stability import Stability
+
+_MOST_LISTED = 200
+
+
+def describe_analysis(result: Analysis) -> str:
+    parts = [_comparison(result.evaluation), describe(result.estimator)]
+    if result.stability:
+        parts.append(_stability(result.stability))
+    return "\n\n".join(parts)
+
+
+def describe(estimator: Any) -> str:
+    """The cross-validated score, the chosen settings and the selected features."""
+    loss, null_loss = -estimator.best_score_, -estimator.null_score_
+    score = f"{estimator.loss_name_} {loss:.4g} (with no features: {null_loss:.4g})"
+    if estimator.task_ == "regression":
+        score += f", R² {1 - loss / null_loss:.3f}"
+    for metric in ("accuracy", "concordance"):
+        if (means := estimator.cv_results_.get(f"mean_test_{metric}")) is not None:
+            score += f", {metric} {means[estimator.best_index_]:.3f}"
+    settings = ", ".join(
+        f"{name} {value:.3g}" if isinstance(value, float) else f"{name} {value}"
+        for name, value in estimator.best_params_.items()
+    )
+    features, kept = selected_features(estimator), estimator.kept_features_
+    listed = features.head(_MOST_LISTED).itertuples(index=False)
+    lines = [
+        f"Cross-validated {score}",
+        "  This score also chose the settings, so it is somewhat optimistic.",
+        f"Settings: {settings}",
+        "",
+        f"Selected features: {len(features):,} of {estimator.n_features_in_:,}, by importance",
+        *(f"  {share:6.1%}  {name}{' (kept)' * (name in kept)}" for name, share in listed),
+    ]
+    if len(features) > _MOST_LISTED:
+        lines.append(f"  and {len(features) - _MOST_LISTED:,} more, in features.csv")
+    return "\n".join(lines)
+
+
+def _comparison(evaluation: Evaluation) -> str:
+    rows = [("", "network (± SE)", "lasso", "no features")]
+    rows += [
+        (m.name, f"{m.network:.3g} ± {m.error:.2g}", f"{m.lasso:.3g}", f"{m.constant:.3g}")
+        for m in evaluation.metrics
+    ]
+    rows.append(
+        (
+            "Features",
+            f"{evaluation.network_features:,.0f}",
+            f"{evaluation.lasso_features:,.0f}",
+            "0",
+        )
+    )
+    lines = [evaluation.verdict, *("  {:18}{:20}{:12}{}".format(*row) for row in rows)]
+    lines.append(f"  {evaluation.basis}")
+    if evaluation.is_optimistic:
+        lines.append("  For an honest estimate, pass --nested 5 or --test FILE.")
+    return "\n".join(lines)
+
+
+def _stability(stability: Stability) -> str:
+    lines = [
+        f"Stable features: {len(stability.selected):,}, chosen by at least "
+        f"{stability.threshold:.0%} of {stability.n_subsamples} halves of the rows",
+        *(f"  {stability.frequencies[name]:6.0%}  {name}" for name in stability.selected),
+        f"  Expected false selections: at most {stability.bound:.2g}. {stability.assumptions}",
+    ]
+    return "\n".join(lines)

@@ -1,0 +1,96 @@
+"""From the user's table to a matrix of numbers, in which a category is its label's position."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array, issparse
+from sklearn.utils.validation import validate_data
+
+from spinn_keras import tables
+from spinn_keras.estimators.preparation import check_finite
+from spinn_keras.predictor import Levels
+from spinn_keras.solver.features import dense
+
+_ARRAY_CHECKS: dict[str, Any] = {
+    "dtype": [np.float64, np.float32],
+    "ensure_all_finite": False,
+    "accept_sparse": "csr",
+}
+
+
+class UnseenCategoryWarning(UserWarning):
+    """A label that the training rows did not have was treated as missing."""
+
+
+def training_matrix(estimator: Any, X: Any, y: Any, multi_output: bool) -> tuple[Any, Any, Levels]:
+    """`X` and `y`, checked, and the labels of the categorical columns. Sets the feature names."""
+    levels: dict[int, list[str]] = {}
+    if isinstance(X, pd.DataFrame) and not all(map(pd.api.types.is_numeric_dtype, set(X.dtypes))):
+        X = tables.typed_columns(X, "X")
+        for column in np.flatnonzero(X.dtypes == "category").tolist():
+            # One with no label at all is still a column, and a constant one.
+            levels[column] = sorted(X.iloc[:, column].dropna().unique()) or ["missing"]
+        X = _coded(X, levels)
+    X, y = validate_data(estimator, X, y, multi_output=multi_output, **_ARRAY_CHECKS)
+    if issparse(X):
+        X = csr_array(X, copy=True)
+        X.sum_duplicates()
+        X.eliminate_zeros()
+    return X, y, levels
+
+
+def selected_matrix(estimator: Any, X: Any) -> np.ndarray:
+    """The selected columns of `X`: by name if both have names, and otherwise by position."""
+    predictor = estimator.predictor_
+    names = column_names(estimator)
+    needed = [names[column] for column in predictor.inputs]
+    is_frame = isinstance(X, pd.DataFrame)
+    if is_frame and hasattr(estimator, "feature_names_in_") and X.columns.inferred_type == "string":
+        tables.require_columns(X, needed, "X")
+        values = known_columns(X[needed], predictor.selected_levels)
+    elif predictor.levels:
+        validate_data(estimator, X, reset=False, skip_check_array=True)
+        frame = pd.DataFrame(X).iloc[:, predictor.inputs].set_axis(needed, axis=1)
+        values = known_columns(frame, predictor.selected_levels)
+    else:
+        values = dense(
+            validate_data(estimator, X, reset=False, **_ARRAY_CHECKS)[:, predictor.inputs]
+        )
+    check_finite(values, needed)
+    return values.astype(np.float64, copy=False)
+
+
+def column_names(estimator: Any) -> Any:
+    """What messages call the columns: their names, or their positions."""
+    return getattr(estimator, "feature_names_in_", range(estimator.n_features_in_))
+
+
+def known_columns(frame: pd.DataFrame, levels: Levels) -> np.ndarray:
+    """`frame`, read as in training: the columns at the positions `levels` are categorical."""
+    names = frame.columns.tolist()
+    if frame.columns.has_duplicates:
+        repeated = frame.columns[frame.columns.duplicated()][0]
+        raise ValueError(f"X has more than one column named {repeated!r}.")
+    categorical = [names[column] for column in levels]
+    numeric = [name for name in names if name not in categorical]
+    frame = tables.typed_columns(frame, "X", categorical=categorical, numeric=numeric)
+    for column, labels in levels.items():
+        cells = frame.iloc[:, column].dropna()
+        if len(unseen := cells[~cells.isin(labels)]):
+            warnings.warn(
+                f"Column {names[column]!r} has a label that training did not see, such as "
+                f"{unseen.iloc[0]!r}, in {len(unseen):,} of its rows. It is treated as missing.",
+                UnseenCategoryWarning,
+                stacklevel=2,
+            )
+    return _coded(frame, levels).to_numpy(np.float64, na_value=np.nan)
+
+
+def _coded(frame: pd.DataFrame, levels: Levels) -> pd.DataFrame:
+    frame = frame.copy(deep=False)
+    for column, labels in levels.items():
+        codes = pd.Index(labels).get_indexer(frame.iloc[:, column].astype(object))
+        frame.isetitem(column, np.where(codes < 0, np.nan, codes))
+    return frame

@@ -1,0 +1,71 @@
+"""From `keep`, `groups` and `penalty_factors`, by name or position, to the solver's arrays."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_list_like
+
+from spinn_keras import tables
+from spinn_keras.core.groups import resolve_factors, resolve_groups
+from spinn_keras.estimators import arguments
+from spinn_keras.predictor import Levels, one_hot_sources
+
+
+def penalty_settings(estimator: Any, levels: Levels) -> dict[str, Any]:
+    """The `factors`, `group_ids` and `feature_ids` of the problem."""
+    factors = feature_factors(estimator)
+    if estimator.max_features is not None:
+        arguments.count("max_features", estimator.max_features, max(1, np.sum(factors == 0)))
+    group_ids = resolve_groups(_groups(estimator), factors)
+    if not levels:
+        return {"factors": factors, "group_ids": group_ids}
+    sources = one_hot_sources(len(factors), levels)
+    labels = sources if group_ids is None else group_ids[sources]
+    # All factors are 1 here, so that an unpenalised feature's indicators stay together too.
+    group_ids = resolve_groups(labels.tolist(), np.ones(len(labels)))
+    return {"factors": factors[sources], "group_ids": group_ids, "feature_ids": sources}
+
+
+def feature_factors(estimator: Any) -> np.ndarray:
+    given, n_features = estimator.penalty_factors, estimator.n_features_in_
+    if isinstance(given, Mapping):
+        positions = _positions(estimator, "penalty_factors", list(given))
+        listed = dict(zip(positions, given.values(), strict=True))
+        given = [listed.get(position, 1.0) for position in range(n_features)]
+    factors = resolve_factors(given, n_features)
+    if (keep := estimator.keep) is not None:
+        factors[_positions(estimator, "keep", list(keep) if is_list_like(keep) else [keep])] = 0
+    return factors
+
+
+def _groups(estimator: Any) -> Any:
+    """`groups`, with its names turned into positions."""
+    given = estimator.groups
+    if isinstance(given, Mapping):
+        members: dict[Any, list[Any]] = {}
+        for key, value in given.items():
+            label, features = (key, value) if is_list_like(value) else (value, [key])
+            members.setdefault(label, []).extend(features)
+        given = list(members.values()) or None
+    if not (isinstance(given, list | tuple) and all(map(is_list_like, given))):
+        return given
+    positions = iter(_positions(estimator, "groups", [each for group in given for each in group]))
+    return [[next(positions) for _ in group] for group in given]
+
+
+def _positions(estimator: Any, argument: str, features: list[Any]) -> list[int]:
+    if names := [feature for feature in features if isinstance(feature, str)]:
+        if not hasattr(estimator, "feature_names_in_"):
+            arguments.refuse(argument, "given by position, since X has no column names", names[0])
+        table = pd.DataFrame(np.empty((0, estimator.n_features_in_)))
+        table.columns = estimator.feature_names_in_
+        tables.require_columns(table, names, f"`{argument}`: X")
+        features = [table.columns.get_loc(f) if isinstance(f, str) else f for f in features]
+    last = estimator.n_features_in_ - 1
+    for each in features:
+        if isinstance(each, bool) or not isinstance(each, Integral) or not 0 <= int(each) <= last:
+            arguments.refuse(argument, f"names of columns, or positions from 0 to {last}", each)
+    return features

@@ -1,0 +1,1 @@
+"""The run folder: a fitted estimator on disk, with no pickle in it."""

@@ -1,0 +1,73 @@
+"""What makes a folder a run folder. It imports nothing slow, so commands can check first."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from spinn_keras.folders import check_replaceable
+
+FORMAT_VERSION = 2
+ESTIMATORS = ("SpinnRegressor", "SpinnClassifier", "SpinnCox")
+PLAIN_ATTRIBUTES = (
+    "best_index_",
+    "best_score_",
+    "null_score_",
+    "n_iter_",
+    "n_features_in_",
+    "target_names_",
+)
+# Not every run has these, and one must not inherit them from the run that it replaces.
+OPTIONAL_FILES = ("path.csv", "stability.csv", "cumulative_hazard.csv")
+_NEEDED = ("estimator", "columns", "n_features_in", "selected_features", "selected_positions")
+
+
+def check_run_target(path: str | os.PathLike[str]) -> None:
+    """Refuses a `path` that a run folder must not, or cannot, be written to."""
+    check_replaceable(path, ["summary.json", "model.keras"], "run folder")
+
+
+def read_summary(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The folder's summary.json, in the current format."""
+    file = Path(path, "summary.json")
+    if not file.is_file():
+        raise FileNotFoundError(f"{path} is not a run folder: it has no summary.json.")
+    try:
+        summary = json.loads(file.read_text(encoding="utf-8"))
+        if (version := summary["format_version"]) <= FORMAT_VERSION:
+            return _checked(_from_format_1(summary) if version == 1 else summary)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise ValueError(f"The run folder {path} is damaged: summary.json: {error!r}") from error
+    raise ValueError(
+        f"The run folder {path} has format version {version}, and this release reads up to "
+        f"{FORMAT_VERSION}. Upgrade spinn-keras."
+    )
+
+
+def _from_format_1(summary: dict[str, Any]) -> dict[str, Any]:
+    """It had numeric features only, and kept no means to fill gaps with."""
+    target = summary["columns"].get("target")
+    return summary | {
+        "target_names": [] if target is None else [target],
+        "categories": {},
+        "categorical_positions": [],
+        "input_means": None,
+        "input_scales": None,
+        "table_rows": {"cv_results.csv": summary["n_results"]},
+    }
+
+
+def _checked(summary: dict[str, Any]) -> dict[str, Any]:
+    if missing := [name for name in _NEEDED if summary.get(name) is None]:
+        raise KeyError(missing[0])
+    for name in ("arguments", "best_params"):
+        summary[name] = {key: _unmarked(value) for key, value in summary[name].items()}
+    return summary
+
+
+def _unmarked(value: Any) -> Any:
+    """Tuples and dicts are stored as `{"tuple": items}` and `{"dict": pairs}`."""
+    if isinstance(value, dict):
+        ((kind, items),) = value.items()
+        return {"tuple": tuple, "dict": dict}[kind](_unmarked(items))
+    return [_unmarked(item) for item in value] if isinstance(value, list) else value

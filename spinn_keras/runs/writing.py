@@ -1,0 +1,124 @@
+"""Writing a run folder."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+import spinn_keras
+from spinn_keras.evaluation.results import Evaluation
+from spinn_keras.folders import replacing
+from spinn_keras.report import write_report
+from spinn_keras.runs import format
+from spinn_keras.tables import write_table
+
+if TYPE_CHECKING:
+    from spinn_keras.stability import Stability
+
+
+def save_run(
+    estimator: Any,
+    path: str | os.PathLike[str],
+    columns: Mapping[str, Any] | None = None,
+    *,
+    X: Any = None,
+    evaluation: Evaluation | None = None,
+    stability: "Stability | None" = None,
+    notes: Sequence[str] = (),
+) -> None:
+    """`columns` names the target and ID columns of the fitted table. The rest is for the report."""
+    format.check_run_target(path)
+    summary = _summary(estimator, columns or {}) | {"notes": list(notes)}
+    tables = _tables(estimator)
+    if evaluation:
+        summary["evaluation"] = asdict(evaluation)
+    if stability:
+        summary["stability"] = {k: v for k, v in vars(stability).items() if k != "frequencies"}
+        tables["stability.csv"] = stability.frequencies.reset_index()
+        frequencies = tables["features.csv"]["feature"].map(stability.frequencies)
+        tables["features.csv"]["selection_frequency"] = frequencies
+    summary["table_rows"] = {name: len(table) for name, table in tables.items()}
+    with replacing(path, without=format.OPTIONAL_FILES) as folder:
+        text = json.dumps(summary, indent=2, default=str)
+        (folder / "summary.json").write_text(text + "\n", encoding="utf-8")
+        estimator.model_.save(folder / "model.keras")
+        estimator.export(folder / "saved_model" / "1")
+        for name, table in tables.items():
+            write_table(table, folder / name)
+        findings: dict[str, Any] = {"evaluation": evaluation, "stability": stability}
+        write_report(folder / "report.html", estimator, X=X, notes=notes, **findings)
+
+
+def selected_features(estimator: Any) -> pd.DataFrame:
+    """The features in use, the most important first."""
+    importances = estimator.feature_importances_[estimator.get_support()]
+    table = pd.DataFrame({"feature": estimator.get_feature_names_out(), "importance": importances})
+    return table.sort_values("importance", ascending=False, kind="stable")
+
+
+def _tables(estimator: Any) -> dict[str, pd.DataFrame]:
+    tables = {
+        "features.csv": selected_features(estimator),
+        "cv_results.csv": pd.DataFrame(estimator.cv_results_).drop(columns="params"),
+    }
+    if hasattr(estimator, "path_"):
+        tables["path.csv"] = estimator.path_.reset_index(allow_duplicates=True)
+    if hasattr(estimator, "cumulative_hazard_"):
+        tables["cumulative_hazard.csv"] = estimator.cumulative_hazard_.reset_index()
+    return tables
+
+
+def _summary(estimator: Any, columns: Mapping[str, Any]) -> dict[str, Any]:
+    given = estimator.get_params(deep=False)
+    plain = {name: _plain(value) for name, value in given.items() if _is_plain(value)}
+    predictor, kinds = estimator.predictor_, [kind.__name__ for kind in type(estimator).__mro__]
+    summary = {
+        "format_version": format.FORMAT_VERSION,
+        "spinn_keras_version": spinn_keras.__version__,
+        "estimator": next(kind for kind in kinds if kind in format.ESTIMATORS),
+        "columns": dict(columns),
+        "best_params": {name: _plain(value) for name, value in estimator.best_params_.items()},
+        **{name.rstrip("_"): getattr(estimator, name) for name in format.PLAIN_ATTRIBUTES},
+        "selected_features": estimator.get_feature_names_out().tolist(),
+        "selected_positions": predictor.inputs.tolist(),
+        "importances": estimator.feature_importances_[predictor.inputs].tolist(),
+        "categories": estimator.categories_,
+        "categorical_positions": list(predictor.levels),
+        "input_means": _plain(predictor.means),
+        "input_scales": _plain(predictor.scales),
+        "serving_dtype": predictor.dtype,
+        "arguments": plain,
+        "other_arguments": {name: repr(given[name]) for name in given if name not in plain},
+    }
+    if hasattr(estimator, "path_"):
+        # path.csv has them too, but altered where a spreadsheet would run them.
+        summary["path_features"] = estimator.path_.columns.tolist()
+    if hasattr(estimator, "classes_"):
+        summary["classes"] = estimator.classes_.tolist()
+        summary["classes_dtype"] = estimator.classes_.dtype.str
+    if hasattr(estimator, "feature_names_in_"):
+        summary["feature_names"] = estimator.feature_names_in_.tolist()
+    return summary
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return _is_plain(list(value.items()))
+    if isinstance(value, list | tuple | range | np.ndarray | pd.Series | pd.Index):
+        return all(map(_is_plain, value))
+    return value is None or isinstance(value, str | int | float | np.generic)
+
+
+def _plain(value: Any) -> Any:
+    """`value` for JSON, which would make lists of tuples, and strings of a dict's keys."""
+    if isinstance(value, Mapping):
+        return {"dict": _plain([list(item) for item in value.items()])}
+    if isinstance(value, tuple):
+        return {"tuple": _plain(list(value))}
+    if isinstance(value, list | range | np.ndarray | pd.Series | pd.Index):
+        return [_plain(item) for item in value]
+    return value.item() if isinstance(value, np.generic) else value
