@@ -1,0 +1,153 @@
+"""The plots of tuning, rankings and weights, and what all plots promise."""
+
+import io
+import subprocess
+import sys
+
+import keras
+import matplotlib
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from spinn_keras import plots
+
+
+def by_label(ax):
+    return {line.get_label(): line for line in ax.lines}
+
+
+def rows(ax):
+    return [tick.get_text().replace("\\", "") for tick in ax.get_yticklabels()]
+
+
+def test_cross_validation_draws_the_folds_mean_and_standard_error(regressor, ax):
+    results = pd.DataFrame(regressor.cv_results_).sort_values("param_strength")
+    chosen = results.param_group_ratio == regressor.best_params_["group_ratio"]
+    folds = -results.filter(regex="split.*score")
+    lines = by_label(plots.cross_validation(regressor, ax=ax))
+    for label, which in (("Chosen settings", chosen), ("Other settings", ~chosen)):
+        drawn = pd.DataFrame(lines[label].get_xydata()).dropna()
+        np.testing.assert_allclose(drawn, np.c_[results.param_strength, folds.mean(axis=1)][which])
+    lengths = [np.ptp(segment[:, 1]) for segment in ax.collections[0].get_segments()]
+    np.testing.assert_allclose(lengths, 2 * stats.sem(folds[chosen], axis=1))
+    point = [[regressor.best_params_["strength"], -regressor.best_score_]]
+    np.testing.assert_allclose(lines["Chosen strength"].get_xydata(), point)
+    assert lines["Constant model"].get_ydata()[0] == -regressor.null_score_
+
+
+@pytest.mark.parametrize("plot", [plots.cross_validation, plots.path])
+def test_a_strength_of_zero_is_on_the_axis(two_targets, ax, plot):
+    plot(two_targets, ax=ax)
+    points = (ax.transData - ax.transAxes).transform([[0, 0], [0.01, 0], [0.1, 0]])
+    assert np.all(np.diff([0, *points[:, 0], 1]) > 0)
+
+
+def test_the_path_names_the_top_features_and_draws_the_rest(regressor, table, ax):
+    lines = by_label(plots.path(regressor, top=2, ax=ax))
+    top = table[0].columns[np.argsort(-regressor.feature_importances_)[:2]]
+    norms = regressor.path_.sort_index()
+    for name in top:
+        drawn = lines[name.replace("$", r"\$")].get_xydata()
+        np.testing.assert_array_equal(drawn, np.c_[norms.index, norms[name]])
+    del lines["Chosen strength"]
+    total = sum(np.nansum(line.get_ydata()) for line in lines.values())
+    assert total == pytest.approx(norms.sum().sum())
+
+
+def test_importances_are_ranked_and_kept_covariates_marked(regressor, table, ax):
+    plots.importances(regressor, ax=ax)
+    expected = np.sort(regressor.feature_importances_[regressor.get_support()])[::-1]
+    np.testing.assert_array_equal([bar.get_width() for bar in ax.patches], expected)
+    assert rows(ax)[0] == table[0].columns[0] and ax.yaxis_inverted()
+    assert {"age (kept)", "long_long_lo…ong_long_end"} < set(rows(ax))
+    ax.clear()
+    assert plots.importances(regressor, top=2, ax=ax).get_ylabel().startswith("Top 2 of")
+
+
+def test_the_map_has_each_inputs_weights_and_blanks_for_zeros(regressor, ax):
+    weights = regressor.first_layer_.droplevel("feature")
+    weights = weights.loc[:, weights.any()]
+    drawn = plots.first_layer(regressor, ax=ax).images[0].get_array()
+    assert drawn.shape == weights.shape and drawn.mask.any()
+    for name in ("_under", "site=c"):
+        row = drawn[rows(ax).index(name)]
+        np.testing.assert_array_equal(row.filled(0), weights.loc[name])
+        np.testing.assert_array_equal(row.mask, weights.loc[name] == 0)
+    opacity = ax.images[0].to_rgba(drawn)[..., 3]
+    np.testing.assert_array_equal(opacity, ~drawn.mask)
+
+
+@pytest.mark.parametrize("n_inputs", [20, 2000])
+def test_weights_of_a_keras_model_against_a_gaussian(ax, n_inputs):
+    layer = keras.layers.Dense(5, kernel_initializer="zeros")
+    model = keras.Sequential([keras.Input((n_inputs,)), keras.layers.LayerNormalization(), layer])
+    kernel = np.random.default_rng(0).laplace(1, 2, (n_inputs, 5)).astype("float32")
+    kernel[:3] = 0
+    layer.kernel.assign(kernel)
+    weights = np.sort(kernel[3:], axis=None).astype(float)
+    gaussian = stats.norm(*stats.norm.fit(weights))
+
+    x, y = plots.weight_distribution(model, ax=ax).lines[0].get_data()
+    assert len(y) <= 500 and (y[0], y[-1]) == (weights[0], weights[-1])
+    np.testing.assert_allclose(gaussian.cdf(x), (weights.searchsorted(y) + 0.5) / len(weights))
+    ax.clear()
+    histogram, curve = plots.weight_distribution(layer, "density", ax=ax).lines
+    x, y = histogram.get_data()
+    assert np.diff(x) @ y[1:] == pytest.approx(1)
+    np.testing.assert_allclose(curve.get_ydata(), gaussian.pdf(curve.get_xdata()))
+
+
+def test_weight_distribution_refuses_what_it_cannot_draw(regressor, ax):
+    with pytest.raises(ValueError, match="built Keras model"):
+        plots.weight_distribution(keras.layers.Dense(3), ax=ax)
+    with pytest.raises(ValueError, match="kind='violin'"):
+        plots.weight_distribution(regressor, "violin", ax=ax)
+
+
+def test_stability_sets_the_stable_features_apart(stability, ax):
+    bars = plots.stability(stability, ax=ax).patches
+    assert [bar.get_width() for bar in bars] == [0.98, 0.8, 0.4]
+    assert bars[0].get_facecolor() == bars[1].get_facecolor() != bars[2].get_facecolor()
+    assert ax.lines[0].get_xdata()[0] == 0.75
+
+
+@pytest.mark.filterwarnings("ignore:Glyph")
+def test_names_are_drawn_as_they_are_and_global_state_is_left_alone(regressor, ax):
+    settings, figures = dict(matplotlib.rcParams), plt.get_fignums()
+    plots.path(regressor, top=8, ax=ax)
+    assert (settings, figures) == (dict(matplotlib.rcParams), plt.get_fignums())
+    svg = io.StringIO()
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        ax.figure.savefig(svg, format="svg")
+    assert ">$x^$<" in svg.getvalue() and ">_under<" in svg.getvalue()
+
+
+def test_without_axes_a_plot_makes_its_own(regressor):
+    first, second = plots.importances(regressor), plots.importances(regressor)
+    assert first.figure is not second.figure and second is plt.gca()
+    plt.close("all")
+
+
+def test_the_empty_model_says_so(empty, table, ax):
+    assert plots.strongest_pair(empty, table[0]) is None
+    for plot in (plots.path, plots.importances, plots.first_layer, plots.weight_distribution):
+        plot(empty, ax=ax)
+    for plot in (plots.partial_dependence, plots.pair_dependence):
+        plot(empty, table[0], ax=ax)
+    assert len(ax.texts) == 6 and not ax.has_data()
+
+
+@pytest.mark.parametrize("plot", [plots.path, plots.first_layer, plots.weight_distribution])
+def test_a_run_of_the_first_format_gets_an_explanation(old, ax, plot):
+    with pytest.raises(ValueError, match="earlier format"):
+        plot(old, ax=ax)
+
+
+def test_plots_and_report_import_neither_tensorflow_nor_pyplot():
+    code = "import sys, spinn_keras.report; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "spinn_keras.plots" in loaded
+    assert not {"tensorflow", "keras", "matplotlib.pyplot", "spinn_keras.estimators"} & set(loaded)
