@@ -115,6 +115,9 @@ def stability_selection(
             selections = search.select(problem, subsamples, progress)
 
     votes = np.bincount([unit for each in selections for unit in each], minlength=len(units))
+    # From here on there is an entry for each column, and no longer for each of its inputs.
+    firsts = np.unique(problem.features_of(np.arange(len(units))), return_index=True)[1]
+    units, penalised = units[firsts], penalised[firsts]
     frequencies = pd.Series(votes[units] / len(selections), names, name="frequency")[penalised]
     frequencies = frequencies.rename_axis("feature").sort_values(ascending=False, kind="stable")
     assumptions = _ASSUMPTIONS
@@ -173,16 +176,14 @@ def _on_halves(
     fit: "SpinnEstimator", y: Any, groups: Any, sample_weight: Any, n_pairs: int
 ) -> "SpinnEstimator":
     """An unfitted twin of `fit` whose folds are pairs of complementary halves."""
-    from sklearn.base import is_classifier
     from sklearn.utils import check_consistent_length, check_random_state
 
     from spinn_keras.estimators.preparation import check_weights
 
     check_consistent_length(y, groups)
     rows = np.flatnonzero(check_weights(sample_weight, len(y)))
-    strata = np.ravel(y) if is_classifier(fit) else None
     seed = int(check_random_state(deepcopy(fit.random_state)).randint(2**31 - 1))
-    halves = _halves(rows, groups, strata, n_pairs, np.random.default_rng(seed))
+    halves = _halves(rows, groups, fit._strata(y), n_pairs, np.random.default_rng(seed))
     changes = {"cv": halves, "random_state": seed, "max_features": None}
     return type(fit)(**fit.get_params(deep=False) | changes)
 
@@ -197,7 +198,7 @@ def _halves(
         raise ValueError("Stability selection needs two rows, or groups of rows, to make halves.")
     rarest = np.full(len(distinct), len(rows))
     if strata is not None:
-        codes = pd.factorize(np.ravel(strata)[rows], use_na_sentinel=False)[0]
+        codes = pd.factorize(strata[rows], use_na_sentinel=False)[0]
         # A group with several labels goes by its rarest, which a half could most easily lack.
         np.minimum.at(rarest, owners, np.bincount(codes).argsort(kind="stable").argsort()[codes])
     pairs = []

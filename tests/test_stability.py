@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 from sklearn.linear_model import Lasso
 
-from spinn_keras import SpinnClassifier, SpinnRegressor
+from spinn_keras import SpinnClassifier, SpinnCox, SpinnRegressor, stability_selection
 from spinn_keras.estimators.search import ThreadSearch
 from spinn_keras.solver.sample import Sample
 from spinn_keras.solver.subsample import select_units
-from spinn_keras.stability import stability_selection
 
 # Stability selection does not use the fit's strength, so one will do.
 CHEAP = {"strength": 0.1, "concavity": 0, "cv": 2, "n_restarts": 1}
@@ -66,7 +66,7 @@ def test_only_the_seed_changes_the_result(quick, signal):
 
     def frequencies(**changes):
         unfitted = SpinnRegressor(**quick | CHEAP | changes)
-        stable = stability_selection(unfitted, *signal, n_subsamples=6, n_per_subsample=5)
+        stable = stability_selection(unfitted, *signal, n_subsamples=4, n_per_subsample=4)
         assert not hasattr(unfitted, "n_features_in_")
         return stable.frequencies
 
@@ -85,14 +85,27 @@ def test_a_dense_start_keeps_an_interaction_that_a_relaxed_one_misses(fitted):
     assert dense.frequencies.sum() <= 3 + 1e-9
 
 
-def test_a_group_is_one_unit_and_covariates_and_constants_are_none(fitted, signal):
+def test_groups_and_categories_count_once_and_covariates_and_constants_never(fitted, signal):
     X, y = signal
-    X[:, 19] = 1
-    fit = fitted(X, y, groups=[[1, 5, 6]], penalty_factors=[0] + [1] * 19)
-    stable = stability_selection(fit, X, y, n_subsamples=6, n_per_subsample=1)
-    assert stable.n_candidates == 16
-    assert stable.frequencies[:4].to_dict() == {"x1": 1, "x5": 1, "x6": 1, "x2": 0}
-    assert "x0" not in stable.frequencies
+    X[:, 19], X[:5, 1] = 1, np.nan
+    X = pd.DataFrame(X).add_prefix("x")
+    X.insert(0, "site", np.resize(["north", "south", "east"], 90))
+    y = y + 2 * (X.site == "south")
+    fit = fitted(X, y, groups=[["x1", "x5", "x6"]], keep="x0")
+    stable = stability_selection(fit, X, y, n_subsamples=4, n_per_subsample=2)
+    assert stable.n_candidates == 17
+    assert stable.frequencies[:5].to_dict() == {"site": 1, "x1": 1, "x5": 1, "x6": 1, "x2": 0}
+    assert set(stable.frequencies.index) == set(X) - {"x0"}
+
+
+def test_a_linear_survival_model_on_sparse_data_shares_out_its_events(fitted, signal):
+    X, risk = csr_array(signal[0]), signal[1]
+    y = np.column_stack([np.exp(-risk), np.arange(90) % 3 == 0])
+    search = Recorder()
+    fit = fitted(X, y, SpinnCox, hidden_units=(), search=search)
+    assert stability_selection(fit, X, y, n_subsamples=6).selected == ["x0", "x1"]
+    events = search.problem.targets[1]
+    assert {events[half].sum() for pair in search.problem.folds for half in pair} == {15}
 
 
 def test_a_half_sees_nothing_of_the_other_and_is_not_kept(fitted, signal):

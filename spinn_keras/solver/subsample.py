@@ -11,7 +11,7 @@ from spinn_keras.solver.sample import Sample
 from spinn_keras.solver.strengths import schedule
 
 # With this share of the constant model's loss left, there is nothing more for an input to explain.
-_EXPLAINED = 0.01
+_NOTHING_LEFT = 0.01
 _DENSE_CONCAVITY = 3.0
 
 
@@ -39,7 +39,6 @@ def select_units(problem: Problem, subsample: Subsample) -> tuple[int, ...]:
     sample = Sample(problem, problem.folds[fold][side])
     candidate, quota = _for_ranking(subsample.candidate), subsample.quota
     path = Path(sample, candidate, np.random.default_rng([problem.seed, 2, subsample.number]))
-    floor = _EXPLAINED * sample.loss(sample.null_outputs()[:, None])
     kept: list[int] = []
     for strength, _ in schedule(sample, candidate):
         solution = path.advance(strength)
@@ -48,8 +47,9 @@ def select_units(problem: Problem, subsample: Subsample) -> tuple[int, ...]:
         ranked = _ranked_units(problem, solution.network)
         if candidate.start == "dense":
             if len(ranked) <= quota:
+                # One step can shed many, so the model before it supplies the rest.
                 return tuple(dict.fromkeys(ranked + kept))[:quota]
-        elif len(ranked) >= quota or sample.loss(solution.outputs) <= floor:
+        elif len(ranked) >= quota or sample.unexplained(solution.outputs) <= _NOTHING_LEFT:
             return tuple(ranked[:quota])
         kept = ranked
     return tuple(kept[:quota])

@@ -1,7 +1,6 @@
 import pytest
 
-from spinn_keras import SpinnRegressor
-from spinn_keras.stability import stability_selection
+from spinn_keras import SpinnRegressor, stability_selection
 from spinn_tuning import RaySearch
 
 
