@@ -108,7 +108,7 @@ def _with_outcome(samples: Samples, outcomes: list[str], task: str, notes: list[
     notes += samples.notes + samples.unmatched()
     if gaps.any():
         notes.append(f"Left out {count(gaps.sum(), 'row')} of {source} with no value of {names}.")
-    return samples.take(np.flatnonzero(~gaps))
+    return samples.where(~gaps)
 
 
 def _read_outcome(samples: Samples, outcomes: list[str], task: str) -> tuple[Any, str]:
@@ -122,12 +122,13 @@ def _read_outcome(samples: Samples, outcomes: list[str], task: str) -> tuple[Any
 def _read_features(samples: Samples, options: argparse.Namespace, notes: list[str]) -> pd.DataFrame:
     names = samples.features(without=[*_outcomes(options), *options.drop, options.group_by])
     X = samples.typed(names, options.categorical)
-    empty = X.columns[X.isna().to_numpy().all(axis=0)]
+    is_empty = X.isna().to_numpy().all(axis=0)
+    empty = X.columns[is_empty]
     if len(kept := empty.intersection(options.keep)):
         raise ValueError(f"--keep names {kept[0]!r}, which has no values.")
     if len(empty):
         notes.append(f"Left out {count(len(empty), 'column')} with no values: {examples(empty)}.")
-        X = X.drop(columns=empty)
+        X = X.loc[:, ~is_empty]
     if X.columns.empty:
         raise ValueError(f"{options.data} has no feature columns beside {examples(samples.names)}.")
     notes += features.describe_gaps(X, "The training set") + features.describe_categories(X)

@@ -1,6 +1,7 @@
 """What the text of a cell means: a gap, a number or a label."""
 
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -54,19 +55,20 @@ def as_text(value: Any) -> str:
 
 def as_label(value: Any, decimal: str | None = ".") -> str:
     """One spelling for 1, 1.0 and "1.00", whatever file they came through. "01" stays."""
-    text = as_text(value)
+    text = unicodedata.normalize("NFC", " ".join(as_text(value).split()))
     if decimal and re.fullmatch(rf"-?(0|[1-9]\d*)[{decimal}]\d+", text):
         return text.replace(",", ".").rstrip("0").rstrip(".")
     return text.capitalize() if text.lower() in ("true", "false") else text
 
 
 def case_twins(labels: list[str]) -> tuple[str, str] | None:
-    """The first two of these distinct labels that differ in letter case alone."""
+    """The first two of these distinct labels that differ only in case, width or a last period."""
     seen: dict[str, str] = {}
     for label in labels:
+        plain = unicodedata.normalize("NFKC", label).lower().rstrip(".")
         # Alleles and genotypes do differ by case alone: A and a, or AA, Aa and aa.
-        if len(set(label.lower())) > 1 and seen.setdefault(label.lower(), label) != label:
-            return seen[label.lower()], label
+        if len(set(plain)) > 1 and seen.setdefault(plain, label) != label:
+            return seen[plain], label
     return None
 
 
@@ -75,6 +77,9 @@ def parse_numbers(cells: np.ndarray, decimal: str | None) -> tuple[np.ndarray, n
 
     Arrow converts to the last bit, which pandas does not, and in one call for all columns.
     """
+    if cells.strides[0] < cells.strides[-1]:  # Twice as fast in memory order.
+        values, stray = parse_numbers(cells.T, decimal)
+        return values.T, stray.T
     text = pc.replace_substring(pc.utf8_trim_whitespace(_strings(cells)), "−", "-")
     pattern = rf"^[+-]?({_DIGITS[decimal]}{_EXPONENT}|(?i:inf|infinity))$"
     is_number = pc.match_substring_regex(text, pattern)
@@ -90,8 +95,6 @@ def parse_numbers(cells: np.ndarray, decimal: str | None) -> tuple[np.ndarray, n
 
 def decimal_mark(cells: np.ndarray, points_may_group: bool) -> str | None:
     """The mark that most of a file's fractions use. None if all could be thousands instead."""
-    if not points_may_group and "," not in "".join(cells.ravel().tolist()):
-        return "."
     text = _strings(cells)
 
     def matches(pattern: str) -> int:

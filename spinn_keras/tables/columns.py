@@ -1,5 +1,6 @@
 """Deciding whether each column holds numbers or categories."""
 
+import itertools
 import re
 import shlex
 from collections.abc import Collection, Hashable
@@ -47,16 +48,15 @@ def typed(
     table: Table, *, categorical: Collection[Hashable] = (), numeric: Collection[Hashable] = ()
 ) -> pd.DataFrame:
     frame, dtypes = table.cells, table.cells.dtypes.tolist()
-    as_numbers = frame.columns.isin(list(numeric))
-    as_labels = frame.columns.isin(list(categorical))
+    as_numbers, as_labels = table.among(numeric), table.among(categorical)
     as_labels |= np.array([isinstance(d, pd.CategoricalDtype) for d in dtypes], bool) & ~as_numbers
     has_numbers = np.array([dtype.kind in "biuf" for dtype in dtypes], bool)
 
     # Whole blocks at a time: a pandas call for each of 12,000 columns takes seconds.
     values, stray = np.zeros(frame.shape), np.zeros(frame.shape, bool)
     ready, text = has_numbers & ~as_labels, ~has_numbers & ~as_labels
-    values[:, ready] = frame.iloc[:, ready].to_numpy(np.float64, na_value=np.nan)
-    block = frame.iloc[:, text].to_numpy(object)
+    values[:, ready] = table.only(ready).cells.to_numpy(np.float64, na_value=np.nan)
+    block = table.only(text).cells.to_numpy(object)
     values[:, text], stray[:, text] = cells.parse_numbers(block, table.decimal)
 
     categories = {}
@@ -67,9 +67,10 @@ def typed(
             if None not in truths:
                 values[:, position] = np.array([*truths, np.nan])[labels.codes]
                 continue
+            first_stray = int(stray[:, position].argmax())
             if as_numbers[position]:
-                _refuse_cell(table, stray[:, position].argmax(), position)
-            _require_words(table, position, labels, stray[:, position].argmax())
+                _refuse_cell(table, first_stray, position)
+            _require_words(table, position, labels, first_stray)
         if twins := cells.case_twins(labels.categories.tolist()):
             rarer = min(twins, key=lambda label: (labels == label).sum())
             raise ValueError(
@@ -82,11 +83,17 @@ def typed(
             f"{table.source} has an infinite value ({frame.iat[row, position]}) in "
             f"{table.place(row, frame.columns[position])}."
         )
-    result = pd.DataFrame(values, copy=False)
-    if categories:
-        parts = [result.drop(columns=list(categories)), pd.DataFrame(categories)]
-        result = pd.concat(parts, axis=1).sort_index(axis=1)
-    return result.set_axis(frame.index).set_axis(frame.columns, axis=1)
+    return _assemble(values, categories).set_axis(frame.index).set_axis(frame.columns, axis=1)
+
+
+def _assemble(values: np.ndarray, categories: dict[int, pd.Categorical]) -> pd.DataFrame:
+    """Run by run, because reordering or dropping columns splits pandas' block into thousands."""
+    runs = [pd.DataFrame(values[:, :0])]
+    for has_labels, run in itertools.groupby(range(values.shape[1]), categories.__contains__):
+        span = list(run)
+        cut = {j: categories[j] for j in span} if has_labels else values[:, span[0] : span[-1] + 1]
+        runs.append(pd.DataFrame(cut, copy=False))
+    return pd.concat(runs, axis=1, ignore_index=True)
 
 
 def _labels(column: pd.Series, decimal: str | None) -> pd.Categorical:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from spinn_keras.tables.cells import looks_like_number
+from spinn_keras.tables.limits import check_size
 from spinn_keras.tables.table import count, examples
 
 # The line in the file, and the stripped cells.
@@ -35,7 +36,9 @@ def arrange(rows: list[Row], source: str, row_word: str) -> tuple[pd.DataFrame, 
         )
     if _lacks_row_names(header, body):
         header = ["", *header]
+        notes.append(f"The header of {source} is one cell short: its first column names the rows.")
     needed = max(position for position, name in enumerate(header) if name) + 1
+    check_size(source, n_cells=len(body) * len(header))
     text = np.full((len(body), len(header)), "", dtype=object)
     for row, (line, cells) in enumerate(body):
         if len(cells) < needed or any(cells[len(header) :]):
@@ -58,7 +61,8 @@ def arrange(rows: list[Row], source: str, row_word: str) -> tuple[pd.DataFrame, 
             f"{source} has columns with no name: is {row_word} {header_line} its header?"
         )
     lines = pd.Index([line for line, _ in body], name="line")
-    return pd.DataFrame(text[:, used], lines, names, dtype=object, copy=False), notes
+    text = text if len(used) == len(header) else text[:, used]
+    return pd.DataFrame(text, lines, names, dtype=object, copy=False), notes
 
 
 def _title_rows(top: list[list[str]]) -> int:
@@ -68,7 +72,8 @@ def _title_rows(top: list[list[str]]) -> int:
     for start, (cells, width) in enumerate(zip(top, widths, strict=True)):
         lacks_only_a_corner = width == full - 1 and not cells[0]
         if width >= full or lacks_only_a_corner:
-            return start
+            # Nothing but numbers is a row of data, so what came before it was the header.
+            return max(start - 1, 0) if all(map(looks_like_number, cells)) else start
         # Nearly as wide as the data: a title only if what follows is plainly the header.
         has_numbers = [any(map(looks_like_number, row)) for row in top[start + 1 : start + 3]]
         if width > full / 2 and (has_numbers != [False, True] or widths[start + 1] < full):
@@ -79,7 +84,8 @@ def _title_rows(top: list[list[str]]) -> int:
 def _lacks_row_names(header: list[str], body: list[Row]) -> bool:
     """R writes no header cell above its row names."""
     return (
-        all(len(cells) == len(header) + 1 for _, cells in body)
+        len(header) > 1  # Or else it may be one column of decimal commas.
+        and all(len(cells) == len(header) + 1 for _, cells in body)
         and any(cells[-1] for _, cells in body)
         and len({cells[0] for _, cells in body}) == len(body)
     )

@@ -40,8 +40,11 @@ def load_table(path: FilePath, *, sheet: str | None = None, decimal: str | None 
             (rows, separator), row_word = read_delimited(file), "line"
         cells, notes = arrange(rows, source, row_word)
         # Semicolons come from countries where 1.234 is a thousand and more.
-        mark = decimal or decimal_mark(cells.to_numpy(), points_may_group=separator == ";")
-        table = Table(cells, source, mark, row_word, notes=tuple(notes))
+        if not decimal and (separator == ";" or any("," in "".join(row) for _, row in rows)):
+            decimal = decimal_mark(cells.to_numpy(), points_may_group=separator == ";")
+        else:
+            decimal = decimal or "."
+        table = Table(cells, source, decimal, row_word, notes=tuple(notes))
     names = table.cells.columns
     if names.has_duplicates:
         raise ValueError(
@@ -57,13 +60,18 @@ def _read_parquet(path: Path) -> pd.DataFrame:
             n_bytes = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
             limits.check_size(path, n_bytes=n_bytes, n_cells=about.num_rows * about.num_columns)
             frame = file.read().to_pandas()
+            written = (file.schema_arrow.pandas_metadata or {}).get("columns", [])
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"{path} is damaged or no Parquet file: {error}") from error
     if frame.empty:
         raise ValueError(f"{path} has no rows of data.")
+    # Arrow restores categories of text, but not those of numbers.
+    for column in written:
+        if column.get("pandas_type") == "categorical" and column["name"] in frame.columns:
+            frame[column["name"]] = frame[column["name"]].astype("category")
     index = frame.index
     if index.names != [None] or not isinstance(index, pd.RangeIndex):
-        stored = index.to_frame(name=[name or "" for name in index.names], allow_duplicates=True)
+        stored = index.to_frame().set_axis([name or "" for name in index.names], axis=1)
         # set_index(drop=False) stores a column twice.
         stored = stored.loc[:, ~stored.columns.isin(frame.columns)]
         frame = pd.concat([part.reset_index(drop=True) for part in (stored, frame)], axis=1)

@@ -59,14 +59,17 @@ class Samples:
     def part_with(self, name: str) -> Table:
         return next(part for part in self.parts if name in part.cells.columns)
 
-    def take(self, rows: np.ndarray) -> Self:
+    def where(self, rows: np.ndarray) -> Self:
+        if rows.all():
+            return self
         parts = tuple(part.holding(part.cells.iloc[rows]) for part in self.parts)
         ids = None if self.ids is None else self.ids.iloc[rows].reset_index(drop=True)
         return dataclasses.replace(self, parts=parts, ids=ids)
 
     def features(self, without: Collection[str | None]) -> list[str]:
         """All columns but these and the ID."""
-        others = {*without, self.id_name}
+        has_id_column = self.parts[0].column_lines is None
+        others = {*without, self.id_name if has_id_column else None}
         names = [name for name in self.names if name not in others]
         if "" in names:
             part = self.part_with("")
@@ -81,8 +84,7 @@ class Samples:
     ) -> pd.DataFrame:
         frames = []
         for part in self.parts:
-            wanted = part.holding(part.cells.loc[:, part.cells.columns.isin(names)])
-            frame = typed(wanted, categorical=categorical, numeric=numeric)
+            frame = typed(part.only(part.among(names)), categorical=categorical, numeric=numeric)
             frames.append(frame.reset_index(drop=True))
         return pd.concat(frames, axis=1)[list(names)]
 
@@ -125,7 +127,7 @@ def read_samples(
     joined = Samples(
         (data, aligned), ids.reset_index(drop=True), tuple(ids[~matched]), without_data
     )
-    return joined if keep_unmatched else joined.take(np.flatnonzero(matched))
+    return joined if keep_unmatched else joined.where(matched)
 
 
 def read_data(

@@ -5,6 +5,7 @@ import difflib
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from spinn_keras.tables.cells import as_text
@@ -26,6 +27,14 @@ class Table:
 
     def holding(self, cells: pd.DataFrame) -> Self:
         return dataclasses.replace(self, cells=cells)
+
+    def among(self, names: Iterable[Hashable]) -> np.ndarray:
+        """Which columns have one of these names. `Index.isin` is slow for thousands of them."""
+        wanted = set(names)
+        return np.array([name in wanted for name in self.cells.columns.tolist()], bool)
+
+    def only(self, columns: np.ndarray) -> Self:
+        return self if columns.all() else self.holding(self.cells.iloc[:, columns])
 
     def text(self, name: str) -> pd.Series:
         """One column as written."""

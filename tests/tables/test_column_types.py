@@ -1,0 +1,87 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from spinn_keras.tables import numbers, typed_columns
+
+
+def typed(values, **forced):
+    return typed_columns(pd.DataFrame({"a": values}), "X", **forced)["a"]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pd.array([1, None, 0], "Int64"),
+        pd.array([True, None, False], "boolean"),
+        pd.array([1, None, 0], "float[pyarrow]"),
+        pd.array([" 1 ", None, "+0."], "string"),
+        np.array([1, None, "0"], object),
+        np.array([True, np.nan, False], object),
+        ["TRUE", "NA", "false"],
+        ["1.0", "-", ".0"],
+    ],
+)
+def test_numbers_of_any_dtype_become_floats(values):
+    pd.testing.assert_series_equal(typed(values), pd.Series([1, np.nan, 0], name="a"))
+
+
+def test_none_is_a_label_beside_words_and_case_tells_genotypes_apart():
+    column = typed(["None", " very\u00a0mild", "NA", "very mild", "AA", "Aa"])
+    assert column.cat.categories.tolist() == ["AA", "Aa", "None", "very mild"]
+    assert column.cat.codes.tolist() == [2, 3, -1, 3, 0, 1]
+
+
+def test_one_label_has_one_spelling():
+    column = typed(
+        np.array([1, 1.0, "1", "1.00", "01", 10, 2.5, "2.50"], object), categorical=["a"]
+    )
+    assert column.tolist() == ["1", "1", "1", "1", "01", "10", "2.5", "2.5"]
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        (["1", "2", "high"], "'high', which is not a number, in column 'a', row 2. If the column"),
+        (["1.2", "3.4", "low", "low", "low"], "'low', which is not a number"),
+        (["12%", "15%", "12%"], "'12%', which is not a number"),
+        (["1_000", "2"], "'1_000', which is not a number"),
+        ([1 + 2j, 3j], "which is not a number"),
+        ([1, np.inf], "infinite value (inf) in column 'a', row 1"),
+        (["1", "-Inf"], "infinite value (-Inf)"),
+        (pd.to_datetime(["2024-01-02", None]), "dates or times"),
+        (pd.to_timedelta([1, 2], "D"), "dates or times"),
+        (["01/02/2024", "03/02/2024"], "dates or times"),
+        (["male", "Male", "Male"], "both 'Male' and 'male' in column 'a', row 0"),
+        ([f"p{row}" for row in range(21)], "21 different labels"),
+        ([f"p{row % 1001}" for row in range(4000)], "1,001 different labels"),
+        ([[1], [2]], "more than one value"),
+    ],
+)
+def test_what_is_neither_numbers_nor_categories_is_refused(values, cause):
+    with pytest.raises(ValueError, match=re.escape(cause)):
+        typed(values)
+
+
+def test_a_forced_type_is_not_judged():
+    assert typed([f"p{row}" for row in range(30)], categorical=["a"]).nunique() == 30
+    assert typed([np.nan, np.nan], categorical=["a"]).dtype == "category"
+    assert typed(pd.Categorical([3, 4]), numeric=["a"]).tolist() == [3, 4]
+    with pytest.raises(ValueError, match="'F', which is not a number"):
+        typed(["F", "M"], numeric=["a"])
+
+
+def test_names_order_and_index_stay_and_typing_twice_changes_nothing():
+    frame = pd.DataFrame({3: [1, 2], "s": ["F", "M"], "t": ["3", ""], "u": ["x", "y"]}, [7, 7])
+    before, once = frame.copy(), typed_columns(frame, "X")
+    assert once.columns.tolist() == [3, "s", "t", "u"] and once.index.tolist() == [7, 7]
+    assert once.iloc[0].tolist() == [1, "F", 3, "x"]
+    pd.testing.assert_frame_equal(typed_columns(once, "X"), once)
+    pd.testing.assert_frame_equal(frame, before)
+
+
+def test_numbers_allows_no_gap():
+    with pytest.raises(ValueError, match=r"missing value \(NA\) in column 'a', line 3"):
+        numbers(pd.DataFrame({"a": ["1", "NA"]}, [2, 3]), "data.csv")

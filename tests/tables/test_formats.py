@@ -1,0 +1,167 @@
+import re
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from spinn_keras.tables import limits, numbers, read_data, read_table, write_table
+
+CLEAN = "id,gene a,dose,sex\n01,1.5,-2,F\n02,,3,M\n03,0.25,1e3,\n"
+EXPECTED = pd.DataFrame(
+    {"gene a": [1.5, np.nan, 0.25], "dose": [-2, 3, 1e3], "sex": pd.Categorical(["F", "M", None])},
+    index=pd.Index(["01", "02", "03"], name="id"),
+)
+FORMS = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": re.sub(r"(\d)\.(\d+)", r'"\1,\2"', CLEAN),
+    "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "empty rows": "\n" + CLEAN.replace("\n", "\n,,,\n\n"),
+    "spaces": CLEAN.replace("F", '"F"').replace(",", " , ").replace("\n", " \n"),
+    "title": "Study 12\n\nExported,Monday\n" + CLEAN,
+    "padded title": "Study 12,,,\n" + CLEAN,
+    "title as wide as the header of R": "Study 12, by Ann, 2024\n" + CLEAN,
+    "trailing separators": CLEAN.replace("\n", ",\n").replace("sex,", "sex"),
+    "spelled gaps": CLEAN.replace(",,", ",None,").replace(",\n", ",N/A\n"),
+    "typeset minus": CLEAN.replace("-", "−"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_clean_result(write, form):
+    pd.testing.assert_frame_equal(read_data(write(FORMS[form], "data.csv.gz"), id="id"), EXPECTED)
+
+
+@pytest.mark.parametrize("separator", [" ", "\t"])
+def test_the_header_of_r_is_one_cell_short(write, separator):
+    name = write('"a" "b"\n"r1" 1 2\n"r2" 3 NA\n'.replace(" ", separator))
+    assert read_data(name, id="")["a"].to_dict() == {"r1": 1, "r2": 3}
+
+
+def test_a_mark_in_every_name_is_no_separator(write):
+    frame = read_data(write("gene,s1\nA|1,5\nB|2,6\n"), transpose=True)
+    assert frame.to_dict("index") == {"s1": {"A|1": 5, "B|2": 6}}
+
+
+def test_numbers_are_read_to_the_last_bit(write):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["a", "b"])
+    np.testing.assert_array_equal(numbers(read_table(write(frame.to_csv(index=False))), "x"), frame)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "no header"),
+        ("a,b\n", "no rows"),
+        ("a\n1,5\n2,5\n", "2 cells in line 2, but 1 in its header"),
+        ("a,a\n1,2\n", "more than one column named 'a'"),
+        ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "2 cells in line 3, but 3 in its header"),
+        ("a,b\n1,2\n4,5,6\n7,8\n", "3 cells in line 3, but 2 in its header"),
+        ('a,b\n1,"x\n2,y\n', "not closed, or a cell that is too long, in line 2"),
+        ("a,b\nx,1\ny,2\nTotal,3\n", "row of totals, 'Total' in line 4"),
+        ("a;b\n1,5;2\n1.234;3\n", "'1.234', which is not a number, in column 'a', line 3"),
+        ("a;b\n1,5;1.234\n2,5;3.456\n", "'1.234', which is not a number, in column 'b', line 2"),
+        ('a,b\n"1,234",0.5\n"2,345",1\n', "no thousands separators"),
+        (
+            'Title\n\na,b\n"x\ny",1\nz,oops\n',
+            "'oops', which is not a number, in column 'b', line 6",
+        ),
+    ],
+)
+def test_a_fault_is_named(write, text, cause):
+    with pytest.raises(ValueError, match=re.escape(cause)):
+        read_data(write(text))
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_a_mark_that_may_group_thousands_is_not_guessed(write, mark):
+    name = write(f"a;b\n1{mark}234;5\n12{mark}500;6\n")
+    with pytest.raises(ValueError, match="--decimal"):
+        read_data(name)
+    assert read_data(name, decimal=mark)["a"].tolist() == [1.234, 12.5]
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "cause"),
+    [
+        ("a.csv", "a,b\né,1\n".encode("latin-1"), "not UTF-8"),
+        ("a.csv", CLEAN.encode("utf-16-le"), "not UTF-8"),
+        ("a.csv.gz", CLEAN.encode(), "damaged"),
+        ("a.parquet", CLEAN.encode(), "damaged"),
+        ("a.xlsx", CLEAN.encode(), "damaged"),
+    ],
+)
+def test_other_bytes_are_refused(name, data, cause):
+    Path(name).write_bytes(data)
+    with pytest.raises(ValueError, match=cause):
+        read_data(name)
+
+
+def test_parquet_keeps_its_index_and_its_types():
+    stored = EXPECTED.assign(stage=pd.Categorical([1, 2, 1]), small=np.float32([0.1, 0.2, 0.3]))
+    stored.to_parquet("data.parquet")
+    expected = stored.assign(stage=pd.Categorical(["1", "2", "1"])).astype({"small": float})
+    pd.testing.assert_frame_equal(read_data("data.parquet", id="id"), expected, check_exact=True)
+
+
+def test_a_workbook_with_several_sheets_needs_one_named():
+    with pd.ExcelWriter("data.xlsx") as book:
+        pd.DataFrame().to_excel(book, sheet_name="Empty")
+        EXPECTED.to_excel(book, sheet_name="Values", startrow=2, startcol=1)
+    pd.testing.assert_frame_equal(read_data("data.xlsx", id="id"), EXPECTED)
+    with pd.ExcelWriter("data.xlsx", mode="a") as book:
+        pd.DataFrame({"a": [1, 2, "?!"]}).to_excel(book, sheet_name="Bad", startrow=1, index=False)
+    with pytest.raises(ValueError, match=r"'Values', 'Bad'\. Choose one with --sheet"):
+        read_data("data.xlsx")
+    with pytest.raises(ValueError, match="Did you mean 'Values'"):
+        read_data("data.xlsx", sheet="values")
+    with pytest.raises(ValueError, match="column 'a', row 5"):
+        read_data("data.xlsx", sheet="Bad")
+    pd.testing.assert_frame_equal(read_data("data.xlsx", id="id", sheet="Values"), EXPECTED)
+
+
+@pytest.mark.parametrize("name", ["a.csv.gz", "a.csv.zip", "a.xlsx", "a.parquet"])
+@pytest.mark.parametrize(("limit", "size"), [("MAX_BYTES", 20_000), ("MAX_CELLS", 150)])
+def test_the_limits_count_what_is_unpacked(monkeypatch, name, limit, size):
+    frame = pd.DataFrame({"a": [f"{row:x<400}" for row in range(100)], "b": 0})
+    kind = {".xlsx": "excel", ".parquet": "parquet"}.get(Path(name).suffix, "csv")
+    getattr(frame, f"to_{kind}")(name, index=False)
+    assert Path(name).stat().st_size < 20_000 and len(read_table(name)) == 100
+    monkeypatch.setattr(limits, limit, size)
+    with pytest.raises(ValueError, match=f"limit of {size:,}"):
+        read_table(name)
+
+
+def test_one_far_cell_is_refused_before_the_sheet_is_reserved():
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["XFD1048576"] = "a", 1
+    book.save("data.xlsx")
+    with pytest.raises(ValueError, match="too large"):
+        read_table("data.xlsx")
+
+
+def test_an_archive_of_several_files_is_refused():
+    with zipfile.ZipFile("data.zip", "w") as archive:
+        archive.writestr("a.csv", CLEAN)
+        archive.writestr("b.csv", CLEAN)
+    with pytest.raises(ValueError, match="just one file"):
+        read_table("data.zip")
+
+
+def test_written_text_is_no_formula():
+    frame = pd.DataFrame({"=a": ["=1+1", "-2"], "b": pd.Categorical(["@x", "+"]), "c": [-1, 2]})
+    write_table(frame, "out.csv")
+    assert Path("out.csv").read_text().split() == ["'=a,b,c", "'=1+1,'@x,-1", "-2,+,2"]
+
+
+def test_reading_needs_no_tensorflow():
+    code = "import sys, spinn_keras.cli.training_data, spinn_keras.cli.prediction_data\n"
+    subprocess.run([sys.executable, "-c", code + "assert 'keras' not in sys.modules"], check=True)

@@ -1,0 +1,73 @@
+import re
+
+import pandas as pd
+import pytest
+
+from spinn_keras.tables import read_data
+
+GENES = "probe\t01\t02\t03\ng1\t1\t2\t3\n\ng2\t4\t5\t6\n"
+LABELS = "sample,age,class\n03,30,01\n01,10,02\n02,,NA\n"
+
+
+def joined(write, genes=GENES, labels=LABELS, **more):
+    return read_data(write(genes, "g.tsv"), transpose=True, labels=write(labels, "l.csv"), **more)
+
+
+def test_rows_are_matched_by_id_not_by_position(write):
+    frame = joined(write, text=["class"], drop=["g2"])
+    assert frame.to_csv().split() == [
+        "sample,g1,age,class",
+        "01,1.0,10.0,02",
+        "02,2.0,,",
+        "03,3.0,30.0,01",
+    ]
+
+
+def test_an_untransposed_table_is_joined_by_the_column_of_that_name(write):
+    data = write("g,sample\n1,02\n2,01\n3,03\n")
+    assert read_data(data, labels=write(LABELS, "l.csv")).loc["01"].tolist() == [2, 10, 2]
+
+
+def test_two_sheets_of_one_workbook_are_joined():
+    with pd.ExcelWriter("data.xlsx") as book:
+        pd.DataFrame({"id": [1, 2], "g": [5, 6]}).to_excel(book, sheet_name="A", index=False)
+        pd.DataFrame({"id": [2, 1], "age": [20, 10]}).to_excel(book, sheet_name="B", index=False)
+    frame = read_data("data.xlsx", labels="data.xlsx", sheet=["A", "B"])
+    assert frame["age"].to_dict() == {"1": 10, "2": 20}
+
+
+def test_unmatched_ids_are_reported_for_both_sides(write):
+    with pytest.warns(UserWarning) as caught:
+        frame = joined(write, labels=LABELS.replace("03,", "3,"))
+    first, second = (str(warning.message) for warning in caught)
+    assert "g.tsv has 1 ID that l.csv lacks, left out: '03'" in first and "leading zeros" in first
+    assert "l.csv has 1 ID that g.tsv lacks, left out: '3'" in second
+    assert frame.index.tolist() == ["01", "02"]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (
+            {"labels": LABELS + "01,5,01\n"},
+            "l.csv has the ID '01' more than once, in lines 3 and 5",
+        ),
+        ({"labels": LABELS + ",5,01\n"}, "l.csv has no ID in column 'sample', line 5"),
+        ({"labels": LABELS.replace("age", "g1")}, "both have 1 column named 'g1'"),
+        ({"labels": LABELS.replace("\n0", "\n")}, "'01' and '1' differ only in leading zeros"),
+        (
+            {"labels": LABELS.replace("10", "ten")},
+            "l.csv has 'ten', which is not a number, in column 'age', line 3",
+        ),
+        (
+            {"genes": GENES.replace("5", "x")},
+            "g.tsv has 'x', which is not a number, in column '02', line 4",
+        ),
+        ({"genes": GENES.replace("g2", "g1")}, "name 'g1' more than once, in lines 2 and 4"),
+        ({"drop": ["AGE"]}, "no column 'AGE'. Did you mean 'age'?"),
+        ({"id": "Sample"}, "Did you mean 'sample'?"),
+    ],
+)
+def test_a_fault_is_placed_in_the_file_that_has_it(write, change, cause):
+    with pytest.raises(ValueError, match=re.escape(cause)):
+        joined(write, **change)
