@@ -1,7 +1,9 @@
 """What the plots share: axes, colours, and users' names as plain text."""
 
+import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from typing import Any
 
 import matplotlib
@@ -47,6 +49,24 @@ def label(name: Any, most: int = 26) -> str:
         # Long names often differ only at their ends.
         text, keep = f"{whole[:keep]}…{whole[-keep:]}", keep - 1
     return text.replace("$", r"\$") if matplotlib.rcParams["text.parse_math"] else text
+
+
+def labels(names: Iterable[Any], most: int = 26) -> list[str]:
+    """Like `label`, but names that were different stay so."""
+    texts = [str(name) for name in names]
+    long = [text for text in texts if width(text) > most]
+    # The words that all long names begin with are the first to go.
+    agreeing = takewhile(lambda letters: len(set(letters)) == 1, zip(*long, strict=False))
+    start = "".join(letters[0] for letters in agreeing)
+    shared = re.match(r".{4,}[\W_]", start)
+    if shared and len(long) > 1:
+        texts = ["…" + text[shared.end() :] if text in long else text for text in texts]
+    short = [label(text, most) for text in texts]
+    return [f"{s} ({place})" if short.count(s) > 1 else s for place, s in enumerate(short, 1)]
+
+
+def number(value: float, digits: int = 3) -> str:
+    return f"{float(f'{value:.{digits}g}'):.12g}".replace("-", "−")
 
 
 def legend(ax: Axes, handles: Sequence[Artist], **options: Any) -> None:

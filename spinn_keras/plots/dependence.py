@@ -32,8 +32,8 @@ def partial_dependence(
     means = effects.mean([name], [grid])
     if len(outputs) > 1 and estimator.task_ == "regression":
         means = (means - effects.predict(effects.rows).mean(axis=0)) / effects.spread()
-    ax, labels = canvas.axes(ax), fitted.output_names(estimator)
-    curves = [(means[:, output], canvas.label(labels[output])) for output in outputs]
+    ax, labels = canvas.axes(ax), canvas.labels(fitted.output_names(estimator))
+    curves = [(means[:, output], labels[output]) for output in outputs]
     lines = _draw(ax, effects, name, grid, curves, canvas.COLOURS)
     if len(lines) > 1:
         canvas.legend(ax, lines)
@@ -72,8 +72,8 @@ def pair_dependence(
     units = effects.spread() ** 2 if estimator.task_ == "regression" else 1
     shown = max(outputs, key=(effects.interaction(names) / units).__getitem__)
     means = effects.mean(names, [grid, levels])[..., shown]
-    labels = [categories[int(level)] if categories else _number(level) for level in levels]
-    curves = list(zip(means.T, map(canvas.label, labels), strict=True))
+    labels = [categories[int(level)] for level in levels] if categories else _numbers(levels)
+    curves = list(zip(means.T, canvas.labels(labels), strict=True))
     ordered = categories is None and len(levels) == len(_LOW_TO_HIGH)
     ax = canvas.axes(ax)
     lines = _draw(
@@ -123,11 +123,11 @@ def _draw(
         ax.plot(places, curve, color=colour, label=label, **style)[0]
         for (curve, label), colour in zip(curves, colours, strict=False)
     ]
-    title = canvas.label(name, 36)
+    title = canvas.label(name, 44)
     if categories:
         slanted = sum(canvas.width(str(categories[int(code)])) + 2 for code in grid) > 30
         slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-        ticks = [canvas.label(categories[int(code)], 14 if slanted else 26) for code in grid]
+        ticks = canvas.labels([categories[int(code)] for code in grid], 14 if slanted else 26)
         ax.set_xticks(places, ticks, **(slant if slanted else {}))
         ax.set_xlim(-0.5, len(grid) - 0.5)
         title += f" ({len(grid)} of {len(categories)})" if len(grid) < len(categories) else ""
@@ -168,8 +168,10 @@ def _quantity(estimator: Any, outputs: list[int]) -> str:
     return f"Probability of {name}" if classifies else f"Predicted {name}"
 
 
-def _number(value: float) -> str:
-    return format(value, ".0f" if 100 <= abs(value) < 1e12 else ".3g").replace("-", "−")
+def _numbers(values: np.ndarray) -> list[str]:
+    """With the digits that tell them apart, as for years."""
+    rounded = ([canvas.number(value, digits) for value in values] for digits in range(3, 13))
+    return max(rounded, key=lambda texts: len(set(texts)))
 
 
 def _take(X: Any, rows: np.ndarray) -> Any:

@@ -121,7 +121,8 @@ class Effects:
             # Classes share a unit, and targets do not.
             variances = variances.mean(keepdims=True)
         variances = np.where(variances > 0, variances, np.inf)
-        shares = [np.mean(self.interaction(pair) / variances) for pair in pairs]
+        # Rounded, so that with no interaction the top pair leads, and not one by rounding error.
+        shares = [np.mean(self.interaction(pair) / variances).round(14) for pair in pairs]
         ranked = pd.Series(shares, index=pd.MultiIndex.from_tuples(pairs))
         return ranked.sort_values(ascending=False, kind="stable")
 

@@ -41,6 +41,11 @@ def output_names(estimator: Any) -> list[Any]:
     return list(getattr(estimator, "target_names_", None) or unnamed)
 
 
+def loss_name(estimator: Any) -> str:
+    several = estimator.task_ == "regression" and estimator.n_outputs_ > 1
+    return f"standardised {estimator.loss_name_}" if several else estimator.loss_name_
+
+
 def n_folds(estimator: Any) -> int:
     return sum(bool(re.fullmatch(r"split\d+_test_score", name)) for name in estimator.cv_results_)
 

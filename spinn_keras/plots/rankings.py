@@ -38,7 +38,8 @@ def _bars(ax: Axes, shares: pd.Series, top: int, faded: set[str], suffix: str = 
     places = range(len(shown))
     colours = [canvas.FAINT if name in faded else canvas.BLUE for name in shown.index]
     ax.barh(places, shown.to_numpy(), height=0.7, color=colours)
-    ax.set_yticks(places, [canvas.label(name) + suffix * (name in faded) for name in shown.index])
+    labels = zip(shown.index, canvas.labels(shown.index), strict=True)
+    ax.set_yticks(places, [label + suffix * (name in faded) for name, label in labels])
     ax.tick_params(axis="y", length=0)
     # Room for four, so that a lone bar is no slab.
     ax.set_ylim(max(len(shown), 4) - 0.4, -0.6)

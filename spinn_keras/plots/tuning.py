@@ -35,7 +35,7 @@ def cross_validation(estimator: Any, *, ax: Axes | None = None) -> Axes:
     low, high = min(losses.min(), (y - errors).min(), null), max((y + errors).max(), null)
     margin = 0.08 * (high - low or 1)
     ax.set_ylim(low - margin, high + margin)
-    ax.set_ylabel(f"Validation {estimator.loss_name_}")
+    ax.set_ylabel(f"Validation {fitted.loss_name(estimator)}")
     canvas.legend(ax, lines)
     return ax
 
@@ -55,8 +55,8 @@ def path(estimator: Any, *, top: int = 6, ax: Axes | None = None) -> Axes:
     marker = "o" if len(strengths) == 1 else ""
     _strength_axis(ax, strengths)
     lines = []
-    for name, colour in zip(named, canvas.COLOURS, strict=False):
-        style: dict[str, Any] = {"color": colour, "marker": marker, "label": canvas.label(name)}
+    for name, label, colour in zip(named, canvas.labels(named, 36), canvas.COLOURS, strict=False):
+        style: dict[str, Any] = {"color": colour, "marker": marker, "label": label}
         lines += ax.plot(strengths, norms[name].to_numpy(), zorder=3, **style)
     for rest, colour, label in (
         (norms[selected[len(named) :]], canvas.GREY, "Other selected"),
@@ -68,7 +68,7 @@ def path(estimator: Any, *, top: int = 6, ax: Axes | None = None) -> Axes:
     chosen = estimator.best_params_["strength"]
     lines.append(ax.axvline(chosen, color=canvas.INK, ls="--", lw=1, label="Chosen strength"))
     ax.set(ylabel="Weight norm", ylim=norms.max(axis=None) * np.array([-0.03, 1.05]))
-    canvas.legend(ax, lines, loc="upper right")
+    canvas.legend(ax, lines)
     return ax
 
 
@@ -90,7 +90,7 @@ def _strength_axis(ax: Axes, strengths: np.ndarray) -> None:
     elif len(positive):
         ax.set_xscale("symlog", linthresh=positive[0])
         ax.set_xlim(-0.1 * positive[0], positive[-1] * 1.2)
-    ticks = np.unique(distinct[[0, -1]])
+    ticks = distinct if len(positive) <= 2 else distinct[[0, -1]]
     if len(positive) > 2:
         decades = 10.0 ** np.arange(np.floor(np.log10(positive[0])), np.log10(positive[-1]) + 1)
         for steps in ([1], [1, 3], [1, 2, 5]):
@@ -99,6 +99,6 @@ def _strength_axis(ax: Axes, strengths: np.ndarray) -> None:
             if len(rounded) > 2:
                 ticks = np.append(distinct[distinct == 0], rounded[:: len(rounded) // 6 + 1])
                 break
-    ax.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
+    ax.set_xticks(ticks, [canvas.number(tick) for tick in ticks])
     ax.xaxis.set_minor_locator(NullLocator())
     ax.set_xlabel("Strength of the penalty")

@@ -30,16 +30,21 @@ def first_layer(estimator: Any, *, top: int = 20, ax: Axes | None = None) -> Axe
     n_rows, n_units = shown.shape
     ax.hlines(np.arange(0.5, n_rows - 1), -0.5, n_units - 0.5, color="white", linewidth=1)
     ax.vlines(np.arange(0.5, n_units - 1), -0.5, n_rows - 0.5, "white", lw=min(1, 16 / n_units))
-    ax.set_yticks(range(n_rows), map(canvas.label, shown.index.get_level_values("input")))
+    ax.set_yticks(range(n_rows), canvas.labels(shown.index.get_level_values("input")))
     ax.set_ylabel(canvas.top_of(n_rows, len(table), "inputs"))
-    ax.set_xticks([])
-    units = f"Hidden units ({n_units} of {table.shape[1]} in use)"
-    ax.set_xlabel("Outputs of the linear model" if fitted.is_linear(estimator) else units)
+    if fitted.is_linear(estimator):
+        ax.set_xticks(
+            range(n_units), canvas.labels(np.array(fitted.output_names(estimator))[alive])
+        )
+        ax.set_xlabel("Output of the linear model")
+    else:
+        ax.set(xticks=[], xlabel=f"Hidden units ({n_units} of {table.shape[1]} in use)")
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     # An inset leaves the axes, and the rest of the caller's figure, where they are.
     scale = ax.inset_axes((1.04, 0, 0.04, 1))
-    bar = ax.figure.colorbar(image, cax=scale, ticks=[-reach, 0, reach], format="{x:.2g}")
+    bar = ax.figure.colorbar(image, cax=scale)
+    bar.set_ticks([-reach, 0, reach], labels=[canvas.number(x, 2) for x in (-reach, 0, reach)])
     bar.set_label("Weight per SD")
     scale.spines[:].set_visible(False)
     return ax

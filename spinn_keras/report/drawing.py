@@ -68,7 +68,8 @@ def style() -> Iterator[None]:
 def new_axes() -> Axes:
     ax = Figure(dpi=72).add_axes((0, 0, 1, 1))
     # Ticks are most of what a plot costs.
-    ax.locator_params(nbins=4)
+    ax.locator_params("x", nbins=4)
+    ax.locator_params("y", nbins=5)
     return ax
 
 

@@ -39,7 +39,7 @@ def scores(estimator: Any, evaluation: Evaluation | None) -> list[dict[str, Any]
     """Each metric, rounded for reading. Without an evaluation, the tuning loss is the only one."""
     error = float(fitted.loss_errors(estimator)[estimator.best_index_])
     losses = (-estimator.best_score_, math.nan, -estimator.null_score_)
-    tuning = Metric(estimator.loss_name_, False, *losses, error, math.nan)
+    tuning = Metric(fitted.loss_name(estimator), False, *losses, error, math.nan)
     return [_rounded(metric) for metric in (evaluation.metrics if evaluation else [tuning])]
 
 
@@ -68,7 +68,7 @@ def given_arguments(estimator: Any) -> list[tuple[str, str]]:
     """The arguments that are not at their defaults."""
     defaults = inspect.signature(type(estimator)).parameters
     return [
-        (name, _shown(value))
+        (name, repr(value) if isinstance(value, str) else _shown(value))
         for name, value in estimator.get_params(deep=False).items()
         if name not in _INCIDENTAL and _shown(value) != _shown(defaults[name].default)
     ]
@@ -87,7 +87,7 @@ def _rounded(metric: Metric) -> dict[str, Any]:
     # Three digits, and more where the standard error would otherwise read as zero.
     decimals = 2 - math.floor(math.log10(size * 0.9999 or 1))
     if 0 < metric.error < math.inf:
-        decimals = max(decimals, min(decimals + 3, -math.floor(math.log10(metric.error))))
+        decimals = max(decimals, min(decimals + 2, -math.floor(math.log10(metric.error))))
     form = f"z,.{max(decimals, 0)}f" if -5 < decimals < 8 else "z.3g"
     shown = {
         name: format(value, form).replace("-", "−") if math.isfinite(value) else None

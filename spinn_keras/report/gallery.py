@@ -20,15 +20,17 @@ def figures(estimator: Any, X: Any = None) -> dict[str, Any]:
     They need no evaluation, so they can be drawn while it runs. Matplotlib's settings are changed
     meanwhile: no other thread should plot.
     """
-    ranked = list(fitted.ranking(estimator).index)
+    drawn: dict[str, Any] = {}
+    is_network = estimator.get_support().any() and not fitted.is_linear(estimator)
     with drawing.style():
-        ax = plots.cross_validation(estimator, ax=new_axes())
-        alt = f"Validation {estimator.loss_name_} against the strength of the penalty"
-        drawn: dict[str, Any] = {"cross_validation": picture(ax, alt)}
+        if len(estimator.cv_results_["params"]) > 1:
+            ax = plots.cross_validation(estimator, ax=new_axes())
+            alt = f"Validation {fitted.loss_name(estimator)} against the strength of the penalty"
+            drawn["cross_validation"] = picture(ax, alt)
         if len(getattr(estimator, "path_", ())) > 1 and estimator.path_.to_numpy().any():
             ax = plots.path(estimator, ax=new_axes())
             drawn["path"] = picture(ax, "Each feature's weight against the strength of the penalty")
-        if ranked and hasattr(estimator, "first_layer_"):
+        if is_network and hasattr(estimator, "first_layer_"):
             ax = plots.first_layer(estimator, top=_ROWS, ax=new_axes())
             drawn["first_layer"] = picture(ax, "Map of the first layer's weights", named_rows=True)
         if X is not None:
