@@ -1,6 +1,8 @@
 """A few fits that all the tests of plots and pages share. All have one shape."""
 
 import copy
+import fcntl
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +10,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
-import spinn_keras
+from spinn_keras import SpinnClassifier, SpinnCox, SpinnRegressor
 from spinn_keras.stability import Stability
 
 NAMES = ["<script>alert(1)</script>", "_under", "$x^$", "年齢", "long_" * 20 + "end"]
@@ -17,6 +19,24 @@ NAMES = ["<script>alert(1)</script>", "_under", "$x^$", "年齢", "long_" * 20 +
 @pytest.fixture
 def ax():
     return Figure().add_subplot()
+
+
+@pytest.fixture(scope="session")
+def fit(tmp_path_factory, worker_id):
+    """Fits once for all of pytest's workers, since each would compile the solver anew."""
+    folder = tmp_path_factory.getbasetemp()
+    folder = folder if worker_id == "master" else folder.parent
+
+    def once(name, estimator, X, y):
+        with open(folder / f"{name}.pickle", "a+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            file.seek(0)
+            if saved := file.read():
+                return pickle.loads(saved)
+            pickle.dump(estimator.fit(X, y), file)
+            return estimator
+
+    return once
 
 
 @pytest.fixture(scope="session")
@@ -32,41 +52,41 @@ def table():
 
 
 @pytest.fixture(scope="session")
-def regressor(table, quick):
+def regressor(fit, table, quick):
     settings = {**quick, "group_ratio": [0.5, 1.0], "keep": ["age"]}
-    return spinn_keras.SpinnRegressor(**settings).fit(*table)
+    return fit("regressor", SpinnRegressor(**settings), *table)
 
 
 @pytest.fixture(scope="session")
-def linear_classifier(table, quick):
+def linear_classifier(fit, table, quick):
     """Three classes, no hidden layer and one strength."""
     X, y = table
     classes = np.array(["_low", "$mid$", "high"])[pd.qcut(y, 3, labels=False)]
     settings = {**quick, "hidden_units": (), "strength": 0.03, "concavity": 0.0}
-    return spinn_keras.SpinnClassifier(**settings).fit(X, classes)
+    return fit("classifier", SpinnClassifier(**settings), X, classes)
 
 
 @pytest.fixture(scope="session")
-def two_targets(table, quick):
+def two_targets(fit, table, quick):
     """Linear, in very different units, and with 0 among its strengths."""
     X, y = table
     settings = {**quick, "hidden_units": (), "strength": [0.0, 0.01, 0.1]}
     targets = pd.DataFrame({"grams": 1000 * y, "metres": X["n1"] - X[NAMES[0]]})
-    return spinn_keras.SpinnRegressor(**settings).fit(X, targets)
+    return fit("two_targets", SpinnRegressor(**settings), X, targets)
 
 
 @pytest.fixture(scope="session")
 def empty(table, quick):
     with pytest.warns(UserWarning, match="empty model|no feature"):
-        return spinn_keras.SpinnRegressor(**quick, strength=1000.0).fit(*table)
+        return SpinnRegressor(**quick, strength=1000.0).fit(*table)
 
 
 @pytest.fixture(scope="session")
-def cox(table, quick):
+def cox(fit, table, quick):
     X, y = table
     rng = np.random.default_rng(1)
     outcome = pd.DataFrame({"time": rng.exponential(np.exp(-y / 3)), "event": rng.random(90) < 0.8})
-    return spinn_keras.SpinnCox(**{**quick, "hidden_units": ()}, strength=0.05).fit(X, outcome)
+    return fit("cox", SpinnCox(**{**quick, "hidden_units": ()}, strength=0.05), X, outcome)
 
 
 @pytest.fixture(scope="session")

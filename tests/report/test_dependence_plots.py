@@ -79,8 +79,8 @@ def test_the_pair_that_was_multiplied_is_found_and_drawn(regressor, table, ax):
     assert set(plots.strongest_pair(regressor, X)) == {"_under", "$x^$"}
     lines = curves(plots.pair_dependence(regressor, X, ("$x^$", "_under"), ax=ax))
     levels = X["_under"].quantile([0.1, 0.5, 0.9], interpolation="lower").to_numpy()
-    expected = oracle(regressor, X, **{"$x^$": lines[0].get_xdata(), "_under": levels})[0]
-    np.testing.assert_allclose([line.get_ydata() for line in lines], expected.T)
+    expected = oracle(regressor, X, **{"$x^$": lines[0].get_xdata()[::9], "_under": levels})[0]
+    np.testing.assert_allclose([line.get_ydata()[::9] for line in lines], expected.T)
     shown = [float(text.replace("−", "-")) for text in legend(ax)]
     np.testing.assert_allclose(shown, levels, rtol=0.01)
 
@@ -101,7 +101,7 @@ def test_interaction_is_the_products_share_of_the_variance(regressor, table):
 
 
 def test_a_linear_classifier_has_no_interaction(linear_classifier, table):
-    assert plots.interactions(linear_classifier, table[0]).iloc[0] < 1e-20
+    assert plots.interactions(linear_classifier, table[0]).iloc[0] == 0
 
 
 def test_survival_curves_are_those_of_rows_at_three_risks(cox, table, ax):

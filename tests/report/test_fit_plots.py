@@ -13,6 +13,7 @@ import pytest
 from scipy import stats
 
 from spinn_keras import plots
+from spinn_keras.plots import canvas
 
 
 def by_label(ax):
@@ -123,6 +124,12 @@ def test_names_are_drawn_as_they_are_and_global_state_is_left_alone(regressor, a
     with matplotlib.rc_context({"svg.fonttype": "none"}):
         ax.figure.savefig(svg, format="svg")
     assert ">$x^$<" in svg.getvalue() and ">_under<" in svg.getvalue()
+
+
+def test_long_names_lose_their_shared_start_and_stay_distinct():
+    names = ["age", "original_glrlm_ShortRun", *(f"original_glcm_Long{n}RunEmphasis" for n in "ab")]
+    expected = ["age", "…glrlm_ShortRun", "…glcm_L…mphasis (3)", "…glcm_L…mphasis (4)"]
+    assert canvas.labels(names, 16) == expected
 
 
 def test_without_axes_a_plot_makes_its_own(regressor):

@@ -7,8 +7,10 @@ from dataclasses import replace
 from xml.etree import ElementTree
 
 import matplotlib
+import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
+from sklearn.base import clone
 
 from spinn_keras import report
 from spinn_keras.evaluation.results import Evaluation, Metric
@@ -140,7 +142,7 @@ def test_an_interaction_is_shown_only_if_there_is_one(show, regressor, table, fi
 
 
 @pytest.mark.parametrize(
-    ("fit", "expected"),
+    ("model", "expected"),
     [
         ("linear_classifier", "$mid$ _low high"),
         ("two_targets", "Predicting grams, metres"),
@@ -148,15 +150,27 @@ def test_an_interaction_is_shown_only_if_there_is_one(show, regressor, table, fi
         ("empty", "None of the 10 features was selected"),
     ],
 )
-def test_each_kind_of_model(show, request, table, fit, expected):
-    page = show(request.getfixturevalue(fit), X=table[0])
+def test_each_kind_of_model(show, request, table, model, expected):
+    page = show(request.getfixturevalue(model), X=table[0])
     assert expected in " ".join(page.inner_text("main").split())
 
 
-def test_the_users_matplotlib_settings_neither_change_it_nor_are_changed(empty, tmp_path):
-    report.write_report(tmp_path / "plain.html", empty)
+def test_a_long_list_is_folded_on_screen_and_whole_in_print(show, two_targets, table):
+    noise = np.random.default_rng(1).normal(size=(7, 90))
+    X = table[0].assign(**dict(zip("abcde", noise, strict=False)))
+    page = show(clone(two_targets).set_params(strength=0.0).fit(X, noise[5:].T))
+    rows = page.locator(".features tbody tr").filter(visible=True)
+    assert rows.count() == 10 and "other 5 features" in page.inner_text("summary")
+    page.emulate_media(media="print")
+    printed = page.inner_text("#features").count("%\n")
+    page.emulate_media(media="screen")
+    assert printed == 15
+
+
+def test_the_users_matplotlib_settings_neither_change_it_nor_are_changed(old, tmp_path):
+    report.write_report(tmp_path / "plain.html", old)
     with matplotlib.rc_context({"text.usetex": True, "axes.facecolor": "black"}):
         before = dict(matplotlib.rcParams)
-        report.write_report(tmp_path / "styled.html", empty)
+        report.write_report(tmp_path / "styled.html", old)
         assert dict(matplotlib.rcParams) == before
     assert (tmp_path / "plain.html").read_bytes() == (tmp_path / "styled.html").read_bytes()
