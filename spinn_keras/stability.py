@@ -121,7 +121,8 @@ def stability_selection(
     frequencies = pd.Series(votes[units] / len(selections), names, name="frequency")[penalised]
     frequencies = frequencies.rename_axis("feature").sort_values(ascending=False, kind="stable")
     assumptions = _ASSUMPTIONS
-    if len(np.unique(units[penalised & fit.get_support()])) > q:
+    filled = np.median([len(each) for each in selections]) == q
+    if filled and len(np.unique(units[penalised & fit.get_support()])) > q:
         assumptions += (
             f" The fit uses more features than the {q} that a half could choose, so real ones may "
             "have been crowded out."

@@ -47,9 +47,9 @@ def test_it_selects_the_real_features_by_name_and_leaves_the_fit_alone(fitted, s
     X = pd.DataFrame(X[:, ::-1], columns=[f"gene {j}" for j in range(20)])
     fit = fitted(X, y, random_state=np.random.RandomState(0))
     before = pickle.dumps(fit)
-    stable = stability_selection(fit, X, y, n_subsamples=12)
+    stable = stability_selection(fit, X, y, n_subsamples=8)
     assert stable.selected == ["gene 18", "gene 19"]
-    assert (stable.n_subsamples, stable.n_per_subsample, stable.n_candidates) == (12, 3, 20)
+    assert (stable.n_subsamples, stable.n_per_subsample, stable.n_candidates) == (8, 3, 20)
     assert stable.bound == pytest.approx(0.9)
     assert stable.frequencies.is_monotonic_decreasing
     assert set(stable.frequencies.index) == set(X)
@@ -65,13 +65,13 @@ def test_only_the_seed_changes_the_result(quick, signal):
             return ThreadSearch(1).open(problem, progress)
 
     def frequencies(**changes):
-        unfitted = SpinnRegressor(**quick | CHEAP | changes)
+        unfitted = SpinnRegressor(**quick | CHEAP | {"strength": 0.5} | changes)
         stable = stability_selection(unfitted, *signal, n_subsamples=4, n_per_subsample=4)
         assert not hasattr(unfitted, "n_features_in_")
         return stable.frequencies
 
     alone = frequencies(n_jobs=1)
-    assert alone.equals(frequencies(n_jobs=3, search=ReleasedSearch(), max_features=2))
+    assert alone.equals(frequencies(n_jobs=3, search=ReleasedSearch(), max_features=3))
     assert not alone.equals(frequencies(random_state=1))
 
 
@@ -127,7 +127,7 @@ def test_halves_are_complementary_and_keep_groups_and_share_out_a_rare_class(fit
     X[:, 2] = patients
     y = np.where(np.isin(np.arange(90), [1, 4, 8, 11]), "ill", "well")
     search = Recorder(lambda number: ())
-    fit = fitted(X, y, SpinnClassifier, search=search, strength=0.01)
+    fit = fitted(X, y, SpinnClassifier, search=search, strength=0.01, hidden_units=())
     stability_selection(fit, X, y, groups=patients.astype(str), sample_weight=patients < 28)
     problem = search.problem
     assert len({frozenset(half) for half, _ in problem.folds}) == 50

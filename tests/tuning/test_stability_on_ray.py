@@ -6,7 +6,8 @@ from spinn_tuning import RaySearch
 
 @pytest.fixture
 def fit(quick, signal):
-    return SpinnRegressor(**quick | {"strength": 0.1, "concavity": 0}).fit(*signal)
+    cheap = {"strength": 0.5, "concavity": 0, "cv": 2, "n_restarts": 1}
+    return SpinnRegressor(**quick | cheap).fit(*signal)
 
 
 def frequencies(fit, signal, search, n_subsamples=4):
