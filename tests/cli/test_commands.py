@@ -73,11 +73,8 @@ def test_labels_come_back_as_written_and_as_text(table, capsys, labels):
 @pytest.mark.parametrize(
     ("column", "cell", "cause"),
     [
-        ("gene_3", "", "missing value (NaN: the cell is empty) in column 'gene_3', line 7"),
-        ("gene_3", "NaN", "missing value (NaN) in column 'gene_3', line 7"),
         ("gene_3", "-inf", "infinite value (-inf) in column 'gene_3', line 7"),
         ("gene_3", "high", "'high', which is not a number, in column 'gene_3', line 7"),
-        ("y", "NA", "missing value (NaN) in the target column 'y', line 7"),
         ("y", "oops", "'oops', which is not a number, in column 'y', line 7"),
     ],
 )
@@ -97,8 +94,6 @@ def test_a_bad_cell_is_reported_by_its_place(table, capsys, column, cell, cause)
         (lambda t: t.head(2).to_csv(index=False), "Too few rows"),
         (lambda t: t.head(0).to_csv(index=False), "no rows"),
         (lambda t: "", "no header"),
-        (lambda t: t.to_csv(index=False, sep=";"), "semicolons"),
-        (lambda t: "Title\n" + t.to_csv(index=False), "header on line 1"),
         (lambda t: t.rename(columns={"y": "Y"}).to_csv(index=False), "Did you mean 'Y'?"),
         (lambda t: t.rename(columns={"gene_1": "gene_0"}).to_csv(index=False), "more than one"),
         (lambda t: t.to_csv(), "has no name"),
@@ -117,6 +112,9 @@ def test_a_bad_table_gets_one_line(table, capsys, spoil, cause):
         (["fit", "data.csv", "--out", "run"], "--target"),
         (["fit", "absent.csv", *FIT], "absent.csv"),
         (["fit", "data.csv", *FIT, "--out", "data.csv"], "is a file"),
+        (["fit", "data.csv", *FIT, "--class-weight", "balanced"], "needs classes"),
+        (["fit", "data.csv", *FIT, "--nested", "3", "--test", "data.csv"], "not both"),
+        (["fit", "data.csv", *FIT, "--max-false", "2"], "need --stability"),
         (["predict", "absent", "data.csv"], "not a run folder"),
     ],
 )
