@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import tensorflow as tf
 
 from spinn_keras.core.losses import row_losses
 from spinn_keras.solver.problem import Problem
@@ -54,14 +55,19 @@ def _survival(
     squared error does, so the search can judge both by their ratios.
     """
     train, test = (problem.row_weights * np.bincount(s, minlength=problem.n_rows) for s in fold)
-
-    def gain(weights: np.ndarray) -> float:
-        null, fitted = (
-            row_losses("cox", each, problem.targets, weights).numpy() for each in (0 * risks, risks)
-        )
-        return (null - fitted) @ weights
-
-    exponent = -2 * (gain(train + test) - gain(train)) / test.sum()
+    added = _gain(risks, problem.targets, train + test) - _gain(risks, problem.targets, train)
+    exponent = -2 * float(added) / test.sum()
     rows = np.flatnonzero(test)
     times, events = problem.targets[:, rows]
     return math.exp(min(exponent, 50)), concordance(times, events, test[rows], risks[0, rows])
+
+
+# As a graph, because its many small steps would take longer than the fits that it scores.
+@tf.function(
+    input_signature=[tf.TensorSpec([None] * rank, tf.float64) for rank in (2, 2, 1)],
+    autograph=False,
+)
+def _gain(risks: tf.Tensor, targets: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    """The partial log-likelihood, less that of equal risks."""
+    null, fitted = (row_losses("cox", each, targets, weights) for each in (0 * risks, risks))
+    return tf.reduce_sum(weights * (null - fitted))
