@@ -79,7 +79,7 @@ def picture(ax: Axes, alt: str, named_rows: bool = False) -> Picture:
     if named_rows and ax.axison:
         names = _fixed_labels(ax.yaxis)
         left = 0.18 + max(map(_inches, names)) + 0.2 * bool(ax.get_ylabel())
-        right = 0.8 if ax.child_axes else 0.25
+        right = 0.95 if ax.child_axes else 0.25
         height = _ROW * max(len(names), 5)
     if ax.xaxis.majorTicks[0].label1.get_rotation():
         bottom += 0.6 * max(map(_inches, _fixed_labels(ax.xaxis)))
@@ -90,7 +90,10 @@ def picture(ax: Axes, alt: str, named_rows: bool = False) -> Picture:
     assert isinstance(figure, Figure)
     figure.set_size_inches(_WIDTH, total)
     ax.set_position((left / _WIDTH, bottom / total, 1 - (left + right) / _WIDTH, height / total))
-    ax.yaxis.set_label_coords(0.17 / _WIDTH, 0.5 + (bottom - top) / 2 / total, figure.transFigure)
+    middle = ax.get_position().intervaly.mean()
+    ax.yaxis.set_label_coords(0.17 / _WIDTH, middle, figure.transFigure)
+    for scale in ax.child_axes:
+        scale.yaxis.set_label_coords(1 - 0.17 / _WIDTH, middle, figure.transFigure)
     ax.xaxis.set_label_coords(ax.get_position().intervalx.mean(), 0.24 / total, figure.transFigure)
     key, key_title = _take_legend(ax)
     svg = io.BytesIO()
