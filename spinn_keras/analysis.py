@@ -18,7 +18,6 @@ from spinn_keras.estimators.folds import Folds, make_folds
 from spinn_keras.estimators.preparation import check_weights
 from spinn_keras.evaluation import comparison
 from spinn_keras.evaluation.comparison import Data
-from spinn_keras.evaluation.lasso import lasso_like
 from spinn_keras.evaluation.results import Evaluation
 from spinn_keras.runs.writing import save_run
 from spinn_keras.stability import Stability, check_settings, stability_selection
@@ -96,8 +95,7 @@ def analyse(
     outer_folds = None if nested is None else _outer_folds(estimator, data, nested)
     settings = None if stability is None else _stability_settings(stability)
 
-    network = clone(estimator).fit(*data)
-    lasso = comparison.fit_quietly(lasso_like(estimator), data)
+    network, lasso = comparison.fit_pair(clone(estimator), data)
     if held_out is not None:
         evaluation = comparison.on_test_rows(network, lasso, data, held_out)
     elif outer_folds is not None:

@@ -1,22 +1,25 @@
-"""Stability selection: how often each feature is chosen on halves of the rows.
-
-The estimators load on first use, so that a result can be read without TensorFlow.
-"""
+"""Stability selection: how often each feature is chosen on halves of the rows."""
 
 import math
 import warnings
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
+from sklearn.utils import check_consistent_length, check_random_state
 from threadpoolctl import threadpool_limits
 
 from spinn_keras.estimators import arguments
-
-if TYPE_CHECKING:
-    from spinn_keras.estimators.base import SpinnEstimator
+from spinn_keras.estimators.base import SpinnEstimator
+from spinn_keras.estimators.preparation import check_weights
+from spinn_keras.estimators.search import ThreadSearch
+from spinn_keras.estimators.space import SearchSpace
+from spinn_keras.solver.problem import Candidate
+from spinn_keras.solver.sample import Sample
+from spinn_keras.solver.subsample import Subsample, unit_ids
 
 _ASSUMPTIONS = (
     "The bound is on the expected number of selected features that a half of the rows picks no "
@@ -50,7 +53,7 @@ class Stability:
 
 
 def stability_selection(
-    estimator: "SpinnEstimator",
+    estimator: SpinnEstimator,
     X: Any,
     y: Any,
     *,
@@ -76,15 +79,6 @@ def stability_selection(
         >>> stable = stability_selection(SpinnRegressor(random_state=0), X, y)
         >>> stable.selected, stable.bound, stable.frequencies.head()
     """
-    from sklearn.base import clone
-
-    from spinn_keras.estimators.base import SpinnEstimator
-    from spinn_keras.estimators.search import ThreadSearch
-    from spinn_keras.estimators.space import SearchSpace
-    from spinn_keras.solver.problem import Candidate
-    from spinn_keras.solver.sample import Sample
-    from spinn_keras.solver.subsample import Subsample, unit_ids
-
     if not isinstance(estimator, SpinnEstimator):
         arguments.refuse("estimator", "a spinn-keras estimator, such as SpinnRegressor", estimator)
     check_settings(n_subsamples, threshold, max_false, n_per_subsample)
@@ -98,7 +92,7 @@ def stability_selection(
 
     twin = _on_halves(fit, y, groups, sample_weight, n_subsamples // 2)
     with threadpool_limits(1, "blas"):
-        problem = twin._prepare(X, y, sample_weight, groups, space)[0]
+        problem = twin._prepare(X, y, sample_weight, groups, space, twin._n_threads())[0]
         names = _names(twin)
         if not np.array_equal(names, _names(fit)):
             raise ValueError("X must have the columns that the estimator was fitted on, in order.")
@@ -174,13 +168,9 @@ def _quota(p: int, threshold: float, max_false: float, given: int | None) -> int
 
 
 def _on_halves(
-    fit: "SpinnEstimator", y: Any, groups: Any, sample_weight: Any, n_pairs: int
-) -> "SpinnEstimator":
+    fit: SpinnEstimator, y: Any, groups: Any, sample_weight: Any, n_pairs: int
+) -> SpinnEstimator:
     """An unfitted twin of `fit` whose folds are pairs of complementary halves."""
-    from sklearn.utils import check_consistent_length, check_random_state
-
-    from spinn_keras.estimators.preparation import check_weights
-
     check_consistent_length(y, groups)
     rows = np.flatnonzero(check_weights(sample_weight, len(y)))
     seed = int(check_random_state(deepcopy(fit.random_state)).randint(2**31 - 1))
@@ -210,6 +200,6 @@ def _halves(
     return pairs
 
 
-def _names(estimator: "SpinnEstimator") -> np.ndarray:
+def _names(estimator: SpinnEstimator) -> np.ndarray:
     positional = np.array([f"x{j}" for j in range(estimator.n_features_in_)], dtype=object)
     return getattr(estimator, "feature_names_in_", positional)

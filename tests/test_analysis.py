@@ -65,7 +65,7 @@ def test_a_classifiers_measures_are_scikit_learns(signal, quick):
 
 @pytest.mark.filterwarnings("ignore:The empty model")
 def test_nested_folds_keep_patients_apart_and_expose_a_memorised_score(quick, monkeypatch):
-    rng, fit, seen = np.random.default_rng(0), SpinnEstimator.fit, []
+    rng, fit, seen = np.random.default_rng(0), SpinnEstimator._fit, []
     patients = np.repeat(np.arange(40), 3)
     X = rng.normal(size=(40, 30))[patients] + 0.01 * rng.normal(size=(120, 30))
     y = rng.normal(size=40)[patients]
@@ -74,7 +74,7 @@ def test_nested_folds_keep_patients_apart_and_expose_a_memorised_score(quick, mo
         seen.append(groups)
         return fit(self, X, y, weights, groups)
 
-    monkeypatch.setattr(SpinnEstimator, "fit", watched)
+    monkeypatch.setattr(SpinnEstimator, "_fit", watched)
     model = SpinnRegressor(**{**quick, "concavity": 0}, strength=0.03)
     result = analyse(model, X, y, groups=patients, nested=3)
     assert result.estimator.score(X, y) > 0.8 and result.evaluation.metrics[0].network < 0.2
@@ -112,6 +112,6 @@ def test_the_verdict_needs_two_standard_errors(lasso, words):
     ],
 )
 def test_a_bad_request_is_refused_before_any_fit(signal, given, cause, monkeypatch):
-    monkeypatch.delattr(SpinnEstimator, "fit")
+    monkeypatch.delattr(SpinnEstimator, "_fit")
     with pytest.raises(ValueError, match=cause):
         analyse(SpinnRegressor(), *signal, **given(*signal))

@@ -1,7 +1,5 @@
 import gc
 import pickle
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -169,8 +167,3 @@ def test_the_quota_follows_from_the_bound(fitted, signal):
 def test_a_bad_argument_is_refused_before_any_fit(name, value):
     with pytest.raises(ValueError, match=f"`{name}` must be"):
         stability_selection(**{"estimator": SpinnRegressor(), name: value}, X=None, y=None)
-
-
-def test_the_result_can_be_imported_without_tensorflow():
-    code = "import sys, spinn_keras.stability; sys.exit('tensorflow' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)

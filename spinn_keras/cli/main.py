@@ -1,5 +1,7 @@
 """The entry point: arguments in, one line out for any fault of the input."""
 
+import atexit
+import gc
 import importlib
 import os
 import signal
@@ -18,6 +20,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ["KERAS_BACKEND"] = "tensorflow"
     # A polite kill unwinds as Ctrl-C does, and leaves no half-written folder.
     earlier_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # TensorFlow makes a million lasting objects, and sweeping them costs seconds, at exit too.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
@@ -33,6 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         _say(f"error: {error}")
         return 1
     finally:
+        gc.set_threshold(*thresholds)
         signal.signal(signal.SIGTERM, earlier_handler)
     return 0
 

@@ -73,6 +73,8 @@ class SpinnEstimator(SelectorMixin, Settings):
         except BaseException:
             self.__dict__ = earlier
             raise
+        if not len(self.predictor_.inputs):
+            diagnostics.warn_of_empty_model(strength_was_fixed=not isinstance(self.strength, str))
         return self
 
     @cached_property
@@ -165,11 +167,17 @@ class SpinnEstimator(SelectorMixin, Settings):
         finally:
             problem.samples.clear()
         diagnostics.warn_if_stopped_early(scores, final, problem.max_iter)
-        diagnostics.warn_if_empty(final, strength_was_fixed=space.strength is not None)
 
     def _prepare(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, space: SearchSpace
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        space: SearchSpace,
+        n_held: int | None = None,
     ) -> tuple[Problem, preparation.Standardised, Levels]:
+        """`n_held` is the number of folds that will be in memory at once, if not all."""
         names = pd.DataFrame(y).columns if isinstance(y, pd.Series | pd.DataFrame) else ()
         self.target_names_ = [name for name in names if isinstance(name, str)]
         several = self.task_ != "classification"
@@ -181,7 +189,7 @@ class SpinnEstimator(SelectorMixin, Settings):
         stratify, labels = strata is not None, y if strata is None else strata
         folds = make_folds(self.cv, X, labels, groups, stratify=stratify, seed=settings["seed"])
         n_units = max(map(sum, space.hidden_units or [(32,)]))
-        preparation.check_memory(X, len(folds), self._n_threads(), n_units)
+        preparation.check_memory(X, n_held or len(folds), self._n_threads(), n_units)
         preparation.check_finite(X, columns.column_names(self))
         X = one_hot(X, levels)
         rows = preparation.distinct_rows(X, targets, weights, folds)

@@ -34,9 +34,7 @@ def warn_if_stopped_early(scores: Sequence[Score], final: Solution, max_iter: in
         )
 
 
-def warn_if_empty(final: Solution, strength_was_fixed: bool) -> None:
-    if len(final.network.inputs):
-        return
+def warn_of_empty_model(strength_was_fixed: bool) -> None:
     cause = (
         "the given `strength` is too high, or no feature helps"
         if strength_was_fixed
@@ -46,5 +44,5 @@ def warn_if_empty(final: Solution, strength_was_fixed: bool) -> None:
         f"The empty model won: no feature is selected and the prediction is a constant, because "
         f"{cause}.",
         EmptyModelWarning,
-        stacklevel=4,
+        stacklevel=3,
     )

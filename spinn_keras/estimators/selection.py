@@ -27,7 +27,7 @@ def preferred(scores: Sequence[Score], problem: Problem) -> Score:
         size = (1 + score.size) ** (0.2 / math.sqrt(problem.n_observations))
         return score.loss * size * (1 + 1.5 * _luck(problem) * doubt)
 
-    return min(scores, key=charged)
+    return min(_contenders(scores, problem), key=charged)
 
 
 def choose(scores: Sequence[Score], problem: Problem, rule: str) -> Score:
@@ -38,7 +38,7 @@ def choose(scores: Sequence[Score], problem: Problem, rule: str) -> Score:
         within = [s for s in scores if s.loss <= best.loss + _standard_error(best.losses)]
         return min(within, key=lambda score: (round(score.size), score.loss))
     chosen = preferred(scores, problem)
-    empty = [score for score in scores if score.size <= problem.n_unpenalised]
+    empty = _empty(_contenders(scores, problem), problem)
     if not empty:
         return chosen
     # Where a path begins, so that the final fit is surely empty too.
@@ -96,6 +96,24 @@ def parameter_columns(rows: list[dict[str, Any]]) -> dict[str, Any]:
         ragged = name == "hidden_units"
         table[f"param_{name}"] = np.fromiter(values, object) if ragged else np.array(values)
     return table
+
+
+def _empty(scores: Sequence[Score], problem: Problem) -> list[Score]:
+    return [score for score in scores if score.size <= problem.n_unpenalised]
+
+
+def _contenders(scores: Sequence[Score], problem: Problem) -> Sequence[Score]:
+    """For survival, the models that clearly order the rows better than the empty one, if any do.
+
+    With few events the likelihood is too erratic to show a gain that the concordance shows.
+    """
+    if problem.loss != "cox" or not (empty := _empty(scores, problem)):
+        return scores
+    # The standard deviation of the concordance of random risks.
+    chance = 1 / math.sqrt(12 * problem.targets[1] @ problem.row_weights)
+    baseline = min(empty, key=lambda score: score.loss)
+    bar = np.mean(baseline.accuracies) + 2.5 * chance
+    return [s for s in scores if np.mean(s.accuracies) > bar and s.loss < baseline.loss] or scores
 
 
 def _luck(problem: Problem) -> float:

@@ -77,9 +77,11 @@ class SearchSpace:
         """The ways to penalise, start and average, each with the settings that usually suit it."""
         wide = problem.n_inputs > max(2 * problem.n_observations, 500)
         shares = self.average and wide and problem.max_features is None
+        # Censored times say little, and a small ridge overfits them before any input has helped.
+        plain_ridge = 0.05 if problem.loss == "cox" else 0.01
         kinds = []
         for concavity in self.concavity or (_CONCAVITY, 0.0):
-            ridge = 0.003 if concavity else 0.01
+            ridge = 0.003 if concavity else plain_ridge
             # A dense start needs the concave penalty to shed the inputs that it does not use.
             for start in self.start or (("dense", "relaxed") if concavity else ("sparse",)):
                 hidden_units = (16,) if start == "dense" else (8,)

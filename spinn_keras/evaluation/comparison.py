@@ -2,6 +2,8 @@
 
 import dataclasses
 import warnings
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +12,7 @@ import pandas as pd
 from scipy.sparse import issparse
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing
+from threadpoolctl import threadpool_limits
 
 from spinn_keras.estimators.diagnostics import EmptyModelWarning
 from spinn_keras.estimators.folds import Folds
@@ -36,11 +39,21 @@ class Data(NamedTuple):
         return Data._make(None if part is None else _safe_indexing(part, rows) for part in parts)
 
 
-def fit_quietly(estimator: Any, data: Data) -> Any:
-    """For the fits beside the user's own, where an empty model is a result and no news."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", EmptyModelWarning)
-        return estimator.fit(*data)
+def fit_pair(network: Any, data: Data) -> tuple[Any, Any]:
+    """Fits `network` and its lasso, at once: each leaves a core idle while it compiles."""
+    lasso = lasso_like(network)
+    # Not through `fit`, which would warn of an empty lasso as if it were the user's model.
+    fit_lasso = partial(lasso._fit, *data)
+    beside = ThreadPoolExecutor(1)
+    try:
+        with threadpool_limits(1, "blas"):
+            if network._n_threads() > 1:
+                fit_lasso = partial(beside.submit(fit_lasso).result)
+            network.fit(*data)
+            fit_lasso()
+    finally:
+        beside.shutdown(wait=False)
+    return network, lasso
 
 
 def on_tuning_folds(network: Any, lasso: Any, data: Data) -> Evaluation:
@@ -74,7 +87,9 @@ def on_outer_folds(estimator: Any, data: Data, folds: Folds) -> Evaluation:
     for number, (train, test) in enumerate(folds, start=1):
         training, tested = data.take(train), data.take(test)
         network = clone(estimator).set_params(search=_search_for(estimator.search, number))
-        fits = [fit_quietly(each, training) for each in (network, lasso_like(estimator))]
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", EmptyModelWarning)
+            fits = list(fit_pair(network, training))
         terms.append(metrics.row_terms(fits, training.outcomes, tested.X, tested.outcomes))
         sizes.append(_sizes(fits))
     scored = np.concatenate([test for _, test in folds])

@@ -21,4 +21,5 @@ def lasso_like(estimator: Any) -> Any:
         n_restarts=1,
         average=False,
         search=None,
+        verbose=0,
     )

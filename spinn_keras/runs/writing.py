@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,10 +14,8 @@ from spinn_keras.evaluation.results import Evaluation
 from spinn_keras.folders import replacing
 from spinn_keras.report import write_report
 from spinn_keras.runs import format
+from spinn_keras.stability import Stability
 from spinn_keras.tables import write_table
-
-if TYPE_CHECKING:
-    from spinn_keras.stability import Stability
 
 
 def save_run(
@@ -27,7 +25,7 @@ def save_run(
     *,
     X: Any = None,
     evaluation: Evaluation | None = None,
-    stability: "Stability | None" = None,
+    stability: Stability | None = None,
     notes: Sequence[str] = (),
 ) -> None:
     """`columns` names the target and ID columns of the fitted table. The rest is for the report."""

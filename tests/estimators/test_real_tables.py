@@ -185,7 +185,7 @@ def test_a_sparse_matrix_gives_the_dense_result_and_stays_sparse(signal, quick):
     assert fits[1].get_support(indices=True).tolist() == [0, 1]
     np.testing.assert_allclose(fits[1].predict(sparse.csr_matrix(X)), fits[0].predict(X), atol=0.02)
 
-    noise = sparse.random_array((90, 300_000), density=1e-4, rng=np.random.default_rng(0))
+    noise = sparse.random(90, 300_000, density=1e-4, random_state=np.random.default_rng(0))
     wide = sparse.hstack([X, noise])
     tracemalloc.start()
     fit = SpinnRegressor(**quick, strength=0.4, n_jobs=1).fit(wide, y)
