@@ -77,7 +77,9 @@ def measure(problem: str, method: str, seed: int, data: Path) -> dict[str, float
 
 def main() -> None:
     options = harness.make_parser(__doc__, seeds=10).parse_args()
-    jobs = harness.crossed(["hnscc", *RISKS], ["SpinnCox", *LASSOS], options.seeds)
+    methods = ["SpinnCox", *LASSOS]
+    jobs = harness.crossed(["hnscc"], methods, options.seeds)
+    jobs += harness.crossed(RISKS, methods, min(5, options.seeds))
     results, rows = harness.run(measure, jobs, options, "survival"), []
     for (problem, method), each in results.groupby(["problem", "method"], sort=False):
         ours = results.query("problem == @problem and method == 'SpinnCox'").set_index("seed")
