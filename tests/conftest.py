@@ -1,11 +1,21 @@
 import gc
 import os
+import tempfile
 
 import numpy as np
 import pytest
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+
+
+def pytest_configure(config):
+    """Lets all the processes of one test run share what XLA has compiled."""
+    gc.set_threshold(100_000)
+    if "TF_XLA_FLAGS" not in os.environ:
+        cache = tempfile.TemporaryDirectory()
+        config.add_cleanup(cache.cleanup)
+        os.environ["TF_XLA_FLAGS"] = f"--tf_xla_persistent_cache_directory={cache.name}"
 
 
 @pytest.fixture(autouse=True)

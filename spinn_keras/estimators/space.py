@@ -77,18 +77,19 @@ class SearchSpace:
         """The ways to penalise, start and average, each with the settings that usually suit it."""
         wide = problem.n_inputs > max(2 * problem.n_observations, 500)
         shares = self.average and wide and problem.max_features is None
-        # Censored times say little, and a small ridge overfits them before any input has helped.
-        plain_ridge = 0.05 if problem.loss == "cox" else 0.01
         kinds = []
         for concavity in self.concavity or (_CONCAVITY, 0.0):
-            ridge = 0.003 if concavity else plain_ridge
+            ridge = 0.003 if concavity else 0.01
+            if problem.loss == "cox":
+                # Under a small ridge the risks grow without bound, to order the training rows.
+                ridge = 0.05
             # A dense start needs the concave penalty to shed the inputs that it does not use.
             for start in self.start or (("dense", "relaxed") if concavity else ("sparse",)):
                 hidden_units = (16,) if start == "dense" else (8,)
                 kind = Candidate(1.0, ridge, hidden_units, concavity, start, 1, self.strength)
                 kinds.append(kind)
                 if shares and start == "sparse" and not concavity:
-                    kinds.append(replace(kind, ridge=0.03, members=_MEMBERS))
+                    kinds.append(replace(kind, ridge=max(ridge, 0.03), members=_MEMBERS))
         return kinds
 
     def variations(self, problem: Problem, winner: Candidate) -> list[Candidate]:

@@ -130,6 +130,9 @@ def _is_past_its_best(scores: list[Score], problem: Problem) -> bool:
     if last.candidate.start == "dense":
         shrunk = last.size < scores[best].size
         emptied = last.size <= n_unpenalised
+        # While overfitted risks do worse than none, their losses swing by orders of magnitude.
+        if problem.loss == "cox" and scores[best].loss > 1:
+            return emptied
         return emptied or (shrunk and excess > 1.15) or (waited >= 8 and excess > 1.02)
     # At the limit the path beneath goes on growing, though the scored models do not.
     grown = last.size > 1.1 * scores[best].size + 2 or last.size == problem.max_features
