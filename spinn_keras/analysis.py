@@ -1,6 +1,7 @@
 """The whole job in one call: a fit, how well it predicts, how sure its list is, and a report."""
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
@@ -14,7 +15,7 @@ from sklearn.utils import check_consistent_length, check_random_state
 from spinn_keras import tables
 from spinn_keras.estimators import arguments
 from spinn_keras.estimators.base import SpinnEstimator
-from spinn_keras.estimators.folds import Folds, make_folds
+from spinn_keras.estimators.folds import Folds
 from spinn_keras.estimators.preparation import check_weights
 from spinn_keras.evaluation import comparison
 from spinn_keras.evaluation.comparison import Data
@@ -72,7 +73,8 @@ def analyse(
 ) -> Analysis:
     """Fits a clone of `estimator`, and scores it beside a linear lasso on the same rows.
 
-    Without `test` or `nested`, the scores are those of the tuning, and optimistic.
+    Without `test` or `nested`, the scores are those of the tuning, and optimistic. Rows with no
+    target are left out, with a warning.
 
     Args:
         groups: A label for each row, such as its patient. Every split keeps a label on one side.
@@ -104,10 +106,12 @@ def analyse(
         evaluation = comparison.on_tuning_folds(network, lasso, data)
     stable = None
     if settings is not None:
-        stable = stability_selection(
-            network, X, y, groups=groups, sample_weight=sample_weight, **settings
-        )
-    return Analysis(network, lasso, evaluation, stable, X)
+        rows = {"groups": data.groups, "sample_weight": data.weights}
+        try:
+            stable = stability_selection(network, data.X, data.y, **rows, **settings)
+        except ValueError as error:
+            warnings.warn(f"The fit is kept, but has no stability selection. {error}", stacklevel=2)
+    return Analysis(network, lasso, evaluation, stable, data.X)
 
 
 def _repeatable(estimator: Any) -> Any:
@@ -121,7 +125,13 @@ def _repeatable(estimator: Any) -> Any:
 def _data(X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Data:
     check_consistent_length(X, y, groups)
     weights = np.array(check_weights(sample_weight, len(y)))
-    return Data(X, y, weights, None if groups is None else np.asarray(groups))
+    data = Data(X, y, weights, None if groups is None else np.asarray(groups))
+    known = np.flatnonzero(pd.DataFrame(y).notna().all(axis=1))
+    if len(known) < len(y):
+        message = f"Left out the rows with no target: {len(y) - len(known):,} of {len(y):,}."
+        warnings.warn(message, stacklevel=3)
+        return data.take(known)
+    return data
 
 
 def _test_data(test: Sequence[Any], training: Data) -> Data:
@@ -146,10 +156,7 @@ def _outer_folds(estimator: Any, data: Data, count: int) -> Folds:
     arguments.count("nested", count, least=2)
     if pd.api.types.is_list_like(estimator.cv):
         arguments.refuse("cv", "a number of folds or a splitter, with `nested`", "a list of splits")
-    strata = estimator._strata(data.y)
-    labels = np.zeros(len(data.y)) if strata is None else strata
-    seed = estimator.random_state
-    return make_folds(count, data.X, labels, data.groups, stratify=strata is not None, seed=seed)
+    return comparison.folds_of(estimator, count, data)
 
 
 def _stability_settings(stability: int | Mapping[str, Any]) -> dict[str, Any]:

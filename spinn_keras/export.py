@@ -64,8 +64,6 @@ def with_weights_of(model: keras.Model, predictor: Predictor) -> Predictor:
     layers = [layer for layer in model.layers if isinstance(layer, keras.layers.Dense)]
     weights = [weight for layer in layers for weight in layer.get_weights()]
     n_rows = len(predictor.inputs if predictor.means is None else predictor.means)
-    if len(weights[0]) < n_rows:
-        raise ValueError("model.keras belongs to another fit")
     weights[0] = weights[0][:n_rows]
     first, last = (layers[number].get_config()["activation"] for number in (0, -1))
     return replace(predictor, weights=weights, activation=first, classifies=last == "softmax")

@@ -39,5 +39,7 @@ class CoxLoss(keras.losses.Loss):
 
     def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
         times, events, weights = tf.unstack(y_true, 3, axis=1)
+        message = "The event, the second column of CoxLoss's targets, must be 0 or 1."
+        tf.debugging.assert_equal(events * (1 - events), tf.zeros_like(events), message)
         ranks = tf.searchsorted(tf.sort(times), times)
         return cox(tf.reshape(y_pred, [-1]), ranks, events, weights)

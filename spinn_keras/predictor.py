@@ -1,5 +1,6 @@
 """A fitted network, from raw inputs to predictions in the user's units."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -39,6 +40,11 @@ class Predictor:
         """`levels`, by position among the selected columns."""
         used = enumerate(self.inputs.tolist())
         return {place: self.levels[column] for place, column in used if column in self.levels}
+
+    def digest(self) -> str:
+        """It changes with any number that a prediction depends on."""
+        arrays = [self.inputs, *self.weights, *([] if self.means is None else [self.means])]
+        return hashlib.sha256(b"".join(each.astype("<f8").tobytes() for each in arrays)).hexdigest()
 
     def narrowed(self) -> "Predictor":
         """The same network, for a table of just the selected columns."""

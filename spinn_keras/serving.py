@@ -31,6 +31,8 @@ def saved_model(
     def predict(tables: dict[str, tf.Tensor]) -> tf.Tensor:
         if "features" in tables:
             tables["features"] = tf.cast(tables["features"], tf.float64)
+        if "categories" in tables:
+            tables["categories"] = _as_labels(tables["categories"])
         return tf.cast(model(tables if "categories" in tables else tables["features"]), dtype)
 
     def serve(features: tf.Tensor | None = None, categories: tf.Tensor | None = None) -> tf.Tensor:
@@ -63,6 +65,15 @@ def saved_model(
     with replacing(path) as folder:
         archive.write_out(str(folder), verbose=False)
         _restore_names(folder / "saved_model.pb", aliases)
+
+
+def _as_labels(cells: tf.Tensor) -> tf.Tensor:
+    """Respells them as `tables.cells.as_label` did in training: 1.0 is 1, and TRUE is True."""
+    replace_all = tf.strings.regex_replace
+    text = replace_all(tf.strings.strip(cells), r"\s+", " ")
+    is_fraction = tf.strings.regex_full_match(text, r"-?(0|[1-9]\d*)\.\d+")
+    text = tf.where(is_fraction, replace_all(text, r"\.?0*$", ""), text)
+    return replace_all(replace_all(text, "(?i)^true$", "True"), "(?i)^false$", "False")
 
 
 def _model_on(predictor: Predictor, used: np.ndarray) -> tuple[Any, dict[str, np.ndarray]]:

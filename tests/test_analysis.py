@@ -1,12 +1,14 @@
 """The comparison with the lasso, against scikit-learn."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
 from sklearn.linear_model import Lasso
+from sklearn.model_selection import KFold
 
 from spinn_keras import SpinnClassifier, SpinnRegressor, analyse
 from spinn_keras.estimators.base import SpinnEstimator
@@ -83,8 +85,20 @@ def test_nested_folds_keep_patients_apart_and_expose_a_memorised_score(quick, mo
     assert set(np.bincount(np.concatenate(seen[2::2]))) == {6}
 
 
-def test_the_tuning_score_is_labelled_and_shares_its_folds(signal, quick):
-    result = analyse(SpinnRegressor(**{**quick, "random_state": None}, strength=0.1), *signal)
+def test_one_test_site_gives_no_verdict_and_rows_need_a_target(signal, quick):
+    X, y = signal[0], np.where(np.arange(90) == 3, np.nan, signal[1])
+    with pytest.warns(UserWarning, match="no target: 1 of 80"):
+        result = analyse(
+            SpinnRegressor(**quick, strength=0.1), X[:80], y[:80], test=(X[80:], y[80:], ["a"] * 10)
+        )
+    assert (
+        np.isnan(result.evaluation.metrics[0].error) and "single group" in result.evaluation.verdict
+    )
+
+
+@pytest.mark.parametrize("unseeded", [{"random_state": None}, {"cv": KFold(3, shuffle=True)}])
+def test_the_tuning_score_is_labelled_and_shares_its_folds(signal, quick, unseeded):
+    result = analyse(SpinnRegressor(**quick | unseeded, strength=0.1), *signal)
     assert result.evaluation.is_optimistic and "optimistic" in result.evaluation.basis
     assert result.lasso.null_score_ == result.estimator.null_score_
     mse = by_name(result.evaluation)["MSE"]
@@ -96,9 +110,10 @@ def test_the_tuning_score_is_labelled_and_shares_its_folds(signal, quick):
 @pytest.mark.parametrize(
     ("lasso", "words"), [(1.5, "network predicts"), (1.1, "within"), (0.5, "lasso predicts")]
 )
-def test_the_verdict_needs_two_standard_errors(lasso, words):
+def test_the_verdict_needs_a_clear_difference(lasso, words):
     metric = Metric("MSE", False, 1.0, lasso, 2.0, 0.3, 0.1)
     assert words in Evaluation("test", 10, 1, (metric,), 1, 1).verdict
+    assert replace(metric, n_draws=2).winner is None
 
 
 @pytest.mark.parametrize(

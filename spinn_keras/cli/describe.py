@@ -48,7 +48,12 @@ def describe(estimator: Any) -> str:
 def _comparison(evaluation: Evaluation) -> str:
     rows = [("", "network (± SE)", "lasso", "no features")]
     rows += [
-        (m.name, f"{m.network:.3g} ± {m.error:.2g}", f"{m.lasso:.3g}", f"{m.constant:.3g}")
+        (
+            m.name,
+            f"{m.network:.3g}" + f" ± {m.error:.2g}" * (m.error > 0),
+            f"{m.lasso:.3g}",
+            f"{m.constant:.3g}",
+        )
         for m in evaluation.metrics
     ]
     rows.append(

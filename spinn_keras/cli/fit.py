@@ -1,14 +1,17 @@
 """`spinn fit`."""
 
 import argparse
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import spinn_keras
 from spinn_keras.cli.parser import MODEL_FLAGS
 from spinn_keras.cli.training_data import TrainingData, read_training_data
 from spinn_keras.runs.format import check_run_target
+from spinn_keras.tables.table import examples
 
 _ESTIMATORS = {
     "regression": "SpinnRegressor",
@@ -45,9 +48,25 @@ def run(options: argparse.Namespace, search: Any = None) -> None:
         stability=_stability(options),
     )
     result.estimator.target_names_ = options.target or [options.time, options.event]
-    result.save(options.out, notes=data.notes, columns=data.columns)
+    result.save(options.out, notes=_design(options, data) + data.notes, columns=data.columns)
     print(describe_analysis(result))
-    print(f"\nSaved to {options.out}. Open report.html in it for the whole story.")
+    print(f"\nSaved to {options.out}. The report is report.html in it.")
+
+
+def _design(options: argparse.Namespace, data: TrainingData) -> list[str]:
+    """What the reader of a report cannot know, since the command is not in it."""
+    files = " and ".join(Path(file).name for file in (options.data, options.labels) if file)
+    notes = [f"Fitted on {len(data.X):,} rows of {files}."]
+    if options.drop:
+        notes.append(f"Left out on request: {examples(options.drop)}.")
+    if data.groups is not None:
+        notes.append(
+            f"Rows with the same {options.group_by!r} stay together in every split. It has "
+            f"{len(set(data.groups)):,} labels."
+        )
+    if data.task == "survival":
+        notes.append(f"{np.asarray(data.y)[:, 1].sum():,.0f} rows have an event.")
+    return notes
 
 
 def _class_weight(words: list[str], data: TrainingData) -> Any:

@@ -27,22 +27,23 @@ def run(options: argparse.Namespace) -> None:
 
     estimator = spinn_keras.load(options.run)
     values = known_columns(X, estimator.predictor_.selected_levels)
-    predictions = _table(estimator, estimator.predictor_.on_selected(values), options.times)
+    outputs = estimator.predictor_.on_selected(values)
+    predictions = _table(estimator, outputs, summary["columns"].get("target"), options.times)
     if ids is not None:
         name = "id" if ids.name in predictions.columns else ids.name
         predictions.insert(0, name, ids.to_numpy())
     tables.write_table(predictions, options.out or sys.stdout)
 
 
-def _table(estimator: Any, outputs: np.ndarray, times: list[float] | None) -> pd.DataFrame:
+def _table(
+    estimator: Any, outputs: np.ndarray, targets: Any, times: list[float] | None
+) -> pd.DataFrame:
     if estimator.task_ == "classification":
         table = pd.DataFrame(outputs, columns=estimator.classes_).add_prefix("probability_")
         table.insert(0, "prediction", estimator.classes_[np.argmax(outputs, axis=1)])
         return table
     if outputs.shape[1] > 1:
-        named = len(estimator.target_names_) == outputs.shape[1]
-        table = pd.DataFrame(outputs, columns=estimator.target_names_ if named else None)
-        return table.add_prefix("prediction_")
+        return pd.DataFrame(outputs, columns=targets).add_prefix("prediction_")
     table = pd.DataFrame({"prediction": outputs[:, 0]})
     if not times:
         return table

@@ -11,6 +11,7 @@ import pandas as pd
 
 from spinn_keras.cli.data_flags import reading_options
 from spinn_keras.tables import features, targets
+from spinn_keras.tables.cells import case_twins
 from spinn_keras.tables.samples import Samples, read_samples
 from spinn_keras.tables.table import count, examples
 
@@ -60,10 +61,12 @@ def read_training_data(options: argparse.Namespace) -> TrainingData:
     y, task = _read_outcome(samples, outcomes, task)
 
     X = _read_features(samples, options, notes)
-    if task == "classification":
-        for sentence in features.describe_giveaways(X, np.asarray(y)):
-            warnings.warn(sentence, stacklevel=1)
-            notes.append(sentence)
+    cautions = features.describe_giveaways(X, np.asarray(y)) if task == "classification" else []
+    if options.group_by is None and samples.ids is not None:
+        cautions += _describe_repeats(samples.ids)
+    for sentence in cautions:
+        warnings.warn(sentence, stacklevel=1)
+        notes.append(sentence)
     feature_groups = None
     if options.feature_groups is not None:
         feature_groups, unknown = features.read_feature_groups(options.feature_groups, list(X))
@@ -135,6 +138,15 @@ def _read_features(samples: Samples, options: argparse.Namespace, notes: list[st
     return X
 
 
+def _describe_repeats(ids: pd.Series) -> list[str]:
+    repeated = ids[ids.duplicated() & (ids != "")].unique().tolist()
+    sentence = (
+        f"IDs repeat in {ids.name!r}: {examples(repeated)}. If such rows are of one subject, every "
+        "score is too good until --group-by keeps them in one fold."
+    )
+    return [sentence] if repeated else []
+
+
 def _read_groups(samples: Samples, name: str | None) -> np.ndarray | None:
     if name is None:
         return None
@@ -145,6 +157,11 @@ def _read_groups(samples: Samples, name: str | None) -> np.ndarray | None:
         raise ValueError(
             f"{table.source} has a missing value in {table.place(int(gaps.argmax()), name)}. "
             "--group-by needs a label in every row."
+        )
+    if twins := case_twins(table.text(name).unique().tolist()):
+        raise ValueError(
+            f"{table.source} has both {twins[0]!r} and {twins[1]!r} in {name!r}. Spell each "
+            "--group-by label one way."
         )
     return table.text(name).to_numpy(dtype=str)
 

@@ -73,8 +73,10 @@ class SpinnEstimator(SelectorMixin, Settings):
         except BaseException:
             self.__dict__ = earlier
             raise
-        if not len(self.predictor_.inputs):
-            diagnostics.warn_of_empty_model(strength_was_fixed=not isinstance(self.strength, str))
+        factors = penalties.feature_factors(self)
+        if factors.any() and not factors[self.predictor_.inputs].any():
+            fixed = not isinstance(self.strength, str)
+            diagnostics.warn_of_empty_model(fixed, has_covariates=len(self.predictor_.inputs) > 0)
         return self
 
     @cached_property

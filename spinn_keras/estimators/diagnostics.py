@@ -34,15 +34,15 @@ def warn_if_stopped_early(scores: Sequence[Score], final: Solution, max_iter: in
         )
 
 
-def warn_of_empty_model(strength_was_fixed: bool) -> None:
+def warn_of_empty_model(strength_was_fixed: bool, has_covariates: bool) -> None:
     cause = (
         "the given `strength` is too high, or no feature helps"
         if strength_was_fixed
         else "no feature clearly helps"
     )
+    rest = "beside the unpenalised ones" if has_covariates else "and the prediction is a constant"
     warnings.warn(
-        f"The empty model won: no feature is selected and the prediction is a constant, because "
-        f"{cause}.",
+        f"The empty model won: no feature is selected {rest}, because {cause}.",
         EmptyModelWarning,
         stacklevel=3,
     )

@@ -15,7 +15,7 @@ from sklearn.utils import _safe_indexing
 from threadpoolctl import threadpool_limits
 
 from spinn_keras.estimators.diagnostics import EmptyModelWarning
-from spinn_keras.estimators.folds import Folds
+from spinn_keras.estimators.folds import Folds, make_folds
 from spinn_keras.evaluation import metrics
 from spinn_keras.evaluation.lasso import lasso_like
 from spinn_keras.evaluation.results import Evaluation, Metric
@@ -39,8 +39,19 @@ class Data(NamedTuple):
         return Data._make(None if part is None else _safe_indexing(part, rows) for part in parts)
 
 
+def folds_of(estimator: Any, cv: Any, data: Data) -> Folds:
+    strata = estimator._strata(data.y)
+    labels = np.asarray(data.y) if strata is None else strata
+    seed = estimator.random_state
+    return make_folds(cv, data.X, labels, data.groups, stratify=strata is not None, seed=seed)
+
+
 def fit_pair(network: Any, data: Data) -> tuple[Any, Any]:
     """Fits `network` and its lasso, at once: each leaves a core idle while it compiles."""
+    cv = network.cv
+    if hasattr(cv, "split") and not isinstance(cv, str):
+        # A splitter with no seed would give each of them other folds.
+        network.cv = folds_of(network, cv, data)
     lasso = lasso_like(network)
     # Not through `fit`, which would warn of an empty lasso as if it were the user's model.
     fit_lasso = partial(lasso._fit, *data)
@@ -53,6 +64,7 @@ def fit_pair(network: Any, data: Data) -> tuple[Any, Any]:
             fit_lasso()
     finally:
         beside.shutdown(wait=False)
+        network.cv = cv
     return network, lasso
 
 
@@ -98,9 +110,10 @@ def on_outer_folds(estimator: Any, data: Data, folds: Folds) -> Evaluation:
 
 
 def _over_folds(name: str, higher: bool, values: np.ndarray, constant: float) -> Metric:
-    errors = pd.DataFrame([values[0], values[0] - values[1]]).sem(axis=1)
+    error, difference_error = pd.DataFrame([values[0], values[0] - values[1]]).sem(axis=1)
+    errors = (error or np.nan, difference_error, values.shape[1])
     network, lasso = values.mean(axis=1).tolist()
-    return Metric(name, higher, network, lasso, float(constant), *errors.tolist())
+    return Metric(name, higher, network, lasso, float(constant), *errors)
 
 
 def _sizes(fits: list[Any]) -> list[float]:

@@ -74,8 +74,14 @@ def summarise(folds: Sequence[list[Terms]], groups: Any) -> tuple[Metric, ...]:
         influences = (
             (numerators - values[:, None] * denominators) / total * (1 + (name in _OF_PAIRS))
         )
-        errors = (_error(each, groups) for each in (influences[0], influences[0] - influences[1]))
-        metrics.append(Metric(name, name not in _LOSSES, *values.tolist(), *errors))
+        # Rows of one group are not independent, so they count as one.
+        draws = pd.DataFrame({"own": influences[0], "lead": influences[0] - influences[1]})
+        draws = draws if groups is None else draws.groupby(np.ravel(groups)).sum()
+        error, difference_error = (draws.sem() * len(draws)).tolist()
+        # A perfect score shows no spread, which is not to say that it has none.
+        errors = (error or np.nan, difference_error, len(draws))
+        network, lasso, constant = values.tolist()
+        metrics.append(Metric(name, name not in _LOSSES, network, lasso, constant, *errors))
     if not metrics:
         raise ValueError("The held-out rows cannot be scored: no two of them can be compared.")
     return tuple(metrics)
@@ -96,11 +102,3 @@ def _class_terms(fit: Any, training: Outcomes, tested: Outcomes, chances: np.nda
     # A class that the training rows lacked has no probability at all.
     surprise = -np.log(np.maximum((hits * chances).sum(axis=1), 1e-15))
     return terms | {"Log loss": (weights * surprise, weights)}
-
-
-def _error(influences: np.ndarray, groups: Any) -> float:
-    """Rows of one group are not independent, so they count as one."""
-    sums = (
-        influences if groups is None else np.bincount(pd.factorize(np.ravel(groups))[0], influences)
-    )
-    return float(np.sqrt(sums @ sums * len(sums) / max(len(sums) - 1, 1)))

@@ -1,9 +1,10 @@
-"""The result of a comparison with the lasso. It imports nothing slow."""
+"""The result of a comparison with the lasso."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
-_CLEAR = 2
+from scipy.special import stdtrit
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,7 @@ class Metric:
     Attributes:
         error: The standard error of `network`.
         difference_error: The standard error of `network − lasso`.
+        n_draws: The independent rows, groups or folds behind them. With one they are NaN.
     """
 
     name: str
@@ -22,12 +24,13 @@ class Metric:
     constant: float
     error: float
     difference_error: float
+    n_draws: float = math.inf
 
     @property
     def winner(self) -> Literal["network", "lasso"] | None:
-        """`None` unless they differ by more than two standard errors."""
+        """`None` unless a paired t test tells them apart at the 5% level."""
         lead = (self.network - self.lasso) * (1 if self.higher_is_better else -1)
-        if not abs(lead) > _CLEAR * self.difference_error:
+        if not abs(lead) > stdtrit(self.n_draws - 1, 0.975) * self.difference_error:
             return None
         return "network" if lead > 0 else "lasso"
 
@@ -79,4 +82,6 @@ class Evaluation:
             return f"The network {predicts} better than a linear lasso."
         if self.metrics[0].winner == "lasso":
             return f"A linear lasso {predicts} better than the network."
-        return "The network and a linear lasso are within two standard errors of each other."
+        if self.metrics[0].n_draws < 2:
+            return "A single group or fold cannot show whether the network or a lasso is better."
+        return "The network and a linear lasso are within noise of each other."

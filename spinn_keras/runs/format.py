@@ -19,7 +19,15 @@ PLAIN_ATTRIBUTES = (
 )
 # Not every run has these, and one must not inherit them from the run that it replaces.
 OPTIONAL_FILES = ("path.csv", "stability.csv", "cumulative_hazard.csv")
-_NEEDED = ("estimator", "columns", "n_features_in", "selected_features", "selected_positions")
+# What `spinn predict` reads before it loads the model.
+_NEEDED = {
+    "estimator": str,
+    "columns": dict,
+    "n_features_in": int,
+    "selected_features": list,
+    "selected_positions": list,
+    "categories": dict,
+}
 
 
 def check_run_target(path: str | os.PathLike[str]) -> None:
@@ -53,13 +61,15 @@ def _from_format_1(summary: dict[str, Any]) -> dict[str, Any]:
         "categorical_positions": [],
         "input_means": None,
         "input_scales": None,
+        "network_digest": None,
         "table_rows": {"cv_results.csv": summary["n_results"]},
     }
 
 
 def _checked(summary: dict[str, Any]) -> dict[str, Any]:
-    if missing := [name for name in _NEEDED if summary.get(name) is None]:
-        raise KeyError(missing[0])
+    for name, kind in _NEEDED.items():
+        if not isinstance(summary[name], kind):
+            raise TypeError(f"{name} is no {kind.__name__}")
     for name in ("arguments", "best_params"):
         summary[name] = {key: _unmarked(value) for key, value in summary[name].items()}
     return summary

@@ -13,7 +13,7 @@ import pandas as pd
 import spinn_keras
 from spinn_keras import export
 from spinn_keras.estimators import selection
-from spinn_keras.predictor import Levels, Predictor, one_hot_sources
+from spinn_keras.predictor import Levels, Predictor
 from spinn_keras.runs.format import ESTIMATORS, PLAIN_ATTRIBUTES, read_summary
 
 
@@ -39,13 +39,15 @@ def _restore(summary: dict[str, Any], folder: Path) -> Any:
     for name in PLAIN_ATTRIBUTES:
         setattr(estimator, name, summary[name.rstrip("_")])
     estimator.best_params_ = summary["best_params"]
-    if "classes" in summary:
+    if estimator.task_ == "classification":
         estimator.classes_ = np.array(summary["classes"], dtype=summary["classes_dtype"])
     if "feature_names" in summary:
         estimator.feature_names_in_ = np.array(summary["feature_names"], dtype=object)
 
     estimator.model_ = keras.models.load_model(folder / "model.keras")
     estimator.predictor_ = export.with_weights_of(estimator.model_, _bare_predictor(summary))
+    if summary["network_digest"] not in (None, estimator.predictor_.digest()):
+        raise ValueError("model.keras and summary.json are not of one fit")
     estimator.feature_importances_ = np.zeros(estimator.n_features_in_)
     estimator.feature_importances_[estimator.predictor_.inputs] = summary["importances"]
 
@@ -73,12 +75,7 @@ def _bare_predictor(summary: dict[str, Any]) -> Predictor:
     moments = (summary["input_means"], summary["input_scales"])
     means, scales = (None if each is None else np.array(each, float) for each in moments)
     n_inputs, dtype = summary["n_features_in"], summary["serving_dtype"]
-    predictor = Predictor(n_inputs, inputs, [], "", False, dtype, means, scales, levels)
-    if means is not None and len(means) != len(
-        one_hot_sources(len(inputs), predictor.selected_levels)
-    ):
-        raise ValueError("summary.json has the wrong number of input_means")
-    return predictor
+    return Predictor(n_inputs, inputs, [], "", False, dtype, means, scales, levels)
 
 
 def _read_values(path: Path, n_rows: int) -> pd.DataFrame:

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,13 @@ import pandas as pd
 import spinn_keras
 from spinn_keras.evaluation.results import Evaluation
 from spinn_keras.folders import replacing
+from spinn_keras.plots.fitted import ranking
 from spinn_keras.report import write_report
 from spinn_keras.runs import format
-from spinn_keras.stability import Stability
 from spinn_keras.tables import write_table
+
+if TYPE_CHECKING:
+    from spinn_keras.stability import Stability
 
 
 def save_run(
@@ -25,7 +28,7 @@ def save_run(
     *,
     X: Any = None,
     evaluation: Evaluation | None = None,
-    stability: Stability | None = None,
+    stability: "Stability | None" = None,
     notes: Sequence[str] = (),
 ) -> None:
     """`columns` names the target and ID columns of the fitted table. The rest is for the report."""
@@ -33,7 +36,10 @@ def save_run(
     summary = _summary(estimator, columns or {}) | {"notes": list(notes)}
     tables = _tables(estimator)
     if evaluation:
-        summary["evaluation"] = asdict(evaluation)
+        # JSON has no NaN, which stands for an unknown standard error.
+        summary["evaluation"] = json.loads(
+            json.dumps(asdict(evaluation)), parse_constant=lambda _: None
+        )
     if stability:
         summary["stability"] = {k: v for k, v in vars(stability).items() if k != "frequencies"}
         tables["stability.csv"] = stability.frequencies.reset_index()
@@ -53,9 +59,7 @@ def save_run(
 
 def selected_features(estimator: Any) -> pd.DataFrame:
     """The features in use, the most important first."""
-    importances = estimator.feature_importances_[estimator.get_support()]
-    table = pd.DataFrame({"feature": estimator.get_feature_names_out(), "importance": importances})
-    return table.sort_values("importance", ascending=False, kind="stable")
+    return ranking(estimator).rename_axis("feature").reset_index(name="importance")
 
 
 def _tables(estimator: Any) -> dict[str, pd.DataFrame]:
@@ -81,6 +85,7 @@ def _summary(estimator: Any, columns: Mapping[str, Any]) -> dict[str, Any]:
         "columns": dict(columns),
         "best_params": {name: _plain(value) for name, value in estimator.best_params_.items()},
         **{name.rstrip("_"): getattr(estimator, name) for name in format.PLAIN_ATTRIBUTES},
+        "n_results": len(estimator.cv_results_["params"]),
         "selected_features": estimator.get_feature_names_out().tolist(),
         "selected_positions": predictor.inputs.tolist(),
         "importances": estimator.feature_importances_[predictor.inputs].tolist(),
@@ -89,6 +94,7 @@ def _summary(estimator: Any, columns: Mapping[str, Any]) -> dict[str, Any]:
         "input_means": _plain(predictor.means),
         "input_scales": _plain(predictor.scales),
         "serving_dtype": predictor.dtype,
+        "network_digest": predictor.digest(),
         "arguments": plain,
         "other_arguments": {name: repr(given[name]) for name in given if name not in plain},
     }

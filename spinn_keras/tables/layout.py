@@ -28,9 +28,9 @@ def arrange(rows: list[Row], source: str, row_word: str) -> tuple[pd.DataFrame, 
         notes.append(
             f"The header of {source} is {row_word} {header_line}: the title above it was skipped."
         )
-    if empty := [
-        line for line, cells in rows if not any(cells) and body[0][0] < line < body[-1][0]
-    ]:
+    # A blank line at the end is no row, but one of separators may be a sample with only gaps.
+    below = [(line, cells) for line, cells in rows if line > header_line and not any(cells)]
+    if empty := [line for line, cells in below if line < body[-1][0] or len(cells) > 1]:
         notes.append(
             f"Skipped {count(len(empty), 'empty row')} of {source} ({row_word} {examples(empty)})."
         )

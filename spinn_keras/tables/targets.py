@@ -10,6 +10,7 @@ from spinn_keras.tables import cells
 from spinn_keras.tables.samples import Samples
 from spinn_keras.tables.table import Table, examples
 
+_FEW_VALUES = 10
 _EVENTS = {
     **dict.fromkeys(["1", "true", "t", "yes", "y", "event", "1:deceased"], 1.0),
     **dict.fromkeys(["dead", "died", "death", "deceased"], 1.0),
@@ -26,15 +27,31 @@ def holds_words(table: Table, name: str) -> bool:
     values, stray = cells.parse_numbers(text.to_numpy(), table.decimal)
     words = text[stray]
     # "<60" and ">60" are classes, but a column of many values like "12%" is not.
-    if words.nunique() > 10 and words.map(cells.looks_like_number).mean() > 0.5:
+    if words.nunique() > _FEW_VALUES and words.map(cells.looks_like_number).mean() > 0.5:
+        return False
+    # Nor are many measurements beside one "undetectable".
+    if len(np.unique(values[np.isfinite(values)])) > max(_FEW_VALUES, words.nunique()):
         return False
     return len(words) > np.isfinite(values).sum()
 
 
 def gaps(samples: Samples, names: Sequence[str], as_words: bool) -> np.ndarray:
     """The rows that lack any of these columns."""
-    is_gap = cells.is_missing if as_words else cells.is_missing_number
-    return np.any([list(map(is_gap, samples.part_with(name).text(name))) for name in names], axis=0)
+    lacking = np.zeros(len(samples.parts[0].cells), bool)
+    for name in names:
+        table = samples.part_with(name)
+        text = table.text(name)
+        missing = text.map(cells.is_missing).to_numpy(bool)
+        doubtful = text.map(cells.is_missing_number).to_numpy(bool) & ~missing & (not as_words)
+        if doubtful.any() and text.nunique() <= _FEW_VALUES:
+            row = int(doubtful.argmax())
+            raise ValueError(
+                f"{table.source} has {text.iloc[row]!r} in {table.place(row, name)}, which may be "
+                "a gap or an outcome. Write NA for a gap, and 0 for no event; for a class, pass "
+                "--task classification."
+            )
+        lacking |= missing | doubtful
+    return lacking
 
 
 def single_target(samples: Samples, name: str, task: str) -> tuple[np.ndarray, str]:
@@ -44,7 +61,11 @@ def single_target(samples: Samples, name: str, task: str) -> tuple[np.ndarray, s
         values = samples.typed([name], numeric=[name]).to_numpy()[:, 0]
         distinct = np.unique(values)
         if task == "regression" or len(distinct) != 2:
-            if task == "auto" and len(distinct) <= 10 and (distinct == distinct.round()).all():
+            if (
+                task == "auto"
+                and len(distinct) <= _FEW_VALUES
+                and (distinct == distinct.round()).all()
+            ):
                 warnings.warn(
                     f"The target {name!r} holds {len(distinct)} whole numbers, and is fitted as a "
                     "regression. If they are classes, pass --task classification.",

@@ -14,7 +14,9 @@ from sklearn.preprocessing import StandardScaler
 from spinn_keras import SpinnClassifier, SpinnRegressor, load
 from spinn_keras.estimators.columns import UnseenCategoryWarning
 from spinn_keras.estimators.space import SearchSpace
+from spinn_keras.serving import _as_labels
 from spinn_keras.solver.sample import Sample
+from spinn_keras.tables.cells import as_label
 
 AWKWARD = ["a b", "A_b", "a_b", "self", "é/1:0", "<script>"]
 
@@ -115,6 +117,7 @@ def test_every_saved_form_takes_raw_values(fit, clinic, run):
     columns = pd.concat([numbers, text], axis=1)[fit.get_feature_names_out()]
     by_name = {name: tf.constant(cells.tolist()) for name, cells in columns.items()}
     served = tf.saved_model.load(str(run / "saved_model" / "1"))
+    by_name["site"] += " "
     for outputs in (
         load(run).predict(X)[:, None],
         keras.models.load_model(run / "model.keras")(whole),
@@ -148,6 +151,7 @@ def test_an_empty_model_of_categories_alone_is_saved_and_served(clinic, quick, t
         {"noise": "g", "site": "g"},
         {"g": ["noise", "site"]},
         [["noise", 1]],
+        pd.Series({"site": "g", "noise": "g"}),
         [0, "g", 2, 3, 4, 5, 6, 7, "g", 9, 10],
     ],
 )
@@ -158,6 +162,12 @@ def test_groups_and_factors_go_by_name(clinic, groups):
     members = pd.Series(names).groupby(problem.group_ids).agg(list).tolist()
     assert [each for each in members if len(each) > 1] == [["noise", *["site"] * 3], ["ward"] * 4]
     assert problem.factors.tolist() == [{"ward": 2, "dose": 0}.get(name, 1) for name in names]
+
+
+def test_serving_spells_labels_as_training_does():
+    cells = ["1.0", "10.0", "10", "0.50", "01.0", "-2.00", " a  b ", "TRUE", "false", "v1.0", ""]
+    served = [label.decode() for label in _as_labels(tf.constant(cells)).numpy()]
+    assert served == list(map(as_label, cells))
 
 
 def test_bad_columns_are_named(clinic):

@@ -128,6 +128,12 @@ def test_a_summary_that_lost_an_entry_is_reported(run, key):
         load(run)
 
 
+def test_a_model_of_another_fit_is_reported(run):
+    shutil.copy(Path(__file__).with_name("format_1") / "model.keras", run)
+    with pytest.raises(ValueError, match="not of one fit"):
+        load(run)
+
+
 def test_a_run_of_format_1_opens_whole_and_saves_again(tmp_path):
     X = pd.DataFrame({"b": [48.68, 63.04, 50.41], "a": [0.126, 0.362, -0.623]})
     # What the release that wrote the folder predicted.

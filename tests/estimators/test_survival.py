@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis
@@ -58,6 +59,8 @@ def test_plain_keras_finds_the_cox_estimate_and_reloads(study, tmp_path):
     assert isinstance(keras.models.load_model(tmp_path / "cox.keras").loss, CoxLoss)
     with pytest.raises(ValueError, match=r"shape \(rows, 2\)"):
         CoxLoss()(y[:, :1], y[:, :1])
+    with pytest.raises(tf.errors.InvalidArgumentError, match="0 or 1"):
+        CoxLoss()(y[:, ::-1], y[:, :1])
 
 
 def test_with_no_hidden_layer_it_is_the_cox_lasso(study, quick):
@@ -78,6 +81,16 @@ def test_it_finds_the_inputs_and_scores_by_concordance(fit, study):
         assert fit.score(X, form) == pytest.approx(expected)
     assert expected > fit.cv_results_["mean_test_concordance"][fit.best_index_] > 0.75
     assert fit.null_score_ == -1 and fit.predict(X).mean() == pytest.approx(0, abs=1e-5)
+
+
+def test_a_dense_start_finds_a_pure_interaction():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(160, 8))
+    fit = SpinnCox(
+        hidden_units=8, group_ratio=1.0, cv=3, n_restarts=1, start="dense", random_state=0
+    )
+    fit.fit(X, censored(2 * X[:, 0] * X[:, 1], rng))
+    assert fit.get_support(indices=True).tolist() == [0, 1]
 
 
 def test_the_curves_are_breslows_and_survive_saving(fit, study, tmp_path):

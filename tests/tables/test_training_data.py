@@ -172,3 +172,28 @@ def test_an_unfit_test_file_is_refused(read, study, test, cause):
     test(study).to_csv("test.csv", index=False)
     with pytest.raises(ValueError, match=cause):
         read(study[:31], "--target y --test test.csv")
+
+
+@pytest.mark.parametrize(
+    ("columns", "flags", "cause"),
+    [
+        ({"y": ["none", "1", "2", "1"] * 10}, "--target y", "'none' in column 'y', line 2"),
+        ({"y": range(40), "e": ["death", "none"] * 20}, "--time y --event e", "gap or an outcome"),
+        ({"y": ["low"] * 25 + list(np.arange(15) / 2)}, "--target y", "'low', which is not a"),
+        ({"patient": ["P1", "p1"] * 20}, "--target y", "both 'P1' and 'p1'"),
+    ],
+)
+def test_what_could_be_read_two_ways_is_refused(read, study, columns, flags, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(study.assign(**columns), flags)
+
+
+def test_repeated_ids_ask_for_group_by(read, study):
+    with pytest.warns(UserWarning, match="IDs repeat in 'patient'.*--group-by"):
+        read(study, roles="--id patient --drop sample")
+    assert len(set(read(study, roles="--id patient --group-by patient --drop sample").groups)) == 20
+
+
+def test_a_first_or_last_row_of_gaps_is_noted(parse, write):
+    data = read_training_data(parse(write("x,y\n,\n1,0.5\n2,0.7\n3,0.1\n,\n\n") + " --target y"))
+    assert "Skipped 2 empty rows of data.csv (line 2, 6)." in data.notes
