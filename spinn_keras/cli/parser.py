@@ -114,7 +114,11 @@ def add_fit_flags(parser: argparse.ArgumentParser) -> None:
     add("--class-weight", nargs="+", metavar="WEIGHT", help="balanced, or LABEL=WEIGHT for each")
     add("--max-features", type=whole_number(1), metavar="K", help="select at most K features")
     add("--cv", type=whole_number(2), metavar="K", help="the number of folds (default: 5)")
-    add("--selection", choices=["auto", "best", "one_se"], help="the rule that picks the model")
+    add(
+        "--selection",
+        choices=["auto", "best", "one_se", "concordance"],
+        help="the rule that picks the model; concordance is for survival",
+    )
     add("--n-restarts", type=whole_number(1), metavar="N", help="final fits (default: 4)")
     add(
         "--no-average",

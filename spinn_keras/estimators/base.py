@@ -148,7 +148,7 @@ class SpinnEstimator(SelectorMixin, Settings):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
         space = SearchSpace.from_arguments(self.get_params(deep=False))
-        rule = arguments.option("selection", self.selection, selection.RULES)
+        rule = arguments.option("selection", self.selection, selection.rules(self.task_))
         n_restarts = arguments.count("n_restarts", self.n_restarts)
         search = ThreadSearch(self._n_threads()) if self.search is None else self.search
         if not hasattr(search, "open"):

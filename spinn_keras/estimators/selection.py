@@ -11,8 +11,12 @@ from scipy.stats import rankdata
 from spinn_keras.solver.cross_validation import Score
 from spinn_keras.solver.problem import Problem
 
-RULES = ("auto", "best", "one_se")
 PARAMETERS = ("strength", "group_ratio", "ridge", "hidden_units", "concavity", "start", "members")
+
+
+def rules(task: str) -> tuple[str, ...]:
+    """The values of `selection`."""
+    return ("auto", "best", "one_se") + ("concordance",) * (task == "survival")
 
 
 def preferred(scores: Sequence[Score], problem: Problem) -> Score:
@@ -34,6 +38,8 @@ def choose(scores: Sequence[Score], problem: Problem, rule: str) -> Score:
     best = min(scores, key=lambda score: score.loss)
     if rule == "best":
         return best
+    if rule == "concordance":
+        return max(scores, key=lambda score: (np.mean(score.accuracies), -score.loss))
     if rule == "one_se":
         within = [s for s in scores if s.loss <= best.loss + _standard_error(best.losses)]
         return min(within, key=lambda score: (round(score.size), score.loss))

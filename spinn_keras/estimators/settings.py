@@ -37,6 +37,7 @@ class Settings(BaseEstimator):
         cv: A number of shuffled folds, a scikit-learn splitter, or a list of splits.
         selection: `"auto"` prefers the sparser model when scores are close, `"best"` takes the
             lowest loss, and `"one_se"` the sparsest model within one standard error of it.
+            For survival, `"concordance"` takes the highest concordance.
         n_restarts: The number of final fits, each from its own random start.
         average: Whether to average fits into one network, or keep the best restart.
         max_iter: The most steps of one fit at one strength.

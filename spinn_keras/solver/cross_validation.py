@@ -134,6 +134,11 @@ def _is_past_its_best(scores: list[Score], problem: Problem) -> bool:
         if problem.loss == "cox" and scores[best].loss > 1:
             return emptied
         return emptied or (shrunk and excess > 1.15) or (waited >= 8 and excess > 1.02)
+    if problem.loss == "cox" and not last.candidate.hidden_units:
+        # A Cox lasso often orders the rows best well after its likelihood has turned.
+        concordances = [np.mean(score.accuracies) for score in scores]
+        if len(scores) - np.argmax(concordances) <= 3:
+            return False
     # At the limit the path beneath goes on growing, though the scored models do not.
     grown = last.size > 1.1 * scores[best].size + 2 or last.size == problem.max_features
     overfits = (grown and excess > 1.15) or (waited >= 3 and (grown or excess > 1.05))

@@ -7,12 +7,15 @@ import pytest
 import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.base import clone
 from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis
 from sksurv.linear_model.coxph import BreslowEstimator, CoxPHOptimizer
 from sksurv.metrics import concordance_index_censored
 from sksurv.util import Surv
 
-from spinn_keras import CoxLoss, GISTSequential, SparseInputDense, SpinnCox, load
+from spinn_keras import CoxLoss, GISTSequential, SparseInputDense, SpinnCox, SpinnRegressor, load
+from spinn_keras.estimators.diagnostics import EmptyModelWarning
+from spinn_keras.evaluation.lasso import lasso_like
 from spinn_keras.solver.survival import concordance
 
 
@@ -70,6 +73,18 @@ def test_with_no_hidden_layer_it_is_the_cox_lasso(study, quick):
     oracle = CoxnetSurvivalAnalysis(l1_ratio=1.0, alphas=[0.08], tol=1e-10)
     oracle.fit(X, Surv.from_arrays(y[:, 1], y[:, 0]))
     np.testing.assert_allclose(fit.predict(X), oracle.predict(X), atol=0.02)
+
+
+def test_one_outlier_does_not_empty_the_lasso_of_the_comparison(study, quick):
+    X, y = study[0].copy(), study[1]
+    X[y[:, 0].argmax(), :2] = 100
+    lasso = lasso_like(SpinnCox(**quick))
+    with pytest.warns(EmptyModelWarning):
+        clone(lasso).set_params(selection="best").fit(X, y)
+    concordances = lasso.fit(X, y).cv_results_["mean_test_concordance"]
+    assert concordances[lasso.best_index_] == concordances.max() > 0.6
+    with pytest.raises(ValueError, match="`selection`"):
+        SpinnRegressor(selection="concordance").fit(X, y[:, 0])
 
 
 def test_it_finds_the_inputs_and_scores_by_concordance(fit, study):
