@@ -48,7 +48,8 @@ def run(options: argparse.Namespace, search: Any = None) -> None:
         stability=_stability(options),
     )
     result.estimator.target_names_ = options.target or [options.time, options.event]
-    result.save(options.out, notes=_design(options, data) + data.notes, columns=data.columns)
+    notes = data.cautions + _design(options, data) + data.notes
+    result.save(options.out, notes=notes, columns=data.columns)
     print(describe_analysis(result))
     print(f"\nSaved to {options.out}. The report is report.html in it.")
 

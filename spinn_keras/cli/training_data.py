@@ -32,6 +32,7 @@ class TrainingData(NamedTuple):
     test: HeldOutData | None
     columns: dict[str, Any]
     notes: list[str]
+    cautions: list[str]
 
 
 def read_training_data(options: argparse.Namespace) -> TrainingData:
@@ -66,7 +67,6 @@ def read_training_data(options: argparse.Namespace) -> TrainingData:
         cautions += _describe_repeats(samples.ids)
     for sentence in cautions:
         warnings.warn(sentence, stacklevel=1)
-        notes.append(sentence)
     feature_groups = None
     if options.feature_groups is not None:
         feature_groups, unknown = features.read_feature_groups(options.feature_groups, list(X))
@@ -77,7 +77,7 @@ def read_training_data(options: argparse.Namespace) -> TrainingData:
         **{name: getattr(options, name) for name in ("time", "event", "group_by")},
     }
     groups, keep = _read_groups(samples, options.group_by), list(dict.fromkeys(options.keep))
-    data = TrainingData(X, y, task, groups, keep, feature_groups, None, columns, notes)
+    data = TrainingData(X, y, task, groups, keep, feature_groups, None, columns, notes, cautions)
     if held_out is None:
         return data
     return data._replace(test=_read_test(held_out, data, samples.ids, options))

@@ -126,7 +126,7 @@ def test_a_feature_that_gives_the_class_away_is_named_and_no_other(read, study):
         one_a_pair=[f"n{row // 2}" for row in range(40)],
     )
     with pytest.warns(UserWarning, match=r"--drop finer coarser\.$"):
-        assert "given away" in read(frame).notes[-1]
+        assert "given away" in read(frame).cautions[0]
 
 
 @pytest.mark.parametrize("header", ["", "feature,pathway\n"])
