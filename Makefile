@@ -9,7 +9,7 @@ demo: install
 
 # Three workers keep two cores busy while the tests of Ray wait for processes.
 test: install
-	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .

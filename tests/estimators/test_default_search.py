@@ -92,7 +92,8 @@ def test_the_choice_charges_for_size_and_for_disagreement():
 def test_noise_adds_nothing_to_an_unpenalised_feature(wide, quick):
     X, noise = wide
     model = SpinnRegressor(**{**quick, "concavity": 0}, penalty_factors=[0] + [1] * 599)
-    assert model.fit(X, X[:, 0] + noise).get_support(indices=True).tolist() == [0]
+    with pytest.warns(EmptyModelWarning, match="beside the unpenalised"):
+        assert model.fit(X, X[:, 0] + noise).get_support(indices=True).tolist() == [0]
 
 
 def test_many_equal_rows_are_evidence_of_a_weak_effect(quick):

@@ -198,6 +198,6 @@ def test_many_outputs_share_one_support():
     Y = (X[:, [2, 9, 15]] @ rng.normal(size=(3, 50)) + 0.3 * rng.normal(size=(90, 50))) * range(
         1, 51
     )
-    fit = SpinnRegressor(hidden_units=8, random_state=0).fit(X, Y)
+    fit = SpinnRegressor(hidden_units=8, cv=3, n_restarts=2, random_state=0).fit(X, Y)
     assert fit.get_support(indices=True).tolist() == [2, 9, 15]
     assert fit.predict(X).shape == (90, 50) and fit.score(X, Y) > 0.8

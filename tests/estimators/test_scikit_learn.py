@@ -1,5 +1,6 @@
 """The estimators as scikit-learn citizens, and their errors."""
 
+import copy
 import gc
 import pickle
 import tracemalloc
@@ -22,8 +23,8 @@ from spinn_keras.solver import compiled, working_set
 @pytest.mark.parametrize("kind", [SpinnRegressor, SpinnClassifier])
 def test_check_estimator(kind, quick):
     # The checks make dozens of fits, so each is a short path with no reweighting.
-    settings = {**quick, "n_restarts": 1, "concavity": 0.0}
-    results = check_estimator(kind(**settings, strength=[0.2, 0.1], tol=0.01))
+    settings = {**quick, "n_restarts": 1, "concavity": 0.0, "cv": 2, "n_jobs": 1}
+    results = check_estimator(kind(**settings, strength=0.15, tol=0.05))
     assert sum(result["status"] == "passed" for result in results) > 50
 
 
@@ -32,6 +33,12 @@ def test_the_seed_decides_the_result_and_the_threads_do_not(signal, quick):
     one, two = (clone(model).set_params(n_jobs=n).fit(*signal) for n in (1, 3))
     np.testing.assert_array_equal(one.predict(signal[0]), two.predict(signal[0]))
     pd.testing.assert_frame_equal(pd.DataFrame(one.cv_results_), pd.DataFrame(two.cv_results_))
+
+
+@pytest.fixture(scope="module")
+def unchanged():
+    """Holds the fit that every change is compared with."""
+    return []
 
 
 @pytest.mark.parametrize(
@@ -55,10 +62,13 @@ def test_the_seed_decides_the_result_and_the_threads_do_not(signal, quick):
     ],
     ids=lambda change: next(iter(change)),
 )
-def test_every_argument_takes_effect(signal, quick, change):
+def test_every_argument_takes_effect(signal, quick, change, unchanged):
     model = SpinnRegressor(**quick, strength=0.1)
     X, y = signal[0] * np.linspace(1, 3, 20), signal[1]
-    before = model.fit(X, y).predict(X)
+    if not unchanged:
+        unchanged.append(model.fit(X, y))
+    model = copy.deepcopy(unchanged[0])
+    before = model.predict(X)
     assert np.abs(model.set_params(**change).fit(X, y).predict(X) - before).max() > 1e-4
 
 
@@ -73,6 +83,7 @@ def test_pickle_pipeline_and_a_parallel_grid_search(signal, quick):
     assert not np.allclose(fit.fit(signal[0], -signal[1]).model_(signal[0]), expected)
 
 
+@pytest.mark.filterwarnings("ignore:The empty model")
 def test_many_small_fits_compile_nothing_and_keep_nothing(quick, monkeypatch):
     rng, variants = np.random.default_rng(0), set()
 
@@ -88,22 +99,22 @@ def test_many_small_fits_compile_nothing_and_keep_nothing(quick, monkeypatch):
 
     monkeypatch.setattr(working_set, "compiled_loop", watched)
 
-    def fit_once(concavity):
+    def fit_once(concavity, least):
         X = rng.normal(size=(rng.integers(65, 96), rng.integers(5, 30)))
         settings = {**quick, "cv": 2, "n_restarts": 1, "ridge": rng.uniform(0.05, 0.1)}
-        settings |= {"concavity": concavity, "strength": rng.uniform(0.5, 0.7), "tol": 0.05}
+        settings |= {"concavity": concavity, "strength": least * rng.uniform(1, 1.4), "tol": 0.05}
         SpinnRegressor(**settings).fit(X, X[:, 0])
 
-    # Reweighting doubles the time of a fit, so the warm-up does without.
-    for _ in range(170):
-        fit_once(concavity=0.0)
+    # The warm-up has short paths and no reweighting, which would double the time of a fit.
+    for _ in range(180):
+        fit_once(concavity=0.0, least=1.2)
     tracemalloc.start()
-    for _ in range(30):
-        fit_once(concavity=20.0)
+    for _ in range(20):
+        fit_once(concavity=20.0, least=0.5)
     gc.collect()
     kept = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert kept < 300_000
+    assert kept < 200_000
     assert len(variants) == 1
 
 

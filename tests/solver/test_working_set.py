@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
+from spinn_keras.solver.features import column_moments
 from spinn_keras.solver.network import Network, average, empty_network, revive
 from spinn_keras.solver.path import Path
-from spinn_keras.solver.problem import Candidate, Problem, column_moments
+from spinn_keras.solver.problem import Candidate, Problem
 from spinn_keras.solver.sample import Sample
 from spinn_keras.solver.screening import screen
 from spinn_keras.solver.strengths import schedule
