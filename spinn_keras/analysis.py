@@ -15,6 +15,7 @@ from sklearn.utils import check_consistent_length, check_random_state
 from spinn_keras import tables
 from spinn_keras.estimators import arguments
 from spinn_keras.estimators.base import SpinnEstimator
+from spinn_keras.estimators.columns import needs_typing
 from spinn_keras.estimators.folds import Folds
 from spinn_keras.estimators.preparation import check_weights
 from spinn_keras.evaluation import comparison
@@ -91,8 +92,12 @@ def analyse(
         arguments.refuse("estimator", "a spinn-keras estimator, such as SpinnRegressor", estimator)
     if test is not None and nested is not None:
         raise ValueError("Give `test` or `nested`, not both.")
+    # Typed once, so that a column is of one kind in every outer fold.
+    X = tables.typed_columns(X, "X") if needs_typing(X) else X
     estimator, data = _repeatable(estimator), _data(X, y, groups, sample_weight)
-    # Everything is checked before the first fit, which may take minutes.
+    # The arguments are checked before the first fit, which may take minutes.
+    if len(data.y) < len(y) and pd.api.types.is_list_like(estimator.cv):
+        raise ValueError("`cv` lists row numbers, so remove the rows with no target beforehand.")
     held_out = None if test is None else _test_data(test, data)
     outer_folds = None if nested is None else _outer_folds(estimator, data, nested)
     settings = None if stability is None else _stability_settings(stability)
@@ -145,6 +150,11 @@ def _test_data(test: Sequence[Any], training: Data) -> Data:
     if isinstance(data.y, pd.DataFrame) and isinstance(training.y, pd.DataFrame):
         tables.require_columns(data.y, training.y.columns.tolist(), "The test y")
         data = data._replace(y=data.y[training.y.columns])
+    if not len(data.y):
+        raise ValueError("No test row has a target.")
+    first, known = (pd.DataFrame(each.y).iloc[0].tolist() for each in (data, training))
+    if [isinstance(v, str) for v in first] != [isinstance(v, str) for v in known]:
+        arguments.refuse("test", f"rows with a target like y's {known}", first)
     if data.groups is not None and training.groups is not None:
         shared = np.intersect1d(data.groups, training.groups).tolist()
         if shared:

@@ -1,11 +1,14 @@
 """A fitted network as a Keras model of stock layers."""
 
+import os
 from dataclasses import replace
 from typing import Any
 
 import keras
 import numpy as np
+import tensorflow as tf
 
+from spinn_keras.folders import check_replaceable, replacing
 from spinn_keras.predictor import Predictor
 
 
@@ -67,6 +70,25 @@ def with_weights_of(model: keras.Model, predictor: Predictor) -> Predictor:
     weights[0] = weights[0][:n_rows]
     first, last = (layers[number].get_config()["activation"] for number in (0, -1))
     return replace(predictor, weights=weights, activation=first, classifies=last == "softmax")
+
+
+def read_predictor(model: keras.Model, inputs: np.ndarray, dtype: str) -> Predictor:
+    """`with_weights_of`, for a model of numeric columns."""
+    return with_weights_of(model, Predictor(model.input_shape[1], inputs, [], "", False, dtype))
+
+
+def saved_model(model: keras.Model, path: str | os.PathLike[str], dtype: str) -> None:
+    """Writes any model of one numeric input. An estimator's own `export` has `serving` do more."""
+    check_replaceable(path, ["saved_model.pb"], "SavedModel")
+    archive = keras.export.ExportArchive()
+    archive.track(model)
+    archive.add_endpoint(
+        "serve",
+        lambda features: tf.cast(model(tf.cast(features, tf.float64)), dtype),
+        [tf.TensorSpec(model.input_shape, dtype, "features")],
+    )
+    with replacing(path) as folder:
+        archive.write_out(str(folder), verbose=False)
 
 
 def _filled(table: Any, places: list[int], means: np.ndarray) -> Any:

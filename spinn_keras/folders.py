@@ -28,11 +28,13 @@ def check_replaceable(path: str | os.PathLike[str], marks: Collection[str], kind
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str], without: Collection[str] = ()) -> Iterator[Path]:
+def replacing(
+    path: str | os.PathLike[str], without: Collection[str] = (), shared: Collection[str] = ()
+) -> Iterator[Path]:
     """Gives an empty folder, which takes the place of `path` if the block succeeds.
 
-    Whatever else the user kept at the top of the earlier folder is carried over, except the
-    names in `without`.
+    Whatever else the user kept at the top of the earlier folder, or of its subfolders `shared`,
+    is carried over, except the names in `without`.
     """
     target = Path(path).resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -42,12 +44,15 @@ def replacing(path: str | os.PathLike[str], without: Collection[str] = ()) -> It
         yield new
         try:
             if target.exists():
-                written = {entry.name for entry in new.iterdir()} | set(without)
+                written = {target / name: set(os.listdir(new / name)) for name in shared}
+                written[target] = {*os.listdir(new), *without} - {
+                    name for name in shared if not (target / name).is_symlink()
+                }
                 shutil.copytree(
                     target,
                     new,
                     symlinks=True,
-                    ignore=lambda folder, _: written if Path(folder) == target else (),
+                    ignore=lambda folder, _: written.get(Path(folder), ()),
                     dirs_exist_ok=True,
                 )
                 target.rename(old)

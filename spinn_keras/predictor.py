@@ -41,6 +41,13 @@ class Predictor:
         used = enumerate(self.inputs.tolist())
         return {place: self.levels[column] for place, column in used if column in self.levels}
 
+    def __call__(self, X: np.ndarray) -> np.ndarray:
+        return self.on_selected(X[:, self.inputs])
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        # A pickle from before there were categories has no `levels`.
+        self.__dict__.update({"levels": {}, **state})
+
     def digest(self) -> str:
         """It changes with any number that a prediction depends on."""
         arrays = [self.inputs, *self.weights, *([] if self.means is None else [self.means])]

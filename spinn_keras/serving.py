@@ -2,6 +2,8 @@
 
 import os
 import re
+import unicodedata
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -27,12 +29,13 @@ def saved_model(
     used = predictor.inputs if len(names) else np.zeros(1, np.intp)
     model, narrow_columns = _model_on(predictor, used)
     columns = input_columns(predictor)
+    labels = sorted(set().union(*predictor.levels.values()))
 
     def predict(tables: dict[str, tf.Tensor]) -> tf.Tensor:
         if "features" in tables:
             tables["features"] = tf.cast(tables["features"], tf.float64)
         if "categories" in tables:
-            tables["categories"] = _as_labels(tables["categories"])
+            tables["categories"] = _as_labels(tables["categories"], labels)
         return tf.cast(model(tables if "categories" in tables else tables["features"]), dtype)
 
     def serve(features: tf.Tensor | None = None, categories: tf.Tensor | None = None) -> tf.Tensor:
@@ -67,10 +70,14 @@ def saved_model(
         _restore_names(folder / "saved_model.pb", aliases)
 
 
-def _as_labels(cells: tf.Tensor) -> tf.Tensor:
+def _as_labels(cells: tf.Tensor, labels: Sequence[str] = ()) -> tf.Tensor:
     """Respells them as `tables.cells.as_label` did in training: 1.0 is 1, and TRUE is True."""
     replace_all = tf.strings.regex_replace
     text = replace_all(tf.strings.strip(cells), r"\s+", " ")
+    # TensorFlow cannot compose accents, so each label's decomposed spelling is looked for.
+    for label in labels:
+        if (decomposed := unicodedata.normalize("NFD", label)) != label:
+            text = tf.where(text == decomposed, label, text)
     is_fraction = tf.strings.regex_full_match(text, r"-?(0|[1-9]\d*)\.\d+")
     text = tf.where(is_fraction, replace_all(text, r"\.?0*$", ""), text)
     return replace_all(replace_all(text, "(?i)^true$", "True"), "(?i)^false$", "False")

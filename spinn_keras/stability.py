@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from spinn_keras.estimators import arguments
 from spinn_keras.estimators.base import SpinnEstimator
+from spinn_keras.estimators.columns import feature_names
 from spinn_keras.estimators.preparation import check_weights
 from spinn_keras.estimators.search import ThreadSearch
 from spinn_keras.estimators.space import SearchSpace
@@ -93,8 +94,8 @@ def stability_selection(
     twin = _on_halves(fit, y, groups, sample_weight, n_subsamples // 2)
     with threadpool_limits(1, "blas"):
         problem = twin._prepare(X, y, sample_weight, groups, space, twin._n_threads())[0]
-        names = _names(twin)
-        if not np.array_equal(names, _names(fit)):
+        names = feature_names(twin)
+        if not np.array_equal(names, feature_names(fit)):
             raise ValueError("X must have the columns that the estimator was fitted on, in order.")
         units, penalised = unit_ids(problem), problem.factors > 0
         # A constant can never be chosen, and would lower the bound for nothing.
@@ -198,8 +199,3 @@ def _halves(
         first = turns[owners] % 2 == 0
         pairs.append((rows[first], rows[~first]))
     return pairs
-
-
-def _names(estimator: SpinnEstimator) -> np.ndarray:
-    positional = np.array([f"x{j}" for j in range(estimator.n_features_in_)], dtype=object)
-    return getattr(estimator, "feature_names_in_", positional)

@@ -114,6 +114,9 @@ def test_the_verdict_needs_a_clear_difference(lasso, words):
     metric = Metric("MSE", False, 1.0, lasso, 2.0, 0.3, 0.1)
     assert words in Evaluation("test", 10, 1, (metric,), 1, 1).verdict
     assert replace(metric, n_draws=2).winner is None
+    assert "found no features" in Evaluation("test", 10, 1, (metric,), 0, 0).verdict
+    beaten = "lasso predicts" in Evaluation("test", 10, 1, (metric,), 0, 3).verdict
+    assert beaten == (metric.winner == "lasso")
 
 
 @pytest.mark.parametrize(
@@ -122,6 +125,8 @@ def test_the_verdict_needs_a_clear_difference(lasso, words):
         (lambda X, y: {"test": (X, y), "nested": 3}, "not both"),
         (lambda X, y: {"test": (X[:, :3], y)}, "columns of X"),
         (lambda X, y: {"test": (X, y, [7] * 90), "groups": np.arange(90)}, "group 7"),
+        (lambda X, y: {"test": (X, X[:, :2])}, "target like"),
+        (lambda X, y: {"test": (X, y.astype(str))}, "target like"),
         (lambda X, y: {"nested": 1}, "`nested`"),
         (lambda X, y: {"stability": {"threshold": 0.3}}, "`threshold`"),
     ],
@@ -130,3 +135,19 @@ def test_a_bad_request_is_refused_before_any_fit(signal, given, cause, monkeypat
     monkeypatch.delattr(SpinnEstimator, "_fit")
     with pytest.raises(ValueError, match=cause):
         analyse(SpinnRegressor(), *signal, **given(*signal))
+
+
+@pytest.mark.filterwarnings("ignore:Left out the rows")
+def test_listed_splits_are_refused_once_rows_are_left_out(signal):
+    model = SpinnRegressor(cv=[(range(40), range(40, 80))])
+    with pytest.raises(ValueError, match="remove the rows with no target"):
+        analyse(model, signal[0], np.append(np.nan, signal[1][1:]))
+
+
+@pytest.mark.filterwarnings("ignore:The least populated class", "ignore:Column 'site' has a label")
+def test_outer_folds_may_lack_a_weighted_class_or_repeat_few_labels(signal, quick):
+    X = pd.DataFrame({"a": signal[0][:, 0], "site": [f"s{row // 3}" for row in range(90)]})
+    y = np.append("z", np.where(X.a[1:] > 0, "high", "low"))
+    settings = quick | {"hidden_units": (), "strength": 0.2, "concavity": 0}
+    result = analyse(SpinnClassifier(**settings, class_weight={"z": 3}), X, y, nested=2)
+    assert result.evaluation.metrics[0].network > 0.8

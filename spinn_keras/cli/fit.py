@@ -9,15 +9,9 @@ import pandas as pd
 
 import spinn_keras
 from spinn_keras.cli.parser import MODEL_FLAGS
-from spinn_keras.cli.training_data import TrainingData, read_training_data
-from spinn_keras.runs.format import check_run_target
+from spinn_keras.cli.training_data import TrainingData, outcome_names, read_training_data
+from spinn_keras.runs.format import ESTIMATORS, check_run_target
 from spinn_keras.tables.table import examples
-
-_ESTIMATORS = {
-    "regression": "SpinnRegressor",
-    "classification": "SpinnClassifier",
-    "survival": "SpinnCox",
-}
 
 
 def run(options: argparse.Namespace, search: Any = None) -> None:
@@ -36,7 +30,7 @@ def run(options: argparse.Namespace, search: Any = None) -> None:
     # Only now, so that a fault in the input is reported without the wait for TensorFlow.
     from spinn_keras.cli.describe import describe_analysis
 
-    kind = getattr(spinn_keras, _ESTIMATORS[data.task])
+    kind = getattr(spinn_keras, ESTIMATORS[data.task])
     estimator = kind(search=search, keep=data.keep or None, groups=data.feature_groups, **given)
     result = spinn_keras.analyse(
         estimator,
@@ -47,7 +41,7 @@ def run(options: argparse.Namespace, search: Any = None) -> None:
         nested=options.nested,
         stability=_stability(options),
     )
-    result.estimator.target_names_ = options.target or [options.time, options.event]
+    result.estimator.target_names_ = outcome_names(options)
     notes = data.cautions + _design(options, data) + data.notes
     result.save(options.out, notes=notes, columns=data.columns)
     print(describe_analysis(result))

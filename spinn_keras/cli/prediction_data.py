@@ -45,5 +45,11 @@ def _by_position(samples: Samples, summary: dict[str, Any], source: str) -> list
             f"{summary['n_features_in']} features, in order. {source} has {len(names)} columns."
         )
     if all(map(looks_like_number, names)) and not all(map(str.isdecimal, names)):
-        raise ValueError(f"{source} needs a header: its first row holds numbers, as {names[0]}.")
+        values = pd.Index(pd.to_numeric(names, errors="coerce"))
+        # Numbers in order may be names, such as wavelengths.
+        if not (values.is_monotonic_increasing or values.is_monotonic_decreasing):
+            raise ValueError(
+                f"{source} needs a header: its first row holds numbers, as {names[0]}."
+            )
+        warnings.warn(f"The numbers in the first row of {source} are read as names.", stacklevel=1)
     return [names[position] for position in summary["selected_positions"]]

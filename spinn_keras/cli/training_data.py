@@ -48,7 +48,7 @@ def read_training_data(options: argparse.Namespace) -> TrainingData:
         samples = dataclasses.replace(samples, without_data=unused)
         held_out = dataclasses.replace(held_out, without_data=())
 
-    outcomes, task = _outcomes(options), options.task
+    outcomes, task = outcome_names(options), options.task
     if options.target is None:
         task = "survival"
     elif len(outcomes) > 1:
@@ -83,7 +83,7 @@ def read_training_data(options: argparse.Namespace) -> TrainingData:
     return data._replace(test=_read_test(held_out, data, samples.ids, options))
 
 
-def _outcomes(options: argparse.Namespace) -> list[str]:
+def outcome_names(options: argparse.Namespace) -> list[str]:
     return options.target or [options.time, options.event]
 
 
@@ -123,7 +123,7 @@ def _read_outcome(samples: Samples, outcomes: list[str], task: str) -> tuple[Any
 
 
 def _read_features(samples: Samples, options: argparse.Namespace, notes: list[str]) -> pd.DataFrame:
-    names = samples.features(without=[*_outcomes(options), *options.drop, options.group_by])
+    names = samples.features(without=[*outcome_names(options), *options.drop, options.group_by])
     X = samples.typed(names, options.categorical)
     is_empty = X.isna().to_numpy().all(axis=0)
     empty = X.columns[is_empty]
@@ -171,7 +171,7 @@ def _read_test(
 ) -> HeldOutData:
     if os.path.samefile(options.test, options.data):
         raise ValueError("--test names the training table. It needs rows that the fit never sees.")
-    outcomes, names = _outcomes(options), training.X.columns.tolist()
+    outcomes, names = outcome_names(options), training.X.columns.tolist()
     grouping = [] if options.group_by in (None, samples.id_name) else [options.group_by]
     samples.require([*outcomes, *grouping, *names])
     samples = _with_outcome(samples, outcomes, training.task, training.notes)

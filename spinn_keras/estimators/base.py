@@ -56,6 +56,8 @@ class SpinnEstimator(SelectorMixin, Settings):
 
     task_: ClassVar[str]
     loss_name_: ClassVar[str]
+    # The target and ID columns that a loaded run recorded, so that saving it again keeps them.
+    _table_columns: dict[str, Any] | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Tunes and fits the network. A fit that fails leaves an earlier one as it was.
@@ -148,7 +150,8 @@ class SpinnEstimator(SelectorMixin, Settings):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
         space = SearchSpace.from_arguments(self.get_params(deep=False))
-        rule = arguments.option("selection", self.selection, selection.rules(self.task_))
+        rules = selection.SURVIVAL_RULES if self.task_ == "survival" else selection.RULES
+        rule = arguments.option("selection", self.selection, rules)
         n_restarts = arguments.count("n_restarts", self.n_restarts)
         search = ThreadSearch(self._n_threads()) if self.search is None else self.search
         if not hasattr(search, "open"):
@@ -181,7 +184,7 @@ class SpinnEstimator(SelectorMixin, Settings):
     ) -> tuple[Problem, preparation.Standardised, Levels]:
         """`n_held` is the number of folds that will be in memory at once, if not all."""
         names = pd.DataFrame(y).columns if isinstance(y, pd.Series | pd.DataFrame) else ()
-        self.target_names_ = [name for name in names if isinstance(name, str)]
+        self.target_names_ = list(names) if all(isinstance(name, str) for name in names) else []
         several = self.task_ != "classification"
         X, y, levels = columns.training_matrix(self, X, self._as_target(y), several)
         settings = self._solver_settings() | penalties.penalty_settings(self, levels)
@@ -225,12 +228,16 @@ class SpinnEstimator(SelectorMixin, Settings):
         self.best_params_ = selection.parameters(chosen)
         self.best_score_ = -chosen.loss
         self.null_score_ = -float(np.mean(null_losses(problem)))
-        self.path_ = selection.path_table(scores, chosen, getattr(self, "feature_names_in_", None))
+        self.path_ = selection.path_table(scores, chosen, columns.feature_names(self))
+        if chosen.size and not chosen.norms:
+            # The trials in the earliest search folders did not record them.
+            del self.path_
 
     def _keep_model(
         self, final: Solution, sample: Sample, scaled: preparation.Standardised, levels: Levels
     ) -> None:
         self.__dict__.pop("model_", None)
+        self._table_columns = None
         self.predictor_ = assembly.raw_predictor(final, sample, scaled, levels)
         self.feature_importances_ = assembly.importances(final.network, sample)
         self.n_iter_ = final.iterations

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 from scipy.sparse import csr_array, issparse
 from sklearn.utils.validation import validate_data
 
@@ -24,10 +25,14 @@ class UnseenCategoryWarning(UserWarning):
     """A label that the training rows did not have was treated as missing."""
 
 
+def needs_typing(X: Any) -> bool:
+    return isinstance(X, pd.DataFrame) and not all(map(is_numeric_dtype, set(X.dtypes)))
+
+
 def training_matrix(estimator: Any, X: Any, y: Any, multi_output: bool) -> tuple[Any, Any, Levels]:
     """`X` and `y`, checked, and the labels of the categorical columns. Sets the feature names."""
     levels: dict[int, list[str]] = {}
-    if isinstance(X, pd.DataFrame) and not all(map(pd.api.types.is_numeric_dtype, set(X.dtypes))):
+    if needs_typing(X):
         X = tables.typed_columns(X, "X")
         for column in np.flatnonzero(X.dtypes == "category").tolist():
             # One with no label at all is still a column, and a constant one.
@@ -65,6 +70,13 @@ def selected_matrix(estimator: Any, X: Any) -> np.ndarray:
 def column_names(estimator: Any) -> Any:
     """What messages call the columns: their names, or their positions."""
     return getattr(estimator, "feature_names_in_", range(estimator.n_features_in_))
+
+
+def feature_names(estimator: Any) -> np.ndarray:
+    """What results call the columns: their names, or x0, x1 and so on, as in scikit-learn."""
+    if hasattr(estimator, "feature_names_in_"):
+        return estimator.feature_names_in_
+    return np.array([f"x{j}" for j in range(estimator.n_features_in_)], dtype=object)
 
 
 def known_columns(frame: pd.DataFrame, levels: Levels) -> np.ndarray:

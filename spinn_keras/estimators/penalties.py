@@ -30,7 +30,7 @@ def penalty_settings(estimator: Any, levels: Levels) -> dict[str, Any]:
 
 
 def feature_factors(estimator: Any) -> np.ndarray:
-    given, n_features = _by_name(estimator, estimator.penalty_factors), estimator.n_features_in_
+    given, n_features = by_name(estimator, estimator.penalty_factors), estimator.n_features_in_
     if isinstance(given, Mapping):
         positions = _positions(estimator, "penalty_factors", list(given))
         listed = dict(zip(positions, given.values(), strict=True))
@@ -41,7 +41,7 @@ def feature_factors(estimator: Any) -> np.ndarray:
     return factors
 
 
-def _by_name(estimator: Any, given: Any) -> Any:
+def by_name(estimator: Any, given: Any) -> Any:
     """A Series that is indexed by feature names means them, in whatever order it comes."""
     names = getattr(estimator, "feature_names_in_", [])
     return (
@@ -51,7 +51,7 @@ def _by_name(estimator: Any, given: Any) -> Any:
 
 def _groups(estimator: Any) -> Any:
     """`groups`, with its names turned into positions."""
-    given = _by_name(estimator, estimator.groups)
+    given = by_name(estimator, estimator.groups)
     if isinstance(given, Mapping):
         members: dict[Any, list[Any]] = {}
         for key, value in given.items():

@@ -11,12 +11,9 @@ from scipy.stats import rankdata
 from spinn_keras.solver.cross_validation import Score
 from spinn_keras.solver.problem import Problem
 
+RULES = ("auto", "best", "one_se")
+SURVIVAL_RULES = (*RULES, "concordance")
 PARAMETERS = ("strength", "group_ratio", "ridge", "hidden_units", "concavity", "start", "members")
-
-
-def rules(task: str) -> tuple[str, ...]:
-    """The values of `selection`."""
-    return ("auto", "best", "one_se") + ("concordance",) * (task == "survival")
 
 
 def preferred(scores: Sequence[Score], problem: Problem) -> Score:
@@ -85,13 +82,13 @@ def results_table(scores: Sequence[Score], metric: str) -> dict[str, Any]:
     return table
 
 
-def path_table(scores: Sequence[Score], chosen: Score, names: np.ndarray | None) -> pd.DataFrame:
+def path_table(scores: Sequence[Score], chosen: Score, names: np.ndarray) -> pd.DataFrame:
     """`path_`: a row for each strength of the chosen candidate, and a column for each feature."""
     norms = {
         each.strength: dict(each.norms) for each in scores if each.candidate == chosen.candidate
     }
     table = pd.DataFrame(list(norms.values()), index=pd.Index(norms, name="strength"), dtype=float)
-    table.columns = [f"x{column}" if names is None else names[column] for column in table.columns]
+    table.columns = [names[column] for column in table.columns]
     return table.fillna(0.0).sort_index(ascending=False)
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import warnings
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -99,6 +100,10 @@ def on_outer_folds(estimator: Any, data: Data, folds: Folds) -> Evaluation:
     for number, (train, test) in enumerate(folds, start=1):
         training, tested = data.take(train), data.take(test)
         network = clone(estimator).set_params(search=_search_for(estimator.search, number))
+        if isinstance(weights := getattr(network, "class_weight", None), Mapping):
+            # All the rows of a rare class can lie in one fold.
+            present = np.ravel(training.y).tolist()
+            network.class_weight = {label: weights[label] for label in weights if label in present}
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", EmptyModelWarning)
             fits = list(fit_pair(network, training))

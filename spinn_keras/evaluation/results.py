@@ -78,9 +78,13 @@ class Evaluation:
     def verdict(self) -> str:
         """Whether the network was worth it, as a sentence."""
         predicts = "seems to predict" if self.is_optimistic else "predicts"
-        if self.metrics[0].winner == "network":
+        winner = self.metrics[0].winner
+        # Two constants differ by a hair in every row alike, which a paired test would detect.
+        if not self.network_features and not (self.lasso_features and winner == "lasso"):
+            return "The network found no features that predict, and a linear lasso does no better."
+        if winner == "network":
             return f"The network {predicts} better than a linear lasso."
-        if self.metrics[0].winner == "lasso":
+        if winner == "lasso":
             return f"A linear lasso {predicts} better than the network."
         if self.metrics[0].n_draws < 2:
             return "A single group or fold cannot show whether the network or a lasso is better."

@@ -63,7 +63,7 @@ def pair_dependence(
     if isinstance(pair, str) or len(names := list(dict.fromkeys(map(effects.name, pair)))) != 2:
         raise ValueError(f"`pair` must be two different features. Received: pair={pair!r}")
     first, second = names
-    grid, levels = effects.grid(first), effects.grid(second)[: len(canvas.COLOURS)]
+    grid, levels = effects.grid(first), effects.grid(second, len(canvas.COLOURS))
     categories = estimator.categories_.get(second)
     if categories is None and len(levels) > len(_LOW_TO_HIGH):
         levels = np.unique(effects.typical(second, _LOW_TO_HIGH))
@@ -79,7 +79,8 @@ def pair_dependence(
     lines = _draw(
         ax, effects, first, grid, curves, canvas.LOW_TO_HIGH if ordered else canvas.COLOURS
     )
-    canvas.legend(ax, lines, title=canvas.label(second), title_fontsize="small")
+    title = canvas.label(second) + _shown_of(levels, categories)
+    canvas.legend(ax, lines, title=title, title_fontsize="small")
     ax.set_ylabel(_quantity(estimator, [shown]))
     return ax
 
@@ -89,9 +90,8 @@ def survival_curves(estimator: Any, X: Any, *, ax: Axes | None = None) -> Axes:
     if not hasattr(estimator, "predict_survival"):
         raise TypeError(f"Survival curves need a SpinnCox. Received: {type(estimator).__name__}")
     effects = Effects.of(estimator, X)
-    order = np.argsort(effects.predict(effects.values)[:, 0], kind="stable")
-    rows = order[np.round(_LOW_TO_HIGH * (len(order) - 1)).astype(int)]
-    curves = estimator.predict_survival(_take(effects.X, rows))
+    risks = np.quantile(effects.predict(effects.values)[:, 0], _LOW_TO_HIGH, method="nearest")
+    curves = estimator.survival_of(risks)
     times = np.append(0, curves.columns.to_numpy(float))
     labels = ("Low risk (10th percentile)", "Median risk", "High risk (90th percentile)")
     styles = zip(labels, canvas.LOW_TO_HIGH, strict=True)
@@ -130,7 +130,7 @@ def _draw(
         ticks = canvas.labels([categories[int(code)] for code in grid], 14 if slanted else 26)
         ax.set_xticks(places, ticks, **(slant if slanted else {}))
         ax.set_xlim(-0.5, len(grid) - 0.5)
-        title += f" ({len(grid)} of {len(categories)})" if len(grid) < len(categories) else ""
+        title += _shown_of(grid, categories)
     else:
         seen = effects.seen(name)
         rug = np.sort(seen[(seen >= grid[0]) & (seen <= grid[-1])])[:: len(seen) // _RUG + 1]
@@ -174,7 +174,6 @@ def _numbers(values: np.ndarray) -> list[str]:
     return max(rounded, key=lambda texts: len(set(texts)))
 
 
-def _take(X: Any, rows: np.ndarray) -> Any:
-    if hasattr(X, "iloc"):
-        return X.iloc[rows]
-    return X.tocsr()[rows] if hasattr(X, "tocsr") else np.asarray(X)[rows]
+def _shown_of(shown: np.ndarray, categories: list[str] | None) -> str:
+    cut = categories is not None and len(shown) < len(categories)
+    return f" ({len(shown)} of {len(categories or ())})" * cut

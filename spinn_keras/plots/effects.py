@@ -23,7 +23,7 @@ class Effects:
     """
 
     def __init__(self, estimator: Any, X: Any) -> None:
-        self.estimator, self.X = estimator, X
+        self.estimator = estimator
         self.names = list(estimator.get_feature_names_out())
         self.ranked = list(fitted.ranking(estimator).index)
         self.values = estimator.selected_values(X)
@@ -51,14 +51,14 @@ class Effects:
         column = self.values[:, self.names.index(name)]
         return column[~np.isnan(column)]
 
-    def grid(self, name: str) -> np.ndarray:
+    def grid(self, name: str, most_categories: int = _MOST_CATEGORIES) -> np.ndarray:
         """The commonest categories, a few distinct values, or the 5th to the 95th percentile."""
         seen = self.seen(name)
         if not len(seen):
             raise ValueError(f"The feature {name!r} has no values in X.")
         distinct, counts = np.unique(seen, return_counts=True)
         if name in self.estimator.categories_:
-            return np.sort(distinct[np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES]])
+            return np.sort(distinct[np.argsort(-counts, kind="stable")[:most_categories]])
         if len(distinct) <= _GRID:
             return distinct
         low, high = np.percentile(seen, [5, 95])

@@ -20,8 +20,8 @@ def recorded(estimator: Any, attribute: str) -> pd.DataFrame:
     estimator.get_support()
     if not hasattr(estimator, attribute):
         raise ValueError(
-            f"This estimator has no `{attribute}`: it was loaded from a run folder of an earlier "
-            "format. Fit it again to draw this plot."
+            f"This estimator has no `{attribute}`: it comes from a run folder or a search folder "
+            "of an earlier release. Fit it anew to draw this plot."
         )
     return getattr(estimator, attribute)
 

@@ -8,7 +8,11 @@ from typing import Any
 from spinn_keras.folders import check_replaceable
 
 FORMAT_VERSION = 2
-ESTIMATORS = ("SpinnRegressor", "SpinnClassifier", "SpinnCox")
+ESTIMATORS = {
+    "regression": "SpinnRegressor",
+    "classification": "SpinnClassifier",
+    "survival": "SpinnCox",
+}
 PLAIN_ATTRIBUTES = (
     "best_index_",
     "best_score_",
@@ -17,8 +21,6 @@ PLAIN_ATTRIBUTES = (
     "n_features_in_",
     "target_names_",
 )
-# Not every run has these, and one must not inherit them from the run that it replaces.
-OPTIONAL_FILES = ("path.csv", "stability.csv", "cumulative_hazard.csv")
 # What `spinn predict` reads before it loads the model.
 _NEEDED = {
     "estimator": str,
@@ -50,6 +52,14 @@ def read_summary(path: str | os.PathLike[str]) -> dict[str, Any]:
         f"The run folder {path} has format version {version}, and this release reads up to "
         f"{FORMAT_VERSION}. Upgrade spinn-keras."
     )
+
+
+def own_tables(path: str | os.PathLike[str]) -> list[str]:
+    """The CSV files that an earlier run wrote there, and that its successor must not inherit."""
+    try:
+        return list(read_summary(path)["table_rows"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return []
 
 
 def _from_format_1(summary: dict[str, Any]) -> dict[str, Any]:

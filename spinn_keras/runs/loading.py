@@ -33,12 +33,12 @@ def _restore(summary: dict[str, Any], folder: Path) -> Any:
     def read(name: str) -> pd.DataFrame:
         return _read_values(folder / name, summary["table_rows"][name])
 
-    if summary["estimator"] not in ESTIMATORS:
+    if summary["estimator"] not in ESTIMATORS.values():
         raise ValueError(f"unknown estimator {summary['estimator']!r}")
     estimator = getattr(spinn_keras, summary["estimator"])(**summary["arguments"])
     for name in PLAIN_ATTRIBUTES:
         setattr(estimator, name, summary[name.rstrip("_")])
-    estimator.best_params_ = summary["best_params"]
+    estimator.best_params_, estimator._table_columns = summary["best_params"], summary["columns"]
     if estimator.task_ == "classification":
         estimator.classes_ = np.array(summary["classes"], dtype=summary["classes_dtype"])
     if "feature_names" in summary:

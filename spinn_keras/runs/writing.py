@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 import spinn_keras
+from spinn_keras.estimators.penalties import by_name
 from spinn_keras.evaluation.results import Evaluation
 from spinn_keras.folders import replacing
 from spinn_keras.plots.fitted import ranking
@@ -33,7 +34,9 @@ def save_run(
 ) -> None:
     """`columns` names the target and ID columns of the fitted table. The rest is for the report."""
     format.check_run_target(path)
-    summary = _summary(estimator, columns or {}) | {"notes": list(notes)}
+    summary = _summary(estimator, columns or estimator._table_columns or {}) | {
+        "notes": list(notes)
+    }
     tables = _tables(estimator)
     if evaluation:
         # JSON has no NaN, which stands for an unknown standard error.
@@ -46,7 +49,7 @@ def save_run(
         frequencies = tables["features.csv"]["feature"].map(stability.frequencies)
         tables["features.csv"]["selection_frequency"] = frequencies
     summary["table_rows"] = {name: len(table) for name, table in tables.items()}
-    with replacing(path, without=format.OPTIONAL_FILES) as folder:
+    with replacing(path, without=format.own_tables(path), shared=["saved_model"]) as folder:
         text = json.dumps(summary, indent=2, default=str)
         (folder / "summary.json").write_text(text + "\n", encoding="utf-8")
         estimator.model_.save(folder / "model.keras")
@@ -76,12 +79,13 @@ def _tables(estimator: Any) -> dict[str, pd.DataFrame]:
 
 def _summary(estimator: Any, columns: Mapping[str, Any]) -> dict[str, Any]:
     given = estimator.get_params(deep=False)
+    given |= {name: by_name(estimator, given[name]) for name in ("penalty_factors", "groups")}
     plain = {name: _plain(value) for name, value in given.items() if _is_plain(value)}
-    predictor, kinds = estimator.predictor_, [kind.__name__ for kind in type(estimator).__mro__]
+    predictor = estimator.predictor_
     summary = {
         "format_version": format.FORMAT_VERSION,
         "spinn_keras_version": spinn_keras.__version__,
-        "estimator": next(kind for kind in kinds if kind in format.ESTIMATORS),
+        "estimator": format.ESTIMATORS[estimator.task_],
         "columns": dict(columns),
         "best_params": {name: _plain(value) for name, value in estimator.best_params_.items()},
         **{name.rstrip("_"): getattr(estimator, name) for name in format.PLAIN_ATTRIBUTES},
@@ -112,7 +116,7 @@ def _summary(estimator: Any, columns: Mapping[str, Any]) -> dict[str, Any]:
 def _is_plain(value: Any) -> bool:
     if isinstance(value, Mapping):
         return _is_plain(list(value.items()))
-    if isinstance(value, list | tuple | range | np.ndarray | pd.Series | pd.Index):
+    if isinstance(value, list | tuple | set | range | np.ndarray | pd.Series | pd.Index):
         return all(map(_is_plain, value))
     return value is None or isinstance(value, str | int | float | np.generic)
 
@@ -123,6 +127,6 @@ def _plain(value: Any) -> Any:
         return {"dict": _plain([list(item) for item in value.items()])}
     if isinstance(value, tuple):
         return {"tuple": _plain(list(value))}
-    if isinstance(value, list | range | np.ndarray | pd.Series | pd.Index):
+    if isinstance(value, list | set | range | np.ndarray | pd.Series | pd.Index):
         return [_plain(item) for item in value]
     return value.item() if isinstance(value, np.generic) else value

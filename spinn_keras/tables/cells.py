@@ -93,7 +93,7 @@ def parse_numbers(cells: np.ndarray, decimal: str | None) -> tuple[np.ndarray, n
     return values.reshape(cells.shape), stray.reshape(cells.shape)
 
 
-def decimal_mark(cells: np.ndarray, points_may_group: bool) -> str | None:
+def decimal_mark(cells: np.ndarray, separator: str) -> str | None:
     """The mark that most of a file's fractions use. None if all could be thousands instead."""
     text = _strings(cells)
 
@@ -102,7 +102,11 @@ def decimal_mark(cells: np.ndarray, points_may_group: bool) -> str | None:
 
     found = {mark: matches(rf"\d*[{mark}]\d+{_EXPONENT}") for mark in ".,"}
     certain = {mark: found[mark] - matches(rf"[1-9]\d?\d?[{mark}]\d\d\d") for mark in ".,"}
-    if not points_may_group:
+    # Between commas, a quoted "3,1" is more likely a name than a number, if any point stands.
+    if separator == "," and found["."]:
+        return "."
+    # Semicolons come from countries where 1.234 is a thousand and more.
+    if separator != ";":
         certain["."] = found["."]
     if any(certain.values()):
         return max(certain, key=certain.__getitem__)

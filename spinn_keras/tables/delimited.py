@@ -63,17 +63,22 @@ def _separator(data: bytes) -> str:
     """The one that cuts the most rows at the top into the same number of cells."""
     top = data[: data.find(b"\n", 2_000_000) + 1 or None]
 
-    def agreement(separator: str) -> int:
+    def shape(separator: str) -> tuple[int, int]:
         if separator.encode() not in top:
-            return 0
+            return 0, 0
         widths: collections.Counter[int] = collections.Counter()
         with contextlib.suppress(csv.Error):
             for cells in itertools.islice(filter(any, _reader(top, separator, False)), TOP_ROWS):
                 widths[len(cells)] += 1
-        return max((rows for width, rows in widths.items() if width > 1), default=0)
+        return max(((rows, width) for width, rows in widths.items() if width > 1), default=(0, 0))
 
-    best = max(_SEPARATORS, key=agreement)
-    if agreement(best):
+    shapes = {separator: shape(separator) for separator in _SEPARATORS}
+    best = max(shapes, key=lambda separator: shapes[separator][0])
+    rows, width = shapes[best]
+    # Decimal commas come to at most one a cell.
+    if best == ";" and shapes[","] > (rows, width + 1):
+        return ","
+    if rows:
         return best
     # Spaces, as R writes by default, only if every line has them: names may have some too.
     lines = [line.strip() for line in top.splitlines() if line.strip()]

@@ -39,9 +39,8 @@ def load_table(path: FilePath, *, sheet: str | None = None, decimal: str | None 
         else:
             (rows, separator), row_word = read_delimited(file), "line"
         cells, notes = arrange(rows, source, row_word)
-        # Semicolons come from countries where 1.234 is a thousand and more.
         if not decimal and (separator == ";" or any("," in "".join(row) for _, row in rows)):
-            decimal = decimal_mark(cells.to_numpy(), points_may_group=separator == ";")
+            decimal = decimal_mark(cells.to_numpy(), separator)
         else:
             decimal = decimal or "."
         table = Table(cells, source, decimal, row_word, notes=tuple(notes))

@@ -42,6 +42,9 @@ def gaps(samples: Samples, names: Sequence[str], as_words: bool) -> np.ndarray:
         table = samples.part_with(name)
         text = table.text(name)
         missing = text.map(cells.is_missing).to_numpy(bool)
+        if as_words and text[~missing].nunique() == 1:
+            # Beside a single class, such as "present", the word is the other class.
+            missing = missing & (text.str.lower() != "missing").to_numpy(bool)
         doubtful = text.map(cells.is_missing_number).to_numpy(bool) & ~missing & (not as_words)
         if doubtful.any() and text.nunique() <= _FEW_VALUES:
             row = int(doubtful.argmax())

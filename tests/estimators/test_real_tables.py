@@ -166,7 +166,8 @@ def test_groups_and_factors_go_by_name(clinic, groups):
 
 def test_serving_spells_labels_as_training_does():
     cells = ["1.0", "10.0", "10", "0.50", "01.0", "-2.00", " a  b ", "TRUE", "false", "v1.0", ""]
-    served = [label.decode() for label in _as_labels(tf.constant(cells)).numpy()]
+    cells += ["Z\u00fcrich", "Zu\u0308rich"]
+    served = [label.decode() for label in _as_labels(tf.constant(cells), ["Z\u00fcrich"]).numpy()]
     assert served == list(map(as_label, cells))
 
 

@@ -1,6 +1,8 @@
 """Run folders and SavedModels."""
 
+import copy
 import json
+import pickle
 import shutil
 import subprocess
 import sys
@@ -12,7 +14,10 @@ import pytest
 import tensorflow as tf
 from sklearn.model_selection import KFold
 
-from spinn_keras import SpinnClassifier, SpinnRegressor, load, serving
+from spinn_keras import SpinnClassifier, SpinnRegressor, export, load, run_format, serving
+from spinn_keras.estimators import run_folder
+from spinn_keras.runs.format import read_summary
+from spinn_keras.runs.writing import save_run
 
 FRESH_PROCESS = """
 import sys
@@ -82,6 +87,26 @@ def test_the_run_folder_holds_the_whole_fit(saved, run):
     assert pd.read_csv(run / "features.csv").feature.tolist() == ["s", "'=1+1"]
 
 
+def test_arguments_by_name_and_the_id_column_survive_a_second_save(saved, tmp_path):
+    fit = copy.copy(saved[0]).set_params(penalty_factors=pd.Series({"s": 0.0}), keep={"=1+1"})
+    save_run(fit, tmp_path, {"id": "patient"})
+    load(tmp_path).save(tmp_path)
+    assert load(tmp_path).kept_features_ == ["=1+1", "s"]
+    assert read_summary(tmp_path)["columns"] == {"id": "patient"}
+
+
+def test_earlier_names_and_pickles_still_work(saved, tmp_path):
+    fit, X = saved[0], saved[1].to_numpy()
+    assert (run_folder.load, run_format.read_summary) == (load, read_summary)
+    predictor = export.read_predictor(fit.model_, fit.predictor_.inputs, "float64")
+    del predictor.__dict__["levels"]
+    expected = fit.predict(saved[1])[:, None]
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(predictor))(X), expected, rtol=1e-12)
+    export.saved_model(fit.model_, tmp_path, "float64")
+    served = tf.saved_model.load(str(tmp_path))
+    np.testing.assert_allclose(served.serve(X), expected, rtol=1e-12)
+
+
 def test_a_classifier_serves_probabilities_in_float32(signal, quick, tmp_path):
     X, y = signal[0], np.where(signal[1] > 0, "high", "low")
     fit = SpinnClassifier(**quick, strength=0.1).fit(X, y)
@@ -104,9 +129,13 @@ def test_an_interrupted_save_leaves_the_earlier_folder(saved, run, monkeypatch):
 
 
 def test_saving_never_removes_the_users_files(saved, run):
-    (run / "notes.txt").write_text("mine")
+    mine = [run / "notes.txt", run / "stability.csv", run / "saved_model" / "2" / "saved_model.pb"]
+    stale = run / "saved_model" / "1" / "stale"
+    for file in (*mine, stale):
+        file.parent.mkdir(exist_ok=True)
+        file.write_text("mine")
     saved[0].save(run)
-    assert (run / "notes.txt").read_text() == "mine"
+    assert {file.read_text() for file in mine} == {"mine"} and not stale.exists()
     for write in (saved[0].save, saved[0].export):
         with pytest.raises(FileExistsError, match="holds other files"):
             write(run.parent)

@@ -4,10 +4,11 @@ import copy
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.inspection import partial_dependence
 
-from spinn_keras import plots
+from spinn_keras import SpinnRegressor, plots
 
 
 def oracle(fit, X, **grids):
@@ -128,3 +129,12 @@ def test_survival_curves_are_those_of_rows_at_three_risks(cox, table, ax):
 def test_bad_arguments_are_named(regressor, table, ax, plot, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         plot(regressor, table[0], **options, ax=ax)
+
+
+def test_a_pair_shows_the_commonest_categories_and_says_so(quick, ax):
+    site = list("abcd") * 2 + list("efghijkl") * 10
+    X = pd.DataFrame({"dose": np.random.default_rng(0).normal(size=88), "site": site})
+    settings = quick | {"hidden_units": (), "strength": 0.1, "concavity": 0, "keep": list(X)}
+    plots.pair_dependence(SpinnRegressor(**settings).fit(X, X.dose), X, list(X), ax=ax)
+    assert legend(ax) == list("efghijkl")
+    assert ax.get_legend().get_title().get_text() == "site (8 of 12)"

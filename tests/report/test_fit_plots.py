@@ -149,7 +149,7 @@ def test_the_empty_model_says_so(empty, table, ax):
 
 @pytest.mark.parametrize("plot", [plots.path, plots.first_layer, plots.weight_distribution])
 def test_a_run_of_the_first_format_gets_an_explanation(old, ax, plot):
-    with pytest.raises(ValueError, match="earlier format"):
+    with pytest.raises(ValueError, match="earlier release"):
         plot(old, ax=ax)
 
 

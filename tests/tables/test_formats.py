@@ -165,3 +165,16 @@ def test_written_text_is_no_formula():
 def test_reading_needs_no_tensorflow():
     code = "import sys, spinn_keras.cli.training_data, spinn_keras.cli.prediction_data\n"
     subprocess.run([sys.executable, "-c", code + "assert 'keras' not in sys.modules"], check=True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "k;j,a,b,c\nx;1,0.5,2,3\ny;2,1,2,3\n",
+        'id,a,b,c\n"3,1",0.5,2,3\n"4,2",1,2,3\n',
+        "id;a, kg;b, cm;c, s\nx;0,5;2,0;3,0\ny;1,0;2,0;3,0\n",
+    ],
+)
+def test_separators_inside_names_do_not_mislead(write, text):
+    table = read_data(write(text), id=re.match("k;j|id", text)[0])
+    assert table.to_numpy().tolist() == [[0.5, 2, 3], [1, 2, 3]]

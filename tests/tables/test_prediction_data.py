@@ -68,4 +68,6 @@ def test_a_model_without_names_takes_columns_by_position(write):
     with pytest.raises(ValueError, match="has 4 columns"):
         read("data.csv", "", UNNAMED)
     with pytest.raises(ValueError, match="needs a header"):
-        read(write("0.5,1,2\n3,4,5\n"), "", UNNAMED)
+        read(write("0.5,2,1\n3,4,5\n"), "", UNNAMED)
+    with pytest.warns(UserWarning, match="read as names"):
+        assert read(write("400.0,400.5,401.0\n3,4,5\n"), "", UNNAMED)[0].x2.tolist() == [5]

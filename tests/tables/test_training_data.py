@@ -197,3 +197,11 @@ def test_repeated_ids_ask_for_group_by(read, study):
 def test_a_first_or_last_row_of_gaps_is_noted(parse, write):
     data = read_training_data(parse(write("x,y\n,\n1,0.5\n2,0.7\n3,0.1\n,\n\n") + " --target y"))
     assert "Skipped 2 empty rows of data.csv (line 2, 6)." in data.notes
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [(["present", "missing"], {"present", "missing"}), (["a", "b", "a", "missing"], {"a", "b"})],
+)
+def test_missing_is_a_class_only_beside_a_single_other(read, study, labels, classes):
+    assert set(read(study.assign(y=np.resize(labels, 40))).y) == classes

@@ -1,5 +1,6 @@
 import json
 import pickle
+import re
 import socket
 import sys
 from pathlib import Path
@@ -93,6 +94,14 @@ def test_format_1_results_stay_readable(tmp_path):
     solution = folder.decode(restart.values[0], Solution, Network)
     assert (solution.objective, solution.network.inputs.tolist()) == (0.25, [3])
     np.testing.assert_allclose(solution.network.input_reach(), [2**0.5], rtol=1e-6)
+
+
+def test_trials_that_recorded_no_norms_give_no_path(signal, quick, tmp_path, without_ray):
+    whole = fit(signal, quick, tmp_path, strength=0.3)
+    journal = tmp_path / "journal.jsonl"
+    journal.write_text(re.sub(r', \\"norms\\": \{.*?\]\}\]\}', "", journal.read_text()))
+    resumed = fit(signal, quick, tmp_path, strength=0.3)
+    assert resumed.best_score_ == whole.best_score_ and not hasattr(resumed, "path_")
 
 
 @pytest.mark.parametrize(
