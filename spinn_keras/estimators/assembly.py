@@ -66,7 +66,8 @@ def first_layer(predictor: Predictor, names: np.ndarray) -> pd.DataFrame:
 def importances(network: Network, sample: Sample) -> np.ndarray:
     """Each feature's root mean square slope over the rows, per standard deviation, summing to 1.
 
-    Weight norms would mislead: large weights can cancel, or feed a saturated unit.
+    Weight norms would mislead: large weights can cancel, or feed a saturated unit. Nothing lies
+    between categories, so a categorical feature has the spread of the outputs over its labels.
     """
     values = sample.columns(network.inputs)
     columns, weights = tf.constant(values), [tf.constant(w) for w in network.weights]
@@ -79,11 +80,28 @@ def importances(network: Network, sample: Sample) -> np.ndarray:
     sizes = np.zeros(sample.problem.n_features(np.arange(sample.problem.n_inputs)))
     for feature in np.unique(owners):
         own = owners == feature
-        # The indicators of a categorical feature move together.
-        covariance = values[own] * sample.shares @ values[own].T
-        squares = np.sum(slopes[:, own] * (covariance @ slopes[:, own]), axis=(0, 1))
+        if own.sum() > 1:
+            squares = _variance_over_labels(network, sample, values, own)
+        else:
+            variance = np.square(values[own][0]) @ sample.shares
+            squares = variance * np.square(slopes[:, own]).sum(axis=(0, 1))
         sizes[feature] = np.sqrt(max(squares @ sample.shares, 0))
     return sizes / (sizes.sum() or 1)
+
+
+def _variance_over_labels(
+    network: Network, sample: Sample, values: np.ndarray, own: np.ndarray
+) -> np.ndarray:
+    """For each row, the variance of its outputs as the indicators `own` take each label in turn."""
+    labels, codes = np.unique(values[own], axis=1, return_inverse=True)
+    kernel, bias, *upper = network.weights
+    rest = affine(values[~own], kernel[~own], bias)
+    mean = square = np.zeros(())
+    for label, share in zip(labels.T, np.bincount(codes.ravel(), sample.shares), strict=True):
+        first = rest + (label @ kernel[own])[:, None]
+        outputs = np.asarray(forward(first, upper, sample.problem.activation), np.float64)
+        mean, square = mean + share * outputs, square + share * outputs**2
+    return np.sum(square - mean**2, axis=0)
 
 
 def _ratio(values: np.ndarray | float, divisors: np.ndarray) -> np.ndarray:

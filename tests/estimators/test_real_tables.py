@@ -81,6 +81,19 @@ def test_a_categorical_column_is_in_or_out_as_a_whole(fit, clinic):
     assert shares["site"] / shares["dose"] == pytest.approx(0.7, abs=0.2)
 
 
+def test_a_categorical_importance_is_the_spread_over_its_labels(clinic, quick):
+    X, y = clinic[0][["site", "ward"]].dropna(), clinic[1]
+    fit = SpinnRegressor(**quick, strength=0.1, keep=list(X)).fit(X, y[X.index])
+    spreads = np.array(
+        [
+            np.var([fit.predict(X.assign(**{name: label})) for label in X[name]], axis=0).mean()
+            for name in X
+        ]
+    )
+    expected = np.sqrt(spreads) / np.sqrt(spreads).sum()
+    np.testing.assert_allclose(fit.feature_importances_, expected, atol=1e-3)
+
+
 def test_max_features_counts_a_categorical_column_once(clinic, quick):
     fit = SpinnRegressor(**quick, max_features=2).fit(*clinic)
     assert fit.get_feature_names_out().tolist() == ["site", "dose"]
