@@ -23,7 +23,7 @@ _DRESSED_NUMBER = re.compile(
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
     rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){{1,2}}|\d\d?:\d\d(:\d\d)?"
-    rf"|\d\d?[- ]{_MONTH}[- ]\d+|{_MONTH} \d\d?,? \d{{4}})([T ].*)?",
+    rf"|\d\d?[- ]?{_MONTH}[- ]?\d\d+|{_MONTH} \d\d?,? \d{{4}})([T :].*)?",
     re.IGNORECASE,
 )
 
@@ -64,10 +64,12 @@ def as_label(value: Any, decimal: str | None = ".") -> str:
 def case_twins(labels: list[str]) -> tuple[str, str] | None:
     """The first two of these distinct labels that differ only in case, width or a last period."""
     seen: dict[str, str] = {}
+    lowered = {label.lower() for label in labels}
+    are_codes = any(set(pair) <= lowered for pair in ("mf", "yn", "tf"))
     for label in labels:
         plain = unicodedata.normalize("NFKC", label).lower().rstrip(".")
         # Alleles and genotypes do differ by case alone: A and a, or AA, Aa and aa.
-        if len(set(plain)) > 1 and seen.setdefault(plain, label) != label:
+        if (are_codes or len(set(plain)) > 1) and seen.setdefault(plain, label) != label:
             return seen[plain], label
     return None
 

@@ -51,6 +51,13 @@ class Samples:
         if data.column_lines is not None:
             if missing & set(data.cells.index):
                 advice = " It is in the header, so leave out --transpose."
+        elif len(data.cells) and missing & set(map(str, data.cells.iloc[0].tolist())):
+            advice = (
+                f" It is in {data.row_word} {data.cells.index[0]}: if that is the header, delete "
+                "what is above it."
+            )
+            if missing & {str(data.cells.iat[0, 0])}:
+                advice += " If the features are rows, pass --transpose."
         elif len(missing & set(data.text(data.cells.columns[0]))) > len(missing) / 2:
             advice = " It is in the first column: if the features are rows, pass --transpose."
         source = " joined with ".join(part.source for part in self.parts)

@@ -85,3 +85,12 @@ def test_names_order_and_index_stay_and_typing_twice_changes_nothing():
 def test_numbers_allows_no_gap():
     with pytest.raises(ValueError, match=r"missing value \(NA\) in column 'a', line 3"):
         numbers(pd.DataFrame({"a": ["1", "NA"]}, [2, 3]), "data.csv")
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [(["M", "F", "m"], "'M' and 'm'"), (["Y", "y", "N"], "'Y' and 'y'"), (["02JAN2020"], "date")],
+)
+def test_clinical_codes_and_dates_do_not_pass_for_categories(values, cause):
+    with pytest.raises(ValueError, match=cause):
+        typed(values)

@@ -178,3 +178,8 @@ def test_reading_needs_no_tensorflow():
 def test_separators_inside_names_do_not_mislead(write, text):
     table = read_data(write(text), id=re.match("k;j|id", text)[0])
     assert table.to_numpy().tolist() == [[0.5, 2, 3], [1, 2, 3]]
+
+
+def test_a_title_as_wide_as_the_header_is_named(write):
+    with pytest.raises(ValueError, match="It is in line 2: if that is the header"):
+        read_data(write("My study,May,draft\nid,a,b\nx,1,2\ny,3,4\n"), id="id")
