@@ -4,6 +4,7 @@ from typing import Any
 
 from spinn_keras.analysis import Analysis
 from spinn_keras.evaluation.results import Evaluation
+from spinn_keras.plots.fitted import loss_name
 from spinn_keras.runs.writing import selected_features
 from spinn_keras.stability import Stability
 
@@ -20,7 +21,7 @@ def describe_analysis(result: Analysis) -> str:
 def describe(estimator: Any) -> str:
     """The cross-validated score, the chosen settings and the selected features."""
     loss, null_loss = -estimator.best_score_, -estimator.null_score_
-    score = f"{estimator.loss_name_} {loss:.4g} (with no features: {null_loss:.4g})"
+    score = f"{loss_name(estimator)} {loss:.4g} (with no features: {null_loss:.4g})"
     if estimator.task_ == "regression":
         score += f", R² {1 - loss / null_loss:.3f}"
     for metric in ("accuracy", "concordance"):

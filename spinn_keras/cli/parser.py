@@ -47,6 +47,14 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         tuned = (options.stability_threshold, options.max_false) != (None, None)
         if tuned and options.stability is None:
             parser.error("--stability-threshold and --max-false need --stability")
+        if (options.stability or 0) % 2:
+            parser.error("--stability must be even, since halves come in pairs")
+        if options.stability_threshold is not None and options.stability_threshold <= 0.5:
+            parser.error("--stability-threshold must be above 0.5")
+        if options.max_false == 0:
+            parser.error("--max-false must be above 0")
+        if options.selection == "concordance" and options.time is None:
+            parser.error("--selection concordance is for survival: it needs --time and --event")
     return options
 
 
@@ -59,7 +67,8 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
+        sentence = f"{summary[0].upper()}{summary[1:]}."
+        return commands.add_parser(name, help=summary, description=sentence)
 
     add_fit_flags(command("fit", "tune and fit a model on a table, and save it"))
 

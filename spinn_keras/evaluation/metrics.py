@@ -51,7 +51,7 @@ def row_terms(fits: Sequence[Any], training: Outcomes, X: Any, tested: Outcomes)
     if y.shape != outputs[0].shape or not np.isfinite(y).all():
         raise ValueError("The test responses must be finite, and have the training ones' columns.")
     mean = np.average(known, 0, training.weights)
-    # Several responses have no common unit, so each counts by its variance.
+    # Several responses have no common unit, so each is divided by its variance.
     variances = np.average((known - mean) ** 2, 0, training.weights) if len(mean) > 1 else 1.0
     units = np.where(variances > 0, variances, 1)
     *_, null = errors = [tested.weights * ((y - o) ** 2 / units).mean(1) for o in (*outputs, mean)]

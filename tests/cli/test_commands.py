@@ -145,3 +145,12 @@ def test_a_model_without_names_takes_columns_by_position(table, signal, quick, c
     assert main(["predict", "run", "x.tab.csv", "--out", "out.csv"]) == 0
     np.testing.assert_allclose(pd.read_csv("out.csv").prediction, fit.predict(signal[0]))
     assert "has 22 columns" in error_of(["predict", "run", "data.csv"], capsys)
+
+
+@pytest.mark.parametrize(
+    "flags", ["--stability 5", "--stability-threshold 0.4 --stability", "--selection concordance"]
+)
+def test_a_wrong_flag_is_named_before_any_file_is_read(flags, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(f"fit absent.csv --target y --out run {flags}".split())
+    assert f"error: {flags.split()[0]} " in capsys.readouterr().err
