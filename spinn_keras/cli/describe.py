@@ -4,7 +4,7 @@ from typing import Any
 
 from spinn_keras.analysis import Analysis
 from spinn_keras.evaluation.results import Evaluation
-from spinn_keras.plots.fitted import loss_name
+from spinn_keras.fitted import loss_name
 from spinn_keras.runs.writing import selected_features
 from spinn_keras.stability import Stability
 

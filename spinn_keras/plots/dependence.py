@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from spinn_keras.plots import canvas, fitted
+from spinn_keras import fitted
+from spinn_keras.plots import canvas
 from spinn_keras.plots.effects import Effects, strongest_pair
 
 _LOW_TO_HIGH = np.array([0.1, 0.5, 0.9])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from spinn_keras.plots import fitted
+from spinn_keras import fitted
 
 _MOST_ROWS, _GRID, _MOST_CATEGORIES = 200, 30, 12
 # Every pair is tried, so each gets a coarser look.

@@ -5,7 +5,8 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from spinn_keras.plots import canvas, fitted
+from spinn_keras import fitted
+from spinn_keras.plots import canvas
 
 
 def importances(estimator: Any, *, top: int = 20, ax: Axes | None = None) -> Axes:

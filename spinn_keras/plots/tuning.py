@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
-from spinn_keras.plots import canvas, fitted
+from spinn_keras import fitted
+from spinn_keras.plots import canvas
 
 
 def cross_validation(estimator: Any, *, ax: Axes | None = None) -> Axes:

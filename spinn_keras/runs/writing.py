@@ -12,8 +12,8 @@ import pandas as pd
 import spinn_keras
 from spinn_keras.estimators.penalties import by_name
 from spinn_keras.evaluation.results import Evaluation
+from spinn_keras.fitted import ranking
 from spinn_keras.folders import replacing
-from spinn_keras.plots.fitted import ranking
 from spinn_keras.report import write_report
 from spinn_keras.runs import format
 from spinn_keras.tables import write_table
