@@ -176,5 +176,6 @@ def _numbers(values: np.ndarray) -> list[str]:
 
 
 def _shown_of(shown: np.ndarray, categories: list[str] | None) -> str:
-    cut = categories is not None and len(shown) < len(categories)
-    return f" ({len(shown)} of {len(categories or ())})" * cut
+    if categories is None or len(shown) >= len(categories):
+        return ""
+    return f" ({len(shown)} of {len(categories)})"

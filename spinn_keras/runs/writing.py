@@ -34,9 +34,8 @@ def save_run(
 ) -> None:
     """`columns` names the target and ID columns of the fitted table. The rest is for the report."""
     format.check_run_target(path)
-    summary = _summary(estimator, columns or estimator._table_columns or {}) | {
-        "notes": list(notes)
-    }
+    summary = _summary(estimator, columns or estimator._table_columns or {})
+    summary["notes"] = list(notes)
     tables = _tables(estimator)
     if evaluation:
         # JSON has no NaN, which stands for an unknown standard error.
