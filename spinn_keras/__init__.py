@@ -3,27 +3,29 @@
 The public names load on first use, because importing TensorFlow takes seconds.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from spinn_keras.registration import register_with_keras
+from spinn_keras import _forwarders
+from spinn_keras._utils.lazy import lazy_names
+from spinn_keras._utils.registration import register_with_keras
+from spinn_keras._utils.version import VERSION
 
 if TYPE_CHECKING:
     import spinn_keras.datasets as datasets
     import spinn_keras.plots as plots
-    from spinn_keras.analysis import analyse
-    from spinn_keras.callbacks import ProximalCallback
+    from spinn_keras.analysis.stability import stability_selection
+    from spinn_keras.analysis.whole_job import analyse
+    from spinn_keras.callbacks.proximal_callback import ProximalCallback
     from spinn_keras.estimators.classifier import SpinnClassifier
     from spinn_keras.estimators.cox import SpinnCox
     from spinn_keras.estimators.regressor import SpinnRegressor
-    from spinn_keras.layers import SparseInputDense
-    from spinn_keras.losses import CoxLoss
-    from spinn_keras.models import GISTModel, GISTSequential
+    from spinn_keras.layers.sparse_input_dense import SparseInputDense
+    from spinn_keras.losses.cox_loss import CoxLoss
+    from spinn_keras.models.gist_models import GISTModel, GISTSequential
     from spinn_keras.runs.loading import load
-    from spinn_keras.stability import stability_selection
     from spinn_keras.tables import read_data
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 __all__ = [
     "CoxLoss",
@@ -54,20 +56,16 @@ _MODULE_OF = {
     "analyse": "analysis",
     "load": "runs.loading",
     "read_data": "tables",
-    "stability_selection": "stability",
+    "stability_selection": "analysis.stability",
 }
+_MODULES = ("callbacks", "datasets", "layers", "losses", "models", "plots")
 
-
-def __getattr__(name: str) -> Any:
-    if name in _MODULE_OF:
-        return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
-    if name in ("callbacks", "datasets", "layers", "losses", "models", "plots"):
-        return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = lazy_names(__name__, _MODULE_OF | {name: name for name in _MODULES})
 
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
 
 
+_forwarders.install()
 register_with_keras()

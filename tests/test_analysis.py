@@ -11,9 +11,9 @@ from sklearn.linear_model import Lasso
 from sklearn.model_selection import KFold
 
 from spinn_keras import SpinnClassifier, SpinnRegressor, analyse
+from spinn_keras.analysis.lasso import lasso_like
+from spinn_keras.analysis.results import Evaluation, Metric
 from spinn_keras.estimators.base import SpinnEstimator
-from spinn_keras.evaluation.lasso import lasso_like
-from spinn_keras.evaluation.results import Evaluation, Metric
 
 
 def by_name(evaluation):

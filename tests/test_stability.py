@@ -9,9 +9,9 @@ from scipy.sparse import csr_array
 from sklearn.linear_model import Lasso
 
 from spinn_keras import SpinnClassifier, SpinnCox, SpinnRegressor, stability_selection
-from spinn_keras.estimators.search import ThreadSearch
+from spinn_keras.search.searches import ThreadSearch
+from spinn_keras.search.subsample import select_units
 from spinn_keras.solver.sample import Sample
-from spinn_keras.solver.subsample import select_units
 
 # Stability selection does not use the fit's strength, so one will do.
 CHEAP = {"strength": 0.1, "concavity": 0, "cv": 2, "n_restarts": 1}

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from tqdm.auto import tqdm
 
-from spinn_keras.estimators.search import report_failures
-from spinn_keras.estimators.space import SearchSpace
-from spinn_keras.solver.cross_validation import Score, score_candidate
+from spinn_keras.search.cross_validation import Score, score_candidate
+from spinn_keras.search.refit import Restart, fit_restart
+from spinn_keras.search.searches import report_failures
+from spinn_keras.search.space import SearchSpace
 from spinn_keras.solver.network import Network
 from spinn_keras.solver.problem import Candidate, Problem
-from spinn_keras.solver.refit import Restart, fit_restart
 from spinn_keras.solver.working_set import Solution
 
 from .encoding import fields_of

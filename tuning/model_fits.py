@@ -14,10 +14,15 @@ import pandas as pd
 import tensorflow as tf
 from sklearn.utils.multiclass import type_of_target
 
-from spinn_keras.callbacks import ProximalCallback
-from spinn_keras.estimators import arguments
-from spinn_keras.estimators.folds import make_folds
-from spinn_keras.layers import SparseInputDense, active_input_logs, penalty_of, sparse_layer_of
+from spinn_keras._utils import arguments
+from spinn_keras.callbacks.proximal_callback import ProximalCallback
+from spinn_keras.layers.sparse_input_dense import (
+    SparseInputDense,
+    active_input_logs,
+    penalty_of,
+    sparse_layer_of,
+)
+from spinn_keras.search.folds import make_folds
 
 from .messages import Config
 

@@ -11,7 +11,7 @@ import pandas as pd
 from sklearn.utils import check_random_state
 from tqdm.auto import tqdm
 
-from spinn_keras.estimators.search import report_failures
+from spinn_keras.search.searches import report_failures
 
 from .encoding import decode, fields_of
 from .messages import Config, Outcome

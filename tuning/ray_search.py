@@ -6,14 +6,14 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from spinn_keras.estimators import arguments
+from spinn_keras._utils import arguments
 
 if TYPE_CHECKING:
     from tqdm.auto import tqdm
 
-    from spinn_keras.estimators.search import Workers
+    from spinn_keras.search.searches import Workers
+    from spinn_keras.search.subsample import Subsample
     from spinn_keras.solver.problem import Problem
-    from spinn_keras.solver.subsample import Subsample
 
 METHODS = ("auto", "grid", "random", "bayesian", "nelder-mead")
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from tqdm.auto import tqdm
 
+from spinn_keras.search.subsample import Subsample, select_units
 from spinn_keras.solver.problem import Candidate, Problem
-from spinn_keras.solver.subsample import Subsample, select_units
 
 from .encoding import fields_of, fingerprint
 from .estimator_search import Paths

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from spinn_keras.analysis import Analysis
-from spinn_keras.evaluation.results import Evaluation
-from spinn_keras.fitted import loss_name
+from spinn_keras.analysis.fitted import loss_name
+from spinn_keras.analysis.results import Evaluation
+from spinn_keras.analysis.stability import Stability
+from spinn_keras.analysis.whole_job import Analysis
 from spinn_keras.runs.writing import selected_features
-from spinn_keras.stability import Stability
 
 _MOST_LISTED = 200
 

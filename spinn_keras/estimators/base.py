@@ -15,27 +15,22 @@ from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
-from spinn_keras import export, serving
-from spinn_keras.estimators import (
-    arguments,
-    assembly,
-    columns,
-    diagnostics,
-    penalties,
-    preparation,
-    selection,
-)
-from spinn_keras.estimators.folds import make_folds
-from spinn_keras.estimators.search import ThreadSearch
+from spinn_keras._utils import arguments
+from spinn_keras.estimators import columns, diagnostics, penalties
 from spinn_keras.estimators.settings import Settings
-from spinn_keras.estimators.space import SearchSpace
-from spinn_keras.predictor import Levels, one_hot
+from spinn_keras.export import assembly, serving
+from spinn_keras.export import stock_model as export
+from spinn_keras.export.predictor import Levels, one_hot
+from spinn_keras.search import preparation, selection
+from spinn_keras.search.cross_validation import Score
+from spinn_keras.search.folds import make_folds
+from spinn_keras.search.refit import average_restarts, plan_restarts
+from spinn_keras.search.searches import ThreadSearch
+from spinn_keras.search.space import SearchSpace
+from spinn_keras.search.validation import null_losses
 from spinn_keras.solver.compiled import ACTIVATIONS
-from spinn_keras.solver.cross_validation import Score
 from spinn_keras.solver.problem import Problem
-from spinn_keras.solver.refit import average_restarts, plan_restarts
 from spinn_keras.solver.sample import Sample
-from spinn_keras.solver.validation import null_losses
 from spinn_keras.solver.working_set import Solution
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
-from spinn_keras.estimators import arguments
+from spinn_keras._utils import arguments
 from spinn_keras.estimators.base import SpinnEstimator
 
 

@@ -10,8 +10,8 @@ from scipy.sparse import csr_array, issparse
 from sklearn.utils.validation import validate_data
 
 from spinn_keras import tables
-from spinn_keras.estimators.preparation import check_finite
-from spinn_keras.predictor import Levels
+from spinn_keras.export.predictor import Levels
+from spinn_keras.search.preparation import check_finite
 from spinn_keras.solver.features import dense
 
 _ARRAY_CHECKS: dict[str, Any] = {

@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.utils import check_array, check_consistent_length
 
 from spinn_keras.estimators.base import SpinnEstimator
-from spinn_keras.estimators.preparation import check_weights
+from spinn_keras.search.preparation import check_weights
 from spinn_keras.solver.survival import concordance, cumulative_hazard
 
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from sklearn.exceptions import ConvergenceWarning
 
-from spinn_keras.estimators.selection import parameters
-from spinn_keras.solver.cross_validation import Score
+from spinn_keras.search.cross_validation import Score
+from spinn_keras.search.selection import parameters
 from spinn_keras.solver.working_set import Solution
 
 

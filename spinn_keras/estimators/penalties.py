@@ -9,9 +9,9 @@ import pandas as pd
 from pandas.api.types import is_list_like
 
 from spinn_keras import tables
+from spinn_keras._utils import arguments
 from spinn_keras.core.groups import resolve_factors, resolve_groups
-from spinn_keras.estimators import arguments
-from spinn_keras.predictor import Levels, one_hot_sources
+from spinn_keras.export.predictor import Levels, one_hot_sources
 
 
 def penalty_settings(estimator: Any, levels: Levels) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
-from spinn_keras.estimators.search import Search
+from spinn_keras.search.searches import Search
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

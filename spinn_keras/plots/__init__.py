@@ -5,8 +5,8 @@ Example:
     >>> plots.partial_dependence(fit, X).figure.savefig("dependence.png")
 """
 
+from spinn_keras.analysis.effects import interactions, strongest_pair
 from spinn_keras.plots.dependence import pair_dependence, partial_dependence, survival_curves
-from spinn_keras.plots.effects import interactions, strongest_pair
 from spinn_keras.plots.rankings import importances, stability
 from spinn_keras.plots.tuning import cross_validation, path
 from spinn_keras.plots.weights import first_layer, weight_distribution

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from spinn_keras import fitted
+from spinn_keras.analysis import fitted
+from spinn_keras.analysis.effects import Effects, strongest_pair
 from spinn_keras.plots import canvas
-from spinn_keras.plots.effects import Effects, strongest_pair
 
 _LOW_TO_HIGH = np.array([0.1, 0.5, 0.9])
 _RUG = 100

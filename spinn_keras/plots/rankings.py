@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from spinn_keras import fitted
+from spinn_keras.analysis import fitted
 from spinn_keras.plots import canvas
 
 

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
-from spinn_keras import fitted
+from spinn_keras.analysis import fitted
 from spinn_keras.plots import canvas
 
 

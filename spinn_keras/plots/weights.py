@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
-from spinn_keras import fitted
+from spinn_keras.analysis import fitted
 from spinn_keras.plots import canvas
 
 # Grey in the middle, since white is kept for exact zeros.

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from spinn_keras import fitted
-from spinn_keras.evaluation.results import Evaluation, Metric
+from spinn_keras.analysis import fitted
+from spinn_keras.analysis.results import Evaluation, Metric
 
 _MEANINGS = {
     "strength": "Weight of the penalty that removes features",

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from spinn_keras import fitted, plots
-from spinn_keras.plots.effects import Effects
+from spinn_keras import plots
+from spinn_keras.analysis import fitted
+from spinn_keras.analysis.effects import Effects
 from spinn_keras.report import drawing
 from spinn_keras.report.drawing import Picture, new_axes, picture
 

@@ -9,8 +9,8 @@ from typing import Any
 import jinja2
 
 import spinn_keras
-from spinn_keras import fitted
-from spinn_keras.evaluation.results import Evaluation
+from spinn_keras.analysis import fitted
+from spinn_keras.analysis.results import Evaluation
 from spinn_keras.report import facts, gallery
 
 

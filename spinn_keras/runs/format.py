@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from spinn_keras.folders import check_replaceable
+from spinn_keras._utils.folders import check_replaceable
 
 FORMAT_VERSION = 2
 ESTIMATORS = {

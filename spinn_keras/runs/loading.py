@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 import spinn_keras
-from spinn_keras import export
-from spinn_keras.estimators import selection
-from spinn_keras.predictor import Levels, Predictor
+from spinn_keras.export import stock_model as export
+from spinn_keras.export.predictor import Levels, Predictor
 from spinn_keras.runs.format import ESTIMATORS, PLAIN_ATTRIBUTES, read_summary
+from spinn_keras.search import selection
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -10,16 +10,16 @@ import numpy as np
 import pandas as pd
 
 import spinn_keras
+from spinn_keras._utils.folders import replacing
+from spinn_keras.analysis.fitted import ranking
+from spinn_keras.analysis.results import Evaluation
 from spinn_keras.estimators.penalties import by_name
-from spinn_keras.evaluation.results import Evaluation
-from spinn_keras.fitted import ranking
-from spinn_keras.folders import replacing
 from spinn_keras.report import write_report
 from spinn_keras.runs import format
 from spinn_keras.tables import write_table
 
 if TYPE_CHECKING:
-    from spinn_keras.stability import Stability
+    from spinn_keras.analysis.stability import Stability
 
 
 def save_run(

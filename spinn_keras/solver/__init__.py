@@ -1,1 +1,1 @@
-"""The compiled path solver and the cross-validation of one candidate."""
+"""The compiled solver: one path of strengths on one sample of the rows."""

@@ -1,6 +1,6 @@
 """What a search works on: the data, its folds and the settings that no candidate changes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -50,6 +50,10 @@ class Problem:
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "samples": {}}
+
+    def identity(self) -> dict[str, object]:
+        """All that decides the result of a job, under the names that search folders record."""
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.init}
 
     @property
     def n_inputs(self) -> int:

@@ -7,10 +7,10 @@ import pytest
 
 from spinn_keras import SpinnClassifier, SpinnRegressor
 from spinn_keras.estimators.diagnostics import EmptyModelWarning
-from spinn_keras.estimators.selection import preferred
-from spinn_keras.solver.cross_validation import Score
+from spinn_keras.search.cross_validation import Score
+from spinn_keras.search.refit import fit_restart
+from spinn_keras.search.selection import preferred
 from spinn_keras.solver.problem import Candidate, Problem
-from spinn_keras.solver.refit import fit_restart
 from spinn_keras.solver.sample import Sample
 
 
@@ -107,5 +107,5 @@ def test_a_restart_that_lost_the_signal_is_left_out(signal, quick, monkeypatch):
     def first_one_fails(problem, restart):
         return fit_restart(problem, restart if restart.number else replace(restart, strength=1e3))
 
-    monkeypatch.setattr("spinn_keras.estimators.search.fit_restart", first_one_fails)
+    monkeypatch.setattr("spinn_keras.search.refit.fit_restart", first_one_fails)
     assert SpinnRegressor(**quick).fit(*signal).score(*signal) > 0.95

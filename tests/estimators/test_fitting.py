@@ -8,7 +8,7 @@ from sklearn.model_selection import GroupKFold, ShuffleSplit
 
 from spinn_keras import SpinnClassifier, SpinnRegressor
 from spinn_keras.estimators.diagnostics import EmptyModelWarning
-from spinn_keras.estimators.folds import make_folds
+from spinn_keras.search.folds import make_folds
 
 
 def test_dropped_inputs_change_no_prediction(quick):

@@ -13,8 +13,8 @@ from sklearn.preprocessing import StandardScaler
 
 from spinn_keras import SpinnClassifier, SpinnRegressor, load
 from spinn_keras.estimators.columns import UnseenCategoryWarning
-from spinn_keras.estimators.space import SearchSpace
-from spinn_keras.serving import _as_labels
+from spinn_keras.export.serving import _as_labels
+from spinn_keras.search.space import SearchSpace
 from spinn_keras.solver.sample import Sample
 from spinn_keras.tables.cells import as_label
 

@@ -14,8 +14,8 @@ from sksurv.metrics import concordance_index_censored
 from sksurv.util import Surv
 
 from spinn_keras import CoxLoss, GISTSequential, SparseInputDense, SpinnCox, SpinnRegressor, load
+from spinn_keras.analysis.lasso import lasso_like
 from spinn_keras.estimators.diagnostics import EmptyModelWarning
-from spinn_keras.evaluation.lasso import lasso_like
 from spinn_keras.solver.survival import concordance
 
 

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import spinn_keras
-from spinn_keras import GISTModel, GISTSequential, SparseInputDense, registration
+from spinn_keras import GISTModel, GISTSequential, SparseInputDense
+from spinn_keras._utils import registration
 
 PREDICT = """
 import json, sys, numpy

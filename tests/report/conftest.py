@@ -11,7 +11,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from spinn_keras import SpinnClassifier, SpinnCox, SpinnRegressor
-from spinn_keras.stability import Stability
+from spinn_keras.analysis.stability import Stability
 
 NAMES = ["<script>alert(1)</script>", "_under", "$x^$", "年齢", "long_" * 20 + "end"]
 

@@ -13,7 +13,7 @@ from playwright.sync_api import sync_playwright
 from sklearn.base import clone
 
 from spinn_keras import report
-from spinn_keras.evaluation.results import Evaluation, Metric
+from spinn_keras.analysis.results import Evaluation, Metric
 
 SCRIPT = "<script>alert(1)</script>"
 PHONE, LAPTOP = {"width": 360, "height": 700}, {"width": 1280, "height": 650}

@@ -14,7 +14,7 @@ from sklearn.base import clone
 
 from spinn_keras import SpinnRegressor
 from spinn_keras.cli.main import main
-from spinn_keras.solver.cross_validation import Score
+from spinn_keras.search.cross_validation import Score
 from spinn_keras.solver.network import Network
 from spinn_keras.solver.problem import Candidate
 from spinn_keras.solver.working_set import Solution

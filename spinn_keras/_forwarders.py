@@ -1,0 +1,51 @@
+"""Keeps the import paths of earlier releases working: in programs, pickles and `.keras` files."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+
+def _moved(old: str, new: str, *names: str) -> dict[str, tuple[str, ...]]:
+    return {f"spinn_keras.{old}{name}": (f"spinn_keras.{new}{name}",) for name in names}
+
+
+# Each earlier module, and the modules that hold its names.
+HOMES: dict[str, tuple[str, ...]] = {
+    **_moved("", "_utils.", "folders", "plugin_checks", "registration"),
+    **_moved("", "analysis.", "fitted", "stability"),
+    **_moved("", "callbacks.", "gist_monitor"),
+    **_moved("", "export.", "predictor", "serving"),
+    **_moved("", "models.", "gist_trainer"),
+    **_moved("", "optimizers.", "gist_objective", "gist_optimizer", "proximal_update"),
+    **_moved("estimators.", "_utils.", "arguments"),
+    **_moved("estimators.", "export.", "assembly"),
+    **_moved("estimators.", "search.", "folds", "preparation", "selection", "space"),
+    **_moved("evaluation.", "analysis.", "comparison", "lasso", "metrics", "results"),
+    **_moved("plots.", "analysis.", "effects"),
+    **_moved("solver.", "search.", "cross_validation", "refit", "subsample", "validation"),
+    "spinn_keras.estimators.run_folder": ("spinn_keras.runs.loading", "spinn_keras.runs.writing"),
+    "spinn_keras.estimators.search": ("spinn_keras.search.searches",),
+    "spinn_keras.evaluation": (),
+    "spinn_keras.run_format": ("spinn_keras.runs.format",),
+}
+
+
+class _Forwarder(MetaPathFinder, Loader):
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        return ModuleSpec(name, self, is_package=not HOMES[name]) if name in HOMES else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        homes = [importlib.import_module(home) for home in HOMES[module.__name__]]
+        if len(homes) == 1:
+            sys.modules[module.__name__] = homes[0]
+        for home in homes:
+            vars(module).update({n: v for n, v in vars(home).items() if not n.startswith("_")})
+
+
+def install() -> None:
+    sys.meta_path.append(_Forwarder())

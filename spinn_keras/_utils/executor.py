@@ -1,0 +1,99 @@
+"""Running independent jobs. An executor decides where and when they run, and nothing else."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from typing import Any, Generic, Protocol, TypeVar
+
+from tqdm.auto import tqdm
+
+T = TypeVar("T")
+Step_co = TypeVar("Step_co", covariant=True)
+MapFunction = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+
+
+class Job(Protocol[Step_co]):
+    """A frozen dataclass of plain values, whose steps depend on it and on `shared` alone."""
+
+    def run(self, shared: Any, map_parts: MapFunction) -> Iterator[Step_co]:
+        """Yields each step's result. All heavy work goes through `map_parts`."""
+
+
+@dataclass(frozen=True)
+class Finished(Generic[T]):
+    """The steps of a job, or the error that ended it."""
+
+    steps: list[T] = field(default_factory=list)
+    error: BaseException | None = None
+
+    def result(self) -> T:
+        """The last step, for a job that must not fail."""
+        if self.error:
+            raise self.error
+        return self.steps[-1]
+
+
+class Executor(Protocol):
+    """Threads or a cluster. Any thread may call it."""
+
+    def map(self, shared: Any, jobs: Sequence[Job[T]]) -> list[Finished[T]]:
+        """Runs `jobs` on `shared`, the data that they all read. The results keep their order."""
+
+    def together(self, tasks: Sequence[Callable[[], T]]) -> list[T]:
+        """Calls `tasks`, which wait on `map`, so that their jobs share the workers.
+
+        If one fails, all work stops and its error is raised.
+        """
+
+
+def run_together(
+    tasks: Sequence[Callable[[], T]], width: int, cancel: Callable[[], None]
+) -> list[T]:
+    """`Executor.together`, `width` tasks at a time. `cancel` makes a waiting `map` raise."""
+    if width == 1 or len(tasks) < 2:
+        return [task() for task in tasks]
+    with ThreadPoolExecutor(width) as pool:
+        futures = [pool.submit(task) for task in tasks]
+        try:
+            for future in wait(futures, return_when=FIRST_EXCEPTION).done:
+                future.result()
+        except BaseException:
+            pool.shutdown(wait=False, cancel_futures=True)
+            cancel()
+            raise
+        return [future.result() for future in futures]
+
+
+class ThreadExecutor:
+    """Runs in `n_threads` threads of this process: the compiled loop releases the GIL."""
+
+    def __init__(self, n_threads: int, progress: tqdm) -> None:
+        self._n_threads, self._progress, self._counting = n_threads, progress, threading.Lock()
+        # Jobs only wait for their parts, which all share one pool: no core sits idle while the
+        # last job finishes, or while the slowest part of one does.
+        self._parts, self._jobs = ThreadPoolExecutor(n_threads), ThreadPoolExecutor(n_threads + 1)
+
+    def map(self, shared: Any, jobs: Sequence[Job[T]]) -> list[Finished[T]]:
+        with self._counting:
+            self._progress.total += len(jobs)
+        return list(self._jobs.map(lambda job: self._finish(shared, job), jobs))
+
+    def together(self, tasks: Sequence[Callable[[], T]]) -> list[T]:
+        # A second task fills the gaps while the first compiles. More would only hold more data.
+        return run_together(tasks, min(self._n_threads, 2), self.close)
+
+    def close(self) -> None:
+        """Drops the work that waits, and returns when no thread is left."""
+        self._jobs.shutdown(wait=False, cancel_futures=True)
+        self._parts.shutdown(cancel_futures=True)
+        self._jobs.shutdown()
+
+    def _finish(self, shared: Any, job: Job[T]) -> Finished[T]:
+        try:
+            finished = Finished(list(job.run(shared, self._parts.map)))
+        except FloatingPointError as error:
+            finished = Finished(error=error)
+        with self._counting:
+            self._progress.update()
+        return finished

@@ -1,0 +1,142 @@
+"""The numbers behind the dependence plots: mean predictions with some features held fixed."""
+
+from collections.abc import Callable, Sequence
+from itertools import combinations, product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from spinn_keras.analysis import fitted
+
+_MOST_ROWS, _GRID, _MOST_CATEGORIES = 200, 30, 12
+# Every pair is tried, so each gets a coarser look.
+_TOP, _PAIR_ROWS, _PAIR_GRID = 6, 24, 8
+
+
+class Effects:
+    """A fitted estimator's selected columns of `X`. The plots take it in place of `X`, read once.
+
+    Attributes:
+        values: The selected columns, with categories as codes and NaN for gaps.
+        rows: A fixed sample of them to average over.
+    """
+
+    def __init__(self, estimator: Any, X: Any) -> None:
+        self.estimator = estimator
+        self.names = list(estimator.get_feature_names_out())
+        self.ranked = list(fitted.ranking(estimator).index)
+        self.values = estimator.selected_values(X)
+        self.rows = self.values[np.random.default_rng(0).permutation(len(self.values))[:_MOST_ROWS]]
+        self.predict = estimator.predictor_.on_selected
+        self._interactions: dict[int, pd.Series] = {}
+
+    @classmethod
+    def of(cls, estimator: Any, X: Any) -> "Effects":
+        return X if isinstance(X, cls) else cls(estimator, X)
+
+    def name(self, feature: Any) -> str:
+        """The name of a selected feature, from that name or its position in `X`."""
+        by_position = dict(zip(self.estimator.get_support(indices=True), self.names, strict=True))
+        name = by_position.get(feature, feature)
+        if name not in self.names:
+            raise ValueError(
+                f"The model does not use the feature {feature!r}, so nothing depends on it. "
+                f"Its top features are {self.ranked[:5]}."
+            )
+        return name
+
+    def seen(self, name: str) -> np.ndarray:
+        """The feature's values, without gaps."""
+        column = self.values[:, self.names.index(name)]
+        return column[~np.isnan(column)]
+
+    def grid(self, name: str, most_categories: int = _MOST_CATEGORIES) -> np.ndarray:
+        """The commonest categories, a few distinct values, or the 5th to the 95th percentile."""
+        seen = self.seen(name)
+        if not len(seen):
+            raise ValueError(f"The feature {name!r} has no values in X.")
+        distinct, counts = np.unique(seen, return_counts=True)
+        if name in self.estimator.categories_:
+            return np.sort(distinct[np.argsort(-counts, kind="stable")[:most_categories]])
+        if len(distinct) <= _GRID:
+            return distinct
+        low, high = np.percentile(seen, [5, 95])
+        if low == high:
+            low, high = distinct[[0, -1]]
+        return np.linspace(low, high, _GRID)
+
+    def typical(self, name: str, shares: Any) -> np.ndarray:
+        """Quantiles that are values of the feature, and so are valid codes of categories too."""
+        return np.quantile(self.seen(name), shares, method="inverted_cdf")
+
+    def mean(self, names: Sequence[str], grids: Sequence[np.ndarray]) -> np.ndarray:
+        """The partial dependence, with an axis for each grid and a last one for the outputs."""
+        return self._mean(names, grids, self.rows, self.predict)
+
+    def spread(self) -> np.ndarray:
+        """The standard deviation of each output over the rows."""
+        deviations = self.predict(self.rows).std(axis=0)
+        return np.where(deviations > 0, deviations, 1)
+
+    def interaction(self, pair: Sequence[str]) -> np.ndarray:
+        """For each output, the variance of what two separate effects leave unexplained."""
+        shares = (np.arange(_PAIR_GRID) + 0.5) / _PAIR_GRID
+        grids = [self.typical(name, shares) for name in pair]
+        joint = self._mean(pair, grids, self.rows[:_PAIR_ROWS], self.scores)
+        joint = joint - joint.mean(axis=0)
+        return np.square(joint - joint.mean(axis=1, keepdims=True)).mean(axis=(0, 1))
+
+    def interactions(self, top: int = _TOP) -> pd.Series:
+        if top not in self._interactions:
+            self._interactions[top] = self._rank_pairs(top)
+        return self._interactions[top]
+
+    def scores(self, rows: np.ndarray) -> np.ndarray:
+        """Outputs on the scale where effects add: probabilities bend even in a linear model."""
+        outputs = self.predict(rows)
+        if self.estimator.task_ != "classification":
+            return outputs
+        logs = np.log(np.maximum(outputs, np.finfo(float).tiny))
+        return logs - logs.mean(axis=1, keepdims=True)
+
+    def _mean(
+        self,
+        names: Sequence[str],
+        grids: Sequence[np.ndarray],
+        rows: np.ndarray,
+        predict: Callable[[np.ndarray], np.ndarray],
+    ) -> np.ndarray:
+        points = np.array(list(product(*grids)))
+        table = np.tile(rows, (len(points), 1))
+        table[:, [self.names.index(name) for name in names]] = points.repeat(len(rows), axis=0)
+        return predict(table).reshape(*map(len, grids), len(rows), -1).mean(axis=-2)
+
+    def _rank_pairs(self, top: int) -> pd.Series:
+        pairs = list(combinations([n for n in self.ranked[:top] if len(self.seen(n))], 2))
+        if not pairs:
+            return pd.Series(dtype=float)
+        variances = self.scores(self.rows).var(axis=0)
+        if self.estimator.task_ == "classification":
+            # Classes share a unit, and targets do not.
+            variances = variances.mean(keepdims=True)
+        variances = np.where(variances > 0, variances, np.inf)
+        # Rounded, so that with no interaction the top pair leads, and not one by rounding error.
+        shares = [np.mean(self.interaction(pair) / variances).round(14) for pair in pairs]
+        ranked = pd.Series(shares, index=pd.MultiIndex.from_tuples(pairs))
+        return ranked.sort_values(ascending=False, kind="stable")
+
+
+def interactions(estimator: Any, X: Any, top: int = _TOP) -> pd.Series:
+    """The strength of interaction of each pair of the `top` features, the strongest first.
+
+    It is Friedman's H², on a grid of quantiles, but as a share of the variance of the whole
+    prediction: as a share of the pair's own, it is largest for pairs that hardly matter.
+    A classifier's is measured on the log odds.
+    """
+    return Effects.of(estimator, X).interactions(top)
+
+
+def strongest_pair(estimator: Any, X: Any) -> tuple[str, str] | None:
+    """The names of the pair that leads `interactions`. `None` with fewer than two features."""
+    return next(iter(interactions(estimator, X).index), None)

@@ -1,0 +1,201 @@
+"""Stability selection: how often each feature is chosen on halves of the rows."""
+
+import math
+import warnings
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.utils import check_consistent_length, check_random_state
+from threadpoolctl import threadpool_limits
+
+from spinn_keras._utils import arguments
+from spinn_keras.estimators.base import SpinnEstimator
+from spinn_keras.estimators.columns import feature_names
+from spinn_keras.search.preparation import check_weights
+from spinn_keras.search.searches import ThreadSearch
+from spinn_keras.search.space import SearchSpace
+from spinn_keras.search.subsample import Subsample, unit_ids
+from spinn_keras.solver.problem import Candidate
+from spinn_keras.solver.sample import Sample
+
+_ASSUMPTIONS = (
+    "The bound is on the expected number of selected features that a half of the rows picks no "
+    "more often than it would pick one at random, so a feature that only correlates with a real "
+    "one can be selected and is not counted as false. It assumes independent rows, or groups of "
+    "rows, and settings fixed in advance, whereas these were tuned on the same data."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Stability:
+    """The result of `stability_selection`. A group of features counts as one in p, q and the bound.
+
+    Attributes:
+        frequencies: The share of the halves that chose each penalised feature, descending.
+        selected: The names of those whose frequency is at least `threshold`.
+        n_per_subsample: q, the most features that one half could choose.
+        n_candidates: p, the number of penalised features that are not constant.
+        bound: On the expected number of false selections: q² / ((2 · threshold − 1) · p).
+        assumptions: What the bound means and rests on, in plain sentences.
+    """
+
+    frequencies: pd.Series
+    threshold: float
+    selected: list[str]
+    n_subsamples: int
+    n_per_subsample: int
+    n_candidates: int
+    bound: float
+    assumptions: str
+
+
+def stability_selection(
+    estimator: SpinnEstimator,
+    X: Any,
+    y: Any,
+    *,
+    groups: Any = None,
+    sample_weight: Any = None,
+    n_subsamples: int = 100,
+    threshold: float = 0.75,
+    max_false: float = 1.0,
+    n_per_subsample: int | None = None,
+) -> Stability:
+    """Selects the features that most halves of the rows choose, with a bound on the false ones.
+
+    Args:
+        estimator: It supplies the kind of model, `search`, `n_jobs`, `random_state` and `verbose`,
+            and is not changed. If it is not fitted, a clone of it is tuned first.
+        groups: A label for each row, such as its patient. Rows with one label share a half.
+        n_subsamples: The number of halves. It is even, since each comes with its complement.
+        threshold: The frequency that selects a feature: above 0.5, and at most 1.
+        max_false: The number of false selections to allow in expectation.
+        n_per_subsample: The most features that one half may choose. It replaces `max_false`.
+
+    Example:
+        >>> stable = stability_selection(SpinnRegressor(random_state=0), X, y)
+        >>> stable.selected, stable.bound, stable.frequencies.head()
+    """
+    if not isinstance(estimator, SpinnEstimator):
+        arguments.refuse("estimator", "a spinn-keras estimator, such as SpinnRegressor", estimator)
+    check_settings(n_subsamples, threshold, max_false, n_per_subsample)
+    fit = estimator
+    if not hasattr(fit, "best_params_"):
+        fit = clone(estimator).fit(X, y, sample_weight=sample_weight, groups=groups)
+    space = SearchSpace.from_arguments(fit.best_params_)
+    kind = ("group_ratio", "ridge", "hidden_units", "concavity", "start")
+    settings = {name: getattr(space, name)[0] for name in kind}
+    candidate = Candidate(**settings, members=fit.best_params_["members"])
+
+    twin = _on_halves(fit, y, groups, sample_weight, n_subsamples // 2)
+    with threadpool_limits(1, "blas"):
+        problem = twin._prepare(X, y, sample_weight, groups, space, twin._n_threads())[0]
+        names = feature_names(twin)
+        if not np.array_equal(names, feature_names(fit)):
+            raise ValueError("X must have the columns that the estimator was fitted on, in order.")
+        units, penalised = unit_ids(problem), problem.factors > 0
+        # A constant can never be chosen, and would lower the bound for nothing.
+        p = len(np.unique(units[penalised & (Sample(problem).scaling > 0)]))
+        q = _quota(p, threshold, max_false, n_per_subsample)
+        subsamples = [Subsample(candidate, q, number) for number in range(2 * len(problem.folds))]
+        search: Any = estimator.search
+        if not hasattr(search, "select"):
+            search = ThreadSearch(twin._n_threads())
+        with twin._progress_bar() as progress:
+            progress.set_description("Stability", refresh=False)
+            selections = search.select(problem, subsamples, progress)
+
+    votes = np.bincount([unit for each in selections for unit in each], minlength=len(units))
+    # From here on there is an entry for each column, and no longer for each of its inputs.
+    firsts = np.unique(problem.features_of(np.arange(len(units))), return_index=True)[1]
+    units, penalised = units[firsts], penalised[firsts]
+    frequencies = pd.Series(votes[units] / len(selections), names, name="frequency")[penalised]
+    frequencies = frequencies.rename_axis("feature").sort_values(ascending=False, kind="stable")
+    assumptions = _ASSUMPTIONS
+    filled = np.median([len(each) for each in selections]) == q
+    if filled and len(np.unique(units[penalised & fit.get_support()])) > q:
+        assumptions += (
+            f" The fit uses more features than the {q} that a half could choose, so real ones may "
+            "have been crowded out."
+        )
+    return Stability(
+        frequencies=frequencies,
+        threshold=float(threshold),
+        selected=frequencies.index[frequencies >= threshold].tolist(),
+        n_subsamples=len(selections),
+        n_per_subsample=q,
+        n_candidates=p,
+        bound=q**2 / ((2 * threshold - 1) * p),
+        assumptions=assumptions,
+    )
+
+
+def check_settings(
+    n_subsamples: int, threshold: float, max_false: float, n_per_subsample: int | None = None
+) -> None:
+    """Refuses bad arguments of `stability_selection`, so that no fit is spent on them."""
+    if arguments.count("n_subsamples", n_subsamples, least=2) % 2:
+        arguments.refuse("n_subsamples", "even, since halves come in pairs", n_subsamples)
+    if not 0.5 < arguments.number("threshold", threshold) <= 1:
+        arguments.refuse("threshold", "above 0.5 and at most 1", threshold)
+    if not arguments.number("max_false", max_false):
+        arguments.refuse("max_false", "above 0", max_false)
+    if n_per_subsample is not None:
+        arguments.count("n_per_subsample", n_per_subsample)
+
+
+def _quota(p: int, threshold: float, max_false: float, given: int | None) -> int:
+    if p < 2:
+        raise ValueError(f"Stability selection needs two penalised features that vary, not {p}.")
+    if given is not None:
+        if given >= p:
+            arguments.refuse(
+                "n_per_subsample", f"fewer than the {p} features to choose from", given
+            )
+        return int(given)
+    # The margin is for rounding: 2 · 0.6 − 1 is a little less than 0.2.
+    q = math.floor(math.sqrt(max_false * (2 * threshold - 1) * p) + 1e-9)
+    if not q:
+        message = (
+            f"Among {p} features, even one for each half gives a bound above `max_false` "
+            f"({max_false:g}). The result's `bound` is the one that applies."
+        )
+        warnings.warn(message, stacklevel=3)
+    return min(max(q, 1), p - 1)
+
+
+def _on_halves(
+    fit: SpinnEstimator, y: Any, groups: Any, sample_weight: Any, n_pairs: int
+) -> SpinnEstimator:
+    """An unfitted twin of `fit` whose folds are pairs of complementary halves."""
+    check_consistent_length(y, groups)
+    rows = np.flatnonzero(check_weights(sample_weight, len(y)))
+    seed = int(check_random_state(deepcopy(fit.random_state)).randint(2**31 - 1))
+    halves = _halves(rows, groups, fit._strata(y), n_pairs, np.random.default_rng(seed))
+    changes = {"cv": halves, "random_state": seed, "max_features": None}
+    return type(fit)(**fit.get_params(deep=False) | changes)
+
+
+def _halves(
+    rows: np.ndarray, groups: Any, strata: Any, n_pairs: int, rng: np.random.Generator
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Splits of `rows` in two, with whole groups dealt in turn within each stratum."""
+    labels = rows if groups is None else np.ravel(groups)[rows]
+    owners, distinct = pd.factorize(labels, use_na_sentinel=False)
+    if len(distinct) < 2:
+        raise ValueError("Stability selection needs two rows, or groups of rows, to make halves.")
+    rarest = np.full(len(distinct), len(rows))
+    if strata is not None:
+        codes = pd.factorize(strata[rows], use_na_sentinel=False)[0]
+        # A group with several labels goes by its rarest, which a half could most easily lack.
+        np.minimum.at(rarest, owners, np.bincount(codes).argsort(kind="stable").argsort()[codes])
+    pairs = []
+    for _ in range(n_pairs):
+        turns = np.lexsort((rng.random(len(distinct)), rarest)).argsort()
+        first = turns[owners] % 2 == 0
+        pairs.append((rows[first], rows[~first]))
+    return pairs

@@ -1,0 +1,60 @@
+"""Ends a GIST model's `fit()` when the search is over, and says why."""
+
+import warnings
+from typing import Any
+
+import keras
+
+from spinn_keras.layers.sparse_input_dense import active_input_logs
+from spinn_keras.optimizers.gist_optimizer import Status
+
+_EXPLANATIONS = {
+    "converged": "the weights are stationary to within `tolerance`.",
+    "stalled": "no step lowers the objective at this floating-point precision.",
+    "not_finite": "the objective or its gradient is not finite. Look for NaN or infinity in "
+    "the data.",
+    "callback": "a callback ended training.",
+    "epochs": "the epochs ran out.",
+}
+
+
+class GISTMonitor(keras.callbacks.Callback):
+    """Sets `stop_reason` and logs `active_inputs`. `fit()` puts it before the user's callbacks."""
+
+    def __init__(self, full_batch: bool) -> None:
+        super().__init__()
+        self._full_batch = full_batch
+        self._reason: str | None = None
+
+    def on_train_begin(self, logs: dict[str, Any] | None = None) -> None:
+        optimizer = self.model.optimizer
+        optimizer.begin(optimizer.iterations_per_epoch if self._full_batch else 1)
+        self.model.stop_reason = None
+
+    def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
+        if logs is not None:
+            logs.update(active_input_logs(self.model))
+        status = self.model.optimizer.status
+        if status is Status.NOT_FINITE or (self._seeks_convergence() and status != Status.RUNNING):
+            self._reason = status.name.lower()
+            self.model.stop_training = True
+
+    def on_train_end(self, logs: dict[str, Any] | None = None) -> None:
+        reason = self._reason or ("callback" if self.model.stop_training else "epochs")
+        self.model.stop_reason = reason
+        message = f"Training stopped ({reason}): {_EXPLANATIONS[reason]}"
+        if reason == "not_finite":
+            warnings.warn(message, stacklevel=2)
+        elif reason == "epochs" and self._seeks_convergence():
+            warnings.warn(
+                "Training did not converge before the epochs ran out. Raise `epochs`, and give "
+                "the layers above a `SparseInputDense` a `kernel_regularizer`: without one the "
+                "objective may have no minimum.",
+                stacklevel=2,
+            )
+        elif (self.params or {}).get("verbose"):
+            print(message)
+
+    def _seeks_convergence(self) -> bool:
+        """A point that is stationary for one minibatch says nothing of the others."""
+        return self._full_batch and self.model.optimizer.tolerance is not None

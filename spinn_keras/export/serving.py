@@ -1,0 +1,118 @@
+"""A fitted network as a SavedModel."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+# No public name: the schema of saved_model.pb, which TensorFlow Serving reads too.
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
+from spinn_keras._utils.folders import check_replaceable, replacing
+from spinn_keras.export.predictor import Predictor
+from spinn_keras.export.stock_model import input_columns, keras_model
+
+
+def saved_model(
+    predictor: Predictor, names: list[str], path: str | os.PathLike[str], dtype: str
+) -> None:
+    """Writes the signatures `serve` and `serving_default`, which take all the columns, and
+    `selected`, which takes those in use by their `names`. Numbers go in and out as `dtype`."""
+    check_replaceable(path, ["saved_model.pb"], "SavedModel")
+    used = predictor.inputs if len(names) else np.zeros(1, np.intp)
+    model, narrow_columns = _model_on(predictor, used)
+    columns = input_columns(predictor)
+    labels = sorted(set().union(*predictor.levels.values()))
+
+    def predict(tables: dict[str, tf.Tensor]) -> tf.Tensor:
+        if "features" in tables:
+            tables["features"] = tf.cast(tables["features"], tf.float64)
+        if "categories" in tables:
+            tables["categories"] = _as_labels(tables["categories"], labels)
+        return tf.cast(model(tables if "categories" in tables else tables["features"]), dtype)
+
+    def serve(features: tf.Tensor | None = None, categories: tf.Tensor | None = None) -> tf.Tensor:
+        given = {"features": features, "categories": categories}
+        places = {n: np.searchsorted(columns[n], used[own]) for n, own in narrow_columns.items()}
+        return predict({n: tf.gather(given[n], own, axis=1) for n, own in places.items()})
+
+    def selected(values: dict[str, tf.Tensor]) -> tf.Tensor:
+        return predict(
+            {n: tf.stack([values[names[j]] for j in own], 1) for n, own in narrow_columns.items()}
+        )
+
+    types = {"features": dtype, "categories": "string"}
+    specs = [tf.TensorSpec((None, len(own)), types[name], name) for name, own in columns.items()]
+    archive = keras.export.ExportArchive()
+    archive.track(model)
+    archive.add_endpoint(
+        "serve",
+        serve if "features" in columns else lambda categories: serve(None, categories),
+        specs,
+    )
+    aliases = _aliases(names)
+    if names:
+        by_name = {
+            names[j]: tf.TensorSpec((None,), types[kind], aliases[names[j]])
+            for kind, own in narrow_columns.items()
+            for j in own
+        }
+        archive.add_endpoint("selected", selected, [by_name])
+    with replacing(path) as folder:
+        archive.write_out(str(folder), verbose=False)
+        _restore_names(folder / "saved_model.pb", aliases)
+
+
+def _as_labels(cells: tf.Tensor, labels: Sequence[str] = ()) -> tf.Tensor:
+    """Respells them as `tables.cells.as_label` did in training: 1.0 is 1, and TRUE is True."""
+    replace_all = tf.strings.regex_replace
+    text = replace_all(tf.strings.strip(cells), r"\s+", " ")
+    # TensorFlow cannot compose accents, so each label's decomposed spelling is looked for.
+    for label in labels:
+        if (decomposed := unicodedata.normalize("NFD", label)) != label:
+            text = tf.where(text == decomposed, label, text)
+    is_fraction = tf.strings.regex_full_match(text, r"-?(0|[1-9]\d*)\.\d+")
+    text = tf.where(is_fraction, replace_all(text, r"\.?0*$", ""), text)
+    return replace_all(replace_all(text, "(?i)^true$", "True"), "(?i)^false$", "False")
+
+
+def _model_on(predictor: Predictor, used: np.ndarray) -> tuple[Any, dict[str, np.ndarray]]:
+    """One model for both signatures. The constant one reads a column, to count the rows."""
+    narrow = predictor.narrowed()
+    if not narrow.n_inputs:
+        narrow = replace(narrow, n_inputs=1, levels={0: []} if used[0] in predictor.levels else {})
+    return keras_model(narrow), input_columns(narrow)
+
+
+def _aliases(names: list[str]) -> dict[str, str]:
+    """Names that TensorFlow can give to arguments: spelt as it would, but distinct in any case."""
+    aliases, taken = {}, {"self"}
+    # Those that are fine as they stand choose first.
+    for name in sorted(names, key=lambda name: not name.isidentifier()):
+        alias = re.sub(r"\W", "_", name, flags=re.ASCII)
+        alias = alias if alias[:1].isalpha() else f"tensor_{alias}"
+        while alias.lower() in taken:
+            alias += "_"
+        taken.add(alias.lower())
+        aliases[name] = alias
+    return aliases
+
+
+def _restore_names(file: Path, aliases: dict[str, str]) -> None:
+    """A server looks inputs up by the signature's keys, and those may be any text."""
+    if all(name == alias for name, alias in aliases.items()):
+        return
+    saved = SavedModel.FromString(file.read_bytes())
+    inputs = saved.meta_graphs[0].signature_def["selected"].inputs
+    tensors = {name: inputs[alias].SerializeToString() for name, alias in aliases.items()}
+    inputs.clear()
+    for name, tensor in tensors.items():
+        inputs[name].ParseFromString(tensor)
+    file.write_bytes(saved.SerializeToString())

@@ -1,0 +1,5 @@
+"""Keras losses."""
+
+from spinn_keras.losses.cox_loss import CoxLoss
+
+__all__ = ["CoxLoss"]

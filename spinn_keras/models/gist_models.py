@@ -1,0 +1,80 @@
+"""Keras models that train by proximal gradient descent with a line search."""
+
+from typing import Any
+
+import keras
+
+from spinn_keras._utils.registration import PACKAGE
+from spinn_keras.models.gist_trainer import GISTTrainer
+
+__all__ = ["GISTModel", "GISTSequential"]
+
+# Keras does not export the class that `keras.Model(inputs, outputs)` returns.
+_Functional: Any = type(keras.Model.__new__(keras.Model, inputs=None, outputs=None))
+
+
+@keras.saving.register_keras_serializable(PACKAGE)
+class GISTModel(GISTTrainer):
+    """A `keras.Model` that trains by the paper's Algorithm 1, with no learning rate to choose.
+
+    It minimises the compiled loss, plus the layers' regularizers, plus the penalty of each
+    trainable `SparseInputDense`. On a full batch, the default, that objective never rises.
+    Build it from inputs and outputs, or subclass it. `compile()` takes the options of the line
+    search, and `stop_reason` says why `fit()` ended.
+
+    Example:
+
+    ```python
+    inputs = keras.Input((100,))
+    hidden = SparseInputDense(10, strength=0.05, activation="tanh")(inputs)
+    outputs = keras.layers.Dense(1, kernel_regularizer=keras.regularizers.L2(0.01))(hidden)
+    model = GISTModel(inputs, outputs)
+    model.compile(loss="mse")
+    model.fit(x, y, epochs=50)
+    ```
+    """
+
+    # Given inputs and outputs, Keras rewrites the bases of a model's class and of its ancestors,
+    # after which `GISTModel` could no longer be subclassed. These two methods keep that from it.
+    def __new__(cls, *args: Any, **kwargs: Any) -> "GISTModel":
+        functional = cls is GISTModel and _describes_graph(args, kwargs)
+        return super().__new__(GISTFunctional if functional else cls, *args, **kwargs)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if _describes_graph(args, kwargs) and not isinstance(self, GISTFunctional):
+            for ancestor in type(self).__mro__:
+                if GISTModel in ancestor.__bases__:
+                    ancestor.__bases__ = tuple(
+                        GISTFunctional if base is GISTModel else base for base in ancestor.__bases__
+                    )
+        super().__init__(*args, **kwargs)
+
+
+@keras.saving.register_keras_serializable(PACKAGE)
+class GISTFunctional(GISTModel, _Functional):
+    """What `GISTModel(inputs, outputs)` returns."""
+
+    # Keras saves the graph of a model only if its constructor has this signature.
+    def __init__(self, inputs: Any, outputs: Any, name: str | None = None, **kwargs: Any) -> None:
+        super().__init__(inputs, outputs, name=name, **kwargs)
+
+
+@keras.saving.register_keras_serializable(PACKAGE)
+class GISTSequential(GISTTrainer, keras.Sequential):
+    """A `keras.Sequential` that trains like `GISTModel`.
+
+    Example:
+
+    ```python
+    model = GISTSequential([
+        SparseInputDense(10, strength=0.05, activation="tanh"),
+        keras.layers.Dense(1, kernel_regularizer=keras.regularizers.L2(0.01)),
+    ])
+    model.compile(loss="mse")
+    model.fit(x, y, epochs=50)
+    ```
+    """
+
+
+def _describes_graph(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    return len(args) >= 2 or "outputs" in kwargs

@@ -1,0 +1,1 @@
+"""How the weights of a Keras model are updated: by line search, or by a step and its prox."""

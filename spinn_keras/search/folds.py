@@ -1,0 +1,47 @@
+"""The folds of the cross-validation."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+    check_cv,
+)
+
+from spinn_keras._utils import arguments
+
+Folds = list[tuple[np.ndarray, np.ndarray]]
+
+
+def make_folds(cv: Any, X: Any, y: np.ndarray, groups: Any, *, stratify: bool, seed: int) -> Folds:
+    """The row numbers of each split. A number means shuffled folds that respect `groups`."""
+    if cv is None or isinstance(cv, Integral):
+        n_splits = arguments.count("cv", 5 if cv is None else cv, least=2)
+        cv = _splitter(n_splits, y, groups, stratify, seed)
+    elif isinstance(cv, str) or not (hasattr(cv, "split") or hasattr(cv, "__iter__")):
+        arguments.refuse("cv", "a number of folds, a splitter or a list of splits", cv)
+    rows = np.arange(len(y))
+    return [(rows[train], rows[test]) for train, test in check_cv(cv).split(X, y, groups)]
+
+
+def _splitter(n_splits: int, y: np.ndarray, groups: Any, stratify: bool, seed: int) -> Any:
+    if len(y) < n_splits:
+        raise ValueError(
+            f"Too few rows: {n_splits}-fold cross-validation needs at least {n_splits}, "
+            f"and the data has n_samples={len(y)}."
+        )
+    if groups is not None and len(set(groups)) < n_splits:
+        raise ValueError(
+            f"Too few groups of rows: {n_splits}-fold cross-validation needs at least {n_splits}, "
+            f"and the data has {len(set(groups))}."
+        )
+    stratify = stratify and np.unique(y, return_counts=True)[1].max() >= n_splits
+    if groups is None:
+        kind = StratifiedKFold if stratify else KFold
+    else:
+        kind = StratifiedGroupKFold if stratify else GroupKFold
+    return kind(n_splits, shuffle=True, random_state=seed)

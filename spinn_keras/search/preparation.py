@@ -1,0 +1,147 @@
+"""From checked arrays to the solver's rows and features."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import psutil
+from scipy.sparse import csr_array, diags_array, issparse, vstack
+
+from spinn_keras.search.folds import Folds
+from spinn_keras.solver.features import Matrix, blocks, column_moments, dense
+
+
+class Rows(NamedTuple):
+    """The distinct rows that count: their numbers in the data, summed weights and folds."""
+
+    numbers: np.ndarray
+    weights: np.ndarray
+    folds: tuple[tuple[np.ndarray, np.ndarray], ...]
+
+
+class Standardised(NamedTuple):
+    """`features` is `((X − mean) · scaling).T`, and 0 at the `gaps`."""
+
+    features: Matrix
+    mean: np.ndarray
+    scaling: np.ndarray
+    gaps: csr_array | None
+
+
+def check_memory(X: Any, n_folds: int, n_jobs: int, n_units: int) -> None:
+    """Refuses a fit that would need more memory than is free, before any of it is spent."""
+    n_rows, n_inputs = X.shape
+    data = 48 * X.nnz if issparse(X) else 4 * n_rows * n_inputs
+    per_path = 32 * n_inputs + 16 * n_rows
+    width = min(n_inputs, 512)
+    per_thread = 4 * (2 * n_inputs + 12 * (n_rows + width)) * n_units + 12 * width * n_rows
+    # A default search has some five candidates under way, whatever the number of cores.
+    n_candidates, n_threads = min(n_jobs + 1, 5), min(n_jobs, 5 * n_folds)
+    needed = data + per_path * n_folds * n_candidates + per_thread * n_threads
+    free = psutil.virtual_memory().available
+    if needed > free:
+        raise MemoryError(
+            f"A fit on {n_rows:,} rows and {n_inputs:,} features with {n_units:,} hidden units "
+            f"needs about {needed / 1e9:,.1f} GB of memory beside the data, and "
+            f"{free / 1e9:,.1f} GB is free. A lower `n_jobs` needs a little less."
+        )
+
+
+def check_finite(X: Any, names: Sequence[Any]) -> None:
+    """NaN passes: it is a missing value."""
+    if issparse(X) and not np.isinf(X.data).any():
+        return
+    for block in blocks(X.shape[0], max(X.shape[1], 1)):
+        infinite = np.isinf(dense(X[block]))
+        if infinite.any():
+            row, column = np.argwhere(infinite)[0] + (block.start, 0)
+            raise ValueError(
+                f"X contains infinity in column {names[column]!r}, row {row} (counting from 0)."
+            )
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    weights = np.asarray(1.0 if sample_weight is None else sample_weight, dtype=np.float64)
+    if weights.shape not in ((), (n_rows,)):
+        raise ValueError(
+            f"`sample_weight` must hold one number for each of the {n_rows} rows. "
+            f"Received: shape {weights.shape}"
+        )
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError("`sample_weight` must be finite and not negative.")
+    if not weights.any():
+        raise ValueError("Every sample weight is zero: `sample_weight` needs a positive one.")
+    weights = np.broadcast_to(weights, n_rows)
+    # Whole numbers count observations. Of other weights only the ratios matter.
+    return weights if (weights == weights.round()).all() else weights / weights[weights > 0].mean()
+
+
+def distinct_rows(X: Any, targets: np.ndarray, weights: np.ndarray, folds: Folds) -> Rows:
+    """Merges the rows that are equal and share their folds, and orders them by content.
+
+    The objective is not convex, so rounding can steer a fit. In this form a weight of 2 is
+    exactly a repeated row, a weight of 0 a missing one, and the order of the rows is nothing.
+    """
+    uses = np.array([[np.bincount(side, minlength=X.shape[0]) for side in fold] for fold in folds])
+    counted = np.flatnonzero(weights)
+    digests = [
+        hashlib.sha256(_content(X, i) + targets[:, i].tobytes() + uses[..., i].tobytes()).digest()
+        for i in counted.tolist()
+    ]
+    _, first, merged = np.unique(digests, return_index=True, return_inverse=True)
+    numbers, positions = counted[first], np.arange(len(first))
+    splits = [tuple(np.repeat(positions, side[numbers]) for side in fold) for fold in uses]
+    usable = tuple((train, test) for train, test in splits if len(train) and len(test))
+    if not usable:
+        raise ValueError("No split of `cv` has rows of positive weight on both of its sides.")
+    return Rows(numbers, np.bincount(merged, weights[counted]), usable)
+
+
+def standardise(X: Any, rows: Rows, common_scale: bool) -> Standardised:
+    """The one copy of the data that a fit makes, in float32 and with an input in each row."""
+    features, mean, scaling, gaps = (_scale_sparse if issparse(X) else _scale_dense)(X, rows)
+    if common_scale and scaling.any():
+        deviations = np.divide(1, scaling, out=np.zeros(len(scaling)), where=scaling > 0)
+        scaling[:] = 1 / np.sqrt(np.mean(deviations**2))
+        factors = (deviations * scaling).astype(np.float32)
+        if isinstance(features, np.ndarray):
+            features *= factors[:, None]
+        else:
+            features = diags_array(factors) @ features
+    return Standardised(features, mean, scaling, gaps)
+
+
+def _scale_dense(X: np.ndarray, rows: Rows) -> Standardised:
+    n_inputs = X.shape[1]
+    features = np.empty((n_inputs, len(rows.numbers)), np.float32)
+    mean, scaling, marks = np.empty(n_inputs), np.empty(n_inputs), []
+    for block in blocks(*features.shape):
+        columns = X[rows.numbers, block].T
+        missing = np.isnan(columns)
+        marks.append(csr_array(missing) if missing.any() else csr_array(missing.shape, dtype=bool))
+        columns[missing] = 0
+        mean[block], scaling[block] = column_moments(columns, rows.weights, gaps=marks[-1])
+        features[block] = (columns - mean[block, None]) * scaling[block, None]
+        features[block][missing] = 0
+    gaps = csr_array(vstack(marks))
+    return Standardised(features, mean, scaling, gaps if gaps.nnz else None)
+
+
+def _scale_sparse(X: csr_array, rows: Rows) -> Standardised:
+    """Centring would fill it, so that is left to the folds."""
+    columns = csr_array(X[rows.numbers].T)
+    gaps = columns.astype(bool)
+    gaps.data = np.isnan(columns.data)
+    columns.data[gaps.data] = 0
+    gaps.eliminate_zeros()
+    _, scaling = column_moments(columns, rows.weights, gaps=gaps)
+    features = (diags_array(scaling) @ columns).astype(np.float32)
+    return Standardised(features, np.zeros(len(scaling)), scaling, gaps if gaps.nnz else None)
+
+
+def _content(X: Any, row: int) -> bytes:
+    if not issparse(X):
+        return X[row].tobytes()
+    stored = slice(X.indptr[row], X.indptr[row + 1])
+    return X.indices[stored].tobytes() + X.data[stored].tobytes()

@@ -1,0 +1,109 @@
+"""The final fit on all rows: independent restarts, and the network that they make together."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from spinn_keras._utils.executor import MapFunction
+from spinn_keras.search.cross_validation import Score
+from spinn_keras.search.study import Study
+from spinn_keras.search.validation import null_losses
+from spinn_keras.solver.path import Path, merge, refit_on, strongest
+from spinn_keras.solver.problem import Candidate, Problem
+from spinn_keras.solver.sample import Sample
+from spinn_keras.solver.strengths import schedule
+from spinn_keras.solver.working_set import Solution
+
+# A network bends to an input in several ways, so noise gains it more than it gains a linear model.
+_NEEDED = 3
+
+
+@dataclass(frozen=True)
+class Restart:
+    """One final fit of `candidate` at `strength`. `number` picks its random start.
+
+    `validated` is the number of features that the folds used at that strength.
+    """
+
+    candidate: Candidate
+    strength: float
+    number: int
+    validated: int
+
+    def run(self, study: Study, map_parts: MapFunction) -> Iterator[Solution]:
+        yield from map_parts(partial(fit_restart, study.problem), [self])
+
+
+def plan_restarts(chosen: Score, count: int) -> list[Restart]:
+    """A candidate with several members is an average already, and more would add only inputs."""
+    numbers = range(count if chosen.candidate.members == 1 else 1)
+    validated = int(np.median(chosen.n_features))
+    return [Restart(chosen.candidate, chosen.strength, number, validated) for number in numbers]
+
+
+def fit_restart(problem: Problem, restart: Restart) -> Solution:
+    """Follows the path that cross-validation followed, on all rows, to the chosen strength."""
+    sample, candidate = Sample.of(problem), restart.candidate
+    rng = np.random.default_rng([problem.seed, 1, restart.number])
+    path = Path(sample, candidate, rng, restart.validated)
+    on_the_way = (*(candidate.strengths or ()), restart.strength)
+    for strength, _ in schedule(sample, replace(candidate, strengths=on_the_way)):
+        solution = path.advance(strength)
+        if strength == restart.strength:
+            break
+    return solution
+
+
+def average_restarts(problem: Problem, chosen: Score, solutions: Sequence[Solution]) -> Solution:
+    """The mean of the restarts, each fitted again on the inputs that most of them chose.
+
+    The plain mean would use every input that any restart stumbled on.
+    """
+    solutions = _without_failures(problem, chosen, solutions)
+    sample, agreed = Sample.of(problem), _agreed_inputs(problem, chosen, solutions)
+
+    def on_agreed(solution: Solution) -> Solution:
+        if np.array_equal(solution.network.inputs, agreed):
+            return solution
+        refitted = refit_on(sample, chosen.candidate, solution, chosen.strength, agreed)
+        # Restarts can build on different twins of an input, and may not find their way to another.
+        dropped = len(np.setdiff1d(solution.network.inputs, agreed))
+        lost = sample.gain_over_chance(refitted.outputs, solution.outputs)
+        return solution if dropped and lost > _NEEDED * dropped else refitted
+
+    merged = merge([on_agreed(solution) for solution in solutions])
+    if problem.n_features(merged.network.inputs) > (problem.max_features or problem.n_inputs):
+        return min(solutions, key=lambda solution: solution.objective)
+    return merged
+
+
+def _without_failures(
+    problem: Problem, chosen: Score, solutions: Sequence[Solution]
+) -> Sequence[Solution]:
+    """Leaves out the restarts that fit their own rows worse than the folds fitted unseen ones.
+
+    A restart that has lost the signal would scale down what the others found.
+    """
+    sample = Sample.of(problem)
+    validated = chosen.loss / max(float(np.mean(null_losses(problem))), 1e-300)
+    limit = 0.9 * validated + 0.1
+    sound = [solution for solution in solutions if sample.unexplained(solution.outputs) <= limit]
+    return sound or [min(solutions, key=lambda solution: solution.objective)]
+
+
+def _agreed_inputs(problem: Problem, chosen: Score, solutions: Sequence[Solution]) -> np.ndarray:
+    inputs, votes = np.unique(
+        np.concatenate([solution.network.inputs for solution in solutions]), return_counts=True
+    )
+    majority = problem.n_features(inputs[2 * votes > len(solutions)])
+    # Restarts may each pick another of several twins, so their usual size is kept as well.
+    usual = int(np.median([problem.n_features(solution.network.inputs) for solution in solutions]))
+    count = min(max(usual, majority), problem.max_features or problem.n_inputs)
+    if chosen.candidate.concavity:
+        # It hardly shrinks the noise that it lets in, and only the folds' size was validated.
+        count = min(count, math.ceil(1.25 * np.median(chosen.n_features)) + 1)
+    reach = merge(solutions).network.input_reach()
+    return strongest(problem, inputs, votes + reach / (1 + reach), count)
