@@ -4,12 +4,13 @@ import atexit
 import gc
 import importlib
 import os
+import shlex
 import signal
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
+from spinn_keras._utils.advice import Argument, worded
 from spinn_keras.cli.parser import parse
 
 
@@ -36,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (ValueError, OSError, MemoryError, FloatingPointError) as error:
-        _say(f"error: {error}")
+        _say(f"error: {with_flags(error)}")
         return 1
     finally:
         gc.set_threshold(*thresholds)
@@ -44,8 +45,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _show_warning(message: Warning | str, *_where: Any, **_unused: Any) -> None:
-    _say(f"warning: {message}")
+def with_flags(message: str | Exception) -> str:
+    """The text of a note, an error or a warning, with a flag for each argument that it names."""
+    return worded(message, _as_flag)
+
+
+def _as_flag(argument: Argument) -> str:
+    given = [argument.value] if isinstance(argument.value, str) else argument.value
+    values = given if isinstance(given, list) else []
+    return shlex.join([f"--{argument.name.replace('_', '-')}", *values])
+
+
+def _show_warning(message: Warning | str, *_where: object, **_unused: object) -> None:
+    _say(f"warning: {with_flags(message)}")
 
 
 def _say(message: str) -> None:

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -45,7 +44,7 @@ def looks_like_date(cell: str) -> bool:
     return _DATE.fullmatch(cell) is not None
 
 
-def as_text(value: Any) -> str:
+def as_text(value: object) -> str:
     if isinstance(value, str):
         return value.strip()
     if isinstance(value, float | np.floating) and float(value).is_integer():
@@ -53,7 +52,7 @@ def as_text(value: Any) -> str:
     return "" if pd.isna(value) is True else str(value)
 
 
-def as_label(value: Any, decimal: str | None = ".") -> str:
+def as_label(value: object, decimal: str | None = ".") -> str:
     """One spelling for 1, 1.0 and "1.00", whatever file they came through. "01" stays."""
     text = unicodedata.normalize("NFC", " ".join(as_text(value).split()))
     if decimal and re.fullmatch(rf"-?(0|[1-9]\d*)[{decimal}]\d+", text):

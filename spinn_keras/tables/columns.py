@@ -2,13 +2,13 @@
 
 import itertools
 import re
-import shlex
 from collections.abc import Collection, Hashable
 from typing import NoReturn
 
 import numpy as np
 import pandas as pd
 
+from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.tables import cells
 from spinn_keras.tables.table import Table
 
@@ -98,7 +98,7 @@ def _assemble(values: np.ndarray, categories: dict[int, pd.Categorical]) -> pd.D
 
 def _labels(column: pd.Series, decimal: str | None) -> pd.Categorical:
     try:
-        codes, distinct = pd.factorize(column.array)
+        codes, distinct = column.array.factorize()
     except TypeError as error:
         raise ValueError(f"The column {column.name!r} holds more than one value a cell.") from error
     labels = [cells.as_label(value, decimal) for value in distinct]
@@ -113,39 +113,52 @@ def _require_words(table: Table, position: int, labels: pd.Categorical, first_st
     name, dtype = table.cells.columns[position], table.cells.iloc[:, position].dtype
     distinct = labels.categories.tolist()
     rows = np.bincount(labels.codes[labels.codes >= 0], minlength=len(distinct))
-    flag = shlex.quote(str(name))
-    drop = f"pass --drop {flag}" if table.is_file else "drop it"
-    force = f"pass --categorical {flag}" if table.is_file else "give it the dtype 'category'"
-    force = f" If the column holds categories, {force}."
+    drop, name_rows, force = _remedies(table, str(name))
     is_date = np.array([cells.looks_like_date(label) for label in distinct])
     if dtype.kind in "mM" or isinstance(dtype, pd.PeriodDtype) or rows @ is_date > rows.sum() / 2:
-        raise ValueError(
+        fault = (
             f"{table.source} has dates or times, such as {labels[first_stray]!r} in "
             f"{table.place(first_stray, name)}. Turn them into numbers, such as days since "
-            f"diagnosis, or {drop}.{force}"
+            "diagnosis, or "
         )
+        raise ValueError(Advice(fault, drop, ".", force))
     is_number = np.array([cells.looks_like_number(label) for label in distinct])
     if dtype.kind == "c" or rows @ is_number >= rows.sum() / 2 or is_number.mean() > 0.5:
         _refuse_cell(table, first_stray, position, force)
     if len(distinct) > min(_MOST_LABELS, max(_FEW_LABELS, rows.sum() / 2)):
-        advice = f"pass --id {flag}, or else --drop {flag}" if table.is_file else drop
-        raise ValueError(
+        fault = (
             f"{table.source} has {len(distinct):,} different labels in the {len(labels):,} rows "
             f"of {name!r}, such as {labels[first_stray]!r} in {table.place(first_stray, name)}: "
-            f"too many to be categories. If it names the rows, {advice}.{force}"
+            "too many to be categories. If it names the rows, "
         )
+        raise ValueError(Advice(fault, name_rows, ".", force))
+
+
+def _remedies(table: Table, name: str) -> tuple[str, str, str]:
+    """How to leave a column out, how to make it the ID, and a sentence on making it categories."""
+    if_categories = " If the column holds categories, "
+    if not table.is_file:
+        return "drop it", "drop it", f"{if_categories}give it the dtype 'category'."
+    drop = Argument("drop", [name])
+    return (
+        Advice("pass ", drop),
+        Advice("pass ", Argument("id", name), ", or else ", drop),
+        Advice(if_categories, "pass ", Argument("categorical", [name]), "."),
+    )
 
 
 def _refuse_cell(table: Table, row: int, position: int, advice: str = "") -> NoReturn:
     cell = cells.as_text(table.cells.iat[row, position])
     if re.fullmatch(r"[+−-]?\d[\d.,'’\s]*\d", cell):
         if table.decimal is None:
-            cause = "Its mark may be a decimal or a thousands separator: pass --decimal , or ."
+            comma, point = Argument("decimal", ","), Argument("decimal", ".")
+            cause = " Its mark may be a decimal or a thousands separator: pass "
+            advice = Advice(cause, comma, " or ", point, " to say which.", advice)
         else:
             mark = "comma" if table.decimal == "," else "point"
-            cause = f"Numbers here need a decimal {mark}, and no thousands separators."
-        advice = f" {cause}{advice}"
+            cause = f" Numbers here need a decimal {mark}, and no thousands separators."
+            advice = Advice(cause, advice)
+    place = table.place(row, table.cells.columns[position])
     raise ValueError(
-        f"{table.source} has {cell!r}, which is not a number, in "
-        f"{table.place(row, table.cells.columns[position])}.{advice}"
+        Advice(f"{table.source} has {cell!r}, which is not a number, in {place}.", advice)
     )

@@ -13,10 +13,13 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, TYPE_CHECKING
 
 from spinn_keras.tables import limits
 from spinn_keras.tables.layout import TOP_ROWS, Row
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 # In the order that settles a tie: commas also occur in the numbers of the first two kinds.
 _SEPARATORS = "\t;,|"
@@ -53,7 +56,7 @@ def _rows(data: bytes, separator: str, source: object) -> Iterator[Row]:
         ) from error
 
 
-def _reader(data: bytes, separator: str, strict: bool) -> Any:
+def _reader(data: bytes, separator: str, strict: bool) -> "Reader":
     # Unlike pandas, the csv module tells a short row from empty cells, and counts lines on disk.
     text = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", newline="")
     return csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
@@ -85,14 +88,14 @@ def _separator(data: bytes) -> str:
     return " " if all(b" " in line for line in lines) else ","
 
 
-def _only_member(path: Path, mode: str) -> Any:
+def _only_member(path: Path, mode: str) -> IO[bytes]:
     with zipfile.ZipFile(path) as archive:
         if len(archive.namelist()) != 1:
             raise ValueError(f"{path} must hold just one file, the table.")
         return archive.open(archive.namelist()[0])
 
 
-_OPENERS: dict[str, Callable[..., Any]] = {
+_OPENERS: dict[str, Callable[[Path, str], IO[bytes] | io.BufferedIOBase]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,

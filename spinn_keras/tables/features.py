@@ -1,11 +1,11 @@
 """What an analyst should hear about the features, and the groups that a file puts them in."""
 
-import shlex
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
+from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.tables.cells import is_missing
 from spinn_keras.tables.reading import FilePath, load_table
 from spinn_keras.tables.table import count, examples, suggestion
@@ -42,11 +42,11 @@ def describe_giveaways(X: pd.DataFrame, classes: np.ndarray) -> list[str]:
     names = [name for name in category_names(X) if _nested(X[name].array.codes, codes)]
     if not names:
         return []
-    return [
+    finding = (
         f"The class is given away, wholly or in part, by {examples(names, 10)}: each label has "
         "one class, or each class one label. If that would not be known when predicting, pass "
-        f"--drop {shlex.join(names[:10])}."
-    ]
+    )
+    return [Advice(finding, Argument("drop", names[:10]), ".")]
 
 
 def _nested(labels: np.ndarray, classes: np.ndarray) -> bool:

@@ -8,12 +8,15 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.tables.cells import is_missing
 from spinn_keras.tables.columns import typed
 from spinn_keras.tables.joining import align, unmatched
 from spinn_keras.tables.reading import FilePath, load_table
 from spinn_keras.tables.table import Table, require_names
 from spinn_keras.tables.workbooks import is_workbook
+
+_TRANSPOSE = Argument("transpose", True)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,18 +53,20 @@ class Samples:
             return
         if data.column_lines is not None:
             if missing & set(data.cells.index):
-                advice = " It is in the header, so leave out --transpose."
+                advice = Advice(" It is in the header, so leave out ", _TRANSPOSE, ".")
         elif len(data.cells) and missing & set(map(str, data.cells.iloc[0].tolist())):
             advice = (
                 f" It is in {data.row_word} {data.cells.index[0]}: if that is the header, delete "
                 "what is above it."
             )
             if missing & {str(data.cells.iat[0, 0])}:
-                advice += " If the features are rows, pass --transpose."
+                advice = Advice(advice, " If the features are rows, pass ", _TRANSPOSE, ".")
         elif len(missing & set(data.text(data.cells.columns[0]))) > len(missing) / 2:
-            advice = " It is in the first column: if the features are rows, pass --transpose."
+            advice = Advice(
+                " It is in the first column: if the features are rows, pass ", _TRANSPOSE, "."
+            )
         source = " joined with ".join(part.source for part in self.parts)
-        require_names(known, names, source, " ".join([advice, *data.notes]).rstrip())
+        require_names(known, names, source, Advice(advice, *(f" {note}" for note in data.notes)))
 
     def part_with(self, name: str) -> Table:
         return next(part for part in self.parts if name in part.cells.columns)
@@ -80,10 +85,8 @@ class Samples:
         names = [name for name in self.names if name not in others]
         if "" in names:
             part = self.part_with("")
-            raise ValueError(
-                f"Column {part.cells.columns.get_loc('') + 1} of {part.source} has no name. "
-                "If it names the rows, pass --id ''."
-            )
+            fault = f"Column {part.cells.columns.get_loc('') + 1} of {part.source} has no name."
+            raise ValueError(Advice(fault, " If it names the rows, pass ", Argument("id", ""), "."))
         return names
 
     def typed(
@@ -125,8 +128,9 @@ def read_samples(
     elif id is None:
         return Samples((data,), None)
     else:
-        advice = " --labels joins by it: name another with --id, or pass --transpose if the IDs "
-        Samples((data,), None).require([id], f"{advice}are in the header." if others else "")
+        rename = Advice(Argument("labels"), " joins by it: name another with ", Argument("id"))
+        advice = Advice(" ", rename, ", or pass ", _TRANSPOSE, " if the IDs are in the header.")
+        Samples((data,), None).require([id], advice if others else "")
         ids = data.text(id)
     if not others:
         return Samples((data,), ids.reset_index(drop=True))

@@ -3,11 +3,12 @@
 import dataclasses
 import difflib
 from collections.abc import Collection, Hashable, Iterable, Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from spinn_keras._utils.advice import Advice
 from spinn_keras.tables.cells import as_text
 
 
@@ -77,16 +78,16 @@ def require_columns(table: pd.DataFrame, names: Sequence[str], source: object) -
 
 
 def require_names(
-    known: Collection[Any], names: Sequence[str], source: object, advice: str = ""
+    known: Collection[Hashable], names: Sequence[str], source: object, advice: str = ""
 ) -> None:
     missing = [name for name in names if name not in known]
     if missing:
         others = f" (nor {len(missing) - 1} more that are needed)" if len(missing) > 1 else ""
         hint = suggestion(missing[0], set(known) - set(names))
-        raise ValueError(f"{source} has no column {missing[0]!r}{others}.{hint}{advice}")
+        raise ValueError(Advice(f"{source} has no column {missing[0]!r}{others}.{hint}", advice))
 
 
-def suggestion(name: str, known: Iterable[Any]) -> str:
+def suggestion(name: str, known: Iterable[Hashable]) -> str:
     spellings = {str(other).lower(): other for other in sorted(known, key=str)}
     close = difflib.get_close_matches(str(name).lower(), spellings, n=1, cutoff=0.75)
     return f" Did you mean {spellings[close[0]]!r}?" if close else ""
@@ -96,6 +97,6 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def examples(items: Collection[Any], most: int = 5) -> str:
+def examples(items: Collection[object], most: int = 5) -> str:
     listed = ", ".join(map(repr, list(items)[:most]))
     return listed if len(items) <= most else f"{listed} and {len(items) - most:,} more"

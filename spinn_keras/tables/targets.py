@@ -6,11 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.tables import cells
 from spinn_keras.tables.samples import Samples
 from spinn_keras.tables.table import Table, examples
 
 _FEW_VALUES = 10
+_AS_CLASSES = Argument("task", "classification")
 _EVENTS = {
     **dict.fromkeys(["1", "true", "t", "yes", "y", "event", "1:deceased"], 1.0),
     **dict.fromkeys(["dead", "died", "death", "deceased"], 1.0),
@@ -48,11 +50,11 @@ def gaps(samples: Samples, names: Sequence[str], as_words: bool) -> np.ndarray:
         doubtful = text.map(cells.is_missing_number).to_numpy(bool) & ~missing & (not as_words)
         if doubtful.any() and text.nunique() <= _FEW_VALUES:
             row = int(doubtful.argmax())
-            raise ValueError(
+            fault = (
                 f"{table.source} has {text.iloc[row]!r} in {table.place(row, name)}, which may be "
                 "a gap or an outcome. Write NA for a gap, and 0 for no event; for a class, pass "
-                "--task classification."
             )
+            raise ValueError(Advice(fault, _AS_CLASSES, "."))
         lacking |= missing | doubtful
     return lacking
 
@@ -69,11 +71,11 @@ def single_target(samples: Samples, name: str, task: str) -> tuple[np.ndarray, s
                 and len(distinct) <= _FEW_VALUES
                 and (distinct == distinct.round()).all()
             ):
-                warnings.warn(
+                guess = (
                     f"The target {name!r} holds {len(distinct)} whole numbers, and is fitted as a "
-                    "regression. If they are classes, pass --task classification.",
-                    stacklevel=1,
+                    "regression. If they are classes, pass "
                 )
+                warnings.warn(Advice(guess, _AS_CLASSES, "."), stacklevel=1)
             return values, "regression"
     return _class_labels(table, name), "classification"
 

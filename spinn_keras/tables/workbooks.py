@@ -1,20 +1,21 @@
 """The rows of one sheet of an Excel or OpenDocument workbook."""
 
+import os
 import re
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook
 
+from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.tables import limits
 from spinn_keras.tables.cells import as_text
 from spinn_keras.tables.layout import Row
 from spinn_keras.tables.table import examples, suggestion
 
 
-def is_workbook(path: Any) -> bool:
+def is_workbook(path: str | os.PathLike[str]) -> bool:
     return Path(path).suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods")
 
 
@@ -28,7 +29,7 @@ def read_sheet(path: Path, sheet: str | None, decimal: str | None) -> list[Row]:
         raise ValueError(f"{path} is damaged, locked or no workbook: {error}") from error
     limits.check_size(path, n_cells=chosen.height * chosen.width)
 
-    def text(cell: Any) -> str:
+    def text(cell: object) -> str:
         written = as_text(cell)
         return written.replace(".", decimal) if decimal and isinstance(cell, float) else written
 
@@ -41,9 +42,8 @@ def _sheet_name(book: CalamineWorkbook, sheet: str | None, path: Path) -> str:
     if sheet is None:
         filled = [name for name in names if book.get_sheet_by_name(name).height]
         if len(filled) > 1:
-            raise ValueError(
-                f"{path} has several sheets: {examples(filled, 10)}. Choose one with --sheet."
-            )
+            fault = f"{path} has several sheets: {examples(filled, 10)}."
+            raise ValueError(Advice(fault, " Choose one with ", Argument("sheet"), "."))
         return (filled or names)[0]
     if sheet not in names:
         hint = suggestion(sheet, names) or f" It has {examples(names, 10)}."

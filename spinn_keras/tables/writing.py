@@ -1,7 +1,7 @@
 """Writing tables that are safe to open in a spreadsheet."""
 
 import os
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ def write_table(table: pd.DataFrame, destination: str | os.PathLike[str] | IO[st
     safe.rename(columns=_as_text).to_csv(destination, index=False)
 
 
-def _as_text(value: Any) -> Any:
+def _as_text(value: object) -> object:
     if not isinstance(value, str) or not value.startswith(("=", "+", "-", "@", "\t", "\r")):
         return value
     is_inert = len(value) == 1 or np.isfinite(pd.to_numeric(value, errors="coerce"))

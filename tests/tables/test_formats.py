@@ -84,7 +84,7 @@ def test_a_fault_is_named(write, text, cause):
 @pytest.mark.parametrize("mark", ".,")
 def test_a_mark_that_may_group_thousands_is_not_guessed(write, mark):
     name = write(f"a;b\n1{mark}234;5\n12{mark}500;6\n")
-    with pytest.raises(ValueError, match="--decimal"):
+    with pytest.raises(ValueError, match=r"`decimal=','` or `decimal='\.'`"):
         read_data(name)
     assert read_data(name, decimal=mark)["a"].tolist() == [1.234, 12.5]
 
@@ -119,7 +119,7 @@ def test_a_workbook_with_several_sheets_needs_one_named():
     pd.testing.assert_frame_equal(read_data("data.xlsx", id="id"), EXPECTED)
     with pd.ExcelWriter("data.xlsx", mode="a") as book:
         pd.DataFrame({"a": [1, 2, "?!"]}).to_excel(book, sheet_name="Bad", startrow=1, index=False)
-    with pytest.raises(ValueError, match=r"'Values', 'Bad'\. Choose one with --sheet"):
+    with pytest.raises(ValueError, match=r"'Values', 'Bad'\. Choose one with `sheet`"):
         read_data("data.xlsx")
     with pytest.raises(ValueError, match="Did you mean 'Values'"):
         read_data("data.xlsx", sheet="values")

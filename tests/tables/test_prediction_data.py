@@ -3,6 +3,7 @@ import argparse
 import pytest
 
 from spinn_keras.cli import data_flags
+from spinn_keras.cli.main import with_flags
 from spinn_keras.cli.prediction_data import read_prediction_data
 
 NAMED = {
@@ -58,8 +59,9 @@ def test_a_sample_without_labels_is_still_predicted(write):
     ],
 )
 def test_absent_columns_get_advice(write, text, flags, advice):
-    with pytest.raises(ValueError, match=advice):
+    with pytest.raises(ValueError) as caught:
         read(write(text), flags)
+    assert advice in with_flags(caught.value)
 
 
 def test_a_model_without_names_takes_columns_by_position(write):
