@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from spinn_keras.cli.data_flags import reading_options
+from spinn_keras.cli.main import with_flags
 from spinn_keras.tables import features, targets
 from spinn_keras.tables.cells import case_twins
 from spinn_keras.tables.samples import Samples, read_samples
@@ -65,6 +66,7 @@ def read_training_data(options: argparse.Namespace) -> TrainingData:
     cautions = features.describe_giveaways(X, np.asarray(y)) if task == "classification" else []
     if options.group_by is None and samples.ids is not None:
         cautions += _describe_repeats(samples.ids)
+    cautions = [with_flags(sentence) for sentence in cautions]
     for sentence in cautions:
         warnings.warn(sentence, stacklevel=1)
     feature_groups = None

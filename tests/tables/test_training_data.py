@@ -1,9 +1,8 @@
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
 
+from spinn_keras.cli.main import with_flags
 from spinn_keras.cli.training_data import read_training_data
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -74,8 +73,9 @@ def test_class_labels_stay_as_written(read, study, labels):
 
 
 def test_few_whole_numbers_are_a_regression_with_a_warning(read, study):
-    with pytest.warns(UserWarning, match="--task classification"):
+    with pytest.warns(UserWarning) as caught:
         assert read(study.assign(y=[1, 2, 3, 4] * 10)).task == "regression"
+    assert "pass --task classification." in with_flags(caught[0].message)
 
 
 def test_several_targets_need_all_their_values(read, study):
@@ -113,8 +113,9 @@ def test_events_in_their_usual_spellings(read, study, words):
     ],
 )
 def test_a_fault_is_named(read, study, change, flags, cause):
-    with pytest.raises(ValueError, match=re.escape(cause)):
+    with pytest.raises(ValueError) as caught:
         read(study.assign(**change), flags)
+    assert cause in with_flags(caught.value)
 
 
 def test_a_feature_that_gives_the_class_away_is_named_and_no_other(read, study):
@@ -125,8 +126,8 @@ def test_a_feature_that_gives_the_class_away_is_named_and_no_other(read, study):
         constant="k",
         one_a_pair=[f"n{row // 2}" for row in range(40)],
     )
-    with pytest.warns(UserWarning, match=r"--drop finer coarser\.$"):
-        assert "given away" in read(frame).cautions[0]
+    with pytest.warns(UserWarning, match="given away"):
+        assert read(frame).cautions[0].endswith("pass --drop finer coarser.")
 
 
 @pytest.mark.parametrize("header", ["", "feature,pathway\n"])
