@@ -18,7 +18,7 @@ def check_replaceable(path: str | os.PathLike[str], marks: Collection[str], kind
     for folder in (existing, target.resolve().parent) if existing == target else (existing,):
         if not os.access(folder, os.W_OK):
             raise PermissionError(f"Cannot write a {kind} to {path}: {folder} is read-only.")
-    if target.is_mount():
+    if os.path.ismount(target.resolve()):
         raise OSError(f"A {kind} cannot replace the mount point {path}. Name a folder inside it.")
     occupied = existing == target and any(target.iterdir())
     if occupied and not all((target / mark).exists() for mark in marks):

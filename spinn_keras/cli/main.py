@@ -3,6 +3,7 @@
 import atexit
 import gc
 import importlib
+import io
 import os
 import shlex
 import signal
@@ -19,6 +20,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     os.environ["KERAS_BACKEND"] = "tensorflow"
+    # Redirected output has the locale's encoding, which on Windows lacks most of Unicode.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     # A polite kill unwinds as Ctrl-C does, and leaves no half-written folder.
     earlier_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     # TensorFlow makes a million lasting objects, and sweeping them costs seconds, at exit too.

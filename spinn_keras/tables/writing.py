@@ -13,7 +13,10 @@ def write_table(table: pd.DataFrame, destination: str | os.PathLike[str] | IO[st
     for position, dtype in enumerate(table.dtypes):
         if dtype.kind not in "biuf":
             safe.isetitem(position, table.iloc[:, position].astype(object).map(_as_text))
-    safe.rename(columns=_as_text).to_csv(destination, index=False)
+    # Not pandas' default, os.linesep: on Windows a text stream would add a second "\r" to it.
+    safe.rename(columns=_as_text).to_csv(
+        destination, index=False, encoding="utf-8", lineterminator="\n"
+    )
 
 
 def _as_text(value: object) -> object:

@@ -159,7 +159,7 @@ def test_an_archive_of_several_files_is_refused():
 def test_written_text_is_no_formula():
     frame = pd.DataFrame({"=a": ["=1+1", "-2"], "b": pd.Categorical(["@x", "+"]), "c": [-1, 2]})
     write_table(frame, "out.csv")
-    assert Path("out.csv").read_text().split() == ["'=a,b,c", "'=1+1,'@x,-1", "-2,+,2"]
+    assert Path("out.csv").read_text("utf-8").split() == ["'=a,b,c", "'=1+1,'@x,-1", "-2,+,2"]
 
 
 def test_reading_needs_no_tensorflow():
