@@ -12,16 +12,22 @@ PATIENCE_SECONDS = 10
 
 def race(data: Path, seed: int) -> dict[str, float]:
     """Both start from one network. Algorithm 1 runs until it reaches our objective."""
-    from spinn_keras.solver.network import empty_network, revive
+    from spinn_keras.families.numbers import Numbers
+    from spinn_keras.search.policy import POLICY
+    from spinn_keras.solver.network import empty_network, seed_dead_units
     from spinn_keras.solver.problem import Candidate, Problem
     from spinn_keras.solver.sample import Sample
     from spinn_keras.solver.working_set import WorkingSetSolver
 
     X, y = ((values - values.mean(0)) / values.std(0) for values in read_real("riboflavin", data))
     features = np.ascontiguousarray(X.T, np.float32)
-    problem = Problem(features, y[None], np.ones(len(y)), "squared_error", (), np.ones(X.shape[1]))
+    problem = Problem(
+        features, y[None], np.ones(len(y)), Numbers(), (), np.ones(X.shape[1]), policy=POLICY
+    )
     sample, candidate = Sample(problem), Candidate(GROUP_RATIO, RIDGE, (UNITS,))
-    start = revive(empty_network([UNITS], np.zeros(1)), "tanh", np.random.default_rng(seed), UNITS)
+    start = seed_dead_units(
+        empty_network([UNITS], np.zeros(1)), "tanh", np.random.default_rng(seed), UNITS
+    )
     times = []
     for _ in range(2):
         began = time.perf_counter()

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from spinn_keras.callbacks.proximal_callback import ProximalCallback
     from spinn_keras.estimators.classifier import SpinnClassifier
     from spinn_keras.estimators.cox import SpinnCox
+    from spinn_keras.estimators.poisson import SpinnPoisson
     from spinn_keras.estimators.regressor import SpinnRegressor
     from spinn_keras.layers.sparse_input_dense import SparseInputDense
     from spinn_keras.losses.cox_loss import CoxLoss
@@ -35,6 +36,7 @@ __all__ = [
     "SparseInputDense",
     "SpinnClassifier",
     "SpinnCox",
+    "SpinnPoisson",
     "SpinnRegressor",
     "analyse",
     "datasets",
@@ -50,9 +52,10 @@ _MODULE_OF = {
     "GISTSequential": "models",
     "ProximalCallback": "callbacks",
     "SparseInputDense": "layers",
-    "SpinnClassifier": "estimators.classifier",
-    "SpinnCox": "estimators.cox",
-    "SpinnRegressor": "estimators.regressor",
+    "SpinnClassifier": "estimators",
+    "SpinnCox": "estimators",
+    "SpinnPoisson": "estimators",
+    "SpinnRegressor": "estimators",
     "analyse": "analysis",
     "load": "runs.loading",
     "read_data": "tables",

@@ -1,4 +1,8 @@
-"""Keeps the import paths of earlier releases working: in programs, pickles and `.keras` files."""
+"""The only imports that may point upward.
+
+They keep the import paths of earlier releases working, in programs, pickles and `.keras` files,
+and let a fit save itself.
+"""
 
 import importlib
 import sys
@@ -6,6 +10,7 @@ from collections.abc import Sequence
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
+from typing import Any
 
 
 def _moved(old: str, new: str, *names: str) -> dict[str, tuple[str, ...]]:
@@ -22,13 +27,19 @@ HOMES: dict[str, tuple[str, ...]] = {
     **_moved("", "optimizers.", "gist_objective", "gist_optimizer", "proximal_update"),
     **_moved("estimators.", "_utils.", "arguments"),
     **_moved("estimators.", "export.", "assembly"),
-    **_moved("estimators.", "search.", "folds", "preparation", "selection", "space"),
+    **_moved("estimators.", "search.", "folds", "preparation", "space"),
     **_moved("evaluation.", "analysis.", "comparison", "lasso", "metrics", "results"),
     **_moved("plots.", "analysis.", "effects"),
     **_moved("solver.", "search.", "cross_validation", "refit", "subsample", "validation"),
     "spinn_keras.estimators.run_folder": ("spinn_keras.runs.loading", "spinn_keras.runs.writing"),
     "spinn_keras.estimators.search": ("spinn_keras.search.searches",),
+    "spinn_keras.estimators.selection": (
+        "spinn_keras.search.selection",
+        "spinn_keras.search.results",
+    ),
     "spinn_keras.evaluation": (),
+    "spinn_keras.solver.features": ("spinn_keras.core.matrices",),
+    "spinn_keras.solver.survival": ("spinn_keras.core.survival",),
     "spinn_keras.run_format": ("spinn_keras.runs.format",),
 }
 
@@ -45,6 +56,13 @@ class _Forwarder(MetaPathFinder, Loader):
             sys.modules[module.__name__] = homes[0]
         for home in homes:
             vars(module).update({n: v for n, v in vars(home).items() if not n.startswith("_")})
+
+
+def save_run(*given: Any, **named: Any) -> None:
+    """`runs.writing.save_run`, for the `save` methods below it: a run folder holds a report."""
+    from spinn_keras.runs.writing import save_run
+
+    save_run(*given, **named)
 
 
 def install() -> None:

@@ -67,22 +67,22 @@ def test_a_classifiers_measures_are_scikit_learns(signal, quick):
 
 @pytest.mark.filterwarnings("ignore:The empty model")
 def test_nested_folds_keep_patients_apart_and_expose_a_memorised_score(quick, monkeypatch):
-    rng, fit, seen = np.random.default_rng(0), SpinnEstimator._fit, []
+    rng, fit, seen = np.random.default_rng(0), SpinnEstimator.fit_prepared, {}
     patients = np.repeat(np.arange(40), 3)
     X = rng.normal(size=(40, 30))[patients] + 0.01 * rng.normal(size=(120, 30))
     y = rng.normal(size=40)[patients]
 
-    def watched(self, X, y, weights, groups):
-        seen.append(groups)
-        return fit(self, X, y, weights, groups)
+    def watched(self, prepared, runner, name, plain):
+        seen[name] = prepared.data.groups
+        return fit(self, prepared, runner, name, plain)
 
-    monkeypatch.setattr(SpinnEstimator, "_fit", watched)
+    monkeypatch.setattr(SpinnEstimator, "fit_prepared", watched)
     model = SpinnRegressor(**{**quick, "concavity": 0}, strength=0.03)
     result = analyse(model, X, y, groups=patients, nested=3)
     assert result.estimator.score(X, y) > 0.8 and result.evaluation.metrics[0].network < 0.2
     assert result.evaluation.n_rows == 120 and len(seen) == 8
-    assert all(set(np.bincount(groups)) == {0, 3} for groups in seen[2:])
-    assert set(np.bincount(np.concatenate(seen[2::2]))) == {6}
+    assert all(set(np.bincount(groups)) == {0, 3} for groups in seen.values() if len(groups) < 120)
+    assert set(np.bincount(np.concatenate([seen[f"outer-{n}"] for n in (1, 2, 3)]))) == {6}
 
 
 def test_one_test_site_gives_no_verdict_and_rows_need_a_target(signal, quick):

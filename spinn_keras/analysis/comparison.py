@@ -1,135 +1,122 @@
 """The three ways to score a network beside the lasso: tuning folds, test rows, outer folds."""
 
-import dataclasses
-import warnings
-from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-from scipy.sparse import issparse
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing
-from threadpoolctl import threadpool_limits
 
+from spinn_keras._utils.types import Fold
 from spinn_keras.analysis import metrics
 from spinn_keras.analysis.lasso import lasso_like
-from spinn_keras.analysis.results import Evaluation, Metric
-from spinn_keras.estimators.diagnostics import EmptyModelWarning
-from spinn_keras.search.folds import Folds, make_folds
+from spinn_keras.analysis.results import Evaluation
+from spinn_keras.estimators.base import Prepared, SpinnEstimator
+from spinn_keras.estimators.data import Data
+from spinn_keras.families.family import Terms
+from spinn_keras.families.outcomes import Outcomes
+from spinn_keras.search.choice import Choice
+from spinn_keras.search.folds import Folds
+from spinn_keras.search.stages import Runner
 
 
-class Data(NamedTuple):
-    """The arguments of `fit`, in its order."""
+class Fitted(NamedTuple):
+    """A fitted estimator, with the outcomes that it was trained on and what its search chose."""
 
-    X: Any
-    y: Any
-    weights: np.ndarray
-    groups: Any
+    estimator: SpinnEstimator
+    training: Outcomes
+    choice: Choice
 
     @property
-    def outcomes(self) -> metrics.Outcomes:
-        return metrics.Outcomes(self.y, self.weights)
+    def size(self) -> float:
+        return float(self.estimator.get_support().sum())
 
-    def take(self, rows: np.ndarray) -> "Data":
-        X = self.X.tocsr() if issparse(self.X) else self.X
-        parts = (X, *self[1:])
-        return Data._make(None if part is None else _safe_indexing(part, rows) for part in parts)
-
-
-def folds_of(estimator: Any, cv: Any, data: Data) -> Folds:
-    strata = estimator._strata(data.y)
-    labels = np.asarray(data.y) if strata is None else strata
-    seed = estimator.random_state
-    return make_folds(cv, data.X, labels, data.groups, stratify=strata is not None, seed=seed)
+    def terms(self, tested: Data) -> tuple[Terms, Terms]:
+        """The measures of its predictions for the `tested` rows, and of the constant model's."""
+        fit, family = self.estimator, self.estimator.family
+        predictions = fit.predictor_.on_selected(fit.selected_values(tested.X))
+        rows = (self.training, tested.outcomes(family))
+        return family.held_out_terms(predictions, *rows), family.held_out_terms(None, *rows)
 
 
-def fit_pair(network: Any, data: Data) -> tuple[Any, Any]:
-    """Fits `network` and its lasso, at once: each leaves a core idle while it compiles."""
-    cv = network.cv
-    if hasattr(cv, "split") and not isinstance(cv, str):
+def folds_of(estimator: SpinnEstimator, cv: int, data: Data) -> Folds:
+    """`estimator` has a whole number as its `random_state`."""
+    assert isinstance(estimator.random_state, int | np.integer)
+    return data.folds(estimator.family, cv, estimator.random_state)
+
+
+def pair_for(estimator: SpinnEstimator, data: Data) -> tuple[SpinnEstimator, SpinnEstimator]:
+    """An unfitted network and its lasso, which will split `data` into the same folds."""
+    network = clone(estimator)
+    if hasattr(network.cv, "split") and not isinstance(network.cv, str):
         # A splitter with no seed would give each of them other folds.
-        network.cv = folds_of(network, cv, data)
-    lasso = lasso_like(network)
-    # Not through `fit`, which would warn of an empty lasso as if it were the user's model.
-    fit_lasso = partial(lasso._fit, *data)
-    beside = ThreadPoolExecutor(1)
-    try:
-        with threadpool_limits(1, "blas"):
-            if network._n_threads() > 1:
-                fit_lasso = partial(beside.submit(fit_lasso).result)
-            network.fit(*data)
-            fit_lasso()
-    finally:
-        beside.shutdown(wait=False)
-        network.cv = cv
-    return network, lasso
+        network.cv = folds_of(network, network.cv, data)
+    return network, lasso_like(network)
 
 
-def on_tuning_folds(network: Any, lasso: Any, data: Data) -> Evaluation:
-    def per_fold(what: str) -> np.ndarray:
-        rows = [pd.DataFrame(fit.cv_results_).iloc[fit.best_index_] for fit in (network, lasso)]
-        return np.array([row.filter(regex=rf"split\d+_test_{what}") for row in rows], float)
-
-    losses, null = -per_fold("score"), -network.null_score_
-    if network.task_ == "survival":
-        found = [_over_folds("Concordance", True, per_fold("concordance"), 0.5)]
-    elif network.task_ == "classification":
-        largest = metrics.class_shares(network, data.outcomes).max()
-        found = [_over_folds(metrics.accuracy_name(network), True, per_fold("accuracy"), largest)]
-        found.append(_over_folds("Log loss", False, losses, null))
-    else:
-        found = [_over_folds("R²", True, 1 - losses / (null or 1), 0.0)]
-        found += [_over_folds("MSE", False, losses, null)] * (network.n_outputs_ == 1)
-    sizes = _sizes([network, lasso])
-    return Evaluation("tuning", len(data.y), losses.shape[1], tuple(found), *sizes)
+def fit(
+    estimator: SpinnEstimator, prepared: Prepared, runner: Runner, name: str, plain: bool
+) -> Fitted:
+    choice = estimator.fit_prepared(prepared, runner, name, plain)
+    return Fitted(estimator, prepared.outcomes, choice)
 
 
-def on_test_rows(network: Any, lasso: Any, data: Data, test: Data) -> Evaluation:
-    terms = metrics.row_terms([network, lasso], data.outcomes, test.X, test.outcomes)
-    found = metrics.summarise([terms], test.groups)
-    return Evaluation("test", len(test.y), 1, found, *_sizes([network, lasso]))
+def outer_tasks(
+    estimator: SpinnEstimator, data: Data, folds: Folds, runner: Runner
+) -> list[Callable[[], Fitted]]:
+    """For each fold in turn, the tuning of a network and of a lasso on its training rows."""
+
+    def fit_on(each: SpinnEstimator, fold: Fold, name: str, plain: bool) -> Fitted:
+        return fit(each, each.prepare(data.take(fold[0])), runner, name, plain)
+
+    tasks: list[Callable[[], Fitted]] = []
+    for number, fold in enumerate(folds, start=1):
+        training = data.take(fold[0])
+        network, lasso = pair_for(_for_classes_in(estimator, training), training)
+        tasks.append(partial(fit_on, network, fold, f"outer-{number}", False))
+        tasks.append(partial(fit_on, lasso, fold, f"outer-{number}/lasso", True))
+    return tasks
 
 
-def on_outer_folds(estimator: Any, data: Data, folds: Folds) -> Evaluation:
-    """Tunes a network and a lasso anew on the training rows of each fold."""
-    terms, sizes = [], []
-    for number, (train, test) in enumerate(folds, start=1):
-        training, tested = data.take(train), data.take(test)
-        network = clone(estimator).set_params(search=_search_for(estimator.search, number))
-        if isinstance(weights := getattr(network, "class_weight", None), Mapping):
-            # All the rows of a rare class can lie in one fold.
-            present = np.ravel(training.y).tolist()
-            network.class_weight = {label: weights[label] for label in weights if label in present}
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", EmptyModelWarning)
-            fits = list(fit_pair(network, training))
-        terms.append(metrics.row_terms(fits, training.outcomes, tested.X, tested.outcomes))
-        sizes.append(_sizes(fits))
+def on_tuning_folds(network: Fitted, lasso: Fitted) -> Evaluation:
+    losses = np.array([network.choice.losses, lasso.choice.losses])
+    accuracies = np.array([network.choice.accuracies, lasso.choice.accuracies])
+    family, null_loss = network.estimator.family, -network.estimator.null_score_
+    measures = family.fold_measures(losses, accuracies, null_loss, network.training)
+    found = tuple(metrics.over_folds(*each) for each in measures)
+    n_rows = len(network.training.y)
+    return Evaluation("tuning", n_rows, losses.shape[1], found, network.size, lasso.size)
+
+
+def on_test_rows(network: Fitted, lasso: Fitted, test: Data) -> Evaluation:
+    found = metrics.over_rows([_terms(network, lasso, test)], test.groups)
+    return Evaluation("test", len(test.y), 1, found, network.size, lasso.size)
+
+
+def on_outer_folds(fits: Sequence[Fitted], data: Data, folds: Folds) -> Evaluation:
+    """`fits` are the results of `outer_tasks`."""
+    networks, lassos = fits[::2], fits[1::2]
+    terms = [
+        _terms(network, lasso, data.take(test))
+        for network, lasso, (_, test) in zip(networks, lassos, folds, strict=True)
+    ]
     scored = np.concatenate([test for _, test in folds])
-    found = metrics.summarise(terms, None if data.groups is None else data.groups[scored])
-    return Evaluation("nested", len(scored), len(folds), found, *np.mean(sizes, axis=0).tolist())
-
-
-def _over_folds(name: str, higher: bool, values: np.ndarray, constant: float) -> Metric:
-    error, difference_error = pd.DataFrame([values[0], values[0] - values[1]]).sem(axis=1)
-    errors = (error or np.nan, difference_error, values.shape[1])
-    network, lasso = values.mean(axis=1).tolist()
-    return Metric(name, higher, network, lasso, float(constant), *errors)
-
-
-def _sizes(fits: list[Any]) -> list[float]:
-    return [float(fit.get_support().sum()) for fit in fits]
-
-
-def _search_for(search: Any, number: int) -> Any:
-    """A search folder belongs to one fit, so each outer fold has its own inside it."""
-    if not (dataclasses.is_dataclass(search) and getattr(search, "storage_path", None)):
-        return search
-    settings: Any = search
-    return dataclasses.replace(
-        settings, storage_path=Path(settings.storage_path, f"outer-{number}")
+    found = metrics.over_rows(
+        terms, None if data.groups is None else np.asarray(data.groups)[scored]
     )
+    sizes = (float(np.mean([each.size for each in kind])) for kind in (networks, lassos))
+    return Evaluation("nested", len(scored), len(folds), found, *sizes)
+
+
+def _terms(network: Fitted, lasso: Fitted, tested: Data) -> list[Terms]:
+    own, constant = network.terms(tested)
+    return [own, lasso.terms(tested)[0], constant]
+
+
+def _for_classes_in(estimator: SpinnEstimator, training: Data) -> SpinnEstimator:
+    """All the rows of a rare class can lie in one fold, and then the others lack its label."""
+    if not isinstance(weights := getattr(estimator, "class_weight", None), Mapping):
+        return estimator
+    present = np.ravel(training.y).tolist()
+    known = {label: weights[label] for label in weights if label in present}
+    return clone(estimator).set_params(class_weight=known)

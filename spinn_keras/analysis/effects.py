@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from itertools import combinations, product
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from spinn_keras._utils.types import Features
 from spinn_keras.analysis import fitted
 
+if TYPE_CHECKING:
+    from spinn_keras.estimators.base import SpinnEstimator
 _MOST_ROWS, _GRID, _MOST_CATEGORIES = 200, 30, 12
 # Every pair is tried, so each gets a coarser look.
 _TOP, _PAIR_ROWS, _PAIR_GRID = 6, 24, 8
@@ -22,7 +25,7 @@ class Effects:
         rows: A fixed sample of them to average over.
     """
 
-    def __init__(self, estimator: Any, X: Any) -> None:
+    def __init__(self, estimator: "SpinnEstimator", X: Features) -> None:
         self.estimator = estimator
         self.names = list(estimator.get_feature_names_out())
         self.ranked = list(fitted.ranking(estimator).index)
@@ -32,10 +35,10 @@ class Effects:
         self._interactions: dict[int, pd.Series] = {}
 
     @classmethod
-    def of(cls, estimator: Any, X: Any) -> "Effects":
+    def of(cls, estimator: "SpinnEstimator", X: "Features | Effects") -> "Effects":
         return X if isinstance(X, cls) else cls(estimator, X)
 
-    def name(self, feature: Any) -> str:
+    def name(self, feature: str | int) -> str:
         """The name of a selected feature, from that name or its position in `X`."""
         by_position = dict(zip(self.estimator.get_support(indices=True), self.names, strict=True))
         name = by_position.get(feature, feature)
@@ -66,7 +69,7 @@ class Effects:
             low, high = distinct[[0, -1]]
         return np.linspace(low, high, _GRID)
 
-    def typical(self, name: str, shares: Any) -> np.ndarray:
+    def typical(self, name: str, shares: np.ndarray) -> np.ndarray:
         """Quantiles that are values of the feature, and so are valid codes of categories too."""
         return np.quantile(self.seen(name), shares, method="inverted_cdf")
 
@@ -94,11 +97,7 @@ class Effects:
 
     def scores(self, rows: np.ndarray) -> np.ndarray:
         """Outputs on the scale where effects add: probabilities bend even in a linear model."""
-        outputs = self.predict(rows)
-        if self.estimator.task_ != "classification":
-            return outputs
-        logs = np.log(np.maximum(outputs, np.finfo(float).tiny))
-        return logs - logs.mean(axis=1, keepdims=True)
+        return self.estimator.family.link.forward(self.predict(rows))
 
     def _mean(
         self,
@@ -117,8 +116,7 @@ class Effects:
         if not pairs:
             return pd.Series(dtype=float)
         variances = self.scores(self.rows).var(axis=0)
-        if self.estimator.task_ == "classification":
-            # Classes share a unit, and targets do not.
+        if self.estimator.family.outputs_share_a_unit:
             variances = variances.mean(keepdims=True)
         variances = np.where(variances > 0, variances, np.inf)
         # Rounded, so that with no interaction the top pair leads, and not one by rounding error.
@@ -127,16 +125,18 @@ class Effects:
         return ranked.sort_values(ascending=False, kind="stable")
 
 
-def interactions(estimator: Any, X: Any, top: int = _TOP) -> pd.Series:
+def interactions(
+    estimator: "SpinnEstimator", X: "Features | Effects", top: int = _TOP
+) -> pd.Series:
     """The strength of interaction of each pair of the `top` features, the strongest first.
 
     It is Friedman's H², on a grid of quantiles, but as a share of the variance of the whole
     prediction: as a share of the pair's own, it is largest for pairs that hardly matter.
-    A classifier's is measured on the log odds.
+    It is measured on the scale of the link: the log odds of classes, or the log rate of counts.
     """
     return Effects.of(estimator, X).interactions(top)
 
 
-def strongest_pair(estimator: Any, X: Any) -> tuple[str, str] | None:
+def strongest_pair(estimator: "SpinnEstimator", X: "Features | Effects") -> tuple[str, str] | None:
     """The names of the pair that leads `interactions`. `None` with fewer than two features."""
     return next(iter(interactions(estimator, X).index), None)

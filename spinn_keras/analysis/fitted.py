@@ -1,20 +1,23 @@
 """Reading a fitted estimator through its attributes, so that nothing here needs TensorFlow."""
 
 import re
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+if TYPE_CHECKING:
+    from spinn_keras.estimators.base import SpinnEstimator
 
-def ranking(estimator: Any) -> pd.Series:
+
+def ranking(estimator: "SpinnEstimator") -> pd.Series:
     """The importance of each feature in use, by name, the most important first."""
     names = estimator.get_feature_names_out()
     shares = pd.Series(estimator.feature_importances_[estimator.get_support()], index=names)
     return shares.sort_values(ascending=False, kind="stable")
 
 
-def recorded(estimator: Any, attribute: str) -> pd.DataFrame:
+def recorded(estimator: "SpinnEstimator", attribute: str) -> pd.DataFrame:
     """A table that run folders of the first format lack."""
     # It raises scikit-learn's own error if there was no fit at all.
     estimator.get_support()
@@ -26,37 +29,26 @@ def recorded(estimator: Any, attribute: str) -> pd.DataFrame:
     return getattr(estimator, attribute)
 
 
-def is_linear(estimator: Any) -> bool:
+def is_linear(estimator: "SpinnEstimator") -> bool:
     return len(estimator.predictor_.weights) == 2
 
 
-def output_names(estimator: Any) -> list[Any]:
-    """The class or the target behind each column of the predictor's output."""
-    if estimator.task_ == "classification":
-        return estimator.classes_.tolist()
-    if estimator.task_ == "survival":
-        return ["log relative hazard"]
-    count = estimator.n_outputs_
-    unnamed = ["y"] if count == 1 else [f"y{number}" for number in range(count)]
-    return list(getattr(estimator, "target_names_", None) or unnamed)
-
-
-def loss_name(estimator: Any) -> str:
-    several = estimator.task_ == "regression" and estimator.n_outputs_ > 1
+def loss_name(estimator: "SpinnEstimator") -> str:
+    several = estimator.n_outputs_ > 1 and not estimator.family.outputs_share_a_unit
     return f"standardised {estimator.loss_name_}" if several else estimator.loss_name_
 
 
-def n_folds(estimator: Any) -> int:
+def n_folds(estimator: "SpinnEstimator") -> int:
     return sum(bool(re.fullmatch(r"split\d+_test_score", name)) for name in estimator.cv_results_)
 
 
-def loss_errors(estimator: Any) -> np.ndarray:
+def loss_errors(estimator: "SpinnEstimator") -> np.ndarray:
     """The standard error over the folds of each row of `cv_results_`: NaN with one fold."""
     freedom = n_folds(estimator) - 1
     return np.asarray(estimator.cv_results_["std_test_score"]) / np.sqrt(freedom or np.nan)
 
 
-def candidates(estimator: Any) -> list[np.ndarray]:
+def candidates(estimator: "SpinnEstimator") -> list[np.ndarray]:
     """Each candidate's rows of `cv_results_`, by rising strength. The chosen one is first."""
     rows: dict[str, list[int]] = {}
     settings = estimator.cv_results_["params"]

@@ -1,16 +1,15 @@
 """The linear lasso that a network is compared with."""
 
-from typing import Any
-
 from sklearn.base import clone
 
+from spinn_keras.estimators.base import SpinnEstimator
 
-def lasso_like(estimator: Any) -> Any:
+
+def lasso_like(estimator: SpinnEstimator) -> SpinnEstimator:
     """`estimator` with no hidden layer: the same task, folds, covariates, groups and weights.
 
-    Its strength is tuned to the lowest validation loss, as in `LassoCV` and glmnet's `lambda.min`.
-    For survival it is tuned to the highest concordance. With few events one outlying row can ruin
-    the likelihood, and a lasso that is left empty would flatter the network.
+    Its strength is tuned by the family's `baseline_rule`: as a rule to the lowest validation loss,
+    as in `LassoCV` and glmnet's `lambda.min`.
     """
     return clone(estimator).set_params(
         hidden_units=(),
@@ -19,7 +18,7 @@ def lasso_like(estimator: Any) -> Any:
         ridge=0.0,
         concavity=0.0,
         start="sparse",
-        selection="concordance" if estimator.task_ == "survival" else "best",
+        selection=estimator.family.baseline_rule,
         n_restarts=1,
         average=False,
         search=None,

@@ -4,20 +4,23 @@ import math
 import warnings
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from sklearn.utils import check_consistent_length, check_random_state
-from threadpoolctl import threadpool_limits
+from sklearn.utils import check_consistent_length
 
 from spinn_keras._utils import arguments
+from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.estimators.base import SpinnEstimator
 from spinn_keras.estimators.columns import feature_names
+from spinn_keras.estimators.data import Data, side_argument
+from spinn_keras.estimators.settings import draw_seed, thread_count
 from spinn_keras.search.preparation import check_weights
-from spinn_keras.search.searches import ThreadSearch
 from spinn_keras.search.space import SearchSpace
+from spinn_keras.search.stages import Runner
+from spinn_keras.search.study import Study
 from spinn_keras.search.subsample import Subsample, unit_ids
 from spinn_keras.solver.problem import Candidate
 from spinn_keras.solver.sample import Sample
@@ -53,17 +56,27 @@ class Stability:
     assumptions: str
 
 
+class Plan(NamedTuple):
+    """The settings of `stability_selection`."""
+
+    n_subsamples: int = 100
+    threshold: float = 0.75
+    max_false: float = 1.0
+    n_per_subsample: int | None = None
+
+
 def stability_selection(
     estimator: SpinnEstimator,
-    X: Any,
-    y: Any,
+    X: Features,
+    y: PerRow,
     *,
-    groups: Any = None,
-    sample_weight: Any = None,
+    groups: PerRow | None = None,
+    sample_weight: PerRow | None = None,
     n_subsamples: int = 100,
     threshold: float = 0.75,
     max_false: float = 1.0,
     n_per_subsample: int | None = None,
+    **per_row: PerRow | None,
 ) -> Stability:
     """Selects the features that most halves of the rows choose, with a bound on the false ones.
 
@@ -75,6 +88,7 @@ def stability_selection(
         threshold: The frequency that selects a feature: above 0.5, and at most 1.
         max_false: The number of false selections to allow in expectation.
         n_per_subsample: The most features that one half may choose. It replaces `max_false`.
+        per_row: `exposure` or `strata`, where the estimator's `fit` takes it.
 
     Example:
         >>> stable = stability_selection(SpinnRegressor(random_state=0), X, y)
@@ -82,32 +96,36 @@ def stability_selection(
     """
     if not isinstance(estimator, SpinnEstimator):
         arguments.refuse("estimator", "a spinn-keras estimator, such as SpinnRegressor", estimator)
-    check_settings(n_subsamples, threshold, max_false, n_per_subsample)
+    plan = Plan(n_subsamples, threshold, max_false, n_per_subsample)
+    check_settings(*plan)
+    data = Data(X, y, sample_weight, groups, side_argument(estimator.family, per_row))
     fit = estimator
     if not hasattr(fit, "best_params_"):
-        fit = clone(estimator).fit(X, y, sample_weight=sample_weight, groups=groups)
+        fit = clone(estimator).fit(X, y, sample_weight=sample_weight, groups=groups, **per_row)
+    with estimator.running("Stability") as runner:
+        return select_stable(fit, data, plan, runner)
+
+
+def select_stable(fit: SpinnEstimator, data: Data, plan: Plan, runner: Runner) -> Stability:
+    """`stability_selection`, on a runner that is open already."""
+    n_subsamples, threshold, max_false, n_per_subsample = plan
     space = SearchSpace.from_arguments(fit.best_params_)
     kind = ("group_ratio", "ridge", "hidden_units", "concavity", "start")
     settings = {name: getattr(space, name)[0] for name in kind}
     candidate = Candidate(**settings, members=fit.best_params_["members"])
 
-    twin = _on_halves(fit, y, groups, sample_weight, n_subsamples // 2)
-    with threadpool_limits(1, "blas"):
-        problem = twin._prepare(X, y, sample_weight, groups, space, twin._n_threads())[0]
-        names = feature_names(twin)
-        if not np.array_equal(names, feature_names(fit)):
-            raise ValueError("X must have the columns that the estimator was fitted on, in order.")
-        units, penalised = unit_ids(problem), problem.factors > 0
-        # A constant can never be chosen, and would lower the bound for nothing.
-        p = len(np.unique(units[penalised & (Sample(problem).scaling > 0)]))
-        q = _quota(p, threshold, max_false, n_per_subsample)
-        subsamples = [Subsample(candidate, q, number) for number in range(2 * len(problem.folds))]
-        search: Any = estimator.search
-        if not hasattr(search, "select"):
-            search = ThreadSearch(twin._n_threads())
-        with twin._progress_bar() as progress:
-            progress.set_description("Stability", refresh=False)
-            selections = search.select(problem, subsamples, progress)
+    twin = _on_halves(fit, data, n_subsamples // 2)
+    problem = twin.prepare(data, n_folds_held=thread_count(twin)).problem
+    names = feature_names(twin)
+    if not np.array_equal(names, feature_names(fit)):
+        raise ValueError("X must have the columns that the estimator was fitted on, in order.")
+    units, penalised = unit_ids(problem), problem.factors > 0
+    # A constant can never be chosen, and would lower the bound for nothing.
+    p = len(np.unique(units[penalised & (Sample(problem).scaling > 0)]))
+    q = _quota(p, threshold, max_false, n_per_subsample)
+    subsamples = [Subsample(candidate, q, number) for number in range(2 * len(problem.folds))]
+    study = Study(problem, name="stability", plain=True)
+    selections = [each.result() for each in runner.executor.map(study, subsamples)]
 
     votes = np.bincount([unit for each in selections for unit in each], minlength=len(units))
     # From here on there is an entry for each column, and no longer for each of its inputs.
@@ -164,24 +182,26 @@ def _quota(p: int, threshold: float, max_false: float, given: int | None) -> int
             f"Among {p} features, even one for each half gives a bound above `max_false` "
             f"({max_false:g}). The result's `bound` is the one that applies."
         )
-        warnings.warn(message, stacklevel=3)
+        warnings.warn(message, stacklevel=4)
     return min(max(q, 1), p - 1)
 
 
-def _on_halves(
-    fit: SpinnEstimator, y: Any, groups: Any, sample_weight: Any, n_pairs: int
-) -> SpinnEstimator:
+def _on_halves(fit: SpinnEstimator, data: Data, n_pairs: int) -> SpinnEstimator:
     """An unfitted twin of `fit` whose folds are pairs of complementary halves."""
-    check_consistent_length(y, groups)
-    rows = np.flatnonzero(check_weights(sample_weight, len(y)))
-    seed = int(check_random_state(deepcopy(fit.random_state)).randint(2**31 - 1))
-    halves = _halves(rows, groups, fit._strata(y), n_pairs, np.random.default_rng(seed))
+    check_consistent_length(data.y, data.groups)
+    rows = np.flatnonzero(check_weights(data.weights, len(data.y)))
+    seed, labels = draw_seed(deepcopy(fit.random_state)), fit.family.fold_labels(data.y)
+    halves = _halves(rows, data.groups, labels, n_pairs, np.random.default_rng(seed))
     changes = {"cv": halves, "random_state": seed, "max_features": None}
     return type(fit)(**fit.get_params(deep=False) | changes)
 
 
 def _halves(
-    rows: np.ndarray, groups: Any, strata: Any, n_pairs: int, rng: np.random.Generator
+    rows: np.ndarray,
+    groups: PerRow | None,
+    strata: np.ndarray | None,
+    n_pairs: int,
+    rng: np.random.Generator,
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Splits of `rows` in two, with whole groups dealt in turn within each stratum."""
     labels = rows if groups is None else np.ravel(groups)[rows]

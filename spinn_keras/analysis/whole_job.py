@@ -10,17 +10,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from sklearn.utils import check_consistent_length, check_random_state
+from sklearn.utils import check_consistent_length
 
-from spinn_keras import tables
+from spinn_keras import _forwarders, tables
 from spinn_keras._utils import arguments
+from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.analysis import comparison
-from spinn_keras.analysis.comparison import Data
 from spinn_keras.analysis.results import Evaluation
-from spinn_keras.analysis.stability import Stability, check_settings, stability_selection
+from spinn_keras.analysis.stability import Plan, Stability, check_settings, select_stable
+from spinn_keras.estimators import diagnostics
 from spinn_keras.estimators.base import SpinnEstimator
 from spinn_keras.estimators.columns import needs_typing
-from spinn_keras.runs.writing import save_run
+from spinn_keras.estimators.data import Data, side_argument
+from spinn_keras.estimators.settings import draw_seed
+from spinn_keras.families import Family
 from spinn_keras.search.folds import Folds
 from spinn_keras.search.preparation import check_weights
 
@@ -36,11 +39,11 @@ class Analysis:
         stability: The selection frequencies, if they were asked for.
     """
 
-    estimator: Any
-    lasso: Any
+    estimator: SpinnEstimator
+    lasso: SpinnEstimator
     evaluation: Evaluation
     stability: Stability | None
-    X: Any = field(repr=False)
+    X: Features = field(repr=False)
 
     def save(
         self,
@@ -57,20 +60,21 @@ class Analysis:
         """
         if columns is None and isinstance(self.X, pd.DataFrame):
             columns = {"id": self.X.index.name}
-        findings: dict[str, Any] = {"evaluation": self.evaluation, "stability": self.stability}
-        save_run(self.estimator, path, columns, X=self.X, notes=notes, **findings)
+        findings = {"evaluation": self.evaluation, "stability": self.stability}
+        _forwarders.save_run(self.estimator, path, columns, X=self.X, notes=notes, **findings)
 
 
 def analyse(
     estimator: SpinnEstimator,
-    X: Any,
-    y: Any,
+    X: Features,
+    y: PerRow,
     *,
-    groups: Any = None,
-    sample_weight: Any = None,
+    groups: PerRow | None = None,
+    sample_weight: PerRow | None = None,
     test: Sequence[Any] | None = None,
     nested: int | None = None,
     stability: int | Mapping[str, Any] | None = None,
+    **per_row: PerRow | None,
 ) -> Analysis:
     """Fits a clone of `estimator`, and scores it beside a linear lasso on the same rows.
 
@@ -79,9 +83,11 @@ def analyse(
 
     Args:
         groups: A label for each row, such as its patient. Every split keeps a label on one side.
-        test: `(X, y)` or `(X, y, groups)` of held-out rows.
+        test: `(X, y)` or `(X, y, groups)` of held-out rows. With `per_row`, a dict of their
+            own comes last, as in `(X, y, {"exposure": years})`.
         nested: A number of outer folds. Each repeats the whole tuning.
         stability: A number of subsamples, or a dict of arguments of `stability_selection`.
+        per_row: `exposure` or `strata`, where the estimator's `fit` takes it.
 
     Example:
         >>> result = analyse(SpinnClassifier(keep=["age"]), X, y, nested=5, stability=100)
@@ -94,43 +100,60 @@ def analyse(
         raise ValueError("Give `test` or `nested`, not both.")
     # Typed once, so that a column is of one kind in every outer fold.
     X = tables.typed_columns(X, "X") if needs_typing(X) else X
-    estimator, data = _repeatable(estimator), _data(X, y, groups, sample_weight)
+    estimator, family = _repeatable(estimator), estimator.family
+    data = _data(family, Data(X, y, sample_weight, groups, side_argument(family, per_row)))
     # The arguments are checked before the first fit, which may take minutes.
     if len(data.y) < len(y) and pd.api.types.is_list_like(estimator.cv):
         raise ValueError("`cv` lists row numbers, so remove the rows with no target beforehand.")
-    held_out = None if test is None else _test_data(test, data)
-    outer_folds = None if nested is None else _outer_folds(estimator, data, nested)
-    settings = None if stability is None else _stability_settings(stability)
+    held_out = None if test is None else _test_data(family, test, data)
+    outer_folds = [] if nested is None else _outer_folds(estimator, data, nested)
+    plan = None if stability is None else _stability_plan(stability)
 
-    network, lasso = comparison.fit_pair(clone(estimator), data)
-    if held_out is not None:
-        evaluation = comparison.on_test_rows(network, lasso, data, held_out)
-    elif outer_folds is not None:
-        evaluation = comparison.on_outer_folds(estimator, data, outer_folds)
-    else:
-        evaluation = comparison.on_tuning_folds(network, lasso, data)
-    stable = None
-    if settings is not None:
-        rows = {"groups": data.groups, "sample_weight": data.weights}
+    network, lasso = comparison.pair_for(estimator, data)
+    prepared, stable = [network.prepare(data)], None
+
+    def fit_network() -> comparison.Fitted:
+        nonlocal stable
+        # Popped, so that its copy of the data goes before stability selection makes another.
+        fitted = comparison.fit(network, prepared.pop(), runner, "", plain=False)
         try:
-            stable = stability_selection(network, data.X, data.y, **rows, **settings)
+            stable = None if plan is None else select_stable(network, data, plan, runner)
         except ValueError as error:
-            warnings.warn(f"The fit is kept, but has no stability selection. {error}", stacklevel=2)
+            warnings.warn(f"The fit is kept, but has no stability selection. {error}", stacklevel=1)
+        return fitted
+
+    def fit_lasso() -> comparison.Fitted:
+        return comparison.fit(lasso, lasso.prepare(data), runner, "lasso", plain=True)
+
+    with estimator.running() as runner:
+        outer = comparison.outer_tasks(estimator, data, outer_folds, runner)
+        main, baseline, *outer_fits = runner.executor.together([fit_network, fit_lasso, *outer])
+    network.cv = estimator.cv
+    diagnostics.warn_if_empty(network, stacklevel=3)
+    if held_out is not None:
+        evaluation = comparison.on_test_rows(main, baseline, held_out)
+    elif outer_folds:
+        evaluation = comparison.on_outer_folds(outer_fits, data, outer_folds)
+    else:
+        evaluation = comparison.on_tuning_folds(main, baseline)
     return Analysis(network, lasso, evaluation, stable, data.X)
 
 
-def _repeatable(estimator: Any) -> Any:
+def _repeatable(estimator: SpinnEstimator) -> SpinnEstimator:
     """A clone with a fixed seed, so that the lasso gets the network's folds."""
     if isinstance(estimator.random_state, Integral):
         return clone(estimator)
-    seed = int(check_random_state(estimator.random_state).randint(2**31 - 1))
-    return clone(estimator).set_params(random_state=seed)
+    return clone(estimator).set_params(random_state=draw_seed(estimator.random_state))
 
 
-def _data(X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Data:
+def _data(family: Family, given: Data) -> Data:
+    """`given`, checked, without its rows that have no target."""
+    X, y, weights, groups, side = given
     check_consistent_length(X, y, groups)
-    weights = np.array(check_weights(sample_weight, len(y)))
-    data = Data(X, y, weights, None if groups is None else np.asarray(groups))
+    if family.side and side is not None:
+        side = family.side.checked(side, len(y))
+    groups = None if groups is None else np.asarray(groups)
+    data = Data(X, y, np.array(check_weights(weights, len(y))), groups, side)
     known = np.flatnonzero(pd.DataFrame(y).notna().all(axis=1))
     if len(known) < len(y):
         message = f"Left out the rows with no target: {len(y) - len(known):,} of {len(y):,}."
@@ -139,10 +162,18 @@ def _data(X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Data
     return data
 
 
-def _test_data(test: Sequence[Any], training: Data) -> Data:
-    if not isinstance(test, tuple | list) or len(test) not in (2, 3):
+def _test_data(family: Family, test: Sequence[Any], training: Data) -> Data:
+    parts = list(test) if isinstance(test, tuple | list) else []
+    per_row = parts.pop() if len(parts) > 2 and isinstance(parts[-1], Mapping) else {}
+    if len(parts) not in (2, 3):
         arguments.refuse("test", "(X, y) or (X, y, groups)", type(test))
-    data = _data(*test)
+    X, y, groups = (*parts, None)[:3]
+    data = _data(family, Data(X, y, None, groups, side_argument(family, per_row)))
+    if family.side and (data.side is None) != (training.side is None):
+        raise ValueError(
+            f"The training and the test rows need `{family.side.name}` alike. Those of the test "
+            f'rows go last in `test`, as in (X, y, {{"{family.side.name}": values}}).'
+        )
     if isinstance(data.X, pd.DataFrame) and isinstance(training.X, pd.DataFrame):
         tables.require_columns(data.X, training.X.columns.tolist(), "The test X")
     elif np.shape(data.X)[1:] != np.shape(training.X)[1:]:
@@ -162,16 +193,14 @@ def _test_data(test: Sequence[Any], training: Data) -> Data:
     return data
 
 
-def _outer_folds(estimator: Any, data: Data, count: int) -> Folds:
+def _outer_folds(estimator: SpinnEstimator, data: Data, count: int) -> Folds:
     arguments.count("nested", count, least=2)
     if pd.api.types.is_list_like(estimator.cv):
         arguments.refuse("cv", "a number of folds or a splitter, with `nested`", "a list of splits")
     return comparison.folds_of(estimator, count, data)
 
 
-def _stability_settings(stability: int | Mapping[str, Any]) -> dict[str, Any]:
-    settings = dict(stability) if isinstance(stability, Mapping) else {"n_subsamples": stability}
-    defaults = dict(stability_selection.__kwdefaults__ or {})
-    del defaults["groups"], defaults["sample_weight"]
-    check_settings(**defaults | settings)
-    return settings
+def _stability_plan(stability: int | Mapping[str, Any]) -> Plan:
+    plan = Plan(**stability) if isinstance(stability, Mapping) else Plan(stability)
+    check_settings(*plan)
+    return plan

@@ -4,6 +4,8 @@ import argparse
 import sys
 from typing import Any
 
+# Each is named as the side column of a family.
+SIDE_FLAGS = ("exposure", "strata")
 _COLUMNS: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
 
 
@@ -28,6 +30,12 @@ def reading_options(options: argparse.Namespace) -> dict[str, Any]:
     }
 
 
+def add_side_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("beside the outcome").add_argument
+    add("--exposure", metavar="COLUMN", help="for counts: the time or size behind each")
+    add("--strata", metavar="COLUMN", help="for survival: each label has its own baseline hazard")
+
+
 def add_training_flags(parser: argparse.ArgumentParser) -> None:
     data = parser.add_argument("data", metavar="DATA", help="a CSV, TSV, Parquet or Excel table")
     # --target swallows a DATA that follows it, and `check` takes that back.
@@ -39,10 +47,11 @@ def add_training_flags(parser: argparse.ArgumentParser) -> None:
     add("--event", metavar="COLUMN", help="for survival: 1 for an event, 0 for censoring")
     add(
         "--task",
-        choices=["auto", "regression", "classification"],
+        choices=["auto", "regression", "classification", "counts"],
         default="auto",
         help="auto: classification if the target is text or has two values",
     )
+    add_side_flags(parser)
 
     add = parser.add_argument_group("columns and rows").add_argument
     add("--drop", **_COLUMNS, help="columns to leave out")
@@ -69,8 +78,12 @@ def check(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
         parser.error("give either --target, or both --time and --event")
     if options.time is not None and options.task != "auto":
         parser.error("--task does not apply to --time and --event")
-    if options.task == "classification" and len(options.target) > 1:
-        parser.error("--task classification takes one --target column")
+    if options.task not in ("auto", "regression") and len(options.target) > 1:
+        parser.error(f"--task {options.task} takes one --target column")
+    if options.exposure is not None and options.task != "counts":
+        parser.error("--exposure needs --task counts")
+    if options.strata is not None and options.time is None:
+        parser.error("--strata is for survival: it needs --time and --event")
     if len(given) > 1:
         print(
             f"spinn: warning: only the last --target counts ({' '.join(given[-1])}). To predict "

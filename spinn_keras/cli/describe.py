@@ -1,11 +1,10 @@
 """What the commands print about a fit."""
 
-from typing import Any
-
 from spinn_keras.analysis.fitted import loss_name
 from spinn_keras.analysis.results import Evaluation
 from spinn_keras.analysis.stability import Stability
 from spinn_keras.analysis.whole_job import Analysis
+from spinn_keras.estimators.base import SpinnEstimator
 from spinn_keras.runs.writing import selected_features
 
 _MOST_LISTED = 200
@@ -18,15 +17,14 @@ def describe_analysis(result: Analysis) -> str:
     return "\n\n".join(parts)
 
 
-def describe(estimator: Any) -> str:
+def describe(estimator: SpinnEstimator) -> str:
     """The cross-validated score, the chosen settings and the selected features."""
     loss, null_loss = -estimator.best_score_, -estimator.null_score_
     score = f"{loss_name(estimator)} {loss:.4g} (with no features: {null_loss:.4g})"
-    if estimator.task_ == "regression":
-        score += f", R² {1 - loss / null_loss:.3f}"
-    for metric in ("accuracy", "concordance"):
-        if (means := estimator.cv_results_.get(f"mean_test_{metric}")) is not None:
-            score += f", {metric} {means[estimator.best_index_]:.3f}"
+    if name := estimator.family.explained_name:
+        score += f", {name} {1 - loss / null_loss:.3f}"
+    if name := estimator.family.accuracy_name:
+        score += f", {name} {estimator.cv_results_[f'mean_test_{name}'][estimator.best_index_]:.3f}"
     settings = ", ".join(
         f"{name} {value:.3g}" if isinstance(value, float) else f"{name} {value}"
         for name, value in estimator.best_params_.items()

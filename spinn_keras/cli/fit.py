@@ -4,17 +4,19 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-import spinn_keras
+from spinn_keras import estimators
+from spinn_keras.cli.outcome_columns import outcome_names
 from spinn_keras.cli.parser import MODEL_FLAGS
-from spinn_keras.cli.training_data import TrainingData, outcome_names, read_training_data
-from spinn_keras.runs.format import ESTIMATORS, check_run_target
+from spinn_keras.cli.training_data import TrainingData, read_training_data
+from spinn_keras.families import FAMILIES
+from spinn_keras.runs.format import check_run_target
+from spinn_keras.search.searches import Search
 from spinn_keras.tables.table import examples
 
 
-def run(options: argparse.Namespace, search: Any = None) -> None:
+def run(options: argparse.Namespace, search: Search | None = None) -> None:
     check_run_target(options.out)
     data = read_training_data(options)
     given = {name: value for name in MODEL_FLAGS if (value := getattr(options, name)) is not None}
@@ -28,18 +30,21 @@ def run(options: argparse.Namespace, search: Any = None) -> None:
     print(flush=True)
 
     # Only now, so that a fault in the input is reported without the wait for TensorFlow.
+    from spinn_keras.analysis.whole_job import analyse
     from spinn_keras.cli.describe import describe_analysis
 
-    kind = getattr(spinn_keras, ESTIMATORS[data.task])
+    kind = getattr(estimators, estimators.ESTIMATORS[data.task])
     estimator = kind(search=search, keep=data.keep or None, groups=data.feature_groups, **given)
-    result = spinn_keras.analyse(
+    side, test = FAMILIES[data.task].side, data.test
+    result = analyse(
         estimator,
         data.X,
         data.y,
         groups=data.groups,
-        test=data.test,
+        test=test and (test.X, test.y, test.groups, {side.name: test.side} if side else {}),
         nested=options.nested,
         stability=_stability(options),
+        **({side.name: data.side} if side else {}),
     )
     result.estimator.target_names_ = outcome_names(options)
     notes = data.cautions + _design(options, data) + data.notes
@@ -59,13 +64,14 @@ def _design(options: argparse.Namespace, data: TrainingData) -> list[str]:
             f"Rows with the same {options.group_by!r} stay together in every split. It has "
             f"{len(set(data.groups)):,} labels."
         )
-    if data.task == "survival":
-        notes.append(f"{np.asarray(data.y)[:, 1].sum():,.0f} rows have an event.")
-    return notes
+    family = FAMILIES[data.task]
+    if family.side and data.side is not None:
+        notes.append(family.wording.on_side.format(repr(data.columns[family.side.name])))
+    return notes + family.notes(data.y)
 
 
-def _class_weight(words: list[str], data: TrainingData) -> Any:
-    if data.task != "classification":
+def _class_weight(words: list[str], data: TrainingData) -> str | dict[str, float]:
+    if not FAMILIES[data.task].target.holds_labels:
         raise ValueError(f"--class-weight needs classes, and the task is {data.task}.")
     if words == ["balanced"]:
         return "balanced"

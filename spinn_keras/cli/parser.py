@@ -25,6 +25,7 @@ MODEL_FLAGS = (
     "max_iter",
     "n_jobs",
     "random_state",
+    "ties",
 )
 
 
@@ -55,6 +56,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
             parser.error("--max-false must be above 0")
         if options.selection == "concordance" and options.time is None:
             parser.error("--selection concordance is for survival: it needs --time and --event")
+        if options.ties and options.time is None:
+            parser.error("--ties is for survival: it needs --time and --event")
     return options
 
 
@@ -83,6 +86,7 @@ def build_parser() -> argparse.ArgumentParser:
     predict.add_argument(
         "--times", nargs="+", type=_number(), metavar="T", help="for survival: the times to outlive"
     )
+    data_flags.add_side_flags(predict)
     data_flags.add_reading_flags(predict)
 
     demo = command("demo", "fit simulated data, and compare with the truth and the lasso")
@@ -121,6 +125,7 @@ def add_fit_flags(parser: argparse.ArgumentParser) -> None:
     add("--activation", choices=["tanh", "relu"], help="default: tanh")
     add("--scale", choices=["unit", "common"], help="common: one scale for all the features")
     add("--class-weight", nargs="+", metavar="WEIGHT", help="balanced, or LABEL=WEIGHT for each")
+    add("--ties", choices=["breslow", "efron"], help="for survival (default: breslow)")
     add("--max-features", type=whole_number(1), metavar="K", help="select at most K features")
     add("--cv", type=whole_number(2), metavar="K", help="the number of folds (default: 5)")
     add(

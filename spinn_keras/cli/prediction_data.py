@@ -4,21 +4,28 @@ import argparse
 import warnings
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from spinn_keras.cli.data_flags import reading_options
+from spinn_keras.cli.data_flags import SIDE_FLAGS, reading_options
+from spinn_keras.cli.outcome_columns import read_column
+from spinn_keras.families import FAMILIES
+from spinn_keras.runs.format import task_of
 from spinn_keras.tables.cells import looks_like_number
 from spinn_keras.tables.samples import Samples, read_samples
 
 
-def read_prediction_data(
-    options: argparse.Namespace, summary: dict[str, Any]
-) -> tuple[pd.DataFrame, pd.Series | None]:
-    """The selected features in the model's order, and the IDs, for every row of the file."""
+def read_rows(options: argparse.Namespace, summary: dict[str, Any]) -> Samples:
     usual_id = summary["columns"].get("id")
-    samples = read_samples(
+    return read_samples(
         options.data, **reading_options(options), usual_id=usual_id, keep_unmatched=True
     )
+
+
+def prediction_columns(
+    samples: Samples, options: argparse.Namespace, summary: dict[str, Any]
+) -> tuple[pd.DataFrame, pd.Series | None]:
+    """The selected features in the model's order, and the IDs, for every row of the file."""
     selected = summary["selected_features"]
     if "feature_names" in summary:
         absent = len(set(selected) - set(samples.names))
@@ -26,7 +33,7 @@ def read_prediction_data(
         samples.require(selected, " If it is in a second table, pass --labels." if few else "")
         names = selected
     else:
-        names = _by_position(samples, summary, options.data)
+        names = _by_position(samples, summary, options)
     labelled = summary.get("categories") or {}
     categorical = {name for name, known in zip(names, selected, strict=True) if known in labelled}
     X = samples.typed(names, categorical, numeric=set(names) - categorical)
@@ -37,8 +44,35 @@ def read_prediction_data(
     return X.set_axis(selected, axis=1), samples.ids
 
 
-def _by_position(samples: Samples, summary: dict[str, Any], source: str) -> list[str]:
-    names = [name for name in samples.names if name != samples.id_name]
+def side_values(
+    samples: Samples, options: argparse.Namespace, summary: dict[str, Any]
+) -> np.ndarray | None:
+    """The exposure or the strata, from the column that a flag names or that the fit had."""
+    side = FAMILIES[task_of(summary)].side
+    for flag in SIDE_FLAGS:
+        if getattr(options, flag) is not None and flag != (side and side.name):
+            raise ValueError(
+                f"--{flag} does not apply to the {summary['estimator']} in {options.run}."
+            )
+    # Labels only pick a baseline for --times.
+    if side is None or (side.holds_labels and not options.times):
+        return None
+    given = getattr(options, side.name)
+    if (name := given or summary["columns"].get(side.name)) is None:
+        return None
+    if not (given or side.holds_labels or name in samples.names):
+        message = f"{options.data} has no column {name!r}, so every {side.name} is taken to be 1."
+        warnings.warn(message, stacklevel=1)
+        return None
+    samples.require([name], f" Name the column with --{side.name}." * (not given))
+    return read_column(samples, name, side)
+
+
+def _by_position(
+    samples: Samples, summary: dict[str, Any], options: argparse.Namespace
+) -> list[str]:
+    source, others = options.data, [samples.id_name, *map(vars(options).get, SIDE_FLAGS)]
+    names = [name for name in samples.names if name not in others]
     if len(names) != summary["n_features_in"]:
         raise ValueError(
             "The model was fitted without column names, so it needs just its "

@@ -9,8 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from spinn_keras.cli.data_flags import reading_options
+from spinn_keras.cli import outcome_columns
+from spinn_keras.cli.data_flags import SIDE_FLAGS, reading_options
 from spinn_keras.cli.main import with_flags
+from spinn_keras.cli.outcome_columns import outcome_names
+from spinn_keras.families import FAMILIES
 from spinn_keras.tables import features, targets
 from spinn_keras.tables.cells import case_twins
 from spinn_keras.tables.samples import Samples, read_samples
@@ -21,6 +24,7 @@ class HeldOutData(NamedTuple):
     X: pd.DataFrame
     y: np.ndarray | pd.DataFrame
     groups: np.ndarray | None
+    side: np.ndarray | None
 
 
 class TrainingData(NamedTuple):
@@ -34,6 +38,7 @@ class TrainingData(NamedTuple):
     columns: dict[str, Any]
     notes: list[str]
     cautions: list[str]
+    side: np.ndarray | None
 
 
 def read_training_data(options: argparse.Namespace) -> TrainingData:
@@ -49,21 +54,17 @@ def read_training_data(options: argparse.Namespace) -> TrainingData:
         samples = dataclasses.replace(samples, without_data=unused)
         held_out = dataclasses.replace(held_out, without_data=())
 
-    outcomes, task = outcome_names(options), options.task
-    if options.target is None:
-        task = "survival"
-    elif len(outcomes) > 1:
-        task = "regression"
-    elif task == "auto" and targets.holds_words(samples.part_with(outcomes[0]), outcomes[0]):
-        task = "classification"
+    outcomes, task = outcome_names(options), outcome_columns.asked_task(samples, options)
     notes: list[str] = []
-    samples = _with_outcome(samples, outcomes, task, notes)
+    samples = outcome_columns.complete_rows(samples, task, options, notes)
     for name in options.target or []:
         targets.require_variety(samples, name)
-    y, task = _read_outcome(samples, outcomes, task)
+    y, task = outcome_columns.read_outcome(samples, task, options)
+    side = outcome_columns.read_side(samples, task, options)
 
     X = _read_features(samples, options, notes)
-    cautions = features.describe_giveaways(X, np.asarray(y)) if task == "classification" else []
+    labelled = FAMILIES[task].target.holds_labels
+    cautions = features.describe_giveaways(X, np.asarray(y)) if labelled else []
     if options.group_by is None and samples.ids is not None:
         cautions += _describe_repeats(samples.ids)
     cautions = [with_flags(sentence) for sentence in cautions]
@@ -77,26 +78,31 @@ def read_training_data(options: argparse.Namespace) -> TrainingData:
         "target": outcomes[0] if len(outcomes) == 1 else options.target,
         "id": samples.id_name,
         **{name: getattr(options, name) for name in ("time", "event", "group_by")},
+        **_side_columns(options),
     }
     groups, keep = _read_groups(samples, options.group_by), list(dict.fromkeys(options.keep))
-    data = TrainingData(X, y, task, groups, keep, feature_groups, None, columns, notes, cautions)
+    data = TrainingData(
+        X, y, task, groups, keep, feature_groups, None, columns, notes, cautions, side
+    )
     if held_out is None:
         return data
     return data._replace(test=_read_test(held_out, data, samples.ids, options))
 
 
-def outcome_names(options: argparse.Namespace) -> list[str]:
-    return options.target or [options.time, options.event]
+def _side_columns(options: argparse.Namespace) -> dict[str, str]:
+    return {flag: name for flag in SIDE_FLAGS if (name := getattr(options, flag)) is not None}
 
 
 def _check_roles(samples: Samples, options: argparse.Namespace) -> None:
     roles = [("--id", samples.id_name), ("--time", options.time), ("--event", options.event)]
     roles += [("--target", name) for name in options.target or []]
+    roles += [(f"--{flag}", name) for flag, name in _side_columns(options).items()]
     roles += [("--group-by", options.group_by)]
     for flag in ("drop", "keep", "categorical"):
         roles += [(f"--{flag}", name) for name in dict.fromkeys(getattr(options, flag))]
     roles = [(flag, name) for flag, name in roles if name is not None]
-    compatible = ({"--id", "--group-by"}, {"--group-by", "--drop"}, {"--keep", "--categorical"})
+    compatible = [{"--group-by", other} for other in ("--id", "--drop", "--strata")]
+    compatible.append({"--keep", "--categorical"})
     first: dict[Any, str] = {}
     for flag, name in roles:
         if name in first and {first[name], flag} not in compatible:
@@ -105,27 +111,9 @@ def _check_roles(samples: Samples, options: argparse.Namespace) -> None:
     samples.require([name for name in first if name != samples.id_name])
 
 
-def _with_outcome(samples: Samples, outcomes: list[str], task: str, notes: list[str]) -> Samples:
-    gaps = targets.gaps(samples, outcomes, as_words=task == "classification")
-    names, source = " or ".join(map(repr, outcomes[:5])), samples.parts[0].source
-    if gaps.all():
-        raise ValueError(f"Every row of {source} has a missing value in the target {names}.")
-    notes += samples.notes + samples.unmatched()
-    if gaps.any():
-        notes.append(f"Left out {count(gaps.sum(), 'row')} of {source} with no value of {names}.")
-    return samples.where(~gaps)
-
-
-def _read_outcome(samples: Samples, outcomes: list[str], task: str) -> tuple[Any, str]:
-    if task == "survival":
-        return targets.survival(samples, *outcomes), task
-    if len(outcomes) > 1:
-        return samples.typed(outcomes, numeric=outcomes), task
-    return targets.single_target(samples, outcomes[0], task)
-
-
 def _read_features(samples: Samples, options: argparse.Namespace, notes: list[str]) -> pd.DataFrame:
-    names = samples.features(without=[*outcome_names(options), *options.drop, options.group_by])
+    others = [*outcome_names(options), *_side_columns(options).values(), options.group_by]
+    names = samples.features(without=[*others, *options.drop])
     X = samples.typed(names, options.categorical)
     is_empty = X.isna().to_numpy().all(axis=0)
     empty = X.columns[is_empty]
@@ -175,8 +163,8 @@ def _read_test(
         raise ValueError("--test names the training table. It needs rows that the fit never sees.")
     outcomes, names = outcome_names(options), training.X.columns.tolist()
     grouping = [] if options.group_by in (None, samples.id_name) else [options.group_by]
-    samples.require([*outcomes, *grouping, *names])
-    samples = _with_outcome(samples, outcomes, training.task, training.notes)
+    samples.require([*outcomes, *_side_columns(options).values(), *grouping, *names])
+    samples = outcome_columns.complete_rows(samples, training.task, options, training.notes)
     groups = _read_groups(samples, options.group_by)
     pairs = ("ID", ids, samples.ids), (f"{options.group_by!r} label", training.groups, groups)
     for what, trained, tested in pairs:
@@ -187,11 +175,11 @@ def _read_test(
                 f"{options.test} shares {count(len(shared), what)} with the training rows, so its "
                 f"score would flatter the model: {examples(shared)}."
             )
-    if training.task == "classification":
+    if FAMILIES[training.task].target.holds_labels:
         y = targets.known_classes(samples, outcomes[0], np.unique(training.y).tolist())
     else:
-        y, _ = _read_outcome(samples, outcomes, training.task)
+        y, _ = outcome_columns.read_outcome(samples, training.task, options)
     categorical = set(features.category_names(training.X))
     X = samples.typed(names, categorical, numeric=set(names) - categorical)
     training.notes.extend(features.describe_gaps(X, "The test set"))
-    return HeldOutData(X, y, groups)
+    return HeldOutData(X, y, groups, outcome_columns.read_side(samples, training.task, options))

@@ -1,44 +1,64 @@
-"""The losses of the estimators. Outputs and targets have shape `(..., outputs, rows)`."""
+"""Cox's negative partial log-likelihood, as a term for each row. Tensors have shape `(rows,)`.
+
+`ranks` are integers below `rows`, in the order of the times and equal where they tie. With
+`strata`, they are in the order of the stratum and then of the time, and leave no number out.
+"""
 
 import tensorflow as tf
 
-
-def squared_error(outputs: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
-    return tf.reduce_mean(tf.square(outputs - targets), axis=-2)
+_MOST_RANKS_LOG2 = 24
 
 
-def logistic(logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
-    return tf.reduce_sum(tf.nn.softplus(logits) - targets * logits, axis=-2)
-
-
-def multinomial(logits: tf.Tensor, one_hot: tf.Tensor) -> tf.Tensor:
-    return tf.reduce_logsumexp(logits, axis=-2) - tf.reduce_sum(one_hot * logits, axis=-2)
-
-
-def cox(risks: tf.Tensor, ranks: tf.Tensor, events: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-    """Each row's term of Breslow's negative partial log-likelihood. All have shape `(rows,)`.
-
-    `ranks` are integers below `rows`, in the order of the times and equal where they tie.
-    """
+def cox(
+    risks: tf.Tensor,
+    ranks: tf.Tensor,
+    events: tf.Tensor,
+    weights: tf.Tensor,
+    strata: tf.Tensor | None = None,
+    n_tied: tf.Tensor | None = None,
+) -> tf.Tensor:
+    """Ties follow Breslow, or Efron if `n_tied` counts the events at each row's time."""
     # A row of no weight must not set the scale, or all the others could underflow.
     counted = tf.where(weights > 0, risks, tf.reduce_min(risks))
     top = tf.stop_gradient(tf.reduce_max(counted))
-    per_time = tf.math.unsorted_segment_sum(weights * tf.exp(counted - top), ranks, tf.size(ranks))
-    at_risk = tf.gather(tf.cumsum(per_time, reverse=True), ranks)
-    return events * (tf.math.log(at_risk + 1e-30) + top - risks)
+    hazards = weights * tf.exp(counted - top)
+    per_time = tf.math.unsorted_segment_sum(hazards, ranks, tf.size(ranks))
+    if strata is None:
+        at_risk = tf.gather(tf.cumsum(per_time, reverse=True), ranks)
+    else:
+        owners = tf.math.unsorted_segment_max(strata, ranks, tf.size(ranks))
+        at_risk = tf.gather(_sums_to_end_of_stratum(per_time, owners), ranks)
+    terms = tf.math.log(at_risk + 1e-30) + top - risks
+    if n_tied is not None:
+        terms += _efron(tied_sum(hazards * events, ranks), at_risk, n_tied)
+    return events * terms
 
 
-def row_losses(name: str, outputs: tf.Tensor, targets: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-    """The loss `name` of each row, never negative in its weighted sum.
+def tied_sum(values: tf.Tensor, ranks: tf.Tensor) -> tf.Tensor:
+    """For each row, the sum of `values` over the rows of its rank."""
+    return tf.gather(tf.math.unsorted_segment_sum(values, ranks, tf.size(ranks)), ranks)
 
-    Only `"cox"` reads the rows' `weights`. Its targets are the time's rank and the event.
+
+def _sums_to_end_of_stratum(values: tf.Tensor, owners: tf.Tensor) -> tf.Tensor:
+    """By doubling. A difference of two running sums would lose a small stratum to rounding."""
+
+    def shifted(each: tf.Tensor, by: int) -> tf.Tensor:
+        return tf.pad(each[by:], [[0, tf.minimum(by, tf.size(each))]])
+
+    for by in (1 << power for power in range(_MOST_RANKS_LOG2)):
+        values += tf.where(shifted(owners, by) == owners, shifted(values, by), 0)
+    return values
+
+
+def _efron(failing: tf.Tensor, at_risk: tf.Tensor, n_tied: tf.Tensor) -> tf.Tensor:
+    """The mean of `log(1 − l/d · failing/at_risk)` over l < d = `n_tied`, in closed form.
+
+    It is less its lowest value, which is a constant, and so is never negative.
     """
-    if name != "cox":
-        return _SEPARABLE[name](outputs, targets)
-    ranks, events = tf.cast(targets[0], tf.int32), targets[1]
-    tied = tf.math.unsorted_segment_sum(weights * events, ranks, tf.size(ranks))
-    saturated = events * tf.math.log(tf.gather(tied, ranks) + 1e-30)
-    return cox(outputs[0], ranks, events, weights) - saturated
-
-
-_SEPARABLE = {"squared_error": squared_error, "logistic": logistic, "multinomial": multinomial}
+    d = tf.maximum(tf.cast(n_tied, tf.float64), 1)
+    share = tf.cast(failing, tf.float64) / (tf.cast(at_risk, tf.float64) + 1e-30)
+    x = d / tf.clip_by_value(share, 1e-4, 2)
+    exact = (tf.math.lgamma(x + 1) - tf.math.lgamma(x - d + 1)) / d - tf.math.log(x)
+    # For a small share the two lgammas would cancel, and the first order is as good.
+    mean = tf.where(share > 1e-4, exact, -share * (d - 1) / (2 * d))
+    return tf.cast(mean - tf.math.lgamma(d + 1) / d + tf.math.log(d), failing.dtype)

@@ -47,7 +47,7 @@ class Step(NamedTuple):
     """What one step gave. If it was not `accepted`, `weights` and `value` are the old ones.
 
     `residual` is the largest entry of the gradient mapping, |change| / step size, which is zero
-    at a stationary point.
+    at a stationary point. `found` says whether the line search met its criterion.
     """
 
     weights: Weights
@@ -55,6 +55,7 @@ class Step(NamedTuple):
     step_size: tf.Tensor
     residual: tf.Tensor
     accepted: tf.Tensor
+    found: tf.Tensor
 
 
 class Momentum(NamedTuple):
@@ -159,7 +160,7 @@ def _backtrack(
         (0, False, first_step, origin, tf.zeros_like(first_step)),
     )
     residual = tf.reduce_max([tf.reduce_max(tf.abs(c)) for c in _subtract(trial, origin)]) / size
-    return Step(trial, smooth + objective.penalty(trial), size, residual, met)
+    return Step(trial, smooth + objective.penalty(trial), size, residual, met, met)
 
 
 def _accept_if(accepted: tf.Tensor, trial: Step, weights: Weights, value: tf.Tensor) -> Step:

@@ -1,6 +1,6 @@
 """The estimator for classes."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,10 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
 from spinn_keras._utils import arguments
+from spinn_keras._utils.types import Features
 from spinn_keras.estimators.base import SpinnEstimator
+from spinn_keras.families.classes import Classes
+from spinn_keras.families.outcomes import Outcomes
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -28,27 +31,31 @@ class SpinnClassifier(ClassifierMixin, SpinnEstimator):
         >>> fit.predict_proba(X_new), fit.get_feature_names_out()
     """
 
-    class_weight: Any = None
+    class_weight: Mapping[Any, float] | str | None = None
 
-    task_ = "classification"
-    loss_name_ = "log loss"
+    task_, loss_name_ = Classes.task, Classes.loss_name
 
-    def predict(self, X: Any) -> np.ndarray:
+    @property
+    def output_names_(self) -> list[Hashable]:
+        return self.classes_.tolist()
+
+    def predict(self, X: Features) -> np.ndarray:
         """The most probable label of each row."""
         best = self._outputs(X).argmax(axis=1)
         return self.classes_[best]
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Features) -> np.ndarray:
         """The probability of each of `classes_`, of shape `(rows, classes)`."""
         return self._outputs(X)
 
-    def _strata(self, y: Any) -> np.ndarray:
-        return np.ravel(y)
-
-    def _row_weights(self, y: np.ndarray, sample_weight: Any) -> np.ndarray:
-        weights = super()._row_weights(y, sample_weight)
+    def _learn_outcomes(self, outcomes: Outcomes) -> Outcomes:
+        check_classification_targets(outcomes.y)
+        self.classes_ = np.unique(outcomes.y)
         if self.class_weight is None:
-            return weights
+            return outcomes
+        return outcomes._replace(reweighted=self._class_weighted(outcomes.y, outcomes.weights))
+
+    def _class_weighted(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
         counted = weights > 0
         labels, codes = np.unique(y[counted], return_inverse=True)
         if isinstance(self.class_weight, Mapping):
@@ -66,14 +73,3 @@ class SpinnClassifier(ClassifierMixin, SpinnEstimator):
             arguments.refuse("class_weight", "positive for some class", self.class_weight)
         # Weighting a class up adds no observations.
         return weighted * (weights.sum() / weighted.sum())
-
-    def _encode_targets(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, str]:
-        check_classification_targets(y)
-        self.classes_, codes = np.unique(y, return_inverse=True)
-        present = self.classes_[np.unique(codes[weights > 0])]
-        if len(present) < 2:
-            raise ValueError(
-                f"The target has only one class, {present.tolist()[0]!r}: a classifier needs two."
-            )
-        indicators = (np.arange(len(self.classes_))[:, None] == codes).astype(np.float64)
-        return (indicators[1:], "logistic") if len(indicators) == 2 else (indicators, "multinomial")

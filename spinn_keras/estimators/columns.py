@@ -1,7 +1,8 @@
 """From the user's table to a matrix of numbers, in which a category is its label's position."""
 
 import warnings
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,13 @@ from scipy.sparse import csr_array, issparse
 from sklearn.utils.validation import validate_data
 
 from spinn_keras import tables
+from spinn_keras._utils.types import Features, PerRow
+from spinn_keras.core.matrices import Matrix, dense
 from spinn_keras.export.predictor import Levels
 from spinn_keras.search.preparation import check_finite
-from spinn_keras.solver.features import dense
+
+if TYPE_CHECKING:
+    from spinn_keras.estimators.base import SpinnEstimator
 
 _ARRAY_CHECKS: dict[str, Any] = {
     "dtype": [np.float64, np.float32],
@@ -25,11 +30,13 @@ class UnseenCategoryWarning(UserWarning):
     """A label that the training rows did not have was treated as missing."""
 
 
-def needs_typing(X: Any) -> bool:
+def needs_typing(X: Features) -> bool:
     return isinstance(X, pd.DataFrame) and not all(map(is_numeric_dtype, set(X.dtypes)))
 
 
-def training_matrix(estimator: Any, X: Any, y: Any, multi_output: bool) -> tuple[Any, Any, Levels]:
+def training_matrix(
+    estimator: "SpinnEstimator", X: Features, y: PerRow, multi_output: bool
+) -> tuple[Matrix, np.ndarray, Levels]:
     """`X` and `y`, checked, and the labels of the categorical columns. Sets the feature names."""
     levels: dict[int, list[str]] = {}
     if needs_typing(X):
@@ -46,13 +53,13 @@ def training_matrix(estimator: Any, X: Any, y: Any, multi_output: bool) -> tuple
     return X, y, levels
 
 
-def selected_matrix(estimator: Any, X: Any) -> np.ndarray:
+def selected_matrix(estimator: "SpinnEstimator", X: Features) -> np.ndarray:
     """The selected columns of `X`: by name if both have names, and otherwise by position."""
     predictor = estimator.predictor_
     names = column_names(estimator)
     needed = [names[column] for column in predictor.inputs]
-    is_frame = isinstance(X, pd.DataFrame)
-    if is_frame and hasattr(estimator, "feature_names_in_") and X.columns.inferred_type == "string":
+    named = hasattr(estimator, "feature_names_in_")
+    if named and isinstance(X, pd.DataFrame) and X.columns.inferred_type == "string":
         tables.require_columns(X, needed, "X")
         values = known_columns(X[needed], predictor.selected_levels)
     elif predictor.levels:
@@ -67,12 +74,12 @@ def selected_matrix(estimator: Any, X: Any) -> np.ndarray:
     return values.astype(np.float64, copy=False)
 
 
-def column_names(estimator: Any) -> Any:
+def column_names(estimator: "SpinnEstimator") -> Sequence[Any]:
     """What messages call the columns: their names, or their positions."""
     return getattr(estimator, "feature_names_in_", range(estimator.n_features_in_))
 
 
-def feature_names(estimator: Any) -> np.ndarray:
+def feature_names(estimator: "SpinnEstimator") -> np.ndarray:
     """What results call the columns: their names, or x0, x1 and so on, as in scikit-learn."""
     if hasattr(estimator, "feature_names_in_"):
         return estimator.feature_names_in_

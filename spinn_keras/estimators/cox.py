@@ -1,99 +1,166 @@
 """The estimator for censored times."""
 
-from typing import Any
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import check_array, check_consistent_length
+from sklearn.utils import check_consistent_length
 
-from spinn_keras.estimators.base import SpinnEstimator
-from spinn_keras.search.preparation import check_weights
-from spinn_keras.solver.survival import concordance, cumulative_hazard
+from spinn_keras._utils import arguments
+from spinn_keras._utils.types import Features, PerRow
+from spinn_keras.core.survival import concordance, cumulative_hazard
+from spinn_keras.estimators.base import Prepared, SpinnEstimator
+from spinn_keras.estimators.data import Data
+from spinn_keras.families.outcomes import Outcomes
+from spinn_keras.families.survival import STRATA, TIES, Survival
+from spinn_keras.search.stages import Tuned
+from spinn_keras.tables.cells import as_label
+from spinn_keras.tables.table import examples
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class SpinnCox(SpinnEstimator):
     """A proportional hazards model whose log hazard is a sparse-input network.
 
-    It tunes itself on the cross-validated partial likelihood, with Breslow's rule for tied times.
+    It tunes itself on the cross-validated partial likelihood.
     `y` has two columns: the time, then 1 for an event or 0 if censored. Columns that are named
     `time` and `event` may come in any order, and scikit-survival's structured arrays work too.
-    `Settings` lists the arguments, and `SpinnEstimator` the other fitted attributes.
+    `Settings` lists the other arguments, and `SpinnEstimator` the other fitted attributes.
+
+    Args:
+        ties: The rule for events at one time: `"breslow"`, or `"efron"`, which shrinks the
+            effects less where many tie.
 
     Attributes:
-        cumulative_hazard_: Breslow's estimate at each training time, for a risk of 0.
+        cumulative_hazard_: Breslow's estimate at each training time, for a risk of 0. With
+            strata it is indexed by the stratum, as text, and then the time.
 
     Example:
         >>> fit = SpinnCox(random_state=0).fit(X, np.column_stack([time, event]))
         >>> fit.predict(X_new), fit.predict_survival(X_new, times=[365, 730])
     """
 
-    task_ = "survival"
-    loss_name_ = "1 − R²"
+    ties: str = "breslow"
 
-    def predict(self, X: Any) -> np.ndarray:
+    task_, loss_name_ = Survival.task, Survival.loss_name
+
+    def fit(
+        self,
+        X: Features,
+        y: PerRow,
+        sample_weight: PerRow | None = None,
+        groups: PerRow | None = None,
+        *,
+        strata: PerRow | None = None,
+    ) -> Self:
+        """As `SpinnEstimator.fit`. Rows with one label in `strata` share a baseline hazard."""
+        return self._fit(Data(X, y, sample_weight, groups, strata))
+
+    @property
+    def family(self) -> Survival:
+        return Survival(arguments.option("ties", self.ties, TIES))
+
+    @property
+    def output_names_(self) -> list[Hashable]:
+        return ["log relative hazard"]
+
+    @property
+    def strata_(self) -> list[str]:
+        """The labels of the training strata, if there were any."""
+        index = self.cumulative_hazard_.index
+        return index.unique(0).tolist() if index.nlevels > 1 else []
+
+    def predict(self, X: Features) -> np.ndarray:
         """The risk: the log hazard, less its mean over the training rows."""
         return self._outputs(X)[:, 0]
 
-    def predict_survival(self, X: Any, times: Any = None) -> pd.DataFrame:
+    def predict_survival(
+        self, X: Features, times: PerRow | None = None, strata: PerRow | None = None
+    ) -> pd.DataFrame:
         """The chance to outlive each of `times`, with a row for each row of `X`.
 
-        By default the times are those of training. Past the last of them the answer is NaN.
+        By default the times are those of training. Past the last of them, in the row's stratum,
+        the answer is NaN. A model with strata needs `strata`: a label for each row, or one for all.
         """
-        chances = self.survival_of(self.predict(X), times)
+        chances = self.survival_of(self.predict(X), times, strata)
         return chances.set_axis(X.index) if isinstance(X, pd.DataFrame) else chances
 
-    def survival_of(self, risks: np.ndarray, times: Any = None) -> pd.DataFrame:
+    def survival_of(
+        self, risks: np.ndarray, times: PerRow | None = None, strata: PerRow | None = None
+    ) -> pd.DataFrame:
         """As `predict_survival`, from the risks that `predict` gives."""
-        known = self.cumulative_hazard_
-        times = known.index if times is None else pd.Index(np.ravel(times), dtype=float)
-        if not (times >= 0).all():
-            raise ValueError(f"`times` must be numbers from 0 up. Received: {times.tolist()}")
-        hazard = np.append(0.0, known)[known.index.searchsorted(times, side="right")]
-        hazard[times > known.index[-1]] = np.nan
-        chances = np.exp(-np.outer(np.exp(np.minimum(risks, 500)), hazard))
-        return pd.DataFrame(chances, columns=times.rename("time"))
+        known = self.cumulative_hazard_.index.unique("time").sort_values()
+        asked = known if times is None else pd.Index(np.ravel(times), dtype=float, name="time")
+        if not (asked >= 0).all():
+            raise ValueError(f"`times` must be numbers from 0 up. Received: {asked.tolist()}")
+        hazards = np.empty((len(risks), len(asked)))
+        for baseline, rows in self._baselines(strata, len(risks)):
+            hazard = np.append(0.0, baseline)[baseline.index.searchsorted(asked, side="right")]
+            hazards[rows] = np.where(asked > baseline.index[-1], np.nan, hazard)
+        ratios = np.exp(np.minimum(risks, 500))
+        return pd.DataFrame(np.exp(-ratios[:, None] * hazards), columns=asked)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Harrell's concordance: the share of pairs in which the higher risk fails first."""
-        risks, (times, events) = self.predict(X), self._as_target(y).T
-        check_consistent_length(risks, times)
-        return concordance(times, events, check_weights(sample_weight, len(times)), risks)
+    def score(
+        self,
+        X: Features,
+        y: PerRow,
+        sample_weight: PerRow | None = None,
+        *,
+        strata: PerRow | None = None,
+    ) -> float:
+        """Harrell's concordance: the share of pairs in which the higher risk fails first.
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
-        super()._fit(X, y, sample_weight, groups)
-        weights = check_weights(sample_weight, len(y))
-        used = weights > 0
-        times, events = self._as_target(y)[used].T
-        times, hazard = cumulative_hazard(times, events, weights[used], self.predict(X)[used])
-        self.cumulative_hazard_ = pd.Series(hazard, pd.Index(times, name="time"), name="hazard")
+        With `strata`, only the pairs within one of them count.
+        """
+        risks, tested = (
+            self.predict(X),
+            Data(X, y, sample_weight, side=strata).outcomes(self.family),
+        )
+        check_consistent_length(risks, tested.y)
+        times, events = tested.y.T
+        return concordance(times, events, tested.weights, risks, tested.side)
 
-    def _as_target(self, y: Any) -> np.ndarray:
-        if isinstance(y, np.ndarray) and y.dtype.names:
-            y = pd.DataFrame(y)
-        if np.ndim(y) != 2 or np.shape(y)[1] != 2:
+    def _learn_outcomes(self, outcomes: Outcomes) -> Outcomes:
+        return outcomes if outcomes.side is None else outcomes._replace(side=_labels(outcomes.side))
+
+    def _assemble(self, prepared: Prepared, tuned: Tuned) -> None:
+        super()._assemble(prepared, tuned)
+        y, weights, strata, _ = prepared.outcomes
+        risks = self.predict(prepared.data.X)
+        rows = pd.DataFrame(
+            {"times": y[:, 0], "events": y[:, 1], "weights": weights, "risks": risks}
+        )
+        rows, baselines = rows[weights > 0], {}
+        for label, own in [("", rows)] if strata is None else rows.groupby(strata[weights > 0]):
+            times, hazard = cumulative_hazard(*own.to_numpy().T)
+            baselines[label] = pd.Series(hazard, pd.Index(times, name="time"), name="hazard")
+        self.cumulative_hazard_ = (
+            baselines[""] if strata is None else pd.concat(baselines, names=["stratum"])
+        )
+
+    def _baselines(self, strata: PerRow | None, n_rows: int) -> list[tuple[pd.Series, np.ndarray]]:
+        """Each baseline hazard that is needed, and the rows that have it."""
+        known = self.strata_
+        if not known:
+            if strata is not None:
+                raise ValueError("The model was fitted without `strata`, so it has one baseline.")
+            return [(self.cumulative_hazard_, np.arange(n_rows))]
+        if strata is None:
             raise ValueError(
-                f"`y` must have two columns, the time and the event. Received: shape {np.shape(y)}"
+                f"Each stratum has its own survival. Give `strata`: {examples(known)}."
             )
-        if isinstance(y, pd.DataFrame) and (
-            str(y.columns[0]).lower() == "event" or pd.api.types.is_bool_dtype(y.dtypes.iloc[0])
-        ):
-            y = y.iloc[:, ::-1]
-        y = check_array(y, dtype=np.float64, input_name="y")
-        for column, wrong, rule in (
-            (1, ~np.isin(y[:, 1], (0, 1)), "The event, the second column of `y`, must be 0 or 1"),
-            (0, y[:, 0] < 0, "The time, the first column of `y`, must not be negative"),
-        ):
-            if wrong.any():
-                row = wrong.argmax()
-                raise ValueError(f"{rule}. Received: {y[row, column]:g} in row {row}")
-        return y
+        labels = _labels(STRATA.checked(strata, n_rows))
+        if unknown := sorted(set(labels.tolist()) - set(known)):
+            raise ValueError(
+                f"The stratum {unknown[0]!r} has no baseline hazard: the training rows have only "
+                f"{examples(known)}."
+            )
+        rows = pd.Series(labels).groupby(labels).indices
+        return [(self.cumulative_hazard_[label], own) for label, own in rows.items()]
 
-    def _strata(self, y: Any) -> np.ndarray:
-        return self._as_target(y)[:, 1].astype(int)
 
-    def _encode_targets(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, str]:
-        if (n_events := np.count_nonzero(y[:, 1] * weights)) < 2:
-            raise ValueError(f"A survival model needs two events or more, and `y` has {n_events}.")
-        # Only the order matters, and float32 would tie times that are close.
-        ranks = np.searchsorted(np.unique(y[weights > 0, 0]), y[:, 0])
-        return np.stack([ranks, y[:, 1]]), "cox"
+def _labels(strata: np.ndarray) -> np.ndarray:
+    """As categories are spelt, so that a fit in Python and a file agree."""
+    return np.array([as_label(label) for label in strata], dtype=str)

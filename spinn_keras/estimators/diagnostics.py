@@ -2,19 +2,24 @@
 
 import warnings
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from sklearn.exceptions import ConvergenceWarning
 
+from spinn_keras.estimators.penalties import feature_factors
 from spinn_keras.search.cross_validation import Score
-from spinn_keras.search.selection import parameters
+from spinn_keras.search.results import parameters
 from spinn_keras.solver.working_set import Solution
+
+if TYPE_CHECKING:
+    from spinn_keras.estimators.base import SpinnEstimator
 
 
 class EmptyModelWarning(UserWarning):
     """The chosen model uses no feature, and predicts a constant."""
 
 
-def warn_if_stopped_early(scores: Sequence[Score], final: Solution, max_iter: int) -> None:
+def warn_if_not_converged(scores: Sequence[Score], final: Solution, max_iter: int) -> None:
     stopped = [score for score in scores if not all(score.converged)]
     fits = [] if final.converged else ["the final fit"]
     if stopped:
@@ -25,24 +30,33 @@ def warn_if_stopped_early(scores: Sequence[Score], final: Solution, max_iter: in
             f"{stopped[0].converged.index(False)} with {first}; `cv_results_['converged']` marks "
             "them all)"
         )
-    if fits:
-        warnings.warn(
-            f"Stopped early, at max_iter={max_iter}, without converging: {' and '.join(fits)}. "
-            "Raise `max_iter` or `tol`.",
-            ConvergenceWarning,
-            stacklevel=4,
-        )
-
-
-def warn_of_empty_model(strength_was_fixed: bool, has_covariates: bool) -> None:
-    cause = (
-        "the given `strength` is too high, or no feature helps"
-        if strength_was_fixed
-        else "no feature clearly helps"
+    if not fits:
+        return
+    where = " and ".join(fits)
+    message = (
+        f"Stopped early, at max_iter={max_iter}, without converging: {where}. "
+        "Raise `max_iter` or `tol`."
     )
-    rest = "beside the unpenalised ones" if has_covariates else "and the prediction is a constant"
+    if final.stalled or any(score.stalled for score in stopped):
+        message = (
+            f"Stopped early, without converging: {where}. The line search found no step that "
+            "lowers the objective. Look for extreme values in the data, or raise `ridge`."
+        )
+    warnings.warn(message, ConvergenceWarning, stacklevel=5)
+
+
+def warn_if_empty(fit: "SpinnEstimator", stacklevel: int) -> None:
+    factors, used = feature_factors(fit), fit.predictor_.inputs
+    if factors[used].any() or not factors.any():
+        return
+    cause = (
+        "no feature clearly helps"
+        if isinstance(fit.strength, str)
+        else "the given `strength` is too high, or no feature helps"
+    )
+    rest = "beside the unpenalised ones" if len(used) else "and the prediction is a constant"
     warnings.warn(
         f"The empty model won: no feature is selected {rest}, because {cause}.",
         EmptyModelWarning,
-        stacklevel=3,
+        stacklevel=stacklevel,
     )

@@ -1,8 +1,8 @@
 """From `keep`, `groups` and `penalty_factors`, by name or position, to the solver's arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,11 @@ from spinn_keras._utils import arguments
 from spinn_keras.core.groups import resolve_factors, resolve_groups
 from spinn_keras.export.predictor import Levels, one_hot_sources
 
+if TYPE_CHECKING:
+    from spinn_keras.estimators.base import SpinnEstimator
 
-def penalty_settings(estimator: Any, levels: Levels) -> dict[str, Any]:
+
+def penalty_settings(estimator: "SpinnEstimator", levels: Levels) -> dict[str, Any]:
     """The `factors`, `group_ids` and `feature_ids` of the problem."""
     factors = feature_factors(estimator)
     if estimator.max_features is not None:
@@ -29,7 +32,7 @@ def penalty_settings(estimator: Any, levels: Levels) -> dict[str, Any]:
     return {"factors": factors[sources], "group_ids": group_ids, "feature_ids": sources}
 
 
-def feature_factors(estimator: Any) -> np.ndarray:
+def feature_factors(estimator: "SpinnEstimator") -> np.ndarray:
     given, n_features = by_name(estimator, estimator.penalty_factors), estimator.n_features_in_
     if isinstance(given, Mapping):
         positions = _positions(estimator, "penalty_factors", list(given))
@@ -37,11 +40,12 @@ def feature_factors(estimator: Any) -> np.ndarray:
         given = [listed.get(position, 1.0) for position in range(n_features)]
     factors = resolve_factors(given, n_features)
     if (keep := estimator.keep) is not None:
-        factors[_positions(estimator, "keep", list(keep) if is_list_like(keep) else [keep])] = 0
+        named = list(keep) if isinstance(keep, Iterable) and is_list_like(keep) else [keep]
+        factors[_positions(estimator, "keep", named)] = 0
     return factors
 
 
-def by_name(estimator: Any, given: Any) -> Any:
+def by_name(estimator: "SpinnEstimator", given: Any) -> Any:
     """A Series that is indexed by feature names means them, in whatever order it comes."""
     names = getattr(estimator, "feature_names_in_", [])
     return (
@@ -49,7 +53,7 @@ def by_name(estimator: Any, given: Any) -> Any:
     )
 
 
-def _groups(estimator: Any) -> Any:
+def _groups(estimator: "SpinnEstimator") -> Any:
     """`groups`, with its names turned into positions."""
     given = by_name(estimator, estimator.groups)
     if isinstance(given, Mapping):
@@ -64,7 +68,7 @@ def _groups(estimator: Any) -> Any:
     return [[next(positions) for _ in group] for group in given]
 
 
-def _positions(estimator: Any, argument: str, features: list[Any]) -> list[int]:
+def _positions(estimator: "SpinnEstimator", argument: str, features: list[Any]) -> list[int]:
     if names := [feature for feature in features if isinstance(feature, str)]:
         if not hasattr(estimator, "feature_names_in_"):
             arguments.refuse(argument, "given by position, since X has no column names", names[0])

@@ -1,12 +1,12 @@
 """The estimator for numeric responses."""
 
-from typing import Any
-
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.utils import check_array
+from sklearn.utils import Tags
 
+from spinn_keras._utils.types import Features
 from spinn_keras.estimators.base import SpinnEstimator
+from spinn_keras.families.numbers import Numbers
 
 
 class SpinnRegressor(RegressorMixin, SpinnEstimator):
@@ -20,19 +20,14 @@ class SpinnRegressor(RegressorMixin, SpinnEstimator):
         >>> fit.predict(X_new), fit.get_feature_names_out()
     """
 
-    task_ = "regression"
-    loss_name_ = "MSE"
+    task_, loss_name_ = Numbers.task, Numbers.loss_name
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Features) -> np.ndarray:
         """The predictions, in the units of `y`: of shape `(rows,)` for one response."""
         outputs = self._outputs(X)
         return outputs[:, 0] if outputs.shape[1] == 1 else outputs
 
-    def _encode_targets(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, str]:
-        y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
-        return y.reshape(len(y), -1).T, "squared_error"
-
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags

@@ -1,11 +1,25 @@
 """The arguments that all the estimators take."""
 
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from numbers import Integral
+from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
+from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
 
+from spinn_keras._utils import arguments
+from spinn_keras._utils.types import PerRow
+from spinn_keras.search.folds import Cv
 from spinn_keras.search.searches import Search
+from spinn_keras.solver.compiled import ACTIVATIONS
+
+T = TypeVar("T")
+# One value, several to search, or "auto".
+Searched: TypeAlias = T | Sequence[T] | np.ndarray | str
+PerFeature: TypeAlias = PerRow | Mapping[Hashable, Any]
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -22,8 +36,8 @@ class Settings(BaseEstimator):
         hidden_units: A width, or a tuple of widths for a deeper network. `()` is a linear model.
         concavity: Divides input j's penalty by `1 + concavity · ‖θ_j ⊙ β‖`, so that strong inputs
             are shrunk less. 0 is the paper's penalty.
-        start: `"sparse"` adds inputs to the empty model. `"relaxed"` does too, until they come
-            as a flood of noise: from there on it keeps its inputs and only shrinks them less.
+        start: `"sparse"` adds inputs to the empty model. `"relaxed"` does too, until many come
+            at once and gain little: from there on it keeps its inputs and only shrinks them less.
             `"dense"` sheds inputs from a model on screened ones, and finds pure interactions.
         activation: `"tanh"` or `"relu"`.
         scale: `"unit"` gives each feature unit variance. `"common"` gives all one scale, for
@@ -48,19 +62,19 @@ class Settings(BaseEstimator):
         verbose: Whether long work shows a progress bar. `"auto"`: in a terminal or a notebook.
     """
 
-    strength: Any = "auto"
-    group_ratio: Any = "auto"
-    ridge: Any = "auto"
-    hidden_units: Any = "auto"
-    concavity: Any = "auto"
-    start: Any = "auto"
+    strength: Searched[float] = "auto"
+    group_ratio: Searched[float] = "auto"
+    ridge: Searched[float] = "auto"
+    hidden_units: Searched[int | tuple[int, ...]] = "auto"
+    concavity: Searched[float] = "auto"
+    start: Searched[str] = "auto"
     activation: str = "tanh"
     scale: str = "unit"
-    groups: Any = None
-    penalty_factors: Any = None
-    keep: Any = None
+    groups: PerFeature | None = None
+    penalty_factors: PerFeature | None = None
+    keep: Sequence[str | int] | str | int | None = None
     max_features: int | None = None
-    cv: Any = 5
+    cv: Cv = 5
     selection: str = "auto"
     n_restarts: int = 4
     average: bool = True
@@ -68,5 +82,27 @@ class Settings(BaseEstimator):
     tol: float = 1e-3
     search: Search | None = None
     n_jobs: int | None = -1
-    random_state: Any = None
+    random_state: int | np.random.RandomState | None = None
     verbose: int | str = "auto"
+
+
+def solver_settings(given: Settings) -> dict[str, Any]:
+    """The checked arguments that are fields of the `Problem`."""
+    return {
+        "common_scale": arguments.option("scale", given.scale, ("unit", "common")) == "common",
+        "max_features": given.max_features,
+        "activation": arguments.option("activation", given.activation, ACTIVATIONS),
+        "max_iter": arguments.count("max_iter", given.max_iter),
+        "tol": arguments.number("tol", given.tol),
+        "seed": draw_seed(given.random_state),
+    }
+
+
+def draw_seed(random_state: int | np.random.RandomState | None) -> int:
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+def thread_count(given: Settings) -> int:
+    if given.n_jobs is not None and not (isinstance(given.n_jobs, Integral) and given.n_jobs):
+        arguments.refuse("n_jobs", "a number of threads, or -1 for all cores", given.n_jobs)
+    return int(effective_n_jobs(given.n_jobs))

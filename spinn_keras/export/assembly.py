@@ -30,21 +30,16 @@ def raw_predictor(
     mean = standardised.mean[inputs] + _ratio(sample.mean[inputs], standardised.scaling[inputs])
     weights[0] *= scaling[:, None]
     weights[1] -= mean @ weights[0]
-    if problem.loss == "squared_error":
-        weights[-2] *= sample.target_scale
-        weights[-1] = weights[-1] * sample.target_scale + sample.target_mean
-    elif problem.loss == "logistic":
-        # A softmax over (0, logit) gives both classes' probabilities.
-        weights[-2:] = [np.concatenate([np.zeros_like(w), w], axis=-1) for w in weights[-2:]]
-    elif problem.loss == "cox":
-        weights[-1] -= final.outputs @ sample.shares
+    kernel, bias = (weight * sample.target_scale for weight in weights[-2:])
+    mean_outputs = sample.in_target_units(final.outputs) @ sample.shares
+    weights[-2:] = problem.family.output_layer(kernel, bias + sample.target_mean, mean_outputs)
     offsets = np.concatenate([mean * scaling, sample.target_mean / sample.target_scale])
     return Predictor(
         int(owners.max()) + 1,
         features,
         weights,
         problem.activation,
-        classifies=problem.loss in ("logistic", "multinomial"),
+        problem.family.link.activation,
         dtype="float64" if np.abs(offsets).max() > _FLOAT32_OFFSET else "float32",
         means=mean,
         scales=_ratio(1, scaling),

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.special import softmax
+
+from spinn_keras.families import LINKS
 
 Levels = Mapping[int, Sequence[str]]
 
@@ -17,7 +18,7 @@ class Predictor:
     Attributes:
         weights: Kernels and biases in turn, with all scaling folded in. The first kernel has a
             row for each column that `one_hot` makes of the selected ones.
-        classifies: Whether the outputs are class probabilities.
+        link: The activation of the last layer, as Keras names it.
         dtype: `"float64"` if float32 would blur a selected input or the target.
         means: For each row of the first kernel, the training mean, which fills a gap. `None` in
             a run of format 1.
@@ -29,7 +30,7 @@ class Predictor:
     inputs: np.ndarray
     weights: list[np.ndarray]
     activation: str
-    classifies: bool
+    link: str
     dtype: str
     means: np.ndarray | None = None
     scales: np.ndarray | None = None
@@ -45,8 +46,9 @@ class Predictor:
         return self.on_selected(X[:, self.inputs])
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        # A pickle from before there were categories has no `levels`.
-        self.__dict__.update({"levels": {}, **state})
+        # Pickles of earlier releases have `classifies` for `link`, and perhaps no `levels`.
+        link = "softmax" if state.get("classifies") else "linear"
+        self.__dict__.update({"levels": {}, "link": link, **state})
 
     def digest(self) -> str:
         """It changes with any number that a prediction depends on."""
@@ -72,7 +74,7 @@ class Predictor:
         for kernel, bias in zip(self.weights[2::2], self.weights[3::2], strict=True):
             values = np.tanh(values) if self.activation == "tanh" else np.maximum(values, 0)
             values = values @ kernel + bias
-        return softmax(values, axis=1) if self.classifies else values
+        return LINKS[self.link].inverse(values)
 
 
 def one_hot(values: np.ndarray, levels: Levels) -> np.ndarray:

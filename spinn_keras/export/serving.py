@@ -6,7 +6,6 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import keras
 import numpy as np
@@ -83,7 +82,7 @@ def _as_labels(cells: tf.Tensor, labels: Sequence[str] = ()) -> tf.Tensor:
     return replace_all(replace_all(text, "(?i)^true$", "True"), "(?i)^false$", "False")
 
 
-def _model_on(predictor: Predictor, used: np.ndarray) -> tuple[Any, dict[str, np.ndarray]]:
+def _model_on(predictor: Predictor, used: np.ndarray) -> tuple[keras.Model, dict[str, np.ndarray]]:
     """One model for both signatures. The constant one reads a column, to count the rows."""
     narrow = predictor.narrowed()
     if not narrow.n_inputs:

@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import replace
-from typing import Any
 
 import keras
 import numpy as np
@@ -53,7 +52,7 @@ def keras_model(predictor: Predictor) -> keras.Model:
     for number, (kernel, bias) in enumerate(zip(kernels, biases, strict=True), start=1):
         name, activation = f"hidden_{number}", predictor.activation
         if number == len(kernels):
-            name, activation = "prediction", "softmax" if predictor.classifies else "linear"
+            name, activation = "prediction", predictor.link
         layer = keras.layers.Dense(
             len(bias), activation, kernel_initializer="zeros", dtype="float64", name=name
         )
@@ -69,12 +68,12 @@ def with_weights_of(model: keras.Model, predictor: Predictor) -> Predictor:
     n_rows = len(predictor.inputs if predictor.means is None else predictor.means)
     weights[0] = weights[0][:n_rows]
     first, last = (layers[number].get_config()["activation"] for number in (0, -1))
-    return replace(predictor, weights=weights, activation=first, classifies=last == "softmax")
+    return replace(predictor, weights=weights, activation=first, link=last)
 
 
 def read_predictor(model: keras.Model, inputs: np.ndarray, dtype: str) -> Predictor:
     """`with_weights_of`, for a model of numeric columns."""
-    return with_weights_of(model, Predictor(model.input_shape[1], inputs, [], "", False, dtype))
+    return with_weights_of(model, Predictor(model.input_shape[1], inputs, [], "", "", dtype))
 
 
 def saved_model(model: keras.Model, path: str | os.PathLike[str], dtype: str) -> None:
@@ -91,12 +90,14 @@ def saved_model(model: keras.Model, path: str | os.PathLike[str], dtype: str) ->
         archive.write_out(str(folder), verbose=False)
 
 
-def _filled(table: Any, places: list[int], means: np.ndarray) -> Any:
+def _filled(table: keras.KerasTensor, places: list[int], means: np.ndarray) -> keras.KerasTensor:
     values = keras.ops.take(table, places, axis=1)
     return keras.ops.where(keras.ops.isnan(values), means, values)
 
 
-def _one_hot(table: Any, place: int, labels: list[str], shares: np.ndarray) -> Any:
+def _one_hot(
+    table: keras.KerasTensor, place: int, labels: list[str], shares: np.ndarray
+) -> keras.KerasTensor:
     """A missing or unknown label takes row 0: the labels' shares of the training rows."""
     codes = keras.layers.StringLookup(vocabulary=labels, oov_token="")(table[:, place])
     rows = np.vstack([shares, np.eye(len(labels))])

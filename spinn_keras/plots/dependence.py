@@ -1,21 +1,30 @@
 """What the features do to the prediction."""
 
-from typing import Any
+from collections.abc import Hashable, Sequence
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from spinn_keras.analysis import fitted
+from spinn_keras._utils.types import Features
 from spinn_keras.analysis.effects import Effects, strongest_pair
 from spinn_keras.plots import canvas
 
+if TYPE_CHECKING:
+    from spinn_keras.estimators.base import SpinnEstimator
 _LOW_TO_HIGH = np.array([0.1, 0.5, 0.9])
 _RUG = 100
 
 
 def partial_dependence(
-    estimator: Any, X: Any, feature: Any = None, output: Any = None, *, ax: Axes | None = None
+    estimator: "SpinnEstimator",
+    X: Features | Effects,
+    feature: str | int | None = None,
+    output: Hashable = None,
+    *,
+    ax: Axes | None = None,
 ) -> Axes:
     """The mean prediction over the rows of `X`, as one feature varies. A rug shows its values.
 
@@ -31,9 +40,9 @@ def partial_dependence(
     name = effects.ranked[0] if feature is None else effects.name(feature)
     outputs, grid = _outputs(effects, output), effects.grid(name)
     means = effects.mean([name], [grid])
-    if len(outputs) > 1 and estimator.task_ == "regression":
+    if len(outputs) > 1 and not estimator.family.outputs_share_a_unit:
         means = (means - effects.predict(effects.rows).mean(axis=0)) / effects.spread()
-    ax, labels = canvas.axes(ax), canvas.labels(fitted.output_names(estimator))
+    ax, labels = canvas.axes(ax), canvas.labels(estimator.output_names_)
     curves = [(means[:, output], labels[output]) for output in outputs]
     lines = _draw(ax, effects, name, grid, curves, canvas.COLOURS)
     if len(lines) > 1:
@@ -43,7 +52,12 @@ def partial_dependence(
 
 
 def pair_dependence(
-    estimator: Any, X: Any, pair: Any = None, output: Any = None, *, ax: Axes | None = None
+    estimator: "SpinnEstimator",
+    X: Features | Effects,
+    pair: Sequence[str | int] | None = None,
+    output: Hashable = None,
+    *,
+    ax: Axes | None = None,
 ) -> Axes:
     """The partial dependence on one feature, at a low, a middle and a high value of another.
 
@@ -70,7 +84,7 @@ def pair_dependence(
         levels = np.unique(effects.typical(second, _LOW_TO_HIGH))
         levels = levels if len(levels) > 1 else effects.grid(second)[[0, -1]]
     outputs = _outputs(effects, output)
-    units = effects.spread() ** 2 if estimator.task_ == "regression" else 1
+    units = 1 if estimator.family.outputs_share_a_unit else effects.spread() ** 2
     shown = max(outputs, key=(effects.interaction(names) / units).__getitem__)
     means = effects.mean(names, [grid, levels])[..., shown]
     labels = [categories[int(level)] for level in levels] if categories else _numbers(levels)
@@ -86,13 +100,26 @@ def pair_dependence(
     return ax
 
 
-def survival_curves(estimator: Any, X: Any, *, ax: Axes | None = None) -> Axes:
-    """The predicted survival of the rows of `X` at the 10th, 50th and 90th percentile of risk."""
+def survival_curves(
+    estimator: "SpinnEstimator",
+    X: Features | Effects,
+    *,
+    stratum: Hashable = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The predicted survival of the rows of `X` at the 10th, 50th and 90th percentile of risk.
+
+    Args:
+        stratum: For a model with strata, the one whose baseline is drawn. By default the one with
+            the most distinct times.
+    """
     if not hasattr(estimator, "predict_survival"):
         raise TypeError(f"Survival curves need a SpinnCox. Received: {type(estimator).__name__}")
     effects = Effects.of(estimator, X)
     risks = np.quantile(effects.predict(effects.values)[:, 0], _LOW_TO_HIGH, method="nearest")
-    curves = estimator.survival_of(risks)
+    if stratum is None and estimator.strata_:
+        stratum = estimator.cumulative_hazard_.groupby("stratum").size().idxmax()
+    curves = estimator.survival_of(risks, strata=stratum).dropna(axis=1)
     times = np.append(0, curves.columns.to_numpy(float))
     labels = ("Low risk (10th percentile)", "Median risk", "High risk (90th percentile)")
     styles = zip(labels, canvas.LOW_TO_HIGH, strict=True)
@@ -101,7 +128,8 @@ def survival_curves(estimator: Any, X: Any, *, ax: Axes | None = None) -> Axes:
         curves.to_numpy(), styles if effects.names else [("Every row", canvas.BLUE)], strict=False
     ):
         lines += ax.step(times, np.append(1, curve), where="post", color=colour, label=label)
-    canvas.legend(ax, lines)
+    title = None if stratum is None else f"Stratum {canvas.label(stratum)}"
+    canvas.legend(ax, lines, title=title, title_fontsize="small")
     ax.set(xlabel="Time", ylabel="Probability of no event yet", xlim=(0, None), ylim=(0, 1.02))
     return ax
 
@@ -144,29 +172,30 @@ def _draw(
     return lines
 
 
-def _outputs(effects: Effects, output: Any) -> list[int]:
+def _outputs(effects: Effects, output: Hashable) -> list[int]:
     """The columns of the predictor's output to draw."""
-    names = fitted.output_names(effects.estimator)
-    classifies = effects.estimator.task_ == "classification"
+    names, family = effects.estimator.output_names_, effects.estimator.family
     if output is None:
-        if classifies and len(names) == 2:
-            return [1]
-        return sorted(np.argsort(-effects.spread(), kind="stable")[: len(canvas.COLOURS)].tolist())
+        spread = effects.spread()
+        varied = sorted(family.telling_outputs(len(names)), key=lambda each: -spread[each])
+        return sorted(varied[: len(canvas.COLOURS)])
     if output in names:
         return [names.index(output)]
-    if not classifies and output in range(len(names)):
-        return [output]
+    # A label that is a number must not be taken for a position.
+    if (
+        not family.target.holds_labels
+        and isinstance(output, Integral)
+        and output in range(len(names))
+    ):
+        return [int(output)]
     raise ValueError(f"`output` must be one of {names}. Received: output={output!r}")
 
 
-def _quantity(estimator: Any, outputs: list[int]) -> str:
-    classifies = estimator.task_ == "classification"
-    if estimator.task_ == "survival":
-        return "Log relative hazard"
+def _quantity(estimator: "SpinnEstimator", outputs: list[int]) -> str:
+    wording = estimator.family.wording
     if len(outputs) > 1:
-        return "Probability" if classifies else "Prediction, standardised"
-    name = canvas.label(fitted.output_names(estimator)[outputs[0]], 16)
-    return f"Probability of {name}" if classifies else f"Predicted {name}"
+        return wording.all_outputs
+    return wording.one_output.format(canvas.label(estimator.output_names_[outputs[0]], 16))
 
 
 def _numbers(values: np.ndarray) -> list[str]:

@@ -1,6 +1,6 @@
 """Which features matter, as bars."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -8,8 +8,12 @@ from matplotlib.axes import Axes
 from spinn_keras.analysis import fitted
 from spinn_keras.plots import canvas
 
+if TYPE_CHECKING:
+    from spinn_keras.analysis.stability import Stability
+    from spinn_keras.estimators.base import SpinnEstimator
 
-def importances(estimator: Any, *, top: int = 20, ax: Axes | None = None) -> Axes:
+
+def importances(estimator: "SpinnEstimator", *, top: int = 20, ax: Axes | None = None) -> Axes:
     """The importance of the `top` features. Unpenalised covariates are grey, and marked "kept"."""
     shares, ax = fitted.ranking(estimator), canvas.axes(ax)
     if shares.empty:
@@ -20,7 +24,7 @@ def importances(estimator: Any, *, top: int = 20, ax: Axes | None = None) -> Axe
     return ax
 
 
-def stability(stability: Any, *, top: int = 20, ax: Axes | None = None) -> Axes:
+def stability(stability: "Stability", *, top: int = 20, ax: Axes | None = None) -> Axes:
     """How often the `top` features were selected. Those that are not stable are grey."""
     frequencies, ax = stability.frequencies, canvas.axes(ax)
     if not frequencies.any():

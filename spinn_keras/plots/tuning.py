@@ -1,7 +1,7 @@
 """How the fit changes with the strength of the penalty."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,8 +11,11 @@ from matplotlib.ticker import NullLocator
 from spinn_keras.analysis import fitted
 from spinn_keras.plots import canvas
 
+if TYPE_CHECKING:
+    from spinn_keras.estimators.base import SpinnEstimator
 
-def cross_validation(estimator: Any, *, ax: Axes | None = None) -> Axes:
+
+def cross_validation(estimator: "SpinnEstimator", *, ax: Axes | None = None) -> Axes:
     """The validation loss against the strength, with a standard error over the folds either way.
 
     The candidates that were not chosen are faint, and the constant model is a dashed line.
@@ -41,7 +44,7 @@ def cross_validation(estimator: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def path(estimator: Any, *, top: int = 6, ax: Axes | None = None) -> Axes:
+def path(estimator: "SpinnEstimator", *, top: int = 6, ax: Axes | None = None) -> Axes:
     """Each feature's weight norm, as a mean over the folds, against the strength.
 
     The `top` features of the final model, eight at most, have a colour and a name.

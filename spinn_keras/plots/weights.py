@@ -1,7 +1,7 @@
 """The weights of the first layer."""
 
 from statistics import NormalDist
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,12 +10,14 @@ from matplotlib.colors import LinearSegmentedColormap
 from spinn_keras.analysis import fitted
 from spinn_keras.plots import canvas
 
+if TYPE_CHECKING:
+    from spinn_keras.estimators.base import SpinnEstimator
 # Grey in the middle, since white is kept for exact zeros.
 _SIGNS = LinearSegmentedColormap.from_list("signs", [canvas.BLUE, canvas.FAINT, canvas.ORANGE])
 _MOST_QUANTILES = 500
 
 
-def first_layer(estimator: Any, *, top: int = 20, ax: Axes | None = None) -> Axes:
+def first_layer(estimator: "SpinnEstimator", *, top: int = 20, ax: Axes | None = None) -> Axes:
     """A map of the weights from the `top` inputs to the hidden units in use. Zeros are blank."""
     table, ax = fitted.recorded(estimator, "first_layer_"), canvas.axes(ax)
     if not table.to_numpy().any():
@@ -34,9 +36,7 @@ def first_layer(estimator: Any, *, top: int = 20, ax: Axes | None = None) -> Axe
     ax.set_yticks(range(n_rows), canvas.labels(shown.index.get_level_values("input")))
     ax.set_ylabel(canvas.top_of(n_rows, len(table), "inputs"))
     if fitted.is_linear(estimator):
-        ax.set_xticks(
-            range(n_units), canvas.labels(np.array(fitted.output_names(estimator))[alive])
-        )
+        ax.set_xticks(range(n_units), canvas.labels(np.array(estimator.output_names_)[alive]))
         ax.set_xlabel("Output of the linear model")
     else:
         ax.set(xticks=[], xlabel=f"Hidden units ({n_units} of {table.shape[1]} in use)")

@@ -3,13 +3,16 @@
 import inspect
 import math
 import reprlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from spinn_keras.analysis import fitted
 from spinn_keras.analysis.results import Evaluation, Metric
 
+if TYPE_CHECKING:
+    from spinn_keras.analysis.stability import Stability
+    from spinn_keras.estimators.base import SpinnEstimator
 _MEANINGS = {
     "strength": "Weight of the penalty that removes features",
     "group_ratio": "1 removes whole features, 0 single weights",
@@ -23,19 +26,7 @@ _MEANINGS = {
 _INCIDENTAL = ("search", "n_jobs", "verbose")
 
 
-def subject(estimator: Any) -> str:
-    """What is predicted, in a few words."""
-    if estimator.task_ == "survival":
-        return "time to event"
-    names = list(getattr(estimator, "target_names_", None) or ())
-    if 0 < len(names) <= 3:
-        return ", ".join(names)
-    if estimator.task_ == "classification":
-        return f"one of {len(estimator.classes_)} classes"
-    return "a numeric target" if estimator.n_outputs_ == 1 else f"{estimator.n_outputs_} targets"
-
-
-def scores(estimator: Any, evaluation: Evaluation | None) -> list[dict[str, Any]]:
+def scores(estimator: "SpinnEstimator", evaluation: Evaluation | None) -> list[dict[str, Any]]:
     """Each metric, rounded for reading. Without an evaluation, the tuning loss is the only one."""
     error = float(fitted.loss_errors(estimator)[estimator.best_index_])
     losses = (-estimator.best_score_, math.nan, -estimator.null_score_)
@@ -43,7 +34,7 @@ def scores(estimator: Any, evaluation: Evaluation | None) -> list[dict[str, Any]
     return [_rounded(metric) for metric in (evaluation.metrics if evaluation else [tuning])]
 
 
-def features(estimator: Any, stability: Any) -> list[dict[str, Any]]:
+def features(estimator: "SpinnEstimator", stability: "Stability | None") -> list[dict[str, Any]]:
     shares, kept = fitted.ranking(estimator), set(estimator.kept_features_)
     return [
         {
@@ -53,18 +44,18 @@ def features(estimator: Any, stability: Any) -> list[dict[str, Any]]:
             "bar": share / (shares.iloc[0] or 1),
             "kept": name in kept,
             "frequency": stability.frequencies.get(name, 0) if stability else None,
-            "stable": bool(stability) and name in stability.selected,
+            "stable": stability is not None and name in stability.selected,
         }
         for rank, (name, share) in enumerate(shares.items(), start=1)
     ]
 
 
-def chosen_settings(estimator: Any) -> list[tuple[str, str, str]]:
+def chosen_settings(estimator: "SpinnEstimator") -> list[tuple[str, str, str]]:
     chosen = estimator.cv_results_["params"][estimator.best_index_]
     return [(name, _shown(value), _MEANINGS.get(name, "")) for name, value in chosen.items()]
 
 
-def given_arguments(estimator: Any) -> list[tuple[str, str]]:
+def given_arguments(estimator: "SpinnEstimator") -> list[tuple[str, str]]:
     """The arguments that are not at their defaults."""
     defaults = inspect.signature(type(estimator)).parameters
     return [

@@ -1,20 +1,24 @@
 """Which plots a report shows."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from spinn_keras import plots
+from spinn_keras._utils.types import Features
 from spinn_keras.analysis import fitted
 from spinn_keras.analysis.effects import Effects
 from spinn_keras.report import drawing
 from spinn_keras.report.drawing import Picture, new_axes, picture
 
+if TYPE_CHECKING:
+    from spinn_keras.analysis.stability import Stability
+    from spinn_keras.estimators.base import SpinnEstimator
 _DEPENDENCE_PLOTS, _ROWS = 4, 15
 # Shares of the variance of the predictions. Where the truth is additive, a regressor stays below
 # the first, but a classifier's units saturate and can take it halfway to the second.
 _NEGLIGIBLE, _WEAK = 0.01, 0.05
 
 
-def figures(estimator: Any, X: Any = None) -> dict[str, Any]:
+def figures(estimator: "SpinnEstimator", X: Features | None = None) -> dict[str, Any]:
     """The plots of a fit, for `write_report`. They are nearly all of a report's work.
 
     They need no evaluation, so they can be drawn while it runs. Matplotlib's settings are changed
@@ -38,7 +42,7 @@ def figures(estimator: Any, X: Any = None) -> dict[str, Any]:
     return drawn
 
 
-def stability_figure(stability: Any) -> Picture:
+def stability_figure(stability: "Stability") -> Picture:
     with drawing.style():
         ax = plots.stability(stability, top=_ROWS, ax=new_axes())
         return picture(ax, "Selection frequency of the top features", named_rows=True)
@@ -47,7 +51,7 @@ def stability_figure(stability: Any) -> Picture:
 def _effects(effects: Effects) -> dict[str, Any]:
     estimator = effects.estimator
     drawn: dict[str, Any] = {"dependence": _dependence(effects)}
-    if estimator.task_ == "survival":
+    if hasattr(estimator, "predict_survival"):
         ax = plots.survival_curves(estimator, effects, ax=new_axes())
         drawn["survival"] = picture(ax, "Predicted survival over time, by level of risk")
     if not fitted.is_linear(estimator) and len(shares := effects.interactions()):

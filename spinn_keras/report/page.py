@@ -4,23 +4,28 @@ import os
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 
-import spinn_keras
+from spinn_keras._utils.types import Features
+from spinn_keras._utils.version import VERSION
 from spinn_keras.analysis import fitted
 from spinn_keras.analysis.results import Evaluation
 from spinn_keras.report import facts, gallery
 
+if TYPE_CHECKING:
+    from spinn_keras.analysis.stability import Stability
+    from spinn_keras.estimators.base import SpinnEstimator
+
 
 def write_report(
     path: str | os.PathLike[str],
-    estimator: Any,
+    estimator: "SpinnEstimator",
     *,
-    X: Any = None,
+    X: Features | None = None,
     evaluation: Evaluation | None = None,
-    stability: Any = None,
+    stability: "Stability | None" = None,
     title: str | None = None,
     notes: Iterable[str] = (),
     figures: dict[str, Any] | None = None,
@@ -35,8 +40,12 @@ def write_report(
         figures: What `figures(estimator, X)` returned, if they were drawn ahead of time.
     """
     features, candidates = facts.features(estimator, stability), fitted.candidates(estimator)
+    subject = estimator.family.subject(
+        getattr(estimator, "target_names_", []), estimator.n_outputs_
+    )
     page = _template().render(
-        title=title or f"Predicting {facts.subject(estimator)}",
+        title=title or f"Predicting {subject}",
+        wording=estimator.family.wording,
         estimator=estimator,
         kind=type(estimator).__name__,
         linear=fitted.is_linear(estimator),
@@ -51,7 +60,7 @@ def write_report(
         settings=facts.chosen_settings(estimator),
         arguments=facts.given_arguments(estimator),
         notes=[notes] if isinstance(notes, str) else list(notes),
-        version=spinn_keras.__version__,
+        version=VERSION,
     )
     Path(path).write_text(page, encoding="utf-8", errors="replace")
 

@@ -6,13 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from spinn_keras._utils.folders import check_replaceable
+from spinn_keras.estimators import ESTIMATORS
 
-FORMAT_VERSION = 2
-ESTIMATORS = {
-    "regression": "SpinnRegressor",
-    "classification": "SpinnClassifier",
-    "survival": "SpinnCox",
-}
+# 3 adds counts, strata and ties to 2, whose folders are read as they are.
+FORMAT_VERSION = 3
 PLAIN_ATTRIBUTES = (
     "best_index_",
     "best_score_",
@@ -29,6 +26,7 @@ _NEEDED = {
     "selected_features": list,
     "selected_positions": list,
     "categories": dict,
+    "table_rows": dict,
 }
 
 
@@ -52,6 +50,10 @@ def read_summary(path: str | os.PathLike[str]) -> dict[str, Any]:
         f"The run folder {path} has format version {version}, and this release reads up to "
         f"{FORMAT_VERSION}. Upgrade spinn-keras."
     )
+
+
+def task_of(summary: dict[str, Any]) -> str:
+    return next(task for task, name in ESTIMATORS.items() if name == summary["estimator"])
 
 
 def own_tables(path: str | os.PathLike[str]) -> list[str]:
@@ -80,6 +82,8 @@ def _checked(summary: dict[str, Any]) -> dict[str, Any]:
     for name, kind in _NEEDED.items():
         if not isinstance(summary[name], kind):
             raise TypeError(f"{name} is no {kind.__name__}")
+    if summary["estimator"] not in ESTIMATORS.values():
+        raise ValueError(f"unknown estimator {summary['estimator']!r}")
     for name in ("arguments", "best_params"):
         summary[name] = {key: _unmarked(value) for key, value in summary[name].items()}
     return summary

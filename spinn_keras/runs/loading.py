@@ -10,14 +10,15 @@ import keras
 import numpy as np
 import pandas as pd
 
-import spinn_keras
+from spinn_keras import estimators
+from spinn_keras.estimators.base import SpinnEstimator
 from spinn_keras.export import stock_model as export
 from spinn_keras.export.predictor import Levels, Predictor
-from spinn_keras.runs.format import ESTIMATORS, PLAIN_ATTRIBUTES, read_summary
-from spinn_keras.search import selection
+from spinn_keras.runs.format import PLAIN_ATTRIBUTES, read_summary
+from spinn_keras.search.results import parameter_columns
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str]) -> SpinnEstimator:
     """The fitted estimator that `save` or `spinn fit` wrote to the folder `path`.
 
     An argument that is no plain data, such as a splitter or a search, returns to its default.
@@ -29,17 +30,15 @@ def load(path: str | os.PathLike[str]) -> Any:
         raise ValueError(f"The run folder {path} is damaged: {error!r}") from error
 
 
-def _restore(summary: dict[str, Any], folder: Path) -> Any:
-    def read(name: str) -> pd.DataFrame:
-        return _read_values(folder / name, summary["table_rows"][name])
+def _restore(summary: dict[str, Any], folder: Path) -> SpinnEstimator:
+    def read(name: str, columns: list[str] | None = None) -> pd.DataFrame:
+        return _read_values(folder / name, summary["table_rows"][name], columns)
 
-    if summary["estimator"] not in ESTIMATORS.values():
-        raise ValueError(f"unknown estimator {summary['estimator']!r}")
-    estimator = getattr(spinn_keras, summary["estimator"])(**summary["arguments"])
+    estimator = getattr(estimators, summary["estimator"])(**summary["arguments"])
     for name in PLAIN_ATTRIBUTES:
         setattr(estimator, name, summary[name.rstrip("_")])
-    estimator.best_params_, estimator._table_columns = summary["best_params"], summary["columns"]
-    if estimator.task_ == "classification":
+    estimator.best_params_, estimator.table_columns_ = summary["best_params"], summary["columns"]
+    if "classes" in summary:
         estimator.classes_ = np.array(summary["classes"], dtype=summary["classes_dtype"])
     if "feature_names" in summary:
         estimator.feature_names_in_ = np.array(summary["feature_names"], dtype=object)
@@ -53,14 +52,18 @@ def _restore(summary: dict[str, Any], folder: Path) -> Any:
 
     results = read("cv_results.csv")
     settings = results.filter(like="param_").rename(columns=lambda n: n.removeprefix("param_"))
-    estimator.cv_results_ = selection.parameter_columns(settings.to_dict("records"))
+    estimator.cv_results_ = parameter_columns(settings.to_dict("records"))
     for name in results.columns.difference(list(estimator.cv_results_), sort=False):
         estimator.cv_results_[name] = results[name].to_numpy()
     if "path_features" in summary:
         estimator.path_ = read("path.csv").set_index("strength")
         estimator.path_.columns = summary["path_features"]
-    if estimator.task_ == "survival":
-        estimator.cumulative_hazard_ = read("cumulative_hazard.csv").set_index("time")["hazard"]
+    if "cumulative_hazard.csv" in summary["table_rows"]:
+        baseline, levels = read("cumulative_hazard.csv", ["time", "hazard"]), ["time"]
+        if strata := summary.get("strata"):
+            baseline["stratum"] = np.repeat(list(strata), list(strata.values()))
+            levels.insert(0, "stratum")
+        estimator.cumulative_hazard_ = baseline.set_index(levels)["hazard"]
     return estimator
 
 
@@ -75,11 +78,11 @@ def _bare_predictor(summary: dict[str, Any]) -> Predictor:
     moments = (summary["input_means"], summary["input_scales"])
     means, scales = (None if each is None else np.array(each, float) for each in moments)
     n_inputs, dtype = summary["n_features_in"], summary["serving_dtype"]
-    return Predictor(n_inputs, inputs, [], "", False, dtype, means, scales, levels)
+    return Predictor(n_inputs, inputs, [], "", "", dtype, means, scales, levels)
 
 
-def _read_values(path: Path, n_rows: int) -> pd.DataFrame:
-    cells = pd.read_csv(path, dtype=object)
+def _read_values(path: Path, n_rows: int, columns: list[str] | None) -> pd.DataFrame:
+    cells = pd.read_csv(path, dtype=object, usecols=columns)
     if len(cells) != n_rows or cells.isna().any(axis=None) or not path.read_bytes().endswith(b"\n"):
         raise ValueError(f"{path.name} is cut short")
     # Python's own parser returns every digit, and tuples of widths as tuples.

@@ -4,37 +4,38 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-import spinn_keras
 from spinn_keras._utils.folders import replacing
+from spinn_keras._utils.types import Features
+from spinn_keras._utils.version import VERSION
 from spinn_keras.analysis.fitted import ranking
 from spinn_keras.analysis.results import Evaluation
+from spinn_keras.analysis.stability import Stability
+from spinn_keras.estimators import ESTIMATORS
+from spinn_keras.estimators.base import SpinnEstimator
 from spinn_keras.estimators.penalties import by_name
 from spinn_keras.report import write_report
 from spinn_keras.runs import format
 from spinn_keras.tables import write_table
 
-if TYPE_CHECKING:
-    from spinn_keras.analysis.stability import Stability
-
 
 def save_run(
-    estimator: Any,
+    estimator: SpinnEstimator,
     path: str | os.PathLike[str],
     columns: Mapping[str, Any] | None = None,
     *,
-    X: Any = None,
+    X: Features | None = None,
     evaluation: Evaluation | None = None,
-    stability: "Stability | None" = None,
+    stability: Stability | None = None,
     notes: Sequence[str] = (),
 ) -> None:
     """`columns` names the target and ID columns of the fitted table. The rest is for the report."""
     format.check_run_target(path)
-    summary = _summary(estimator, columns or estimator._table_columns or {})
+    summary = _summary(estimator, columns or estimator.table_columns_ or {})
     summary["notes"] = list(notes)
     tables = _tables(estimator)
     if evaluation:
@@ -59,12 +60,12 @@ def save_run(
         write_report(folder / "report.html", estimator, X=X, notes=notes, **findings)
 
 
-def selected_features(estimator: Any) -> pd.DataFrame:
+def selected_features(estimator: SpinnEstimator) -> pd.DataFrame:
     """The features in use, the most important first."""
     return ranking(estimator).rename_axis("feature").reset_index(name="importance")
 
 
-def _tables(estimator: Any) -> dict[str, pd.DataFrame]:
+def _tables(estimator: SpinnEstimator) -> dict[str, pd.DataFrame]:
     tables = {
         "features.csv": selected_features(estimator),
         "cv_results.csv": pd.DataFrame(estimator.cv_results_).drop(columns="params"),
@@ -76,15 +77,15 @@ def _tables(estimator: Any) -> dict[str, pd.DataFrame]:
     return tables
 
 
-def _summary(estimator: Any, columns: Mapping[str, Any]) -> dict[str, Any]:
+def _summary(estimator: SpinnEstimator, columns: Mapping[str, Any]) -> dict[str, Any]:
     given = estimator.get_params(deep=False)
     given |= {name: by_name(estimator, given[name]) for name in ("penalty_factors", "groups")}
     plain = {name: _plain(value) for name, value in given.items() if _is_plain(value)}
     predictor = estimator.predictor_
     summary = {
         "format_version": format.FORMAT_VERSION,
-        "spinn_keras_version": spinn_keras.__version__,
-        "estimator": format.ESTIMATORS[estimator.task_],
+        "spinn_keras_version": VERSION,
+        "estimator": ESTIMATORS[estimator.task_],
         "columns": dict(columns),
         "best_params": {name: _plain(value) for name, value in estimator.best_params_.items()},
         **{name.rstrip("_"): getattr(estimator, name) for name in format.PLAIN_ATTRIBUTES},
@@ -107,12 +108,17 @@ def _summary(estimator: Any, columns: Mapping[str, Any]) -> dict[str, Any]:
     if hasattr(estimator, "classes_"):
         summary["classes"] = estimator.classes_.tolist()
         summary["classes_dtype"] = estimator.classes_.dtype.str
+    if getattr(estimator, "strata_", None):
+        # The rows of each in cumulative_hazard.csv, where a label may be altered in the same way.
+        summary["strata"] = (
+            estimator.cumulative_hazard_.groupby("stratum", sort=False).size().to_dict()
+        )
     if hasattr(estimator, "feature_names_in_"):
         summary["feature_names"] = estimator.feature_names_in_.tolist()
     return summary
 
 
-def _is_plain(value: Any) -> bool:
+def _is_plain(value: object) -> bool:
     if isinstance(value, Mapping):
         return _is_plain(list(value.items()))
     if isinstance(value, list | tuple | set | range | np.ndarray | pd.Series | pd.Index):
@@ -120,7 +126,7 @@ def _is_plain(value: Any) -> bool:
     return value is None or isinstance(value, str | int | float | np.generic)
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     """`value` for JSON, which would make lists of tuples, and strings of a dict's keys."""
     if isinstance(value, Mapping):
         return {"dict": _plain([list(item) for item in value.items()])}

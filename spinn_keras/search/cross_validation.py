@@ -9,16 +9,15 @@ import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
 from spinn_keras._utils.executor import Finished, MapFunction
+from spinn_keras.search.policy import POLICY
 from spinn_keras.search.study import Study
-from spinn_keras.search.validation import validate
+from spinn_keras.search.validation import kept_rows, validate
 from spinn_keras.solver.network import Network
 from spinn_keras.solver.path import Path
 from spinn_keras.solver.problem import Candidate, Problem
 from spinn_keras.solver.sample import Sample
 from spinn_keras.solver.strengths import schedule
 
-# For each observation. A lasso stays below 1, and an average of five near 2.
-_MOST_INPUTS = 3
 _MOST_TRACED = 200
 
 
@@ -27,11 +26,15 @@ class Score:
     """A candidate at one strength, in plain numbers. Each tuple has an entry for each fold.
 
     Attributes:
-        losses: The validation loss: the MSE in the user's units, the log loss, or 1 − R².
-        accuracies: The validation accuracy or concordance. Empty for a regression.
+        losses: The validation loss, as the family defines it.
+        accuracies: The validation accuracy or concordance. Empty if the family has none.
         n_features: The number of features in use.
         agreement: The chance that an input of one fold's model is in another's too.
         norms: The strongest features, each with its ‖θ_j ⊙ β‖ as a mean over the folds.
+        outputs: The out-of-fold outputs, of shape `(outputs, rows)`, for `validation.kept_rows`.
+            `Sample.in_target_units` undoes their fold's scaling. A search folder of format 1
+            has none.
+        stalled: Whether the line search of some fold found no step.
     """
 
     candidate: Candidate
@@ -44,6 +47,7 @@ class Score:
     iterations: int
     norms: tuple[tuple[int, float], ...] = ()
     outputs: tuple[np.ndarray, ...] = field(default=(), compare=False, repr=False)
+    stalled: bool = False
 
     @property
     def loss(self) -> float:
@@ -113,7 +117,8 @@ def score_candidate(
                 tuple(solution.converged for solution in solutions),
                 sum(solution.iterations for solution in solutions),
                 _mean_norms(problem, [solution.network for solution in solutions]),
-                tuple(s.outputs[:, f[1]] for s, f in zip(solutions, problem.folds, strict=True)),
+                tuple(solutions[fold].outputs[:, kept_rows(problem, fold)] for fold in folds),
+                any(solution.stalled for solution in solutions),
             )
         )
         yield scores[-1]
@@ -148,7 +153,7 @@ def _is_past_its_best(scores: list[Score], problem: Problem) -> bool:
     best, n_unpenalised = 0, problem.n_unpenalised
     for position, score in enumerate(scores):
         not_begun = max(score.size, scores[best].size) <= n_unpenalised
-        if not_begun or score.loss < 0.998 * scores[best].loss:
+        if not_begun or score.loss < POLICY.improvement * scores[best].loss:
             best = position
     last, waited = scores[-1], len(scores) - 1 - best
     excess = last.loss / max(scores[best].loss, 1e-300)
@@ -156,17 +161,19 @@ def _is_past_its_best(scores: list[Score], problem: Problem) -> bool:
         shrunk = last.size < scores[best].size
         emptied = last.size <= n_unpenalised
         # While overfitted risks do worse than none, their losses swing by orders of magnitude.
-        if problem.loss == "cox" and scores[best].loss > 1:
+        if problem.family.erratic_loss and scores[best].loss > 1:
             return emptied
-        return emptied or (shrunk and excess > 1.15) or (waited >= 8 and excess > 1.02)
-    if problem.loss == "cox" and not last.candidate.hidden_units:
-        # A Cox lasso often orders the rows best well after its likelihood has turned.
-        concordances = [np.mean(score.accuracies) for score in scores]
-        if len(scores) - np.argmax(concordances) <= 3:
+        stale = waited >= POLICY.dense_patience and excess > POLICY.dense_worse
+        return emptied or stale or (shrunk and excess > POLICY.clearly_worse)
+    if problem.family.erratic_loss and not last.candidate.hidden_units:
+        # A lasso often orders the rows best well after such a loss has turned.
+        accuracies = [np.mean(score.accuracies) for score in scores]
+        if len(scores) - np.argmax(accuracies) <= POLICY.patience:
             return False
     # At the limit the path beneath goes on growing, though the scored models do not.
-    grown = last.size > 1.1 * scores[best].size + 2 or last.size == problem.max_features
-    overfits = (grown and excess > 1.15) or (waited >= 3 and (grown or excess > 1.05))
-    # On separable classes the loss can creep down for ever, while the inputs run into thousands.
-    flooded = last.size - n_unpenalised > _MOST_INPUTS * problem.n_observations
-    return overfits or flooded or waited >= 10
+    at_limit = last.size == problem.max_features
+    grown = at_limit or last.size > POLICY.growth_ratio * scores[best].size + POLICY.growth_margin
+    stale = waited >= POLICY.patience and (grown or excess > POLICY.somewhat_worse)
+    overfits = stale or (grown and excess > POLICY.clearly_worse)
+    too_many = last.size - n_unpenalised > POLICY.most_inputs_a_row * problem.n_observations
+    return overfits or too_many or waited >= POLICY.longest_patience

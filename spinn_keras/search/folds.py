@@ -1,10 +1,11 @@
 """The folds of the cross-validation."""
 
 from numbers import Integral
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from sklearn.model_selection import (
+    BaseCrossValidator,
     GroupKFold,
     KFold,
     StratifiedGroupKFold,
@@ -13,11 +14,15 @@ from sklearn.model_selection import (
 )
 
 from spinn_keras._utils import arguments
+from spinn_keras._utils.types import Features, Fold, PerRow, Splits
 
-Folds = list[tuple[np.ndarray, np.ndarray]]
+Folds = list[Fold]
+Cv: TypeAlias = int | BaseCrossValidator | Splits | None
 
 
-def make_folds(cv: Any, X: Any, y: np.ndarray, groups: Any, *, stratify: bool, seed: int) -> Folds:
+def make_folds(
+    cv: Cv, X: Features, y: np.ndarray, groups: PerRow | None, *, stratify: bool, seed: int
+) -> Folds:
     """The row numbers of each split. A number means shuffled folds that respect `groups`."""
     if cv is None or isinstance(cv, Integral):
         n_splits = arguments.count("cv", 5 if cv is None else cv, least=2)
@@ -28,7 +33,9 @@ def make_folds(cv: Any, X: Any, y: np.ndarray, groups: Any, *, stratify: bool, s
     return [(rows[train], rows[test]) for train, test in check_cv(cv).split(X, y, groups)]
 
 
-def _splitter(n_splits: int, y: np.ndarray, groups: Any, stratify: bool, seed: int) -> Any:
+def _splitter(
+    n_splits: int, y: np.ndarray, groups: PerRow | None, stratify: bool, seed: int
+) -> BaseCrossValidator:
     if len(y) < n_splits:
         raise ValueError(
             f"Too few rows: {n_splits}-fold cross-validation needs at least {n_splits}, "

@@ -2,14 +2,15 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import psutil
 from scipy.sparse import csr_array, diags_array, issparse, vstack
 
+from spinn_keras._utils.types import PerRow
+from spinn_keras.core.matrices import Matrix, blocks, column_moments, dense
 from spinn_keras.search.folds import Folds
-from spinn_keras.solver.features import Matrix, blocks, column_moments, dense
 
 
 class Rows(NamedTuple):
@@ -29,10 +30,10 @@ class Standardised(NamedTuple):
     gaps: csr_array | None
 
 
-def check_memory(X: Any, n_folds: int, n_jobs: int, n_units: int) -> None:
+def check_memory(X: Matrix, n_folds: int, n_jobs: int, n_units: int) -> None:
     """Refuses a fit that would need more memory than is free, before any of it is spent."""
     n_rows, n_inputs = X.shape
-    data = 48 * X.nnz if issparse(X) else 4 * n_rows * n_inputs
+    data = 4 * n_rows * n_inputs if isinstance(X, np.ndarray) else 48 * X.nnz
     per_path = 32 * n_inputs + 16 * n_rows
     width = min(n_inputs, 512)
     per_thread = 4 * (2 * n_inputs + 12 * (n_rows + width)) * n_units + 12 * width * n_rows
@@ -48,7 +49,7 @@ def check_memory(X: Any, n_folds: int, n_jobs: int, n_units: int) -> None:
         )
 
 
-def check_finite(X: Any, names: Sequence[Any]) -> None:
+def check_finite(X: Matrix, names: Sequence[object]) -> None:
     """NaN passes: it is a missing value."""
     if issparse(X) and not np.isinf(X.data).any():
         return
@@ -61,7 +62,7 @@ def check_finite(X: Any, names: Sequence[Any]) -> None:
             )
 
 
-def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+def check_weights(sample_weight: PerRow | float | None, n_rows: int) -> np.ndarray:
     weights = np.asarray(1.0 if sample_weight is None else sample_weight, dtype=np.float64)
     if weights.shape not in ((), (n_rows,)):
         raise ValueError(
@@ -77,7 +78,7 @@ def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     return weights if (weights == weights.round()).all() else weights / weights[weights > 0].mean()
 
 
-def distinct_rows(X: Any, targets: np.ndarray, weights: np.ndarray, folds: Folds) -> Rows:
+def distinct_rows(X: Matrix, targets: np.ndarray, weights: np.ndarray, folds: Folds) -> Rows:
     """Merges the rows that are equal and share their folds, and orders them by content.
 
     The objective is not convex, so rounding can steer a fit. In this form a weight of 2 is
@@ -98,7 +99,7 @@ def distinct_rows(X: Any, targets: np.ndarray, weights: np.ndarray, folds: Folds
     return Rows(numbers, np.bincount(merged, weights[counted]), usable)
 
 
-def standardise(X: Any, rows: Rows, common_scale: bool) -> Standardised:
+def standardise(X: Matrix, rows: Rows, common_scale: bool) -> Standardised:
     """The one copy of the data that a fit makes, in float32 and with an input in each row."""
     features, mean, scaling, gaps = (_scale_sparse if issparse(X) else _scale_dense)(X, rows)
     if common_scale and scaling.any():
@@ -140,8 +141,8 @@ def _scale_sparse(X: csr_array, rows: Rows) -> Standardised:
     return Standardised(features, np.zeros(len(scaling)), scaling, gaps if gaps.nnz else None)
 
 
-def _content(X: Any, row: int) -> bytes:
-    if not issparse(X):
+def _content(X: Matrix, row: int) -> bytes:
+    if isinstance(X, np.ndarray):
         return X[row].tobytes()
     stored = slice(X.indptr[row], X.indptr[row + 1])
     return X.indices[stored].tobytes() + X.data[stored].tobytes()

@@ -7,18 +7,18 @@ from functools import partial
 
 import numpy as np
 
-from spinn_keras._utils.executor import MapFunction
+from spinn_keras._utils.executor import Executor, MapFunction
+from spinn_keras.search.choice import Choice
 from spinn_keras.search.cross_validation import Score
+from spinn_keras.search.policy import POLICY
 from spinn_keras.search.study import Study
 from spinn_keras.search.validation import null_losses
+from spinn_keras.solver.network import deepened
 from spinn_keras.solver.path import Path, merge, refit_on, strongest
 from spinn_keras.solver.problem import Candidate, Problem
 from spinn_keras.solver.sample import Sample
 from spinn_keras.solver.strengths import schedule
 from spinn_keras.solver.working_set import Solution
-
-# A network bends to an input in several ways, so noise gains it more than it gains a linear model.
-_NEEDED = 3
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,20 @@ class Restart:
 
     def run(self, study: Study, map_parts: MapFunction) -> Iterator[Solution]:
         yield from map_parts(partial(fit_restart, study.problem), [self])
+
+
+def refit(study: Study, choice: Choice, n_restarts: int, executor: Executor) -> Solution:
+    """Fits every part of `choice` on all rows, and joins them into one network."""
+    problem, average = study.problem, study.space is None or study.space.average
+    plans = [plan_restarts(part, n_restarts) for part in choice.parts]
+    finished = iter(executor.map(study, [restart for plan in plans for restart in plan]))
+    parts = []
+    for part, plan in zip(choice.parts, plans, strict=True):
+        solutions = [next(finished).result() for _ in plan]
+        parts.append(average_restarts(problem, part, solutions) if average else _lowest(solutions))
+    n_weights = max(len(part.network.weights) for part in parts)
+    parts = [replace(p, network=deepened(p.network, n_weights, problem.activation)) for p in parts]
+    return merge(parts, choice.shares)
 
 
 def plan_restarts(chosen: Score, count: int) -> list[Restart]:
@@ -72,12 +86,16 @@ def average_restarts(problem: Problem, chosen: Score, solutions: Sequence[Soluti
         # Restarts can build on different twins of an input, and may not find their way to another.
         dropped = len(np.setdiff1d(solution.network.inputs, agreed))
         lost = sample.gain_over_chance(refitted.outputs, solution.outputs)
-        return solution if dropped and lost > _NEEDED * dropped else refitted
+        return solution if dropped and lost > POLICY.needed_input_gain * dropped else refitted
 
     merged = merge([on_agreed(solution) for solution in solutions])
     if problem.n_features(merged.network.inputs) > (problem.max_features or problem.n_inputs):
-        return min(solutions, key=lambda solution: solution.objective)
+        return _lowest(solutions)
     return merged
+
+
+def _lowest(solutions: Sequence[Solution]) -> Solution:
+    return min(solutions, key=lambda solution: solution.objective)
 
 
 def _without_failures(
@@ -89,9 +107,9 @@ def _without_failures(
     """
     sample = Sample.of(problem)
     validated = chosen.loss / max(float(np.mean(null_losses(problem))), 1e-300)
-    limit = 0.9 * validated + 0.1
+    limit = 1 - POLICY.sound_restart_share * (1 - validated)
     sound = [solution for solution in solutions if sample.unexplained(solution.outputs) <= limit]
-    return sound or [min(solutions, key=lambda solution: solution.objective)]
+    return sound or [_lowest(solutions)]
 
 
 def _agreed_inputs(problem: Problem, chosen: Score, solutions: Sequence[Solution]) -> np.ndarray:
@@ -103,7 +121,6 @@ def _agreed_inputs(problem: Problem, chosen: Score, solutions: Sequence[Solution
     usual = int(np.median([problem.n_features(solution.network.inputs) for solution in solutions]))
     count = min(max(usual, majority), problem.max_features or problem.n_inputs)
     if chosen.candidate.concavity:
-        # It hardly shrinks the noise that it lets in, and only the folds' size was validated.
-        count = min(count, math.ceil(1.25 * np.median(chosen.n_features)) + 1)
+        count = min(count, math.ceil(POLICY.most_final_growth * np.median(chosen.n_features)) + 1)
     reach = merge(solutions).network.input_reach()
     return strongest(problem, inputs, votes + reach / (1 + reach), count)

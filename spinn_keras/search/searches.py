@@ -1,6 +1,5 @@
 """What an estimator takes as `search=`, and the default. It imports nothing slow."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from typing import TYPE_CHECKING, Protocol
@@ -29,12 +28,12 @@ class Workers(Protocol):
         """The solution of each restart."""
 
 
-class Search(ABC):
+class Search:
     """Says where jobs run, and which candidates are tried."""
 
-    @abstractmethod
     def executor(self, progress: tqdm) -> AbstractContextManager[Executor]:
         """The executor of a whole job. It adds jobs to `progress.total`, and counts them off."""
+        raise NotImplementedError
 
     def explore(self, study: Study, executor: Executor) -> list["Score"]:
         """The scores of the candidates tried: at least one."""

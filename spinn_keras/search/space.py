@@ -9,12 +9,13 @@ from typing import Any
 from spinn_keras._utils import arguments
 from spinn_keras._utils.executor import Executor
 from spinn_keras.search.cross_validation import CrossValidation, Score, gather_scores
+from spinn_keras.search.policy import POLICY
 from spinn_keras.search.selection import preferred
 from spinn_keras.search.study import Study
 from spinn_keras.solver.problem import Candidate, Problem
+from spinn_keras.solver.sample import Sample
 
-_CONCAVITY = 20.0
-_MEMBERS = 5
+_NARROW, _BROAD = (POLICY.narrow_width,), (POLICY.broad_width,)
 
 
 @dataclass(frozen=True)
@@ -76,37 +77,40 @@ class SearchSpace:
 
     def kinds(self, problem: Problem) -> list[Candidate]:
         """The ways to penalise, start and average, each with the settings that usually suit it."""
-        wide = problem.n_inputs > max(2 * problem.n_observations, 500)
+        wide = problem.n_inputs > max(
+            POLICY.wide_inputs_a_row * problem.n_observations, POLICY.wide_inputs
+        )
         shares = self.average and wide and problem.max_features is None
-        kinds = []
-        for concavity in self.concavity or (_CONCAVITY, 0.0):
-            ridge = 0.003 if concavity else 0.01
-            if problem.loss == "cox":
-                # Under a small ridge the risks grow without bound, to order the training rows.
-                ridge = 0.05
+        unit, kinds = Sample.of(problem).loss_unit, []
+        for concavity in self.concavity or (POLICY.concavity, 0.0):
+            ridge = POLICY.concave_ridge if concavity else POLICY.convex_ridge
+            ridge = unit * (POLICY.erratic_ridge if problem.family.erratic_loss else ridge)
             # A dense start needs the concave penalty to shed the inputs that it does not use.
             for start in self.start or (("dense", "relaxed") if concavity else ("sparse",)):
-                hidden_units = (16,) if start == "dense" else (8,)
+                hidden_units = _BROAD if start == "dense" else _NARROW
                 kind = Candidate(1.0, ridge, hidden_units, concavity, start, 1, self.strength)
                 kinds.append(kind)
                 if shares and start == "sparse" and not concavity:
-                    kinds.append(replace(kind, ridge=max(ridge, 0.03), members=_MEMBERS))
+                    firmer = max(ridge, unit * POLICY.average_ridge)
+                    kinds.append(replace(kind, ridge=firmer, members=POLICY.average_members))
         return kinds
 
     def variations(self, problem: Problem, winner: Candidate) -> list[Candidate]:
         """The winner with one `"auto"` setting changed at a time."""
         changes: list[dict[str, Any]] = []
         if self.hidden_units is None:
-            changes.append({"hidden_units": (8,) if winner.hidden_units == (16,) else (16,)})
-            if problem.n_observations >= 1000:
-                changes.append({"hidden_units": (16, 16)})
+            changes.append({"hidden_units": _NARROW if winner.hidden_units == _BROAD else _BROAD})
+            if problem.n_observations >= POLICY.rows_for_two_layers:
+                changes.append({"hidden_units": 2 * _BROAD})
         if self.ridge is None and winner.hidden_units:
-            changes += [{"ridge": round(winner.ridge * factor, 12)} for factor in (0.2, 5)]
+            changes += [
+                {"ridge": round(winner.ridge * factor, 12)} for factor in POLICY.ridge_steps
+            ]
         if self.concavity is None and winner.start == "relaxed" and winner.concavity:
-            changes.append({"concavity": 2.5 * winner.concavity})
+            changes.append({"concavity": POLICY.concavity_step * winner.concavity})
         # Only the pure group lasso keeps or drops a group as a whole.
         if self.group_ratio is None and problem.group_ids is None:
-            changes.append({"group_ratio": 0.5})
+            changes.append({"group_ratio": POLICY.mixed_group_ratio})
         return [replace(winner, **change) for change in changes]
 
 

@@ -7,16 +7,13 @@ from functools import partial
 import numpy as np
 
 from spinn_keras._utils.executor import MapFunction
+from spinn_keras.search.policy import POLICY
 from spinn_keras.search.study import Study
 from spinn_keras.solver.network import Network
 from spinn_keras.solver.path import Path
 from spinn_keras.solver.problem import Candidate, Problem
 from spinn_keras.solver.sample import Sample
 from spinn_keras.solver.strengths import schedule
-
-# With this share of the constant model's loss left, there is nothing more for an input to explain.
-_NOTHING_LEFT = 0.01
-_DENSE_CONCAVITY = 3.0
 
 
 @dataclass(frozen=True)
@@ -56,7 +53,7 @@ def select_units(problem: Problem, subsample: Subsample) -> tuple[int, ...]:
             if len(ranked) <= quota:
                 # One step can shed many, so the model before it supplies the rest.
                 return tuple(dict.fromkeys(ranked + kept))[:quota]
-        elif len(ranked) >= quota or sample.unexplained(solution.outputs) <= _NOTHING_LEFT:
+        elif len(ranked) >= quota or sample.unexplained(solution.outputs) <= POLICY.nothing_left:
             return tuple(ranked[:quota])
         kept = ranked
     return tuple(kept[:quota])
@@ -66,10 +63,9 @@ def _for_ranking(candidate: Candidate) -> Candidate:
     """`candidate` without its guards against noise, which here are the quota's job.
 
     A concave penalty keeps whichever inputs came first, so halves agree less on the real ones.
-    A dense start needs a little of it, or it sheds its interactions.
     """
     if candidate.start == "dense":
-        return replace(candidate, concavity=min(candidate.concavity, _DENSE_CONCAVITY))
+        return replace(candidate, concavity=min(candidate.concavity, POLICY.ranking_concavity))
     return replace(candidate, start="sparse", concavity=0.0)
 
 

@@ -5,15 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from spinn_keras.solver.network import Network, average, empty_network, revive, vacate
+from spinn_keras.solver.network import (
+    Network,
+    average,
+    clear_idle_units,
+    empty_network,
+    seed_dead_units,
+)
 from spinn_keras.solver.problem import Candidate, Problem
 from spinn_keras.solver.sample import Sample
 from spinn_keras.solver.screening import screen
-from spinn_keras.solver.strengths import entry_gradient, seed_size
+from spinn_keras.solver.strengths import seed_size
 from spinn_keras.solver.working_set import Solution, WorkingSetSolver
-
-_DENSE_INPUTS = 32
-_SEEDS_A_STEP = 2
 
 
 class Path:
@@ -36,16 +39,17 @@ class Path:
         return merge([whole, merge(parts)]) if parts else whole
 
 
-def merge(solutions: Sequence[Solution]) -> Solution:
-    """The average of `solutions`, as one network."""
+def merge(solutions: Sequence[Solution], shares: Sequence[float] | None = None) -> Solution:
+    """The average of `solutions`, as one network. `shares` sum to 1, and are equal by default."""
     if len(solutions) == 1:
         return solutions[0]
     return Solution(
-        average([solution.network for solution in solutions]),
-        np.mean([solution.outputs for solution in solutions], axis=0),
-        float(np.mean([solution.objective for solution in solutions])),
+        average([solution.network for solution in solutions], shares),
+        np.average([solution.outputs for solution in solutions], 0, shares),
+        float(np.average([solution.objective for solution in solutions], 0, shares)),
         sum(solution.iterations for solution in solutions),
         all(solution.converged for solution in solutions),
+        any(solution.stalled for solution in solutions),
     )
 
 
@@ -83,8 +87,7 @@ class _Member:
     ) -> None:
         self._sample, self._candidate, self._rng = sample, candidate, rng
         self._validated = validated
-        # An extreme value drags a squared error, but costs a log loss nothing on the right side.
-        by_tails = candidate.members > 1 and sample.problem.loss != "squared_error"
+        by_tails = candidate.members > 1 and sample.family.forgives_extremes
         factors = sample.once(Sample.tail_factors) if by_tails else None
         self._solver = WorkingSetSolver(sample, candidate, allowed, factors)
         self._network = empty_network(candidate.hidden_units, sample.null_outputs())
@@ -94,17 +97,18 @@ class _Member:
             assert allowed is not None
             self._network = self._dense_network(allowed)
         else:
-            size = seed_size(sample.once(entry_gradient), candidate.ridge)
+            size = seed_size(sample, candidate.ridge)
             self._first_seed = size ** (1 / max(len(candidate.hidden_units), 1))
 
     def advance(self, strength: float) -> Solution:
         problem = self._sample.problem
         penalised = problem.factors[self._network.inputs] > 0
         size = 1.0 if penalised.any() else self._first_seed
-        network = vacate(self._network, penalised, _SEEDS_A_STEP)
-        network = revive(network, problem.activation, self._rng, _SEEDS_A_STEP, size)
+        n_seeds = problem.policy.seeds_a_step
+        network = clear_idle_units(self._network, penalised, n_seeds)
+        network = seed_dead_units(network, problem.activation, self._rng, n_seeds, size)
         solution = self._solver.solve(network, strength)
-        if self._candidate.start == "relaxed" and penalised.any() and self._is_flooded(solution):
+        if self._candidate.start == "relaxed" and penalised.any() and self._let_in_noise(solution):
             self._solver = WorkingSetSolver(self._sample, self._candidate, network.inputs)
             solution = self._solver.solve(network, strength)
         self._network, self._outputs = solution.network, solution.outputs
@@ -118,7 +122,7 @@ class _Member:
             solution = refit_on(self._sample, self._candidate, solution, strength, kept)
         return solution
 
-    def _is_flooded(self, solution: Solution) -> bool:
+    def _let_in_noise(self, solution: Solution) -> bool:
         """Whether the inputs more than doubled, for a gain that noise could give as well.
 
         Entering inputs raise the output weights, which lowers the bar for the next ones. So noise
@@ -127,16 +131,20 @@ class _Member:
         problem, inputs = self._sample.problem, solution.network.inputs
         before = problem.n_groups(self._network.inputs)
         entered = problem.n_groups(inputs) - before
-        if entered <= before + 3 or problem.n_features(inputs) <= self._validated:
+        few = entered <= before + problem.policy.noise_entry_margin
+        if few or problem.n_features(inputs) <= self._validated:
             return False
         return self._sample.gain_over_chance(self._outputs, solution.outputs) < entered
 
     def _dense_network(self, inputs: np.ndarray) -> Network:
         widest = max(self._candidate.hidden_units, default=0)
-        activation = self._sample.problem.activation
-        weights = revive(self._network, activation, self._rng, widest, 0.5).weights
+        problem = self._sample.problem
+        size = problem.policy.dense_weight_size
+        weights = seed_dead_units(
+            self._network, problem.activation, self._rng, widest, size
+        ).weights
         kernel = self._rng.normal(size=(len(inputs), len(weights[1])))
-        kernel *= 0.5 / np.sqrt(max(len(inputs), 1))
+        kernel *= size / np.sqrt(max(len(inputs), 1))
         return Network(inputs, [kernel.astype(np.float32), *weights[1:]])
 
 
@@ -146,7 +154,7 @@ def _shares(
     """The inputs that each member may use, where `None` is all of them."""
     problem = sample.problem
     if candidate.start == "dense":
-        return [screen(sample, _DENSE_INPUTS)]
+        return [screen(sample, problem.policy.dense_inputs)]
     if candidate.members == 1:
         return [None]
     parts = candidate.members - 1

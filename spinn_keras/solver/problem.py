@@ -1,12 +1,17 @@
 """What a search works on: the data, its folds and the settings that no candidate changes."""
 
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from spinn_keras.solver.features import Matrix
+from spinn_keras.core.matrices import Matrix
+from spinn_keras.families.family import Family
+from spinn_keras.solver.policy import PathPolicy
+
+if TYPE_CHECKING:
+    from spinn_keras.solver.sample import Sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,10 +22,8 @@ class Problem:
         features: float32, of shape `(inputs, rows)`: a working set is a few contiguous reads.
             Each input is scaled and, unless sparse, centred, which keeps its precision. Every
             fold standardises again from its own rows, and that undoes this first scaling exactly.
-        targets: Of shape `(outputs, rows)`: responses in the user's units, or class indicators.
-            For `"cox"`, the ranks of the times and then the events.
+        targets: Of shape `(columns, rows)`, as `family` encodes them.
         row_weights: The number of observations that each row stands for.
-        loss: A name that `core.losses.row_losses` knows.
         folds: The training rows and the validation rows of each fold.
         factors: The penalty factor of each input.
         group_ids: As `core.groups.resolve_groups` gives them.
@@ -34,7 +37,7 @@ class Problem:
     features: Matrix
     targets: np.ndarray
     row_weights: np.ndarray
-    loss: str
+    family: Family
     folds: tuple[tuple[np.ndarray, np.ndarray], ...]
     factors: np.ndarray
     group_ids: np.ndarray | None = None
@@ -46,14 +49,22 @@ class Problem:
     seed: int = 0
     gaps: csr_array | None = None
     feature_ids: np.ndarray | None = None
-    samples: dict[int | None, Any] = field(default_factory=dict, init=False, repr=False)
+    policy: PathPolicy = field(kw_only=True, repr=False)
+    samples: dict[int | None, "Sample"] = field(default_factory=dict, init=False, repr=False)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "samples": {}}
 
     def identity(self) -> dict[str, object]:
-        """All that decides the result of a job, under the names that search folders record."""
-        return {each.name: getattr(self, each.name) for each in fields(self) if each.init}
+        """All that the user decides of a job, under the names that search folders record."""
+        names = [
+            "loss" if each.name == "family" else each.name for each in fields(self) if each.repr
+        ]
+        return {name: getattr(self, name) for name in names}
+
+    @property
+    def loss(self) -> str:
+        return self.family.name
 
     @property
     def n_inputs(self) -> int:
@@ -93,7 +104,7 @@ class Candidate:
 
     Attributes:
         start: `"sparse"` walks down from the empty model, `"dense"` up from a full one.
-            `"relaxed"` is sparse, but closes to new inputs once they come as a flood of noise.
+            `"relaxed"` is sparse, but closes to new inputs once many come at once and gain little.
         members: The number of networks that are averaged, as `Path` describes.
         strengths: The strengths to score, or `None` for an automatic grid.
     """

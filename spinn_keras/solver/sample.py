@@ -7,10 +7,8 @@ from typing import Any, TypeVar
 import numpy as np
 import tensorflow as tf
 
-from spinn_keras.core.losses import row_losses
-from spinn_keras.solver.features import blocks, column_moments, dense, products
+from spinn_keras.core.matrices import blocks, column_moments, dense, products
 from spinn_keras.solver.problem import Problem
-from spinn_keras.solver.survival import martingale_residuals
 
 T = TypeVar("T")
 _SAMPLING = threading.Lock()
@@ -30,7 +28,7 @@ class Sample:
     """
 
     def __init__(self, problem: Problem, rows: np.ndarray | None = None) -> None:
-        self.problem = problem
+        self.problem, self.family = problem, problem.family
         weights = problem.row_weights
         if rows is not None:
             weights = weights * np.bincount(rows, minlength=problem.n_rows)
@@ -42,12 +40,9 @@ class Sample:
         )
         self.mean, self.scaling = mean.astype(np.float32), scaling.astype(np.float32)
 
-        self.target_mean = np.zeros(len(problem.targets))
-        self.target_scale = np.ones(len(problem.targets))
-        if problem.loss == "squared_error":
-            self.target_mean, scaling = column_moments(problem.targets, self.shares)
-            np.divide(1, scaling, out=self.target_scale, where=scaling > 0)
-        self.targets = (problem.targets - self.target_mean[:, None]) / self.target_scale[:, None]
+        self.targets, *units = self.family.scaled(problem.targets, weights)
+        self.target_mean, self.target_scale = map(np.atleast_1d, units)
+        self.loss_unit = self.family.loss_unit(self.targets, self.shares)
 
         self.n_padded = padded_rows(problem.n_rows)
         self.padded_targets = tf.constant(self._pad(self.targets, len(self.targets)))
@@ -101,18 +96,19 @@ class Sample:
         for block in blocks(problem.n_inputs, problem.n_rows):
             sizes = np.abs(self.columns(block))
             ratios[block] = sizes @ shares / np.sqrt(np.square(sizes) @ shares + 1e-30)
-        return problem.factors * np.maximum(ratios * np.sqrt(np.pi / 2), 0.5)
+        return problem.factors * np.maximum(
+            ratios * np.sqrt(np.pi / 2), problem.policy.lowest_tail_factor
+        )
 
     def loss(self, outputs: np.ndarray) -> float:
         """The training loss of standardised `outputs`."""
         outputs = np.broadcast_to(outputs.astype(np.float64), (len(outputs), len(self.shares)))
-        per_row = row_losses(self.problem.loss, outputs, self.targets, self.shares)
+        per_row = self.family.row_losses(outputs, self.targets, self.shares)
         return float(per_row.numpy() @ self.shares)
 
     def unexplained(self, outputs: np.ndarray) -> float:
         """The training loss as a share of the constant model's, in the form that is validated."""
-        loss, null = self.loss(outputs), self.loss(self.null_outputs()[:, None])
-        return np.exp(2 * (loss - null)) if self.problem.loss == "cox" else loss / max(null, 1e-300)
+        return self.family.unexplained(self.loss(outputs), self.loss(self.null_outputs()[:, None]))
 
     def gain_over_chance(self, old_outputs: np.ndarray, new_outputs: np.ndarray) -> float:
         """The fall in training deviance, as a multiple of what the best of p noise inputs gives.
@@ -120,30 +116,16 @@ class Sample:
         That is about 2·log p: the risk inflation criterion.
         """
         old, new, n_outputs = self.loss(old_outputs), self.loss(new_outputs), len(new_outputs)
-        gain = 2 * (old - new)
-        if self.problem.loss == "squared_error":
-            gain = n_outputs * np.log((old + 1e-12) / (new + 1e-12))
+        gain = self.family.deviance_gain(old, new, n_outputs)
         return self.n_observations * gain / (2 * np.log(self.problem.n_inputs) + n_outputs)
 
     def null_outputs(self) -> np.ndarray:
-        """The best constant outputs."""
-        if self.problem.loss == "cox":
-            return np.zeros(1)
-        mean = self.targets @ self.shares
-        if self.problem.loss == "squared_error":
-            return mean
-        mean = np.clip(mean, 1e-4, 1 - 1e-4)
-        return np.log(mean / (1 - mean) if self.problem.loss == "logistic" else mean)
+        return self.family.null_outputs(self.targets, self.shares)
 
-    def centred_targets(self) -> np.ndarray:
-        """The residuals of the constant model."""
-        if self.problem.loss == "cox":
-            return martingale_residuals(self.targets[0], self.targets[1], self.shares)[None]
-        return self.targets - (self.targets @ self.shares)[:, None]
+    def residuals(self) -> np.ndarray:
+        return self.family.residuals(self.targets, self.shares)
 
     def in_target_units(self, outputs: np.ndarray) -> np.ndarray:
-        if self.problem.loss != "squared_error":
-            return outputs.astype(np.float64)
         return outputs * self.target_scale[:, None] + self.target_mean[:, None]
 
     def _pad(self, values: np.ndarray, height: int) -> np.ndarray:

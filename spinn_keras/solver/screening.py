@@ -2,11 +2,8 @@
 
 import numpy as np
 
-from spinn_keras.solver.features import blocks
+from spinn_keras.core.matrices import blocks
 from spinn_keras.solver.sample import Sample
-
-# Pairs cost the square of this in passes over the rows.
-_MOST_PAIRED = 1024
 
 
 def screen(sample: Sample, count: int) -> np.ndarray:
@@ -23,9 +20,9 @@ def screen(sample: Sample, count: int) -> np.ndarray:
 def _evidence(sample: Sample) -> np.ndarray:
     """For each input, how far its best z-score exceeds the largest that chance would give."""
     problem, shares = sample.problem, sample.shares.astype(np.float32)
-    residuals = _unit_noise(sample.centred_targets(), shares)
+    residuals = _unit_noise(sample.once(Sample.residuals), shares)
     # An input that acts through a product changes the spread of the response, if not its mean.
-    spread = np.square(sample.centred_targets()).sum(axis=0, keepdims=True)
+    spread = np.square(sample.once(Sample.residuals)).sum(axis=0, keepdims=True)
     signals = np.vstack([residuals, _unit_noise(spread - spread @ shares, shares)])
 
     alone, scatters = np.empty((2, problem.n_inputs), np.float32)
@@ -39,7 +36,9 @@ def _evidence(sample: Sample) -> np.ndarray:
         alone[block], scatters[block] = np.maximum(odd, even[:, :-1]).max(axis=1), even[:, -1]
     evidence = alone - np.sqrt(2 * np.log(problem.n_inputs))
 
-    paired = np.argsort(-np.maximum(alone, scatters), kind="stable")[:_MOST_PAIRED]
+    paired = np.argsort(-np.maximum(alone, scatters), kind="stable")[
+        : problem.policy.most_paired_inputs
+    ]
     surplus = _best_pairs(sample, paired, residuals[:8]) - np.sqrt(2 * np.log(len(paired) ** 2 / 2))
     evidence[paired] = np.maximum(evidence[paired], surplus)
     return np.where(sample.scaling > 0, evidence, -np.inf)

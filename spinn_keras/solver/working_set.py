@@ -10,21 +10,20 @@ from spinn_keras.solver.network import Network
 from spinn_keras.solver.problem import Candidate
 from spinn_keras.solver.sample import Sample
 
-# Solves at each strength under a concave penalty, each with factors from the one before.
-_REWEIGHTED_SOLVES = 3
-# All but the last only supply factors, and may stop this much sooner.
-_ROUGHNESS = 10
-
 
 @dataclass(frozen=True)
 class Solution:
-    """A fit at one strength. `outputs` covers every row, in standardised units."""
+    """A fit at one strength. `outputs` covers every row, in standardised units.
+
+    One that is not `converged` ran out of steps, or `stalled`: its line search found none.
+    """
 
     network: Network
     outputs: np.ndarray
     objective: float
     iterations: int
     converged: bool
+    stalled: bool = False
 
 
 class WorkingSetSolver:
@@ -50,7 +49,7 @@ class WorkingSetSolver:
         sizes = self._group_sum(self._usable.astype(np.float32))
         self._group_weights = self._group_sum(self._factors * self._usable) / np.sqrt(sizes.clip(1))
         self._loop = compiled_loop(
-            problem.loss,
+            problem.family,
             problem.activation,
             len(candidate.hidden_units),
             problem.group_ids is not None,
@@ -60,7 +59,8 @@ class WorkingSetSolver:
 
     def solve(self, network: Network, strength: float) -> Solution:
         """Starts from `network`, and ends when no input outside the working set wants in."""
-        iterations, solves_due = 0, _REWEIGHTED_SOLVES if self._candidate.concavity else 1
+        policy = self._problem.policy
+        iterations, solves_due = 0, policy.reweighted_solves if self._candidate.concavity else 1
         pressure = self._pressure
         # Pressures that are all zero rank nothing, and new seeds die on a blind working set.
         if pressure is None or not np.any((pressure > 0) & (pressure < np.inf)):
@@ -69,7 +69,7 @@ class WorkingSetSolver:
         while True:
             chosen = self._working_set(network.inputs, pressure, strength)
             budget = self._problem.max_iter - iterations
-            tol = self._problem.tol * (_ROUGHNESS if solves_due > 1 else 1)
+            tol = self._problem.tol * (policy.rough_solve_factor if solves_due > 1 else 1)
             inputs = self._allowed[chosen]
             solution, row_gradient = self._descend(network, strength, inputs, budget, tol)
             network, iterations = solution.network, iterations + solution.iterations
@@ -130,11 +130,11 @@ class WorkingSetSolver:
             *map(tf.constant, (factors, group_ids, np.array(settings, np.float32), kernel)),
             *map(tf.constant, network.weights[1:]),
         )
-        objective, steps, step_size, converged = report.numpy().tolist()
+        objective, steps, step_size, *endings = report.numpy().tolist()
         self._step_size = min(step_size, 10.0)
         fitted = Network(inputs, [weights[0].numpy()[:count], *(w.numpy() for w in weights[1:])])
         outputs = outputs.numpy()[:, : problem.n_rows]
-        solution = Solution(fitted.pruned(), outputs, objective, int(steps), bool(converged))
+        solution = Solution(fitted.pruned(), outputs, objective, int(steps), *map(bool, endings))
         return solution, row_gradient.numpy()[:, : problem.n_rows]
 
     def _working_set(self, active: np.ndarray, pressure: np.ndarray, strength: float) -> np.ndarray:

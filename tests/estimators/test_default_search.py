@@ -7,7 +7,10 @@ import pytest
 
 from spinn_keras import SpinnClassifier, SpinnRegressor
 from spinn_keras.estimators.diagnostics import EmptyModelWarning
+from spinn_keras.families.classes import TwoClasses
+from spinn_keras.families.numbers import Numbers
 from spinn_keras.search.cross_validation import Score
+from spinn_keras.search.policy import POLICY
 from spinn_keras.search.refit import fit_restart
 from spinn_keras.search.selection import preferred
 from spinn_keras.solver.problem import Candidate, Problem
@@ -59,7 +62,9 @@ def test_tail_factors_are_mean_absolute_deviations_in_any_units():
     rng, n = np.random.default_rng(0), 20_000
     columns = [rng.normal(size=n), 1e3 * rng.laplace(size=n), rng.random(n) < 0.001, np.ones(n)]
     factors = np.array([2.0, 1.0, 1.0, 0.0])
-    problem = Problem(np.float32(columns), np.zeros((1, n)), np.ones(n), "logistic", (), factors)
+    problem = Problem(
+        np.float32(columns), np.zeros((1, n)), np.ones(n), TwoClasses(), (), factors, policy=POLICY
+    )
     laplace = np.sqrt(np.pi) / 2
     np.testing.assert_allclose(Sample(problem).tail_factors(), [2, laplace, 0.5, 0], atol=0.01)
 
@@ -75,7 +80,7 @@ def test_a_path_on_separable_classes_ends_at_three_inputs_a_row(wide, quick):
 
 def test_the_choice_charges_for_size_and_for_disagreement():
     problem = Problem(
-        np.zeros((1, 100)), np.zeros((1, 100)), np.ones(100), "squared_error", (), [1]
+        np.zeros((1, 100)), np.zeros((1, 100)), np.ones(100), Numbers(), (), [1], policy=POLICY
     )
     convex = Score(Candidate(1, 0.01, (8,)), 0.1, (1.0,), (), (40,), 0.3, (True,), 0)
     concave = replace(convex, candidate=Candidate(1, 0.01, (8,), concavity=20), n_features=(4,))

@@ -13,8 +13,8 @@ from sklearn.preprocessing import StandardScaler
 
 from spinn_keras import SpinnClassifier, SpinnRegressor, load
 from spinn_keras.estimators.columns import UnseenCategoryWarning
+from spinn_keras.estimators.data import Data
 from spinn_keras.export.serving import _as_labels
-from spinn_keras.search.space import SearchSpace
 from spinn_keras.solver.sample import Sample
 from spinn_keras.tables.cells import as_label
 
@@ -46,7 +46,7 @@ def run(fit, tmp_path_factory):
 
 
 def problem_of(estimator, X, y, groups=None):
-    return estimator._prepare(X, y, None, groups, SearchSpace())[0]
+    return estimator.prepare(Data(X, y, groups=groups)).problem
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csc_matrix])

@@ -15,8 +15,8 @@ from sksurv.util import Surv
 
 from spinn_keras import CoxLoss, GISTSequential, SparseInputDense, SpinnCox, SpinnRegressor, load
 from spinn_keras.analysis.lasso import lasso_like
+from spinn_keras.core.survival import concordance
 from spinn_keras.estimators.diagnostics import EmptyModelWarning
-from spinn_keras.solver.survival import concordance
 
 
 def censored(risk, rng):

@@ -3,8 +3,11 @@
 import numpy as np
 import pytest
 
-from spinn_keras.solver.features import column_moments
-from spinn_keras.solver.network import Network, average, empty_network, revive
+from spinn_keras.core.matrices import column_moments
+from spinn_keras.families.classes import TwoClasses
+from spinn_keras.families.numbers import Numbers
+from spinn_keras.search.policy import POLICY
+from spinn_keras.solver.network import Network, average, empty_network, seed_dead_units
 from spinn_keras.solver.path import Path
 from spinn_keras.solver.problem import Candidate, Problem
 from spinn_keras.solver.sample import Sample
@@ -20,8 +23,9 @@ def make_problem(loss="squared_error", **settings):
     X = rng.normal(size=(P, N)).astype(np.float32)
     y = np.tanh(2 * X[0]) + X[5] - 0.7 * X[400] + 0.3 * rng.normal(size=N)
     targets = (y if loss == "squared_error" else y > 0)[None].astype(float)
+    family = Numbers() if loss == "squared_error" else TwoClasses()
     settings = {"factors": np.ones(P), "tol": 1e-7, "max_iter": 50_000, **settings}
-    return Problem(X, targets, rng.uniform(0.5, 2, N), loss, (), **settings)
+    return Problem(X, targets, rng.uniform(0.5, 2, N), family, (), policy=POLICY, **settings)
 
 
 def run(network, X, activation=np.tanh):
@@ -103,7 +107,7 @@ def test_the_solution_is_stationary_for_the_full_problem(loss, ratio, grouped):
 
 
 def test_more_steps_never_raise_the_objective():
-    start = revive(empty_network((8,), np.zeros(1)), "tanh", np.random.default_rng(0), 8)
+    start = seed_dead_units(empty_network((8,), np.zeros(1)), "tanh", np.random.default_rng(0), 8)
     values = []
     for limit in (1, 2, 3, 5, 8, 13, 21, 34, 55, 89, 144, 233):
         sample = Sample(make_problem(max_iter=limit))
@@ -125,9 +129,9 @@ def test_revival_and_averaging_keep_the_predictions(seed, activation):
         networks.append(Network(np.sort(rng.choice(12, 5, replace=False)), weights))
     outputs = [run(network, X, function) for network in networks]
 
-    revived = revive(networks[0], activation, rng, most=2)
-    assert np.linalg.norm(revived.weights[2][1]) == pytest.approx(1)
-    np.testing.assert_allclose(run(revived, X, function), outputs[0], atol=1e-4)
+    seed_dead_unitsd = seed_dead_units(networks[0], activation, rng, most=2)
+    assert np.linalg.norm(seed_dead_unitsd.weights[2][1]) == pytest.approx(1)
+    np.testing.assert_allclose(run(seed_dead_unitsd, X, function), outputs[0], atol=1e-4)
     np.testing.assert_allclose(run(average(networks), X, function), np.mean(outputs, 0), atol=1e-4)
 
 
@@ -159,7 +163,9 @@ def test_screening_finds_a_product_among_rare_and_wide_columns(common_scale):
     X = np.vstack([rng.normal(size=(2, 300)), 5 * rng.normal(size=(50, 300))])
     X = np.vstack([X, rng.random((200, 300)) < 0.02]).astype(np.float32)
     y = (X[0] * X[1]).astype(float)[None]
-    problem = Problem(X, y, np.ones(300), "squared_error", (), np.ones(252), None, common_scale)
+    problem = Problem(
+        X, y, np.ones(300), Numbers(), (), np.ones(252), None, common_scale, policy=POLICY
+    )
     assert {0, 1} <= set(screen(Sample(problem), 8))
 
 
@@ -170,7 +176,7 @@ def test_a_path_on_wide_data_admits_the_one_true_input_first(ratio, unpenalised)
     X = rng.normal(size=(3000, 200)).astype(np.float32)
     y = X[1700] + 0.5 * rng.normal(size=200)
     factors = (np.arange(3000) >= unpenalised).astype(float)
-    sample = Sample(Problem(X, y[None], np.ones(200), "squared_error", (), factors))
+    sample = Sample(Problem(X, y[None], np.ones(200), Numbers(), (), factors, policy=POLICY))
     candidate = Candidate(ratio, 0.01, (8,))
     path = Path(sample, candidate, rng)
     for strength, _ in schedule(sample, candidate):

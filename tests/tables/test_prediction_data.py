@@ -4,7 +4,7 @@ import pytest
 
 from spinn_keras.cli import data_flags
 from spinn_keras.cli.main import with_flags
-from spinn_keras.cli.prediction_data import read_prediction_data
+from spinn_keras.cli.prediction_data import prediction_columns, read_rows
 
 NAMED = {
     "feature_names": ["stage", "g", "other"],
@@ -24,7 +24,7 @@ def read(data, flags="", summary=NAMED):
     parser = argparse.ArgumentParser()
     data_flags.add_reading_flags(parser)
     options = parser.parse_args(flags.split(), argparse.Namespace(data=data))
-    return read_prediction_data(options, summary)
+    return prediction_columns(read_rows(options, summary), options, summary)
 
 
 def test_only_the_selected_columns_are_read_and_as_the_model_types_them(write):

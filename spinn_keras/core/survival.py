@@ -1,8 +1,9 @@
 """Censored times: the baseline hazard, and Harrell's concordance."""
 
 import numpy as np
+import pandas as pd
 
-from spinn_keras.solver.features import blocks
+from spinn_keras.core.matrices import blocks
 
 
 def cumulative_hazard(
@@ -17,25 +18,26 @@ def cumulative_hazard(
     ).cumsum()
 
 
-def martingale_residuals(times: np.ndarray, events: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Each row's event, less what the model with no features expects of it."""
-    distinct, hazard = cumulative_hazard(times, events, weights)
-    return events - hazard[np.searchsorted(distinct, times)]
-
-
 def concordant_pairs(
-    times: np.ndarray, events: np.ndarray, weights: np.ndarray, risks: np.ndarray
+    times: np.ndarray,
+    events: np.ndarray,
+    weights: np.ndarray,
+    risks: np.ndarray,
+    strata: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each row, the weight of its pairs that `risks` orders rightly, and of all that compare.
 
-    A pair compares if one row has its event while the other is known to go on. Equal risks count
-    half.
+    A pair compares if one row has its event while the other, of the same stratum, is known to go
+    on. Equal risks count half.
     """
     right, comparable = np.zeros((2, len(times)))
     failed = np.flatnonzero(events)
+    codes = None if strata is None else pd.factorize(strata)[0]
     for block in blocks(len(failed), len(times)):
         first = failed[block, None]
         outlives = (times > times[first]) | ((times == times[first]) & (events == 0))
+        if codes is not None:
+            outlives &= codes == codes[first]
         pairs = outlives * weights * weights[first]
         credit = pairs * (1 + np.sign(risks[first] - risks)) / 2
         for total, part in ((right, credit), (comparable, pairs)):
@@ -45,8 +47,12 @@ def concordant_pairs(
 
 
 def concordance(
-    times: np.ndarray, events: np.ndarray, weights: np.ndarray, risks: np.ndarray
+    times: np.ndarray,
+    events: np.ndarray,
+    weights: np.ndarray,
+    risks: np.ndarray,
+    strata: np.ndarray | None = None,
 ) -> float:
     """The share of comparable pairs in which the higher risk fails first; 0.5 if none compares."""
-    right, comparable = concordant_pairs(times, events, weights, risks)
+    right, comparable = concordant_pairs(times, events, weights, risks, strata)
     return float(right.sum() / comparable.sum()) if comparable.any() else 0.5

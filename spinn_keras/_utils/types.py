@@ -1,0 +1,13 @@
+"""The forms in which users give data."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import sparray, spmatrix
+
+Features: TypeAlias = np.ndarray | pd.DataFrame | sparray | spmatrix
+PerRow: TypeAlias = np.ndarray | pd.Series | pd.DataFrame | Sequence[Any]
+Fold: TypeAlias = tuple[np.ndarray, np.ndarray]
+Splits: TypeAlias = Iterable[Fold]

@@ -1,0 +1,65 @@
+"""The estimator for counts."""
+
+from typing import Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.metrics import d2_tweedie_score
+from sklearn.utils import Tags
+
+from spinn_keras._utils.types import Features, PerRow
+from spinn_keras.estimators.base import SpinnEstimator
+from spinn_keras.estimators.data import Data
+from spinn_keras.families.counts import EXPOSURE, Counts
+
+
+class SpinnPoisson(RegressorMixin, SpinnEstimator):
+    """A Poisson regression whose log rate is a sparse-input network.
+
+    `expected count = exposure · exp(network(x))`
+
+    It tunes itself on the cross-validated deviance. `Settings` lists the arguments, and
+    `SpinnEstimator` the fitted attributes.
+
+    Example:
+        >>> fit = SpinnPoisson(random_state=0).fit(X, visits, exposure=years)
+        >>> fit.predict(X_new), fit.predict(X_new, exposure=years_new)
+    """
+
+    task_, loss_name_ = Counts.task, Counts.loss_name
+
+    def fit(
+        self,
+        X: Features,
+        y: PerRow,
+        sample_weight: PerRow | None = None,
+        groups: PerRow | None = None,
+        *,
+        exposure: PerRow | None = None,
+    ) -> Self:
+        """As `SpinnEstimator.fit`. `exposure` is the time or size behind each count."""
+        return self._fit(Data(X, y, sample_weight, groups, exposure))
+
+    def predict(self, X: Features, exposure: PerRow | None = None) -> np.ndarray:
+        """The expected counts. With no `exposure` they are rates: those at an exposure of 1."""
+        rates = self._outputs(X)[:, 0]
+        return rates if exposure is None else rates * EXPOSURE.checked(exposure, len(rates))
+
+    def score(
+        self,
+        X: Features,
+        y: PerRow,
+        sample_weight: PerRow | None = None,
+        *,
+        exposure: PerRow | None = None,
+    ) -> float:
+        """D²: the share that it explains of the deviance of one rate for all these rows."""
+        counts, weights, sizes, _ = Data(X, y, sample_weight, side=exposure).outcomes(self.family)
+        sizes = np.ones(len(counts)) if sizes is None else sizes
+        rates = np.ravel(counts) / sizes
+        return d2_tweedie_score(rates, self.predict(X), sample_weight=weights * sizes, power=1)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = True
+        return tags

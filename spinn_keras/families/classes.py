@@ -1,0 +1,160 @@
+"""Two classes or more, under the log loss."""
+
+from collections.abc import Hashable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from spinn_keras._utils.types import Fold, PerRow
+from spinn_keras.core.survival import concordant_pairs
+from spinn_keras.families.family import (
+    Family,
+    Link,
+    Measure,
+    OverFolds,
+    PerFold,
+    Terms,
+    Wording,
+    fold_means,
+)
+from spinn_keras.families.outcomes import Column, Outcomes
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+_LOG_LOSS = Measure("Log loss", higher_is_better=False)
+# No class has a chance of 0 or 1, even if a fold lacks it.
+_RAREST = 1e-4
+
+
+def _centred_logs(chances: np.ndarray) -> np.ndarray:
+    logs = np.log(np.maximum(chances, np.finfo(float).tiny))
+    return logs - logs.mean(axis=1, keepdims=True)
+
+
+class Classes(Family):
+    """The targets are an indicator for each of the sorted labels."""
+
+    name = "multinomial"
+    task = "classification"
+    loss_name = "log loss"
+    accuracy_name = "accuracy"
+    link = Link("softmax", partial(softmax, axis=1), _centred_logs)
+    target = Column("y")
+    wording = Wording(
+        "one of {} classes",
+        one_output="Probability of {}",
+        all_outputs="Probability",
+        linked="log odds",
+        on_interactions=", though all flatten near 0 and 1",
+    )
+    forgives_extremes = True
+
+    def encode(self, outcomes: Outcomes) -> tuple[np.ndarray, Family]:
+        classes, codes = np.unique(outcomes.y, return_inverse=True)
+        present = classes[np.unique(codes[outcomes.fit_weights > 0])]
+        if len(present) < 2:
+            raise ValueError(
+                f"The target has only one class, {present.tolist()[0]!r}: a classifier needs two."
+            )
+        indicators = (np.arange(len(classes))[:, None] == codes).astype(np.float64)
+        return (indicators[1:], TwoClasses()) if len(classes) == 2 else (indicators, Classes())
+
+    def fold_labels(self, y: PerRow) -> np.ndarray:
+        return np.ravel(y)
+
+    def row_losses(
+        self, outputs: "tf.Tensor", targets: "tf.Tensor", weights: "tf.Tensor"
+    ) -> "tf.Tensor":
+        import tensorflow as tf
+
+        return tf.reduce_logsumexp(outputs, axis=-2) - tf.reduce_sum(targets * outputs, axis=-2)
+
+    def null_outputs(self, targets: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        return np.log(np.clip(targets @ shares, _RAREST, 1 - _RAREST))
+
+    def residuals(self, targets: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        return targets - (targets @ shares)[:, None]
+
+    def validate(
+        self, outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray, folds: Sequence[Fold]
+    ) -> tuple[PerFold, PerFold]:
+        losses, _ = super().validate(outputs, targets, weights, folds)
+        return losses, fold_means(self._is_right(outputs, targets), weights, folds)
+
+    def held_out_terms(
+        self, predictions: np.ndarray | None, training: Outcomes, tested: Outcomes
+    ) -> Terms:
+        classes, shares = np.unique(training.y), _class_shares(training.y, training.fit_weights)
+        hits, weights = np.ravel(tested.y)[:, None] == classes, tested.weights
+        if not hits.any():
+            raise ValueError(f"No held-out row has one of the classes {classes.tolist()}.")
+        if training.reweighted is not None:
+            factors = shares / np.maximum(_class_shares(training.y, training.weights), 1e-300)
+            weights = weights * np.where(hits.any(axis=1), hits @ factors, 1)
+        chances = np.broadcast_to(shares, hits.shape) if predictions is None else predictions
+        right = hits[np.arange(len(hits)), chances.argmax(axis=1)]
+        terms = {_accuracy(training): (weights * right, weights)}
+        if len(classes) == 2:
+            pairs = concordant_pairs(1.0 - hits[:, 1], hits[:, 1], weights, chances[:, 1])
+            terms[Measure("AUC", of_pairs=True)] = pairs
+        # A class that the training rows lacked has no probability at all.
+        surprise = -np.log(np.maximum((hits * chances).sum(axis=1), 1e-15))
+        return terms | {_LOG_LOSS: (weights * surprise, weights)}
+
+    def fold_measures(
+        self, losses: np.ndarray, accuracies: np.ndarray, null_loss: float, training: Outcomes
+    ) -> list[OverFolds]:
+        largest = _class_shares(training.y, training.fit_weights).max()
+        return [(_accuracy(training), accuracies, largest), (_LOG_LOSS, losses, null_loss)]
+
+    def output_table(
+        self, predictions: np.ndarray, names: Sequence[Hashable], side: np.ndarray | None
+    ) -> pd.DataFrame:
+        table = pd.DataFrame(predictions, columns=names).add_prefix("probability_")
+        table.insert(0, "prediction", [names[best] for best in predictions.argmax(axis=1)])
+        return table
+
+    def telling_outputs(self, n_outputs: int) -> range:
+        """Of two classes, the first is the mirror of the second."""
+        return range(n_outputs == 2, n_outputs)
+
+    def _is_right(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return outputs.argmax(axis=1) == targets.argmax(axis=0)
+
+
+class TwoClasses(Classes):
+    """One output is enough: the log odds of the second class."""
+
+    name = "logistic"
+
+    def row_losses(
+        self, outputs: "tf.Tensor", targets: "tf.Tensor", weights: "tf.Tensor"
+    ) -> "tf.Tensor":
+        import tensorflow as tf
+
+        return tf.reduce_sum(tf.nn.softplus(outputs) - targets * outputs, axis=-2)
+
+    def null_outputs(self, targets: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        mean = np.clip(targets @ shares, _RAREST, 1 - _RAREST)
+        return np.log(mean / (1 - mean))
+
+    def output_layer(
+        self, kernel: np.ndarray, bias: np.ndarray, mean_outputs: np.ndarray
+    ) -> list[np.ndarray]:
+        """A softmax over (0, logit) gives both classes' probabilities."""
+        return [np.concatenate([np.zeros_like(each), each], axis=-1) for each in (kernel, bias)]
+
+    def _is_right(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return (outputs[:, 0] > 0) == targets[0]
+
+
+def _class_shares(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return weights @ (y[:, None] == np.unique(y)) / weights.sum()
+
+
+def _accuracy(training: Outcomes) -> Measure:
+    return Measure("Accuracy" if training.reweighted is None else "Weighted accuracy")

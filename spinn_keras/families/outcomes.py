@@ -1,0 +1,69 @@
+"""What a family is told of some rows."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from spinn_keras._utils.types import PerRow
+
+
+class Outcomes(NamedTuple):
+    """The checked responses of some rows.
+
+    Attributes:
+        weights: The user's sample weights.
+        side: The values of the family's `side` column, if they were given.
+        reweighted: The weights of the fit, where they differ: by `class_weight`.
+    """
+
+    y: np.ndarray
+    weights: np.ndarray
+    side: np.ndarray | None = None
+    reweighted: np.ndarray | None = None
+
+    @property
+    def fit_weights(self) -> np.ndarray:
+        return self.weights if self.reweighted is None else self.reweighted
+
+
+class Column(NamedTuple):
+    """What a column must hold, whether it is an argument or comes from a file.
+
+    Attributes:
+        name: That of the argument.
+        accepts: Marks the valid numbers, which `rule` describes. `None` for a column of labels.
+    """
+
+    name: str
+    rule: str = "a label"
+    accepts: Callable[[np.ndarray], np.ndarray] | None = None
+
+    @property
+    def holds_labels(self) -> bool:
+        return self.accepts is None
+
+    def faults(self, values: np.ndarray) -> np.ndarray:
+        if self.accepts is None:
+            return np.asarray(pd.isna(values))
+        return ~(np.isfinite(values) & self.accepts(values))
+
+    def checked(self, given: PerRow, n_rows: int) -> np.ndarray:
+        """A value for each row, from as many or from one for all."""
+        try:
+            values = np.asarray(given, object if self.holds_labels else np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"`{self.name}` must be {self.rule} in each row: {error}") from error
+        if values.shape not in ((), (n_rows,), (n_rows, 1)):
+            raise ValueError(
+                f"`{self.name}` must hold one value for each of the {n_rows} rows. "
+                f"Received: shape {values.shape}"
+            )
+        values = np.broadcast_to(values.ravel(), n_rows)
+        if (faults := self.faults(values)).any():
+            raise ValueError(
+                f"`{self.name}` must be {self.rule} in each row. "
+                f"Received: {values[faults.argmax()]} in row {faults.argmax()}"
+            )
+        return values
