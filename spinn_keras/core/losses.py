@@ -4,9 +4,16 @@
 `strata`, they are in the order of the stratum and then of the time, and leave no number out.
 """
 
+from typing import NamedTuple
+
 import tensorflow as tf
 
-_MOST_RANKS_LOG2 = 24
+
+class Strata(NamedTuple):
+    """Each row's stratum, and a bound on the number of distinct times in any of them."""
+
+    numbers: tf.Tensor
+    most_times: int
 
 
 def cox(
@@ -14,7 +21,7 @@ def cox(
     ranks: tf.Tensor,
     events: tf.Tensor,
     weights: tf.Tensor,
-    strata: tf.Tensor | None = None,
+    strata: Strata | None = None,
     n_tied: tf.Tensor | None = None,
 ) -> tf.Tensor:
     """Ties follow Breslow, or Efron if `n_tied` counts the events at each row's time."""
@@ -26,8 +33,8 @@ def cox(
     if strata is None:
         at_risk = tf.gather(tf.cumsum(per_time, reverse=True), ranks)
     else:
-        owners = tf.math.unsorted_segment_max(strata, ranks, tf.size(ranks))
-        at_risk = tf.gather(_sums_to_end_of_stratum(per_time, owners), ranks)
+        owners = tf.math.unsorted_segment_max(strata.numbers, ranks, tf.size(ranks))
+        at_risk = tf.gather(_sums_to_end_of_stratum(per_time, owners, strata.most_times), ranks)
     terms = tf.math.log(at_risk + 1e-30) + top - risks
     if n_tied is not None:
         terms += _efron(tied_sum(hazards * events, ranks), at_risk, n_tied)
@@ -39,13 +46,13 @@ def tied_sum(values: tf.Tensor, ranks: tf.Tensor) -> tf.Tensor:
     return tf.gather(tf.math.unsorted_segment_sum(values, ranks, tf.size(ranks)), ranks)
 
 
-def _sums_to_end_of_stratum(values: tf.Tensor, owners: tf.Tensor) -> tf.Tensor:
+def _sums_to_end_of_stratum(values: tf.Tensor, owners: tf.Tensor, longest: int) -> tf.Tensor:
     """By doubling. A difference of two running sums would lose a small stratum to rounding."""
 
     def shifted(each: tf.Tensor, by: int) -> tf.Tensor:
         return tf.pad(each[by:], [[0, tf.minimum(by, tf.size(each))]])
 
-    for by in (1 << power for power in range(_MOST_RANKS_LOG2)):
+    for by in (1 << power for power in range((longest - 1).bit_length())):
         values += tf.where(shifted(owners, by) == owners, shifted(values, by), 0)
     return values
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -37,10 +37,14 @@ class Survival(Family):
 
     The targets are the time's rank, the event and, if `stratified`, the stratum's number. For
     Efron's `ties`, `scaled` adds the number of events at the row's time.
+
+    Attributes:
+        most_times: With strata, a bound on the distinct times of one. The loss's graph grows with
+            its log.
     """
 
     ties: str = "breslow"
-    stratified: bool = False
+    most_times: int | None = None
 
     task = "survival"
     loss_name = "1 − R²"
@@ -57,6 +61,10 @@ class Survival(Family):
     # With few events one outlying row can ruin the likelihood, and leave a lasso empty.
     baseline_rule = "concordance"
     takes_several_columns = couples_rows = erratic_loss = True
+
+    @property
+    def stratified(self) -> bool:
+        return self.most_times is not None
 
     @property
     def name(self) -> str:
@@ -91,7 +99,7 @@ class Survival(Family):
         # Only the order matters, and float32 would tie times that are close.
         ranks = _ranks(times, used)
         if outcomes.side is None or len(labels := np.unique(outcomes.side[used])) == 1:
-            return np.stack([ranks, events]), replace(self, stratified=False)
+            return np.stack([ranks, events]), Survival(self.ties)
         strata = np.searchsorted(labels, outcomes.side)
         if not concordant_pairs(times, events, outcomes.weights, 0 * times, strata)[1].any():
             raise ValueError(
@@ -99,7 +107,10 @@ class Survival(Family):
                 f"`strata` has {len(labels):,} labels for {len(times):,} rows."
             )
         ranks = _ranks(strata * (len(times) + 1) + ranks, used)
-        return np.stack([ranks, events, strata]), replace(self, stratified=True)
+        longest = pd.Series(ranks[used]).groupby(strata[used]).nunique().max()
+        # One of a few bounds, since each costs a compilation.
+        most_times = 16 ** math.ceil(math.log(longest + 1, 16))
+        return np.stack([ranks, events, strata]), Survival(self.ties, most_times)
 
     def fold_labels(self, y: PerRow) -> np.ndarray:
         return self.arranged(y)[:, 1].astype(int)
@@ -117,10 +128,10 @@ class Survival(Family):
     ) -> "tf.Tensor":
         import tensorflow as tf
 
-        from spinn_keras.core.losses import cox, tied_sum
+        from spinn_keras.core.losses import Strata, cox, tied_sum
 
         ranks, events = tf.cast(targets[0], tf.int32), targets[1]
-        strata = tf.cast(targets[2], tf.int32) if self.stratified else None
+        strata = Strata(tf.cast(targets[2], tf.int32), self.most_times) if self.most_times else None
         n_tied = targets[-1] if self.ties == "efron" else None
         saturated = events * tf.math.log(tied_sum(weights * events, ranks) + 1e-30)
         return cox(outputs[0], ranks, events, weights, strata, n_tied) - saturated
