@@ -100,11 +100,11 @@ def _check_roles(samples: Samples, options: argparse.Namespace) -> None:
     roles += [("--group-by", options.group_by)]
     for flag in ("drop", "keep", "categorical"):
         roles += [(f"--{flag}", name) for name in dict.fromkeys(getattr(options, flag))]
-    roles = [(flag, name) for flag, name in roles if name is not None]
+    named = [(flag, name) for flag, name in roles if name is not None]
     compatible = [{"--group-by", other} for other in ("--id", "--drop", "--strata")]
     compatible.append({"--keep", "--categorical"})
-    first: dict[Any, str] = {}
-    for flag, name in roles:
+    first: dict[str, str] = {}
+    for flag, name in named:
         if name in first and {first[name], flag} not in compatible:
             raise ValueError(f"{first[name]} and {flag} both name the column {name!r}.")
         first[name] = flag

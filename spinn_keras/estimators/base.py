@@ -233,8 +233,8 @@ class SpinnEstimator(SelectorMixin, Settings):
             # The trials in the earliest search folders did not record them.
             del self.path_
 
-        for stale in ("model_", "table_columns_"):
-            self.__dict__.pop(stale, None)
+        self.__dict__.pop("model_", None)
+        self.table_columns_ = None
         sample, levels = Sample.of(problem), prepared.levels
         self.predictor_ = assembly.raw_predictor(final, sample, prepared.standardised, levels)
         self.feature_importances_ = assembly.importances(final.network, sample)

@@ -1,6 +1,6 @@
 """From `keep`, `groups` and `penalty_factors`, by name or position, to the solver's arrays."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ from pandas.api.types import is_list_like
 from spinn_keras import tables
 from spinn_keras._utils import arguments
 from spinn_keras.core.groups import resolve_factors, resolve_groups
+from spinn_keras.estimators.settings import PerFeature
 from spinn_keras.export.predictor import Levels, one_hot_sources
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ def feature_factors(estimator: "SpinnEstimator") -> np.ndarray:
     return factors
 
 
-def by_name(estimator: "SpinnEstimator", given: Any) -> Any:
+def by_name(estimator: "SpinnEstimator", given: PerFeature | None) -> PerFeature | None:
     """A Series that is indexed by feature names means them, in whatever order it comes."""
     names = getattr(estimator, "feature_names_in_", [])
     return (
@@ -57,7 +58,7 @@ def _groups(estimator: "SpinnEstimator") -> Any:
     """`groups`, with its names turned into positions."""
     given = by_name(estimator, estimator.groups)
     if isinstance(given, Mapping):
-        members: dict[Any, list[Any]] = {}
+        members: dict[Hashable, list[Hashable]] = {}
         for key, value in given.items():
             label, features = (key, value) if is_list_like(value) else (value, [key])
             members.setdefault(label, []).extend(features)

@@ -1,12 +1,15 @@
 """The Cox loss, for any Keras model."""
 
-from typing import Any
+from typing import TypeAlias
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from spinn_keras._utils.registration import PACKAGE
 from spinn_keras.core.losses import cox
+
+TensorLike: TypeAlias = tf.Tensor | np.ndarray
 
 
 @keras.saving.register_keras_serializable(PACKAGE)
@@ -24,7 +27,9 @@ class CoxLoss(keras.losses.Loss):
         >>> model.fit(X, np.column_stack([time, event]), batch_size=len(X), epochs=200)
     """
 
-    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
+    def __call__(
+        self, y_true: TensorLike, y_pred: TensorLike, sample_weight: TensorLike | None = None
+    ) -> tf.Tensor:
         outcomes, risks = (keras.ops.convert_to_tensor(y, self.dtype) for y in (y_true, y_pred))
         if tuple(outcomes.shape[1:]) != (2,) or tuple(risks.shape[1:]) not in ((), (1,)):
             raise ValueError(

@@ -41,7 +41,7 @@ def width(text: str) -> int:
     return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in text)
 
 
-def label(name: Any, most: int = 26) -> str:
+def label(name: object, most: int = 26) -> str:
     """`name` on one line, at most `most` letters wide, and never read as mathtext."""
     text = "".join(letter if letter.isprintable() else " " for letter in str(name))
     whole, keep = text, most // 2
@@ -51,7 +51,7 @@ def label(name: Any, most: int = 26) -> str:
     return text.replace("$", r"\$") if matplotlib.rcParams["text.parse_math"] else text
 
 
-def labels(names: Iterable[Any], most: int = 26) -> list[str]:
+def labels(names: Iterable[object], most: int = 26) -> list[str]:
     """Like `label`, but names that were different stay so."""
     texts = [str(name) for name in names]
     long = [text for text in texts if width(text) > most]

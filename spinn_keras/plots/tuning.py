@@ -76,7 +76,9 @@ def path(estimator: "SpinnEstimator", *, top: int = 6, ax: Axes | None = None) -
     return ax
 
 
-def _bundle(ax: Axes, curves: Sequence[tuple[Any, Any]], colour: str, label: str) -> Line2D:
+def _bundle(
+    ax: Axes, curves: Sequence[tuple[np.ndarray, np.ndarray]], colour: str, label: str
+) -> Line2D:
     """Many curves as one line with breaks: an artist for each would be slow."""
     x, y = (np.concatenate([np.append(c[axis], np.nan) for c in curves]) for axis in (0, 1))
     marker = "." if min(len(curve[0]) for curve in curves) == 1 else ""

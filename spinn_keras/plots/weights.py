@@ -11,6 +11,8 @@ from spinn_keras.analysis import fitted
 from spinn_keras.plots import canvas
 
 if TYPE_CHECKING:
+    import keras
+
     from spinn_keras.estimators.base import SpinnEstimator
 # Grey in the middle, since white is kept for exact zeros.
 _SIGNS = LinearSegmentedColormap.from_list("signs", [canvas.BLUE, canvas.FAINT, canvas.ORANGE])
@@ -51,7 +53,9 @@ def first_layer(estimator: "SpinnEstimator", *, top: int = 20, ax: Axes | None =
     return ax
 
 
-def weight_distribution(source: Any, kind: str = "quantiles", *, ax: Axes | None = None) -> Axes:
+def weight_distribution(
+    source: "SpinnEstimator | keras.Layer", kind: str = "quantiles", *, ax: Axes | None = None
+) -> Axes:
     """The nonzero weights of a first layer, against a Gaussian of their mean and variance.
 
     Args:
@@ -95,7 +99,7 @@ def _ranks(count: int) -> np.ndarray:
     return np.unique((np.array(shares) * count).astype(int))
 
 
-def _kernel(source: Any) -> np.ndarray:
+def _kernel(source: "SpinnEstimator | keras.Layer") -> np.ndarray:
     if hasattr(source, "get_feature_names_out"):
         return fitted.recorded(source, "first_layer_").to_numpy()
     for weight in getattr(source, "weights", ()):

@@ -11,6 +11,7 @@ from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
@@ -108,8 +109,8 @@ def _inches(text: str) -> float:
     return _LETTER * (canvas.width(text) + 0.4 * sum(c.isupper() or c in "mw%@" for c in text))
 
 
-def _fixed_labels(axis: Any) -> list[str]:
-    return axis.get_major_formatter().format_ticks(axis.get_majorticklocs())
+def _fixed_labels(axis: Axis) -> list[str]:
+    return axis.get_major_formatter().format_ticks(axis.get_majorticklocs().tolist())
 
 
 def _take_legend(ax: Axes) -> tuple[tuple[tuple[str, str, str], ...], str]:

@@ -92,7 +92,7 @@ def _rounded(metric: Metric) -> dict[str, Any]:
     }
 
 
-def _shown(value: Any) -> str:
+def _shown(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.3g}"
     if isinstance(value, str | int | np.generic) or value is None:

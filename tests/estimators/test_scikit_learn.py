@@ -14,13 +14,13 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
-from spinn_keras import SpinnClassifier, SpinnRegressor
+from spinn_keras import SpinnClassifier, SpinnPoisson, SpinnRegressor
 from spinn_keras.estimators import base
 from spinn_keras.solver import compiled, working_set
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("kind", [SpinnRegressor, SpinnClassifier])
+@pytest.mark.parametrize("kind", [SpinnRegressor, SpinnClassifier, SpinnPoisson])
 def test_check_estimator(kind, quick):
     # The checks make dozens of fits, so each is a short path with no reweighting.
     settings = {**quick, "n_restarts": 1, "concavity": 0.0, "cv": 2, "n_jobs": 1}
@@ -159,7 +159,7 @@ def test_bad_data_is_named_and_leaves_the_earlier_fit(signal, quick):
     X, y = signal
     fit = SpinnRegressor(**quick, strength=0.3).fit(X, y)
     expected = fit.predict(X)
-    frame = pd.DataFrame(X[:, :3], columns=["a", "b", "c"])
+    frame = pd.DataFrame(X[:, :3], columns=["a", "b", "c"], copy=True)
     frame.loc[4, "b"] = np.inf
     with pytest.raises(ValueError, match="infinity in column 'b', row 4"):
         fit.fit(frame, y)
