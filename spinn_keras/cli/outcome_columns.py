@@ -79,12 +79,12 @@ def read_column(samples: Samples, name: str, column: Column) -> np.ndarray:
     table = samples.part_with(name)
     text = table.text(name)
     if column.holds_labels:
-        if twins := case_twins(text.unique().tolist()):
+        values = np.array([as_label(cell, table.decimal) for cell in text], dtype=str)
+        if twins := case_twins(pd.unique(values).tolist()):
             raise ValueError(
                 f"{table.source} has both {twins[0]!r} and {twins[1]!r} in {name!r}. Spell each "
                 "label one way."
             )
-        values = np.array([as_label(cell, table.decimal) for cell in text], dtype=str)
         faults = targets.gaps(samples, [name], as_words=True)
     else:
         values = samples.typed([name], numeric=[name]).to_numpy()[:, 0]
