@@ -41,6 +41,16 @@ HOMES: dict[str, tuple[str, ...]] = {
     "spinn_keras.solver.features": ("spinn_keras.core.matrices",),
     "spinn_keras.solver.survival": ("spinn_keras.core.survival",),
     "spinn_keras.run_format": ("spinn_keras.runs.format",),
+    **{
+        f"spinn_tuning.{name}": (f"spinn_tuning.ray.{name}",)
+        for name in ("messages", "model_search", "nelder_mead", "search_folder", "user_code")
+    },
+    "spinn_tuning.encoding": ("spinn_tuning.ray.encoding", "spinn_tuning.ray.fingerprints"),
+    "spinn_tuning.extra": ("spinn_tuning.common.extra",),
+    "spinn_tuning.hypermodel": ("spinn_tuning.keras_tuner.hypermodel",),
+    "spinn_tuning.model_fits": ("spinn_tuning.common.model_fits",),
+    "spinn_tuning.ray_search": ("spinn_tuning.ray.search",),
+    "spinn_tuning.spaces": ("spinn_tuning.common.spaces", "spinn_tuning.ray.spaces"),
 }
 
 

@@ -3,32 +3,31 @@
 The public names load on first use, because importing Ray and TensorFlow takes seconds.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from spinn_keras._utils.lazy import lazy_names
+
+from .common.extra import require_ray
 
 if TYPE_CHECKING:
-    from .hypermodel import SpinnHyperModel
-    from .model_search import TunedModel, tune_model
-    from .ray_search import RaySearch
+    from .keras_tuner.hypermodel import SpinnHyperModel
+    from .ray.model_search import TunedModel, tune_model
+    from .ray.search import RaySearch
 
 __all__ = ["RaySearch", "SpinnHyperModel", "TunedModel", "tune_model"]
 
 _MODULE_OF = {
-    "RaySearch": "ray_search",
-    "SpinnHyperModel": "hypermodel",
-    "TunedModel": "model_search",
-    "tune_model": "model_search",
+    "RaySearch": "ray.search",
+    "SpinnHyperModel": "keras_tuner.hypermodel",
+    "TunedModel": "ray.model_search",
+    "tune_model": "ray.model_search",
 }
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _MODULE_OF:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from .extra import require
-
-    # KerasTuner imports tensorboard only inside a trial, and then fails every trial quietly.
-    require("ray", *(["keras_tuner", "tensorboard"] if name == "SpinnHyperModel" else []))
-    return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+def __getattr__(name: str) -> object:
+    if _MODULE_OF.get(name) == "ray.model_search":
+        require_ray()
+    return lazy_names(__name__, _MODULE_OF)(name)
 
 
 def __dir__() -> list[str]:

@@ -3,21 +3,22 @@
 import argparse
 from pathlib import Path
 
-import spinn_tuning
 from spinn_keras.cli import fit
-from spinn_tuning.messages import RemoteError
+from spinn_tuning.common.extra import require_ray
+from spinn_tuning.ray.messages import RemoteError
+from spinn_tuning.ray.search import RaySearch
 
 
 def run(options: argparse.Namespace) -> None:
     try:
-        ray_search = spinn_tuning.RaySearch
+        require_ray()
     except ModuleNotFoundError as error:
         raise ValueError(str(error)) from error
     out = Path(options.out)
     folder = Path(options.storage_path or f"{out}-search")
     if folder.resolve().is_relative_to(out.resolve()):
         raise ValueError("--storage-path must lie outside --out, which each run replaces.")
-    search = ray_search(
+    search = RaySearch(
         address=options.address,
         storage_path=folder,
         method=options.method,

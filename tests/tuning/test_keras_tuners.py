@@ -15,7 +15,7 @@ from sklearn.model_selection import KFold
 
 from spinn_keras import GISTSequential, SparseInputDense
 from spinn_tuning import RaySearch, SpinnHyperModel, tune_model
-from spinn_tuning.model_fits import ModelFits, Rows, data_loss
+from spinn_tuning.common.model_fits import ModelFits, Rows, data_loss
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:keras_tuner")
 

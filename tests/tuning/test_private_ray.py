@@ -126,7 +126,7 @@ def test_the_command_survives_faults_and_keeps_to_itself(
     ends = {end.ip for each in sockets for end in (each.laddr, each.raddr) if end}
     assert any(each.status == "LISTEN" for each in sockets)
     assert ends <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
-    scratch = Path(named(command, "spinn_tuning.driver")[0].cmdline()[-1])
+    scratch = Path(named(command, "spinn_tuning.ray.driver")[0].cmdline()[-1])
     before = finished_trials()
     wait_until(lambda: finished_trials() >= before + 2, command)
     processes += command.children(recursive=True)

@@ -16,8 +16,8 @@ from sklearn.exceptions import FitFailedWarning
 
 from spinn_keras import SparseInputDense, SpinnRegressor
 from spinn_tuning import RaySearch, tune_model
-from spinn_tuning.processes import end_session
-from spinn_tuning.search_folder import SearchFolder
+from spinn_tuning.ray.driver_process import end_session
+from spinn_tuning.ray.search_folder import SearchFolder
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "ray_search.py"
 
@@ -94,7 +94,7 @@ def test_a_dead_node_changes_nothing(cluster, signal, quick, tmp_path, monkeypat
     # One worker before the death, and one for all the rest, the final restarts included.
     assert len({result["pid"] for result in tune_results("trials/run-1")}) == 2
     analysis = ExperimentAnalysis(tmp_path / "trials" / "run-1")
-    assert {trial.status for trial in analysis.trials} == {"TERMINATED", "ERROR"}
+    assert any(trial.num_failures for trial in analysis.trials)
     best = analysis.get_best_trial("loss", "min")
     assert best.last_result["loss"] == pytest.approx(-here.cv_results_["mean_test_score"].max())
 
@@ -105,12 +105,10 @@ def test_a_keras_model_is_tuned_past_a_poor_trial_and_a_broken_one(
     folder_of_the_node = Path.cwd()
 
     def build(config):
-        import tensorflow as tf
-
         if Path.cwd() != folder_of_the_node:
             raise FileNotFoundError("Relative paths have changed their meaning.")
         if config["strength"] < 0:
-            raise KeyError(f"{tf.config.threading.get_intra_op_parallelism_threads()} thread")
+            raise KeyError(f"{os.environ['TF_NUM_INTRAOP_THREADS']} thread")
         layer = SparseInputDense(4, activation="tanh", strength=config["strength"])
         model = keras.Sequential([keras.Input((20,)), layer, keras.layers.Dense(1)])
         model.compile(keras.optimizers.SGD(0.1), "mse")

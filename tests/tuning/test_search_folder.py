@@ -18,10 +18,12 @@ from spinn_keras.search.cross_validation import Score
 from spinn_keras.solver.network import Network
 from spinn_keras.solver.problem import Candidate
 from spinn_keras.solver.working_set import Solution
-from spinn_tuning import RaySearch, driver_process
-from spinn_tuning.encoding import decode, encode, fingerprint
-from spinn_tuning.messages import Failure, Outcome, Task
-from spinn_tuning.search_folder import SearchFolder
+from spinn_tuning import RaySearch
+from spinn_tuning.ray import driver_process
+from spinn_tuning.ray.encoding import decode, encode
+from spinn_tuning.ray.fingerprints import fingerprint
+from spinn_tuning.ray.messages import Failure, Outcome, Task
+from spinn_tuning.ray.search_folder import SearchFolder
 
 
 def fit(signal, quick, folder, search=None, **changes):
@@ -60,7 +62,7 @@ def test_another_search_is_refused(signal, quick, tmp_path, without_ray):
 
 
 def test_format_1_stays_readable_and_half_a_line_is_dropped(tmp_path):
-    header = {"format_version": 1, "fingerprints": {"seed": fingerprint(3), "retired": "0"}}
+    header = {"format_version": 1, "fingerprints": {"seed": fingerprint(3)}}
     assert fingerprint(3).startswith("4e07408562be")
     (tmp_path / "search.json").write_text(json.dumps(header))
     (tmp_path / "journal.jsonl").write_text(
@@ -69,12 +71,12 @@ def test_format_1_stays_readable_and_half_a_line_is_dropped(tmp_path):
         '"seconds": 2.0, "task": {"$class": "Task", "cohort": "all", "key": "{}"}, '
         '"values": ["1"]}}\n{"outco'
     )
-    folder = SearchFolder(tmp_path, {"seed": 3, "added since": 1})
+    folder = SearchFolder(tmp_path, {"seed": 3, "added since": 1}, {"added since": 1})
     assert folder.suggestions == [{"units": (4,)}]
     assert folder.outcomes == {"{}": Outcome(Task("{}", "all"), [0.5], ["1"], seconds=2.0)}
     folder.add_suggestion({"units": (8,)})
     folder.close()
-    folder = SearchFolder(tmp_path, {"seed": 3})
+    folder = SearchFolder(tmp_path, {"seed": 3}, {"added since": 1})
     assert len(folder.suggestions) == 2
     folder.close()
 
@@ -84,7 +86,7 @@ def test_format_1_results_stay_readable(tmp_path):
     journal = Path(__file__).with_name("format_1.jsonl").read_text()
     (tmp_path / "journal.jsonl").write_text(journal)
     (tmp_path / "search.json").write_text('{"format_version": 1, "fingerprints": {}}')
-    folder = SearchFolder(tmp_path, {})
+    folder = SearchFolder(tmp_path, {}, {})
     folder.close()
     path, restart = folder.outcomes.values()
     candidate = Candidate(1.0, 0.01, (2,), 20.0, "relaxed")
@@ -117,24 +119,24 @@ def test_an_unreadable_result_is_called_damage(old, new, signal, quick, tmp_path
 
 def test_a_folder_without_a_finished_trial_is_free(tmp_path):
     for seed in (1, 2):
-        folder = SearchFolder(tmp_path, {"seed": seed})
+        folder = SearchFolder(tmp_path, {"seed": seed}, {})
         assert folder.suggestions == []
         folder.add_suggestion({"ridge": 0.1})
         folder.close()
 
 
 def test_unfit_folders_are_refused(tmp_path):
-    folder = SearchFolder(tmp_path / "search", {})
+    folder = SearchFolder(tmp_path / "search", {}, {})
     folder.add_outcome(Outcome(Task("{}", "all")))
     with pytest.raises(OSError, match="Another search is running"):
-        SearchFolder(tmp_path / "search", {})
+        SearchFolder(tmp_path / "search", {}, {})
     folder.close()
     with pytest.raises(FileExistsError, match="not a search folder"):
-        SearchFolder(tmp_path, {})
+        SearchFolder(tmp_path, {}, {})
     for header, message in [('{"format_version": 99}', "Upgrade"), ("{", "damaged")]:
         (tmp_path / "search" / "search.json").write_text(header)
         with pytest.raises(ValueError, match=message):
-            SearchFolder(tmp_path / "search", {})
+            SearchFolder(tmp_path / "search", {}, {})
 
 
 def test_encoding_is_exact():

@@ -1,6 +1,8 @@
 """Which trials each method runs. A formula stands in for the model where it can."""
 
+import itertools
 import math
+import threading
 from collections import Counter
 from types import SimpleNamespace
 
@@ -13,33 +15,24 @@ from sklearn.exceptions import FitFailedWarning
 from tqdm import tqdm
 
 from spinn_keras import SpinnRegressor
-from spinn_tuning import RaySearch, estimator_search, trials
-from spinn_tuning.encoding import decode
-from spinn_tuning.methods import explore
+from spinn_keras.search import cross_validation
+from spinn_tuning import RaySearch
+from spinn_tuning.ray import executor, messages, trials
+from spinn_tuning.ray.encoding import decode
+from spinn_tuning.ray.methods import explore
 
 SPACE = {"ridge": tune.loguniform(1e-4, 1), "ratio": tune.uniform(0, 1), "fixed": (3, 2)}
 
 
-class Bowl:
-    grace_period = 1
-
-    def identity(self):
-        return {}
-
-    def cohort(self, config):
-        return "all"
-
-    def is_usable(self, outcome):
-        return bool(outcome.values)
-
-    def run(self, config, map_folds):
-        yield {"loss": (math.log10(config["ridge"]) + 1) ** 2 + (config["ratio"] - 0.2) ** 2}, 0
+def bowl(config, map_parts):
+    yield {"loss": (math.log10(config["ridge"]) + 1) ** 2 + (config["ratio"] - 0.2) ** 2}, 0
 
 
 def search_bowl(space=SPACE, **settings):
     search = RaySearch(**settings)
-    with trials.open_trials(search, Bowl(), space, tqdm(total=0, disable=True)) as running:
-        outcomes = explore(search, running, space, seed=0)
+    with trials.open_session(search, tqdm(total=0, disable=True)) as session:
+        running = session.open("", search, trials.Workload(bowl, {}), space)
+        outcomes = explore(running, space, seed=0)
     return [(decode(each.task.key), each.losses[0]) for each in outcomes if each.losses]
 
 
@@ -51,7 +44,10 @@ def test_a_method_finds_the_minimum_whatever_trial_ends_first(method, worst, wit
     assert min(loss for _, loss in found) < worst
     assert len(found) <= 40
     assert all(config["fixed"] == (3, 2) and 0 <= config["ratio"] <= 1 for config, _ in found)
-    trials.DriverProcess.reverse = True
+    delays = itertools.cycle([0.03, 0.02, 0.01, 0])
+    trials.DriverProcess.deliver = lambda self, message: threading.Timer(
+        next(delays), self.record, message
+    ).start()
     assert search_bowl(method=method, n_trials=40) == found
 
 
@@ -123,14 +119,14 @@ def test_a_bad_space_is_refused_before_any_trial(space, message, signal, quick, 
 def test_failed_trials_warn_and_if_all_fail_the_first_error_is_raised(
     signal, quick, without_ray, monkeypatch
 ):
-    score_candidate = estimator_search.score_candidate
+    score_candidate = cross_validation.score_candidate
 
     def fragile(problem, candidate, map_folds):
         if candidate.ridge > 0.05:
             raise FloatingPointError(f"diverged at ridge {candidate.ridge}")
         return score_candidate(problem, candidate, map_folds)
 
-    monkeypatch.setattr(estimator_search, "score_candidate", fragile)
+    monkeypatch.setattr(cross_validation, "score_candidate", fragile)
     model = SpinnRegressor(search=RaySearch(), **quick | {"ridge": [0.1, 0.01]})
     with pytest.warns(FitFailedWarning, match=r"1 of the candidates failed.*ridge 0\.1"):
         model.fit(*signal)
@@ -163,14 +159,14 @@ LONG_PATHS = {"ridge": [0.01, 100.0, 0.02], "strength": np.geomspace(0.5, 0.1, 8
 def test_asha_stops_a_poor_path(signal, quick, without_ray):
     search = RaySearch(scheduler="asha")
     model = SpinnRegressor(search=search, **quick | LONG_PATHS).fit(*signal)
-    assert path_lengths(model)[:2] == [8, estimator_search.Paths.grace_period]
+    assert path_lengths(model)[:2] == [8, executor.GRACE_PERIOD]
     assert model.get_support()[:2].all()
 
 
 def test_a_budget_that_ends_in_mid_path_keeps_its_scores_and_can_be_raised(
     signal, quick, tmp_path, without_ray, monkeypatch
 ):
-    score_candidate, scores = estimator_search.score_candidate, []
+    score_candidate, scores = cross_validation.score_candidate, []
 
     def a_second_for_each_score(*arguments):
         for score in score_candidate(*arguments):
@@ -181,13 +177,14 @@ def test_a_budget_that_ends_in_mid_path_keeps_its_scores_and_can_be_raised(
         search = RaySearch(time_budget=budget, storage_path=tmp_path)
         return SpinnRegressor(search=search, **quick | LONG_PATHS).fit(*signal)
 
-    monkeypatch.setattr(estimator_search, "score_candidate", a_second_for_each_score)
-    monkeypatch.setattr(trials, "time", SimpleNamespace(monotonic=lambda: len(scores)))
+    monkeypatch.setattr(cross_validation, "score_candidate", a_second_for_each_score)
+    for module in (trials, messages):
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: len(scores)))
     model = fit(10)
-    assert path_lengths(model) == [8, 3]
+    assert path_lengths(model) == [8, 2]
     assert model.get_support()[:2].all()
-    assert path_lengths(fit(10)) == [8, 3] and len(scores) == 11
-    assert path_lengths(fit(100)) == [8, 8, 8] and len(scores) == 11 + 16
+    assert path_lengths(fit(10)) == [8, 2] and len(scores) == 10
+    assert path_lengths(fit(100)) == [8, 8, 8] and len(scores) == 10 + 16
 
 
 def test_a_searcher_with_its_own_space_meets_every_kind_and_listed_value(signal, without_ray):

@@ -2,23 +2,25 @@
 
 import importlib
 import linecache
-import pickle
 import sys
 
 import cloudpickle
 import pytest
 
-from spinn_tuning.encoding import fingerprint
-from spinn_tuning.user_code import is_installed, pack
+from spinn_tuning.ray.fingerprints import fingerprint
+from spinn_tuning.ray.user_code import is_installed, pack, unpack
 
 SOURCE = """
 import logging
 import threading
 import numpy as np
+import pandas as pd
 
 LOCK, LOG = threading.Lock(), logging.getLogger(__name__)
 WIDTHS, RATES, NAMES = [11], {"a": 12}, {"n13"}
 FACTORS, SCALE, INNER, DEEP = np.full(2, 14), np.float32(15), 16, 17
+SERIES, NAMED = pd.Series([21.0, None]), pd.Series(1, index=["x22"])
+TABLE, INDEX = pd.DataFrame({"c23": [[24]], "d": pd.Categorical(["k25"])}), pd.Index([26])
 real = 99
 
 def first(n):
@@ -35,7 +37,7 @@ class Block(Base):
         return super().size + 19
 
 def build(config):
-    LOG.debug("Building")
+    LOG.debug("Building", SERIES, NAMED, TABLE, INDEX)
     inner = [INNER + 20 for _ in WIDTHS]
     return [RATES, NAMES, FACTORS.sum(), SCALE.real, inner, first(1), Block().call()]
 
@@ -69,17 +71,17 @@ def test_every_edit_that_build_can_see_changes_its_fingerprint(at_a_prompt, load
 
     original = digest(SOURCE)
     assert digest("\n" + SOURCE.replace("99", "0")) == original
-    for number in range(11, 21):
+    for number in range(11, 27):
         assert digest(SOURCE.replace(str(number), "77")) != original, number
 
 
 def test_the_users_module_travels_with_build_if_it_can(load, tmp_path):
     module = load(SOURCE)
     assert not is_installed("my_model")
-    assert all(map(is_installed, ["numpy", "pickle", "sys", "spinn_tuning.user_code"]))
-    (header, arrays), (by_name, _) = pack(module.build, True), pack(module.locked, True)
-    assert pickle.loads(by_name) is module.locked
+    assert all(map(is_installed, ["numpy", "pickle", "sys", "spinn_tuning.ray.user_code"]))
+    by_value, by_name = pack(module.build, True), pack(module.locked, True)
+    assert unpack(by_name) is module.locked
     assert not cloudpickle.list_registry_pickle_by_value()
     (tmp_path / "my_model.py").unlink()
     del sys.modules["my_model"]
-    assert pickle.loads(header, buffers=arrays)({}) == module.build({})
+    assert unpack(by_value)({}) == module.build({})

@@ -1,25 +1,34 @@
 """The settings of a search on Ray Tune."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
+
+from tqdm.auto import tqdm
 
 from spinn_keras._utils import arguments
+from spinn_keras._utils.executor import Executor
+from spinn_keras.search.searches import Search
+from spinn_keras.search.study import Study
+
+from ..common.extra import require_ray
+from ..common.spaces import Space
 
 if TYPE_CHECKING:
-    from tqdm.auto import tqdm
+    from ray.tune.schedulers import TrialScheduler
+    from ray.tune.search import Searcher
 
-    from spinn_keras.search.searches import Workers
-    from spinn_keras.search.subsample import Subsample
-    from spinn_keras.solver.problem import Problem
+    from spinn_keras.search.cross_validation import Score
+
+    from .executor import RayExecutor
 
 METHODS = ("auto", "grid", "random", "bayesian", "nelder-mead")
 
 
 @dataclass(frozen=True, kw_only=True)
-class RaySearch:
+class RaySearch(Search):
     """Runs a search and its final restarts as Ray Tune trials.
 
     Give it to an estimator or to `tune_model` as `search=`. It holds only settings. Without a
@@ -52,9 +61,9 @@ class RaySearch:
 
     address: str | None = None
     storage_path: str | os.PathLike[str] | None = None
-    method: Any = "auto"
-    space: Mapping[str, Any] | None = None
-    scheduler: Any = None
+    method: "str | Searcher" = "auto"
+    space: Space | None = None
+    scheduler: "str | TrialScheduler | None" = None
     n_trials: int | None = None
     time_budget: float | None = None
     n_workers: int | None = None
@@ -69,7 +78,7 @@ class RaySearch:
             arguments.refuse("storage_path", "a folder on this machine, or None", path)
         if not isinstance(self.space, Mapping | None):
             arguments.refuse("space", "a dict with an entry for each setting", self.space)
-        if not hasattr(self.method, "suggest"):
+        if isinstance(self.method, str) or not hasattr(self.method, "suggest"):
             arguments.option("method", self.method, METHODS)
         elif (self.method.metric or "loss", self.method.mode or "min") != ("loss", "min"):
             arguments.refuse("method", 'a searcher for metric="loss", mode="min"', self.method)
@@ -84,23 +93,26 @@ class RaySearch:
         arguments.number("gpus_per_trial", self.gpus_per_trial)
 
     @contextmanager
-    def open(self, problem: "Problem", progress: "tqdm") -> Iterator["Workers"]:
-        """The workers of one fit. The estimators call this."""
-        from .estimator_search import RayWorkers
+    def executor(self, progress: tqdm) -> Iterator[Executor]:
+        require_ray()
+        from .executor import RayExecutor
+        from .trials import open_session
 
-        with ExitStack() as cleanup:
-            yield RayWorkers(self, problem, progress, cleanup)
+        with open_session(self, progress) as session:
+            yield RayExecutor(session)
 
-    def select(
-        self, problem: "Problem", subsamples: Sequence["Subsample"], progress: "tqdm"
-    ) -> list[tuple[int, ...]]:
-        """Runs a trial for each subsample. `stability_selection` calls this."""
-        from .subsample_trials import select_on_ray
+    def explore(self, study: Study, executor: Executor) -> list["Score"]:
+        assert study.space is not None
+        if study.plain or (self.space is None and self.method in ("auto", "grid")):
+            return study.space.explore(study, executor, None if study.plain else self.n_trials)
+        # Only now, because the plain grid does not need this process to import Ray.
+        from .estimator_search import explore_candidates
 
-        return select_on_ray(self, problem, subsamples, progress)
+        trials = cast("RayExecutor", executor).trials_of(study)
+        return explore_candidates(trials, study.problem, study.space)
 
 
-def _check_scheduler(scheduler: Any) -> None:
+def _check_scheduler(scheduler: object) -> None:
     from ray.tune import schedulers
 
     # These pause trials and resume them from checkpoints, which a path does not have.

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 from ray.tune.search import Searcher
-from ray.tune.search.sample import Domain, Integer
+from ray.tune.search.sample import Domain
 from scipy.optimize import minimize
 
-from .spaces import choices_of, distributions, numeric_range
+from ..common.spaces import Config, choices_of, range_of
+from .spaces import distributions
 
 _FIRST_STEP = 0.3
 _SMALLEST_STEP = 0.02
@@ -22,7 +23,9 @@ class NelderMeadSearcher(Searcher):
     trial at a time.
     """
 
-    def set_search_properties(self, metric: Any, mode: Any, config: Any, **spec: Any) -> bool:
+    def set_search_properties(
+        self, metric: str | None, mode: str | None, config: Config, **spec: object
+    ) -> bool:
         self._axes = distributions(config)
         names = {
             name: choices
@@ -81,10 +84,10 @@ def _next_point(n_axes: int, losses: list[float]) -> np.ndarray | None:
     return None
 
 
-def _value_at(name: str, domain: Domain, share: float) -> Any:
+def _value_at(name: str, domain: Domain, share: float) -> object:
     if choices := choices_of(domain):
         return choices[min(int(share * len(choices)), len(choices) - 1)]
-    lower, upper, logarithmic, step = numeric_range(name, domain)
-    value = lower * (upper / lower) ** share if logarithmic else lower + share * (upper - lower)
-    value = min(max(round(value / step) * step if step else value, lower), upper)
-    return round(value) if isinstance(domain, Integer) else float(value)
+    span = range_of(name, domain)
+    if span.logarithmic:
+        return span.nearest(span.lower * (span.upper / span.lower) ** share)
+    return span.nearest(span.lower + share * (span.upper - span.lower))

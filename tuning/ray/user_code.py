@@ -11,6 +11,8 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
+Packed = list[np.ndarray]
+
 _OURS = ("spinn_keras", "spinn_tuning")
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 
@@ -27,8 +29,8 @@ def is_installed(module_name: str) -> bool:
     return bool(in_packages) or file.startswith(_STANDARD_LIBRARY) or not file.endswith(".py")
 
 
-def pack(workload: Any, with_modules: bool) -> tuple[bytes, list[np.ndarray]]:
-    """A pickle, and beside it its arrays, which workers read in place in the object store.
+def pack(workload: object, with_modules: bool) -> Packed:
+    """A pickle and then its arrays, which workers read in place in the object store.
 
     `with_modules` puts in the code that it uses from the user's modules, for nodes that lack them.
     """
@@ -44,10 +46,14 @@ def pack(workload: Any, with_modules: bool) -> tuple[bytes, list[np.ndarray]]:
             return pack(workload, with_modules=False)
     buffers: list[pickle.PickleBuffer] = []
     header = cloudpickle.dumps(workload, protocol=5, buffer_callback=buffers.append)
-    return header, [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers]
+    return [np.frombuffer(each, np.uint8) for each in (header, *(b.raw() for b in buffers))]
 
 
-def _file_of(module: Any) -> str | None:
+def unpack(packed: Packed) -> Any:
+    return pickle.loads(packed[0].data, buffers=packed[1:])
+
+
+def _file_of(module: object) -> str | None:
     # A plain look-up would make a lazy module load.
     file = inspect.getattr_static(module, "__file__", None)
     return file if isinstance(file, str) else None

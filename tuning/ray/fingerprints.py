@@ -1,83 +1,34 @@
-"""Configs and results as JSON that gives them back exactly, and fingerprints of a search."""
+"""Digests by which a search folder recognises its data, settings and code."""
 
-import base64
 import dataclasses
 import dis
 import functools
 import hashlib
 import inspect
-import io
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_array
 
 from .user_code import is_installed
 
 _OBJECT_DEPTH = 2
+_PANDAS = (pd.DataFrame, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
 _DATA = (str, int, float, tuple, list, range, set, frozenset, Mapping, np.ndarray, np.generic)
 
 
-def encode(value: Any) -> str:
-    """JSON for plain data, tuples, arrays and dataclasses of them."""
-    return json.dumps(_tagged(value), sort_keys=True)
-
-
-def decode(text: str, classes: Iterable[type] = ()) -> Any:
-    """The inverse of `encode`. It builds no class but `classes`, and unpickles nothing."""
-    known = {kind.__name__: kind for kind in classes}
-
-    def untag(entry: dict[str, Any]) -> Any:
-        if "$tuple" in entry:
-            return tuple(entry["$tuple"])
-        if "$array" in entry:
-            return np.load(io.BytesIO(base64.b64decode(entry["$array"])), allow_pickle=False)
-        return known[entry.pop("$class")](**entry) if "$class" in entry else entry
-
-    return json.loads(text, object_hook=untag)
-
-
-def fields_of(instance: Any) -> dict[str, Any]:
-    """The arguments that a dataclass was made with. Caches are not among them."""
-    return {f.name: getattr(instance, f.name) for f in dataclasses.fields(instance) if f.init}
-
-
-def fingerprint(value: Any) -> str:
+def fingerprint(value: object) -> str:
     """A digest that is the same for an equal value in another process."""
     outline = json.dumps(_outline(value, _OBJECT_DEPTH, set()), sort_keys=True)
     return hashlib.sha256(outline.encode()).hexdigest()
 
 
-def _tagged(value: Any) -> Any:
-    if isinstance(value, np.generic):
-        return value.item()
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if isinstance(value, list):
-        return [_tagged(item) for item in value]
-    if isinstance(value, tuple):
-        return {"$tuple": _tagged(list(value))}
-    if isinstance(value, Mapping):
-        if not all(isinstance(name, str) for name in value):  # JSON would make strings of them.
-            raise ValueError(f"The keys of a searched dict must be strings. Received: {value!r}")
-        return {name: _tagged(item) for name, item in value.items()}
-    if isinstance(value, np.ndarray):
-        file = io.BytesIO()
-        np.save(file, value, allow_pickle=False)
-        return {"$array": base64.b64encode(file.getvalue()).decode()}
-    if dataclasses.is_dataclass(value):
-        return {"$class": type(value).__name__, **_tagged(fields_of(value))}
-    raise ValueError(
-        "A searched value must be a number, a string, None, or a tuple, list or dict of them. "
-        f"Received: {value!r}"
-    )
-
-
-def _outline(value: Any, depth: int, seen: set[Any]) -> Any:
+def _outline(value: Any, depth: int, seen: set[object]) -> object:
     """What identifies `value`. Objects are followed `depth` levels down: deeper lie their
     locks, clocks and random states, which differ from run to run. `seen` is the code so far."""
     if isinstance(value, np.ndarray) and value.dtype != object:
@@ -85,8 +36,13 @@ def _outline(value: Any, depth: int, seen: set[Any]) -> Any:
         return [value.dtype.str, value.shape, digest.hexdigest()]
     if isinstance(value, csr_array):
         return _outline([value.shape, value.data, value.indices, value.indptr], depth, seen)
+    if isinstance(value, _PANDAS):
+        table = pd.DataFrame(value)
+        columns = [table.index, *(column for _, column in table.items())]
+        cells = [c.to_numpy() if c.dtype.kind in "biuf" else list(map(repr, c)) for c in columns]
+        return _outline([list(map(repr, table.columns)), cells], depth, seen)
     if value is None or isinstance(value, str | int | float | np.generic):
-        return _tagged(value)
+        return value.item() if isinstance(value, np.generic) else value
     if isinstance(value, list | tuple | range | np.ndarray):
         return [isinstance(value, tuple), *(_outline(item, depth, seen) for item in value)]
     if isinstance(value, set | frozenset):
@@ -114,9 +70,9 @@ def _outline(value: Any, depth: int, seen: set[Any]) -> Any:
     return [_outline(type(value), 0, seen), _outline(lasting, depth - 1, seen)]
 
 
-def _function_parts(function: Any) -> list[Any]:
+def _function_parts(function: FunctionType) -> list[object]:
     try:
-        source = inspect.getsource(function)
+        source: str | CodeType = inspect.getsource(function)
     except OSError:  # Typed at a prompt.
         source = function.__code__
     enclosed = []
@@ -128,7 +84,7 @@ def _function_parts(function: Any) -> list[Any]:
     return [source, function.__defaults__, function.__kwdefaults__, enclosed, used]
 
 
-def _class_parts(kind: type) -> list[Any]:
+def _class_parts(kind: type) -> list[object]:
     members = {
         name: item.fget if isinstance(item, property) else getattr(item, "__func__", item)
         for name, item in vars(kind).items()
@@ -147,12 +103,12 @@ def _global_names(code: CodeType) -> Iterator[str]:
         yield from _global_names(inner)
 
 
-def _data_and_code(named: Mapping[str, Any]) -> dict[str, Any]:
+def _data_and_code(named: Mapping[str, object]) -> dict[str, object]:
     """Other objects, such as loggers and parsed options, change without changing a model."""
     return {
         name: item
         for name, item in named.items()
-        if isinstance(item, (*_DATA, type, functools.partial))
+        if isinstance(item, (*_DATA, *_PANDAS, type, functools.partial))
         or inspect.isfunction(item)
         or dataclasses.is_dataclass(item)
     }

@@ -7,12 +7,18 @@ from typing import Any
 import keras
 import keras_tuner
 import numpy as np
-from ray.tune.search.sample import Domain, Integer
-from sklearn.utils import check_random_state
 
-from .messages import Config
-from .model_fits import Build, ModelFits, built_model, count_inputs
-from .spaces import choices_of, default_space, normalised, numeric_range
+from ..common.model_fits import (
+    Arrays,
+    Build,
+    ModelFits,
+    Seed,
+    Splits,
+    built_model,
+    count_inputs,
+    draw_seed,
+)
+from ..common.spaces import DEFAULT_SPACE, Config, Range, Space, is_tunes, normalised, range_of
 
 # The callbacks that a tuner adds belong to the whole trial, and cannot be copied for each fit.
 _TUNER_MODULES = ("keras_tuner.", "tensorboard.plugins.hparams.")
@@ -45,20 +51,20 @@ class SpinnHyperModel(keras_tuner.HyperModel):
     def __init__(
         self,
         build: Build,
-        space: Mapping[str, Any] | None = None,
+        space: Space | None = None,
         *,
-        cv: Any = 5,
+        cv: Splits = 5,
         n_restarts: int = 1,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         super().__init__()
         self._build_model, self._cv, self._n_restarts = build, cv, n_restarts
-        self._space = normalised(default_space() if space is None else space)
-        self._seed = int(check_random_state(random_state).randint(2**31 - 1))
-        self._split_data: tuple[Any, ...] = ()
-        self._folds: list[Any] = []
+        self._space = normalised(DEFAULT_SPACE if space is None else space, _Choices)
+        self._seed = draw_seed(random_state)
+        self._split_data: tuple[object, ...] = ()
+        self._folds: list[tuple[np.ndarray, np.ndarray]] = []
 
-    def config(self, hp: keras_tuner.HyperParameters) -> dict[str, Any]:
+    def config(self, hp: keras_tuner.HyperParameters) -> Config:
         """The config that `build` gets for `hp`, such as `tuner.get_best_hyperparameters()[0]`."""
         return _draw(hp, "", self._space)
 
@@ -69,8 +75,8 @@ class SpinnHyperModel(keras_tuner.HyperModel):
         self,
         hp: keras_tuner.HyperParameters,
         model: keras.Model,
-        x: Any = None,
-        y: Any = None,
+        x: Arrays = (),
+        y: Arrays | None = None,
         **fit_options: Any,
     ) -> dict[str, float]:
         """Scores a trial, and gives `model` its final weights. The tuner calls this."""
@@ -79,7 +85,7 @@ class SpinnHyperModel(keras_tuner.HyperModel):
         fit_options["callbacks"] = [each for each in given if each not in tuners]
         # Hyperband would go on from an earlier trial's weights, which have seen every fold.
         fit_options.pop("initial_epoch", None)
-        config: Config = self.config(hp)
+        config = self.config(hp)
         fits = self._prepare(x, y, fit_options)
         try:
             losses, validated = zip(*fits.validate(config), strict=True)
@@ -95,7 +101,7 @@ class SpinnHyperModel(keras_tuner.HyperModel):
         callbacks.on_train_end(dict(logs))
         return logs
 
-    def _prepare(self, x: Any, y: Any, options: Config) -> ModelFits:
+    def _prepare(self, x: Arrays, y: Arrays | None, options: Config) -> ModelFits:
         """The trials of a search share their folds: `cv` may shuffle anew, or be a generator."""
         data = (x, y, options.get("groups"))
         known = self._folds and all(map(operator.is_, data, self._split_data))
@@ -105,23 +111,26 @@ class SpinnHyperModel(keras_tuner.HyperModel):
         return fits
 
 
-def _draw(hp: keras_tuner.HyperParameters, name: str, entry: Any) -> Any:
+class _Choices(list[object]):
+    """Unlike a plain list in a normalised space, which is one value."""
+
+
+def _draw(hp: keras_tuner.HyperParameters, name: str, entry: object) -> Any:
     """The value of an entry of the space, which this declares to KerasTuner."""
     if isinstance(entry, Mapping):
         return {key: _draw(hp, f"{name}.{key}".lstrip("."), each) for key, each in entry.items()}
-    if not isinstance(entry, Domain):
-        return entry
-    if choices := choices_of(entry):
-        choices = [each.item() if isinstance(each, np.generic) else each for each in choices]
+    if isinstance(entry, _Choices):
+        choices = [each.item() if isinstance(each, np.generic) else each for each in entry]
         if {type(each) for each in choices} in ({int}, {float}, {str}):
             return hp.Choice(name, choices)
         # KerasTuner takes neither tuples nor values of mixed types.
         labelled = {repr(each): each for each in choices}
         return labelled[hp.Choice(name, list(labelled))]
-    lower, upper, logarithmic, step = numeric_range(name, entry)
-    declare = hp.Int if isinstance(entry, Integer) else hp.Float
-    if not logarithmic:
-        return declare(name, lower, upper, step=step)
+    span = range_of(name, entry) if is_tunes(entry) else entry
+    if not isinstance(span, Range):
+        return entry
+    declare = hp.Int if span.integer else hp.Float
+    if not span.logarithmic:
+        return declare(name, span.lower, span.upper, step=span.step)
     # On this scale KerasTuner's step is a factor, and Tune's is not.
-    value = declare(name, lower, upper, sampling="log")
-    return round(value / step) * step if step else value
+    return span.nearest(declare(name, span.lower, span.upper, sampling="log"))

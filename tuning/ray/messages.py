@@ -1,27 +1,27 @@
 """What passes between the user's process and the Tune driver. It imports nothing slow."""
 
 import builtins
+import time
 import traceback
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-Config = dict[str, Any]
+if TYPE_CHECKING:
+    from ray.tune.schedulers import TrialScheduler
 
-# To the driver: stop the running trials of the search; end once the queue is empty.
-CUT, CLOSE = "cut", "close"
-# From the driver: it has reached Ray; the cluster has no node that could run a trial.
-CONNECTED, NO_ROOM = "connected", "no room"
+    from .user_code import Packed
+
+# Beside these, the driver gets pairs of a study's name and its `Opening` or a `Task`, and sends
+# pairs of the name and an `Outcome`.
+CLOSE, CONNECTED, NO_ROOM = "close", "connected", "no room"
 
 
 @dataclass(frozen=True)
 class Task:
-    """One trial to run.
+    """A trial to run. `key` is its encoded config.
 
-    Attributes:
-        key: Its encoded config.
-        cohort: Trials of one cohort have comparable steps, and one scheduler judges them.
-            `None` is a final restart, which nothing stops.
+    Trials of one `cohort` have comparable steps. Nothing stops one that has no cohort.
     """
 
     key: str
@@ -57,14 +57,9 @@ class Failure:
 
 @dataclass
 class Outcome:
-    """What became of a task.
+    """What became of a task, with the loss, the encoded value and the time of each step.
 
-    Attributes:
-        losses: The loss that each step reported to Tune.
-        values: The encoded result of each step.
-        cut: Whether the time budget stopped it.
-        seconds: The time that the search had used when it ended.
-        times: The time that the trial had used at each step, for a scheduler that goes by time.
+    `cut` says that the time budget stopped it, and `seconds` how long its study had run by then.
     """
 
     task: Task
@@ -76,17 +71,41 @@ class Outcome:
     times: list[float] = field(default_factory=list)
 
 
+@dataclass
+class Budget:
+    """A study's time. It lasts until some trial has the `steps_needed` to be chosen."""
+
+    deadline: float
+    steps_needed: int
+    has_result: bool = False
+
+    def note(self, outcome: Outcome) -> None:
+        self.has_result |= len(outcome.values) >= self.steps_needed and not outcome.failure
+
+    def stops(self, task: Task) -> bool:
+        return task.cohort is not None and self.is_spent
+
+    @property
+    def is_spent(self) -> bool:
+        return self.has_result and time.monotonic() >= self.deadline
+
+
+@dataclass(frozen=True)
+class Opening:
+    """A study for the driver. Only workers unpack `run`. `history` is that of earlier runs."""
+
+    run: "Packed"
+    scheduler: "TrialScheduler | str | None"
+    grace_period: int
+    history: list[Outcome]
+    budget: Budget
+
+
 @dataclass(frozen=True)
 class Launch:
-    """All that the driver needs to start.
+    """How the driver starts: with a Ray of its own if it has no `address`.
 
-    Attributes:
-        address: `None` for a Ray of its own.
-        experiment: The absolute path of the folder for Tune's files.
-        workload: A pickle and its arrays, which the driver stores and only the workers open.
-        history: Outcomes of earlier runs, which the scheduler is told of first.
-        environment: The variables that workers set before they import TensorFlow.
-        import_paths: Folders of the user's own modules.
+    Tune writes to the folder `experiment`. Workers take on `environment` and `import_paths`.
     """
 
     address: str | None
@@ -95,8 +114,5 @@ class Launch:
     n_workers: int | None
     cpus_per_trial: int
     gpus_per_trial: float
-    scheduler: Any
-    history: list[Outcome]
-    workload: tuple[bytes, list[Any]]
     environment: dict[str, str]
     import_paths: list[str]

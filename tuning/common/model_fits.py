@@ -3,7 +3,7 @@
 import copy
 import math
 import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,6 +12,9 @@ import keras
 import numpy as np
 import pandas as pd
 import tensorflow as tf
+from numpy.typing import ArrayLike
+from sklearn.model_selection import BaseCrossValidator
+from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import type_of_target
 
 from spinn_keras._utils import arguments
@@ -24,9 +27,12 @@ from spinn_keras.layers.sparse_input_dense import (
 )
 from spinn_keras.search.folds import make_folds
 
-from .messages import Config
+from .spaces import Config
 
 Build = Callable[[Config], keras.Model]
+Arrays = ArrayLike | Sequence[ArrayLike] | Mapping[str, ArrayLike]
+Splits = int | BaseCrossValidator | Iterable[tuple[ArrayLike, ArrayLike]]
+Seed = int | np.random.RandomState | None
 
 _FIT_DEFAULTS = {"epochs": 50, "verbose": 0}
 _ROWS_AT_ONCE = 4096
@@ -40,7 +46,7 @@ class Rows(NamedTuple):
     sample_weight: Any = None
 
     @classmethod
-    def of(cls, *parts: Any) -> "Rows":
+    def of(cls, *parts: Arrays | None) -> "Rows":
         if len(parts) not in (2, 3) or parts[1] is None or isinstance(parts[0], tf.data.Dataset):
             raise ValueError("Tuning splits rows, so it needs the data as arrays `x` and `y`.")
         rows = cls(*map(_as_arrays, parts))
@@ -53,7 +59,7 @@ class Rows(NamedTuple):
     def n_rows(self) -> int:
         return len(keras.tree.flatten(self.y)[0])
 
-    def take(self, rows: Any) -> "Rows":
+    def take(self, rows: slice | np.ndarray) -> "Rows":
         def part(arrays: Any) -> Any:
             return None if arrays is None else keras.tree.map_structure(lambda a: a[rows], arrays)
 
@@ -77,11 +83,18 @@ class ModelFits:
     folds: list[tuple[np.ndarray, np.ndarray]]
     n_restarts: int
     seed: int
-    fit_options: dict[str, Any]
+    fit_options: Config
 
     @classmethod
     def prepare(
-        cls, build: Build, x: Any, y: Any, cv: Any, n_restarts: int, seed: int, options: Config
+        cls,
+        build: Build,
+        x: Arrays,
+        y: Arrays | None,
+        cv: Splits,
+        n_restarts: int,
+        seed: int,
+        options: Config,
     ) -> "ModelFits":
         """`options` are those of `keras.Model.fit`, and `groups`."""
         options = _FIT_DEFAULTS | options
@@ -154,6 +167,10 @@ class ModelFits:
         return Fit(objective if math.isfinite(objective) else math.inf, model)
 
 
+def draw_seed(random_state: Seed) -> int:
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
 def built_model(build: Build, config: Config) -> keras.Model:
     model = build(copy.deepcopy(config))
     if not isinstance(model, keras.Model) or not model.compiled:
@@ -197,7 +214,7 @@ def _as_arrays(part: Any) -> Any:
     return None if part is None else _as_array(part)
 
 
-def _as_array(part: Any) -> np.ndarray:
+def _as_array(part: ArrayLike | pd.DataFrame) -> np.ndarray:
     array = np.asarray(part)
     # NumPy finds no common type for columns of floats and of booleans.
     mixed = array.dtype == object and isinstance(part, pd.DataFrame)
@@ -206,7 +223,7 @@ def _as_array(part: Any) -> np.ndarray:
     return array
 
 
-def _class_weights(y: np.ndarray, class_weight: Mapping[Any, float]) -> np.ndarray:
+def _class_weights(y: np.ndarray, class_weight: Mapping[int, float]) -> np.ndarray:
     """Each row's weight, as `keras.Model.fit` finds it."""
     labels = y.argmax(axis=-1) if y.size > len(y) else np.round(y.reshape(-1).astype(float))
     weights = {int(label): weight for label, weight in class_weight.items()}
@@ -214,14 +231,14 @@ def _class_weights(y: np.ndarray, class_weight: Mapping[Any, float]) -> np.ndarr
 
 
 def _tensors(arrays: Any) -> Any:
-    def tensor(array: np.ndarray) -> Any:
+    def tensor(array: np.ndarray) -> tf.Tensor:
         return tf.constant(array, keras.config.floatx() if array.dtype.kind == "f" else None)
 
     return None if arrays is None else keras.tree.map_structure(tensor, arrays)
 
 
 @contextmanager
-def _seeded(seed: Any) -> Iterator[None]:
+def _seeded(seed: np.integer) -> Iterator[None]:
     """Keras draws on the global generators, which get their state back afterwards."""
     python_state, numpy_state = random.getstate(), np.random.get_state()
     keras.utils.set_random_seed(int(seed))

@@ -7,13 +7,12 @@ import shutil
 import sys
 import threading
 from contextlib import suppress
-from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
+from .driver_process import end_session
 from .messages import CONNECTED, Failure, Launch
-from .processes import end_session
 
 
 def main(descriptor: str, scratch: str) -> NoReturn:
@@ -42,7 +41,7 @@ def _connect(launch: Launch) -> None:
     import ray
     from ray.exceptions import AuthenticationError
 
-    from .dispatch import count_places
+    from .feed import count_places
 
     if launch.address is None:
         cpus = launch.n_workers and launch.n_workers * launch.cpus_per_trial
@@ -66,33 +65,33 @@ def _connect(launch: Launch) -> None:
         raise ConnectionError(f"Cannot join a Ray cluster at {launch.address}: {cause}") from error
 
 
-def _tune(launch: Launch, inbox: "queue.SimpleQueue[bytes]", connection: Connection) -> None:
+def _tune(launch: Launch, inbox: queue.SimpleQueue[bytes], connection: Connection) -> None:
     from ray import tune
 
-    from .dispatch import Dispatcher, DispatchingCallback, DispatchingScheduler, DispatchingSearcher
-    from .worker import Worker
+    from .cohorts import Cohorts
+    from .feed import MOST_ATTEMPTS, Feed, FeedSearcher
+    from .worker import STANDBY, Worker
 
-    def trial_name(trial: Any) -> str:
-        return f"trial-{trial.trial_id}"
-
-    dispatcher = Dispatcher(launch, inbox, connection.send)
-    # One object in the store, which the workers of a node share without a copy.
-    worker = tune.with_parameters(Worker, launch=replace(launch, scheduler=None, history=[]))
+    feed, experiment = Feed(launch, inbox, connection.send), Path(launch.experiment)
     resources = {"cpu": launch.cpus_per_trial, "gpu": launch.gpus_per_trial}
-    experiment = Path(launch.experiment)
     tune.Tuner(
-        tune.with_resources(worker, resources),
+        tune.with_resources(tune.with_parameters(Worker, launch=launch), resources),
         tune_config=tune.TuneConfig(
-            search_alg=DispatchingSearcher(dispatcher),
-            scheduler=DispatchingScheduler(dispatcher),
+            search_alg=FeedSearcher(feed),
+            scheduler=Cohorts(feed),
             num_samples=-1,
+            max_concurrent_trials=launch.n_workers,
             reuse_actors=True,
-            trial_dirname_creator=trial_name,
+            trial_dirname_creator=lambda trial: (
+                f"{'standby' if STANDBY in trial.config else 'trial'}-{trial.trial_id}"
+            ),
         ),
         run_config=tune.RunConfig(
             name=experiment.name,
             storage_path=str(experiment.parent),
-            callbacks=[DispatchingCallback(dispatcher)],
+            callbacks=[feed],
+            stop=feed,
+            failure_config=tune.FailureConfig(max_failures=MOST_ATTEMPTS - 1),
             # A checkpoint would need a file system that all nodes share.
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             verbose=0,

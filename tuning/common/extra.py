@@ -1,5 +1,6 @@
 """The check that the packages of the `tune` extra are installed."""
 
+import sys
 from importlib.util import find_spec
 
 
@@ -11,3 +12,9 @@ def require(*modules: str) -> None:
                 "Install spinn-keras with its extra: spinn-keras[tune].",
                 name=module,
             )
+
+
+def require_ray() -> None:
+    if sys.platform == "win32":  # It has neither POSIX sessions nor `fcntl`.
+        raise OSError("A search on Ray needs Linux or macOS. On Windows, run it under WSL.")
+    require("ray")

@@ -1,0 +1,1 @@
+"""What both tuners use. It needs neither Ray nor KerasTuner."""

@@ -1,0 +1,6 @@
+"""Searches with KerasTuner."""
+
+from ..common.extra import require
+
+# KerasTuner imports tensorboard only inside a trial, and then fails every trial quietly.
+require("keras_tuner", "tensorboard")

@@ -1,0 +1,59 @@
+"""Configs and results as JSON that gives them back exactly."""
+
+import base64
+import dataclasses
+import io
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+
+def encode(value: object) -> str:
+    """JSON for plain data, tuples, arrays and dataclasses of them."""
+    return json.dumps(_tagged(value), sort_keys=True)
+
+
+def decode(text: str, classes: Iterable[type] = ()) -> Any:
+    """The inverse of `encode`. It builds no class but `classes`, and unpickles nothing."""
+    known = {kind.__name__: kind for kind in classes}
+
+    def untag(entry: dict[str, Any]) -> object:
+        if "$tuple" in entry:
+            return tuple(entry["$tuple"])
+        if "$array" in entry:
+            return np.load(io.BytesIO(base64.b64decode(entry["$array"])), allow_pickle=False)
+        return known[entry.pop("$class")](**entry) if "$class" in entry else entry
+
+    return json.loads(text, object_hook=untag)
+
+
+def fields_of(instance: Any) -> dict[str, Any]:
+    """The arguments that a dataclass was made with. Caches are not among them."""
+    return {f.name: getattr(instance, f.name) for f in dataclasses.fields(instance) if f.init}
+
+
+def _tagged(value: object) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, list):
+        return [_tagged(item) for item in value]
+    if isinstance(value, tuple):
+        return {"$tuple": _tagged(list(value))}
+    if isinstance(value, Mapping):
+        if not all(isinstance(name, str) for name in value):  # JSON would make strings of them.
+            raise ValueError(f"The keys of a searched dict must be strings. Received: {value!r}")
+        return {name: _tagged(item) for name, item in value.items()}
+    if isinstance(value, np.ndarray):
+        file = io.BytesIO()
+        np.save(file, value, allow_pickle=False)
+        return {"$array": base64.b64encode(file.getvalue()).decode()}
+    if dataclasses.is_dataclass(value):
+        return {"$class": type(value).__name__, **_tagged(fields_of(value))}
+    raise ValueError(
+        "A searched value must be a number, a string, None, or a tuple, list or dict of them. "
+        f"Received: {value!r}"
+    )

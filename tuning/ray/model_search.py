@@ -1,0 +1,128 @@
+"""The search of a user's own Keras model on Ray."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import keras
+import numpy as np
+import pandas as pd
+from tqdm.auto import tqdm
+
+from spinn_keras._utils.executor import Finished, MapFunction
+from spinn_keras.search.cross_validation import gather_scores
+
+from ..common.model_fits import (
+    Arrays,
+    Build,
+    ModelFits,
+    Seed,
+    Splits,
+    built_model,
+    count_inputs,
+    draw_seed,
+)
+from ..common.spaces import Config
+from .encoding import decode, fields_of
+from .messages import Outcome
+from .methods import explore
+from .search import RaySearch
+from .spaces import default_space
+from .trials import RESTART, Steps, Trials, Workload, open_session
+
+
+@dataclass(frozen=True)
+class TunedModel:
+    """What `tune_model` found.
+
+    Attributes:
+        model: The best config's best restart, fitted on all the training rows.
+        config: That config.
+        loss: Its mean validation loss, without penalties. Being the best of many, it is optimistic.
+        results: A row for each trial that was validated in full, with the columns `config`,
+            `loss`, `split_losses` and `active_inputs`.
+    """
+
+    model: keras.Model
+    config: Config
+    loss: float
+    results: pd.DataFrame
+
+
+def tune_model(
+    build: Build,
+    x: Arrays,
+    y: Arrays,
+    *,
+    search: RaySearch | None = None,
+    cv: Splits = 5,
+    n_restarts: int = 1,
+    random_state: Seed = 0,
+    **fit_options: Any,
+) -> TunedModel:
+    """Searches the configs of a Keras model on Ray, and fits the best one.
+
+    Args:
+        build: Takes a config, and returns a compiled model that holds a `SparseInputDense`.
+        x: The inputs: an array, or a list or dict of arrays.
+        y: The targets, likewise.
+        search: Where and how to search. Without a `space`, a config has `strength`,
+            `group_ratio`, `ridge` and `hidden_units`, a tuple of widths.
+        cv: A number of shuffled folds, a scikit-learn splitter, or a list of splits.
+        n_restarts: The random starts of every fit. The lowest training objective wins.
+        random_state: The seed of the search, the folds and the starts.
+        **fit_options: For `keras.Model.fit`; `epochs` is 50 by default, and `ProximalCallback` is
+            added. `validation_data` or `validation_split` replaces the cross-validation.
+            `groups` labels the rows that must share a fold.
+    """
+    search, seed = search or RaySearch(), draw_seed(random_state)
+    fits = ModelFits.prepare(build, x, y, cv, n_restarts, seed, fit_options)
+    precision = [keras.config.floatx(), keras.config.dtype_policy().name]
+    identity = {"kind of model": "KerasModels", **fields_of(fits), "precision": precision}
+    workload = Workload(partial(_run, fits, *precision), identity, steps_needed=fits.n_splits)
+    space = default_space() if search.space is None else search.space
+    with (
+        tqdm(total=0, desc="Tuning", unit="trial", delay=2, leave=False, disable=None) as progress,
+        open_session(search, progress) as session,
+    ):
+        trials = session.open("", search, workload, space)
+        rows = gather_scores([_row(trials, each) for each in explore(trials, space, seed)])
+        if not rows:
+            raise ValueError("The scheduler stopped every trial before its last fold.")
+        best = min(rows, key=lambda row: row["loss"])
+        restarts = trials.run({**best["config"], RESTART: n} for n in range(n_restarts))
+    finals = [trials.finished(each, tuple).result() for each in restarts]
+    objective, weights = min(finals, key=lambda final: final[0])
+    if not math.isfinite(objective):
+        raise FloatingPointError(f"The final fit diverged with {best['config']}.")
+    model = built_model(build, best["config"])
+    fits.set_weights(model, weights)
+    return TunedModel(model, best["config"], best["loss"], pd.DataFrame(rows))
+
+
+def _run(fits: ModelFits, floatx: str, policy: str, config: Config, _: MapFunction) -> Steps:
+    """A step is one fold, and its loss is the mean so far."""
+    keras.utils.clear_session()
+    keras.config.set_floatx(floatx)
+    keras.config.set_dtype_policy(policy)
+    if RESTART in config:
+        number = config.pop(RESTART)
+        objective, model = fits.restart(config, number)
+        yield {"objective": objective}, (objective, model.get_weights())
+        return
+    losses = []
+    for loss, fit in fits.validate(config):
+        losses.append(loss)
+        size = count_inputs(fit.model)
+        yield {"loss": float(np.mean(losses)), "step_loss": loss, "n_features": size}, (loss, size)
+
+
+def _row(trials: Trials, outcome: Outcome) -> Finished[Any]:
+    """The trial's row of `TunedModel.results`, if it was validated in full."""
+    folds = trials.finished(outcome, tuple)
+    if len(folds.steps) < trials.workload.steps_needed:
+        return Finished(error=folds.error)
+    losses, sizes = zip(*folds.steps, strict=True)
+    row = {"config": decode(outcome.task.key), "loss": float(np.mean(losses))}
+    return Finished([row | {"split_losses": losses, "active_inputs": float(np.mean(sizes))}])
