@@ -8,7 +8,6 @@ import tempfile
 import keras
 import keras_tuner
 import numpy as np
-from ray import tune
 
 from spinn_keras import GISTSequential, SparseInputDense
 from spinn_tuning import SpinnHyperModel
@@ -26,7 +25,8 @@ def build(config: dict) -> keras.Model:
     return model
 
 
-space = {"strength": tune.loguniform(0.02, 0.2), "units": [4, 8]}
+# With Ray installed, an entry may also be a range, such as `ray.tune.loguniform(0.02, 0.2)`.
+space = {"strength": [0.05, 0.1, 0.2], "units": [4, 8]}
 hypermodel = SpinnHyperModel(build, space)
 
 with tempfile.TemporaryDirectory() as folder:

@@ -1,7 +1,8 @@
 """The search of users' own Keras models, apart from Ray."""
 
 import re
-import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import keras
@@ -103,6 +104,27 @@ def test_tunes_notation_is_declared_to_keras_tuner():
     assert set(default) == {"strength", "group_ratio", "ridge", "hidden_units"}
 
 
+@pytest.mark.parametrize(
+    "domain",
+    [
+        tune.qrandint(1, 20, 5),
+        tune.qrandint(3, 9, 2),
+        tune.qrandint(1, 4, 1),
+        tune.qlograndint(1, 45, 10),
+        tune.qlograndint(4, 16, 4),
+    ],
+)
+def test_both_tuners_draw_the_same_multiples(domain):
+    hypermodel, hp = SpinnHyperModel(build, {"n": domain}), keras_tuner.HyperParameters()
+    hypermodel.config(hp)
+    drawn = set()
+    for seed in range(1, 300):
+        hp.values["n"] = hp.space[0].random_sample(seed)
+        drawn.add(hypermodel.config(hp)["n"])
+    assert drawn == set(domain.sample(size=2000, random_state=np.random.RandomState(0)))
+    assert {type(each) for each in drawn} == {int}
+
+
 def test_groups_stay_in_one_fold_and_bad_data_is_refused(signal):
     X, y = signal
     groups = np.arange(90) // 3
@@ -135,6 +157,16 @@ def test_a_table_with_flags_is_fitted_and_class_weights_count_in_the_objective(s
     assert objectives[0] == pytest.approx(objectives[1], rel=1e-5)
 
 
-def test_the_example_selects_the_true_inputs(capsys):
-    runpy.run_path(str(Path(__file__).parents[2] / "examples" / "keras_tuner_search.py"))
-    assert re.search(r"Selected inputs: \[ ?0 +1( +\d+){0,3}\]", capsys.readouterr().out)
+def test_the_example_selects_the_true_inputs_without_ray():
+    example = Path(__file__).parents[2] / "examples" / "keras_tuner_search.py"
+    script = (
+        "import runpy, sys\n"
+        "sys.modules['ray'] = None\n"
+        "from spinn_tuning import RaySearch\n"
+        "assert RaySearch(n_trials=2) and 'tensorflow' not in sys.modules\n"
+        f"runpy.run_path({str(example)!r})\n"
+        "assert 'spinn_tuning.ray.search_folder' not in sys.modules  # It needs POSIX.\n"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert re.search(r"Selected inputs: \[ ?0 +1( +\d+){0,3}\]", done.stdout)

@@ -25,3 +25,6 @@ def test_trials_give_the_model_of_threads(kind, outcome, signal, quick, without_
         np.testing.assert_equal(on_ray.cv_results_, here.cv_results_)
         np.testing.assert_array_equal(on_ray.predict(X), here.predict(X))
         assert len(without_ray) == 3
+    if kind is SpinnCox:
+        with pytest.raises(ValueError, match="holds another search"):
+            on_ray.set_params(ties="efron").fit(X, y)

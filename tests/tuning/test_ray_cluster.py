@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import keras
@@ -13,11 +14,13 @@ import numpy as np
 import pytest
 from ray.tune import ExperimentAnalysis
 from sklearn.exceptions import FitFailedWarning
+from tqdm import tqdm
 
 from spinn_keras import SparseInputDense, SpinnRegressor
 from spinn_tuning import RaySearch, tune_model
 from spinn_tuning.ray.driver_process import end_session
 from spinn_tuning.ray.search_folder import SearchFolder
+from spinn_tuning.ray.trials import Workload, open_session
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "ray_search.py"
 
@@ -93,6 +96,7 @@ def test_a_dead_node_changes_nothing(cluster, signal, quick, tmp_path, monkeypat
 
     # One worker before the death, and one for all the rest, the final restarts included.
     assert len({result["pid"] for result in tune_results("trials/run-1")}) == 2
+    assert "outputs" in Path("trials/journal.jsonl").read_text()
     analysis = ExperimentAnalysis(tmp_path / "trials" / "run-1")
     assert any(trial.num_failures for trial in analysis.trials)
     best = analysis.get_best_trial("loss", "min")
@@ -133,14 +137,47 @@ def test_a_keras_model_is_tuned_past_a_poor_trial_and_a_broken_one(
     assert len({result["pid"] for result in results}) == 1
 
 
-def test_a_node_that_cannot_load_the_search_is_named(cluster, signal):
+def test_a_node_that_cannot_load_the_search_is_named(cluster):
     class NeedsAPackage:
         def __reduce__(self):
             return importlib.import_module, ("only_on_the_head",)
 
     search = RaySearch(address=cluster.address, n_workers=1)
-    with pytest.raises(ChildProcessError, match=f"node {socket.gethostname()}.*only_on_the_head"):
-        tune_model(NeedsAPackage(), *signal, search=search)
+    with (
+        pytest.raises(ChildProcessError, match=f"node {socket.gethostname()}.*only_on_the_head"),
+        open_session(search, tqdm(total=0, disable=True)) as session,
+    ):
+        session.open("", search, Workload(NeedsAPackage(), {}), {}).run([{}])
+
+
+def test_studies_share_workers_that_stay_warm_between_rounds(cluster, tmp_path):
+    """It also pins what the feed assumes of Tune beyond its public API."""
+
+    def die_in_the_next_hand_over(frame, event, argument):
+        if "round" in frame.f_locals.get("new_config", ()):
+            os._exit(1)
+
+    def meet(config, map_parts):
+        """Ends only once the other study's trial of this round runs too."""
+        (tmp_path / f"{config['round']}-{os.getpid()}").touch()
+        while len(list(tmp_path.glob(f"{config['round']}-*"))) < 2:
+            time.sleep(0.02)
+        if config["round"] == "doomed":
+            sys.setprofile(die_in_the_next_hand_over)
+        yield {"loss": 0.0}, os.getpid()
+
+    def pids(name):
+        futures = [study.submit({"round": name}) for study in studies]
+        return {future.result(timeout=300).values[0] for future in futures}
+
+    search = RaySearch(address=cluster.address, storage_path=tmp_path / "trials")
+    with open_session(search, tqdm(total=0, disable=True)) as session:
+        studies = [session.open(name, search, Workload(meet, {}), {}) for name in ("a", "b")]
+        first = pids("first")
+        assert len(first) == 2 and pids("second") == pids("doomed") == first
+        assert len(pids("last") - first) == 2
+    logs = [path.read_text() for path in tmp_path.glob("trials/run-1/trial-*/result.json")]
+    assert sum('"loss"' in log for log in logs) == 8 and '"value"' not in "".join(logs)
 
 
 def test_the_example_joins_an_initialised_ray_and_leaves_it_running(cluster, tmp_path):

@@ -3,6 +3,7 @@ import pickle
 import re
 import socket
 import sys
+from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -81,6 +82,21 @@ def test_format_1_stays_readable_and_half_a_line_is_dropped(tmp_path):
     folder.close()
 
 
+def test_a_setting_that_one_side_lacks_is_compared_with_its_default(tmp_path):
+    defaults = {"ties": "breslow"}
+    for name, stored, same, other in [
+        ("added", {}, {"ties": "breslow", "gaps": None}, [{"ties": "efron"}, {"gaps": 1}]),
+        ("left out", {"ties": "efron"}, {"ties": "efron"}, [{}]),
+    ]:
+        with closing(SearchFolder(tmp_path / name, stored, defaults)) as folder:
+            folder.add_outcome(Outcome(Task("{}", "all")))
+        for identity in other:
+            with pytest.raises(ValueError, match=r"differs in: (ties|gaps)\."):
+                SearchFolder(tmp_path / name, identity, defaults)
+        with closing(SearchFolder(tmp_path / name, same, defaults)) as folder:
+            assert list(folder.outcomes) == ["{}"]
+
+
 def test_format_1_results_stay_readable(tmp_path):
     """Never write this file again. A new field needs a default, and an old one must be taken."""
     journal = Path(__file__).with_name("format_1.jsonl").read_text()
@@ -93,6 +109,7 @@ def test_format_1_results_stay_readable(tmp_path):
     assert Candidate(**decode(path.task.key)) == candidate
     score = folder.decode(path.values[0], Score, Candidate)
     assert (score.candidate, score.loss, score.size, score.agreement) == (candidate, 0.5, 1.5, 0.75)
+    assert not score.outputs and not score.stalled
     solution = folder.decode(restart.values[0], Solution, Network)
     assert (solution.objective, solution.network.inputs.tolist()) == (0.25, [3])
     np.testing.assert_allclose(solution.network.input_reach(), [2**0.5], rtol=1e-6)
@@ -205,6 +222,13 @@ def test_a_missing_extra_gets_one_line(monkeypatch, capsys):
     assert main(["tune", "data.csv", "--target", "y", "--out", "run"]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert "spinn-keras[tune]" in line
+
+
+def test_windows_gets_one_line(monkeypatch, capsys):
+    monkeypatch.setattr("spinn_tuning.common.extra.sys", SimpleNamespace(platform="win32"))
+    assert main(["tune", "data.csv", "--target", "y", "--out", "run"]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "Linux or macOS" in line
 
 
 def test_a_librarys_error_in_a_trial_gets_one_line(monkeypatch, capsys):

@@ -3,7 +3,7 @@
 import copy
 import math
 import random
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 from numpy.typing import ArrayLike
-from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import type_of_target
 
@@ -25,13 +24,12 @@ from spinn_keras.layers.sparse_input_dense import (
     penalty_of,
     sparse_layer_of,
 )
-from spinn_keras.search.folds import make_folds
+from spinn_keras.search.folds import Cv, Folds, make_folds
 
 from .spaces import Config
 
 Build = Callable[[Config], keras.Model]
 Arrays = ArrayLike | Sequence[ArrayLike] | Mapping[str, ArrayLike]
-Splits = int | BaseCrossValidator | Iterable[tuple[ArrayLike, ArrayLike]]
 Seed = int | np.random.RandomState | None
 
 _FIT_DEFAULTS = {"epochs": 50, "verbose": 0}
@@ -80,7 +78,7 @@ class ModelFits:
     build: Build
     data: Rows
     validation: Rows | None
-    folds: list[tuple[np.ndarray, np.ndarray]]
+    folds: Folds
     n_restarts: int
     seed: int
     fit_options: Config
@@ -91,7 +89,7 @@ class ModelFits:
         build: Build,
         x: Arrays,
         y: Arrays | None,
-        cv: Splits,
+        cv: Cv,
         n_restarts: int,
         seed: int,
         options: Config,
@@ -214,11 +212,11 @@ def _as_arrays(part: Any) -> Any:
     return None if part is None else _as_array(part)
 
 
-def _as_array(part: ArrayLike | pd.DataFrame) -> np.ndarray:
+def _as_array(part: pd.DataFrame | ArrayLike) -> np.ndarray:
     array = np.asarray(part)
     # NumPy finds no common type for columns of floats and of booleans.
-    mixed = array.dtype == object and isinstance(part, pd.DataFrame)
-    if mixed and all(map(pd.api.types.is_numeric_dtype, part.dtypes)):
+    numeric = pd.api.types.is_numeric_dtype
+    if isinstance(part, pd.DataFrame) and array.dtype == object and all(map(numeric, part.dtypes)):
         return part.to_numpy(float, na_value=np.nan)
     return array
 

@@ -8,12 +8,13 @@ import keras
 import keras_tuner
 import numpy as np
 
+from spinn_keras.search.folds import Cv, Folds
+
 from ..common.model_fits import (
     Arrays,
     Build,
     ModelFits,
     Seed,
-    Splits,
     built_model,
     count_inputs,
     draw_seed,
@@ -53,7 +54,7 @@ class SpinnHyperModel(keras_tuner.HyperModel):
         build: Build,
         space: Space | None = None,
         *,
-        cv: Splits = 5,
+        cv: Cv = 5,
         n_restarts: int = 1,
         random_state: Seed = 0,
     ) -> None:
@@ -62,7 +63,7 @@ class SpinnHyperModel(keras_tuner.HyperModel):
         self._space = normalised(DEFAULT_SPACE if space is None else space, _Choices)
         self._seed = draw_seed(random_state)
         self._split_data: tuple[object, ...] = ()
-        self._folds: list[tuple[np.ndarray, np.ndarray]] = []
+        self._folds: Folds = []
 
     def config(self, hp: keras_tuner.HyperParameters) -> Config:
         """The config that `build` gets for `hp`, such as `tuner.get_best_hyperparameters()[0]`."""

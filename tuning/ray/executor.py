@@ -87,8 +87,10 @@ def _run(study: Study, config: Config, map_parts: MapFunction) -> Steps:
         kind = Subsample if "quota" in config else Restart
         job = kind(candidate, number=config.pop(RESTART), **config)
         for step in job.run(study, map_parts):
-            is_fit = isinstance(step, Solution)
-            yield {"objective": step.objective} if is_fit else {"n_features": len(step)}, step
+            if isinstance(step, Solution):
+                yield {"objective": step.objective}, step
+            else:
+                yield {"n_features": len(step)}, step
         return
     best, best_strength = math.inf, math.nan
     for score in CrossValidation(candidate).run(study, map_parts):

@@ -12,13 +12,13 @@ from tqdm.auto import tqdm
 
 from spinn_keras._utils.executor import Finished, MapFunction
 from spinn_keras.search.cross_validation import gather_scores
+from spinn_keras.search.folds import Cv
 
 from ..common.model_fits import (
     Arrays,
     Build,
     ModelFits,
     Seed,
-    Splits,
     built_model,
     count_inputs,
     draw_seed,
@@ -56,7 +56,7 @@ def tune_model(
     y: Arrays,
     *,
     search: RaySearch | None = None,
-    cv: Splits = 5,
+    cv: Cv = 5,
     n_restarts: int = 1,
     random_state: Seed = 0,
     **fit_options: Any,
@@ -87,7 +87,8 @@ def tune_model(
         open_session(search, progress) as session,
     ):
         trials = session.open("", search, workload, space)
-        rows = gather_scores([_row(trials, each) for each in explore(trials, space, seed)])
+        outcomes = explore(trials, space, seed)
+        rows: list[Any] = gather_scores([_row(trials, each) for each in outcomes])
         if not rows:
             raise ValueError("The scheduler stopped every trial before its last fold.")
         best = min(rows, key=lambda row: row["loss"])

@@ -1,6 +1,7 @@
 """Runs the trials of many studies on one Ray, or takes them from their journals."""
 
 import math
+import sys
 import tempfile
 import threading
 import time
@@ -151,9 +152,9 @@ class Session:
         self.driver.send((trials.name, task))
 
     def fail(self, error: BaseException | None = None) -> None:
-        """Ends every wait for a trial, now and later."""
+        """Ends every wait for a trial, now and later: by default with the error being handled."""
         with self.lock:
-            self._error = self._error or error or CancelledError()
+            self._error = self._error or error or sys.exception() or CancelledError()
             for trials in self._started.values():
                 for future in trials.futures.values():
                     if not future.done():

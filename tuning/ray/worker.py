@@ -46,15 +46,17 @@ class Worker(tune.Trainable):
 
     def _run(self, config: Config) -> Iterator[Config]:
         # An error that reached Tune would cost the worker, and look like a crash.
-        run, metrics = None, {}
         try:
             run = _load(config.pop(STUDY)["data"])
+        except Exception as error:
+            yield {"setup_error": encode(_on_this_node(Failure.of(error))), "done": True}
+            return
+        metrics: Config = {}
+        try:
             for metrics, value in run(config, self._map):
                 yield {**metrics, "value": encode(value)}
         except Exception as error:
-            failure = Failure.of(error)
-            report = {"error": failure} if run else {"setup_error": _on_this_node(failure)}
-            metrics = {name: encode(each) for name, each in report.items()}
+            metrics = {"error": encode(Failure.of(error))}
         yield {**metrics, "done": True}
 
 
