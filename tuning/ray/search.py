@@ -29,7 +29,7 @@ METHODS = ("auto", "grid", "random", "bayesian", "nelder-mead")
 
 @dataclass(frozen=True, kw_only=True)
 class RaySearch(Search):
-    """Runs a search and its final restarts as Ray Tune trials.
+    """Runs a search, its final restarts, outer folds and stability selection as Ray Tune trials.
 
     Give it to an estimator or to `tune_model` as `search=`. It holds only settings. Without a
     `storage_path` one can serve many fits; a search folder belongs to a single one.
