@@ -19,7 +19,6 @@ from tqdm import tqdm
 from spinn_keras import SparseInputDense, SpinnRegressor
 from spinn_tuning import RaySearch, tune_model
 from spinn_tuning.ray.driver_process import end_session
-from spinn_tuning.ray.search_folder import SearchFolder
 from spinn_tuning.ray.trials import Workload, open_session
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "ray_search.py"
@@ -75,34 +74,6 @@ def test_a_wrong_token_is_named(cluster, signal, quick, monkeypatch):
         SpinnRegressor(search=RaySearch(address=cluster.address), **quick).fit(*signal)
 
 
-@pytest.mark.filterwarnings("ignore:No node of the Ray cluster")
-def test_a_dead_node_changes_nothing(cluster, signal, quick, tmp_path, monkeypatch, tune_results):
-    add_outcome = SearchFolder.add_outcome
-
-    def kill_the_node_once(folder, outcome):
-        if not folder.outcomes:
-            cluster.replace_node()
-        add_outcome(folder, outcome)
-
-    monkeypatch.setattr(SearchFolder, "add_outcome", kill_the_node_once)
-    monkeypatch.chdir(tmp_path)
-    # An "auto" setting makes two rounds, and the second starts after the death.
-    settings = quick | {"ridge": "auto", "group_ratio": [0.5, 1.0]}
-    search = RaySearch(address=cluster.address, storage_path="trials", cpus_per_trial=2)
-    on_ray = SpinnRegressor(search=search, **settings).fit(*signal)
-    here = SpinnRegressor(**settings).fit(*signal)
-    np.testing.assert_equal(on_ray.cv_results_, here.cv_results_)
-    np.testing.assert_array_equal(on_ray.predict(signal[0]), here.predict(signal[0]))
-
-    # One worker before the death, and one for all the rest, the final restarts included.
-    assert len({result["pid"] for result in tune_results("trials/run-1")}) == 2
-    assert "outputs" in Path("trials/journal.jsonl").read_text()
-    analysis = ExperimentAnalysis(tmp_path / "trials" / "run-1")
-    assert any(trial.num_failures for trial in analysis.trials)
-    best = analysis.get_best_trial("loss", "min")
-    assert best.last_result["loss"] == pytest.approx(-here.cv_results_["mean_test_score"].max())
-
-
 def test_a_keras_model_is_tuned_past_a_poor_trial_and_a_broken_one(
     cluster, signal, tmp_path, tune_results
 ):
@@ -112,7 +83,7 @@ def test_a_keras_model_is_tuned_past_a_poor_trial_and_a_broken_one(
         if Path.cwd() != folder_of_the_node:
             raise FileNotFoundError("Relative paths have changed their meaning.")
         if config["strength"] < 0:
-            raise KeyError(f"{os.environ['TF_NUM_INTRAOP_THREADS']} thread")
+            raise KeyError(f"{os.environ['TF_NUM_INTRAOP_THREADS']} threads")
         layer = SparseInputDense(4, activation="tanh", strength=config["strength"])
         model = keras.Sequential([keras.Input((20,)), layer, keras.layers.Dense(1)])
         model.compile(keras.optimizers.SGD(0.1), "mse")
@@ -123,9 +94,9 @@ def test_a_keras_model_is_tuned_past_a_poor_trial_and_a_broken_one(
         storage_path=tmp_path,
         space={"strength": [0.2, -1.0, 100.0]},
         scheduler="asha",
-        n_workers=1,
+        cpus_per_trial=2,
     )
-    with pytest.warns(FitFailedWarning, match="1 of the candidates failed.*1 thread"):
+    with pytest.warns(FitFailedWarning, match="1 of the candidates failed.*2 threads"):
         tuned = tune_model(build, *signal, search=search, cv=2, epochs=10)
     assert tuned.results["config"].tolist() == [tuned.config] == [{"strength": 0.2}]
     support = tuned.model.layers[0].get_support()
@@ -135,6 +106,8 @@ def test_a_keras_model_is_tuned_past_a_poor_trial_and_a_broken_one(
     (poor,) = (result for result in results if result["config"]["strength"] == 100)
     assert poor["training_iteration"] == 1
     assert len({result["pid"] for result in results}) == 1
+    best = ExperimentAnalysis(tmp_path / "run-1").get_best_trial("loss", "min")
+    assert best.last_result["loss"] == pytest.approx(tuned.loss)
 
 
 def test_a_node_that_cannot_load_the_search_is_named(cluster):
@@ -150,7 +123,8 @@ def test_a_node_that_cannot_load_the_search_is_named(cluster):
         session.open("", search, Workload(NeedsAPackage(), {}), {}).run([{}])
 
 
-def test_studies_share_workers_that_stay_warm_between_rounds(cluster, tmp_path):
+@pytest.mark.filterwarnings("ignore:No node of the Ray cluster")
+def test_studies_share_workers_that_stay_warm_and_outlive_their_node(cluster, tmp_path):
     """It also pins what the feed assumes of Tune beyond its public API."""
 
     def die_in_the_next_hand_over(frame, event, argument):
@@ -168,16 +142,23 @@ def test_studies_share_workers_that_stay_warm_between_rounds(cluster, tmp_path):
 
     def pids(name):
         futures = [study.submit({"round": name}) for study in studies]
-        return {future.result(timeout=300).values[0] for future in futures}
+        return {pid for future in futures for pid in future.result(timeout=300).values}
 
     search = RaySearch(address=cluster.address, storage_path=tmp_path / "trials")
     with open_session(search, tqdm(total=0, disable=True)) as session:
         studies = [session.open(name, search, Workload(meet, {}), {}) for name in ("a", "b")]
         first = pids("first")
         assert len(first) == 2 and pids("second") == pids("doomed") == first
-        assert len(pids("last") - first) == 2
+        second = pids("after the hand-over") - first
+        assert len(second) == 2
+
+        studies[0].submit({"round": "lost"})
+        while not any(tmp_path.glob("lost-*")):
+            time.sleep(0.02)
+        cluster.replace_node()
+        assert (last := pids("lost")) and not last & second
     logs = [path.read_text() for path in tmp_path.glob("trials/run-1/trial-*/result.json")]
-    assert sum('"loss"' in log for log in logs) == 8 and '"value"' not in "".join(logs)
+    assert sum('"loss"' in log for log in logs) == 10 and '"value"' not in "".join(logs)
 
 
 def test_the_example_joins_an_initialised_ray_and_leaves_it_running(cluster, tmp_path):

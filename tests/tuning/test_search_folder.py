@@ -243,7 +243,7 @@ def test_a_librarys_error_in_a_trial_gets_one_line(monkeypatch, capsys):
 def test_ray_is_kept_from_uploading_the_working_folder(monkeypatch, tmp_path):
     monkeypatch.setenv("RAY_RUNTIME_ENV_HOOK", "platform.hook")
     for address in (None, "auto"):
-        launch = SimpleNamespace(address=address, runtime_env=None)
+        launch = SimpleNamespace(address=address, runtime_env=None, gpus_per_trial=0)
         environment = driver_process._environment(launch, str(tmp_path))
         assert environment["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] == "0"
         assert ("RAY_RUNTIME_ENV_HOOK" in environment) == (address is not None)

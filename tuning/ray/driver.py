@@ -39,7 +39,7 @@ def main(descriptor: str, scratch: str) -> NoReturn:
 
 def _connect(launch: Launch) -> None:
     import ray
-    from ray.exceptions import AuthenticationError
+    from ray.exceptions import RayError
 
     from .feed import count_places
 
@@ -55,12 +55,13 @@ def _connect(launch: Launch) -> None:
         return
     try:
         ray.init(launch.address, runtime_env=launch.runtime_env)
-    except AuthenticationError as error:
-        raise PermissionError(
-            f"The Ray cluster at {launch.address} needs its token, and ours is missing or wrong. "
-            "Set RAY_AUTH_TOKEN, or RAY_AUTH_MODE=disabled for a cluster that has none."
-        ) from error
-    except (ConnectionError, RuntimeError) as error:
+    except (RayError, ConnectionError, RuntimeError) as error:
+        # Ray 2.52 names it only in the text of an error further down the chain.
+        if "AuthenticationError" in Failure.of(error).trace:
+            raise PermissionError(
+                f"The Ray cluster at {launch.address} needs its token, and ours is missing or "
+                "wrong. Set RAY_AUTH_TOKEN, or RAY_AUTH_MODE=disabled for a cluster that has none."
+            ) from error
         cause = error.__cause__ or error
         raise ConnectionError(f"Cannot join a Ray cluster at {launch.address}: {cause}") from error
 

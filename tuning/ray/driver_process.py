@@ -193,6 +193,8 @@ def _environment(launch: Launch, scratch: str) -> dict[str, str]:
     Path(scratch, "ray_bootstrap_config.yaml").write_text("{}\n", encoding="utf-8")
     environment.pop("RAY_AUTH_TOKEN_PATH", None)
     environment.pop("RAY_RUNTIME_ENV_HOOK", None)  # It belongs to some cluster, and may upload.
+    if not launch.gpus_per_trial:  # What one worker has compiled, the others load.
+        environment.setdefault("TF_XLA_FLAGS", f"--tf_xla_persistent_cache_directory={scratch}")
     return environment | {
         "HOME": scratch,
         "RAY_TMPDIR": scratch,
