@@ -23,7 +23,8 @@ FLAGS = [
     *["--start", "sparse", "--concavity", "20", "--group-ratio", "0.5", "0.7", "0.9", "1"],
     *["--ridge", "0.003", "0.01", "0.03"],
 ]
-N_TRIALS = 4 * 3 + 2
+# The paths, the restarts, and the lasso's path and restart.
+N_TRIALS = 4 * 3 + 2 + 2
 
 
 @pytest.fixture
@@ -86,8 +87,8 @@ def wait_until(condition, command=None):
 
 
 def finished_trials():
-    journal = Path("tuned-search/journal.jsonl")
-    return journal.read_text().count("\n") if journal.exists() else 0
+    journals = Path("tuned-search").rglob("journal.jsonl")
+    return sum(journal.read_text().count("\n") for journal in journals)
 
 
 def inspect(processes, question):
