@@ -99,7 +99,7 @@ def report(one: Run, two: Run) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--rows", type=int, default=1200, help="default: %(default)s")
+    parser.add_argument("--rows", type=int, default=3000, help="default: %(default)s")
     parser.add_argument("--nested", type=int, default=5, help="default: %(default)s")
     parser.add_argument("--stability", type=int, default=100, help="default: %(default)s")
     parser.add_argument("--results", type=Path, default=Path(__file__).with_name("results"))
