@@ -3,18 +3,18 @@
 import math
 from collections.abc import Callable, Collection
 from numbers import Integral, Real
-from typing import Any, NoReturn, TypeVar
+from typing import NoReturn, TypeVar
 
 import numpy as np
 
 T = TypeVar("T")
 
 
-def refuse(name: str, expected: str, value: Any) -> NoReturn:
+def refuse(name: str, expected: str, value: object) -> NoReturn:
     raise ValueError(f"`{name}` must be {expected}. Received: {value!r}")
 
 
-def number(name: str, value: Any, most: float = math.inf) -> float:
+def number(name: str, value: object, most: float = math.inf) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
         refuse(name, "a finite number", value)
     if not 0 <= float(value) <= most:
@@ -22,32 +22,32 @@ def number(name: str, value: Any, most: float = math.inf) -> float:
     return float(value)
 
 
-def count(name: str, value: Any, least: int = 1) -> int:
+def count(name: str, value: object, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         refuse(name, f"a whole number of at least {least}", value)
     return int(value)
 
 
-def option(name: str, value: Any, options: Collection[T]) -> T:
+def option(name: str, value: object, options: Collection[T]) -> T:
     if not isinstance(value, str | int | np.bool_) or value not in options:
         refuse(name, "one of " + ", ".join(map(repr, options)), value)
     return next(known for known in options if known == value)
 
 
-def widths(name: str, value: Any) -> tuple[int, ...]:
+def widths(name: str, value: object) -> tuple[int, ...]:
     layers = value if isinstance(value, tuple) else (value,)
     return tuple(count(name, width) for width in layers)
 
 
-def choices(name: str, value: Any, check: Callable[[str, Any], T]) -> tuple[T, ...] | None:
+def choices(name: str, value: object, check: Callable[[str, object], T]) -> tuple[T, ...] | None:
     """The distinct values to search, from one value or a list; `None` for `"auto"`."""
     if isinstance(value, str) and value == "auto":
         return None
     # A tuple of widths is one deeper network.
-    several = isinstance(value, list | range) or (isinstance(value, tuple) and check is not widths)
-    values = list(value) if several else [value]
-    if isinstance(value, np.ndarray):
-        values = np.atleast_1d(value).tolist()
+    if isinstance(value, list | range) or (isinstance(value, tuple) and check is not widths):
+        values = list(value)
+    else:
+        values = np.atleast_1d(value).tolist() if isinstance(value, np.ndarray) else [value]
     if not values:
         refuse(name, 'one value, a list of values or "auto"', value)
     return tuple(dict.fromkeys(check(name, each) for each in values))

@@ -2,7 +2,6 @@
 
 import math
 import numbers
-from typing import Any
 
 import keras
 import numpy as np
@@ -10,12 +9,19 @@ import tensorflow as tf
 
 
 def check_number(
-    name: str, value: Any, low: float, high: float, *, integer: bool = False, strict: bool = False
+    name: str,
+    value: object,
+    low: float,
+    high: float,
+    *,
+    integer: bool = False,
+    strict: bool = False,
 ) -> float:
     """`value` as a float, if it is finite and within the bounds, which `strict` excludes."""
     number = np.asarray(value).item() if getattr(value, "shape", None) == () else value
     if (
-        isinstance(number, numbers.Integral if integer else numbers.Real)
+        isinstance(number, numbers.Real)
+        and (isinstance(number, numbers.Integral) or not integer)
         and not isinstance(number, bool)
         and math.isfinite(number)
         and (low < float(number) < high if strict else low <= float(number) <= high)

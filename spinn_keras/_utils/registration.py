@@ -7,19 +7,20 @@ objects. So that table gets a stand-in for each class, now or as soon as Keras i
 import importlib
 import sys
 from collections.abc import Sequence
+from importlib.abc import Loader
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 PACKAGE = "spinn_keras"
 
 _MODULE_OF = {
-    "CoxLoss": "spinn_keras.losses",
-    "GISTFunctional": "spinn_keras.models",
-    "GISTModel": "spinn_keras.models",
+    "CoxLoss": "spinn_keras.losses.cox_loss",
+    "GISTFunctional": "spinn_keras.models.gist_models",
+    "GISTModel": "spinn_keras.models.gist_models",
     "GISTOptimizer": "spinn_keras.optimizers.gist_optimizer",
-    "GISTSequential": "spinn_keras.models",
-    "SparseInputDense": "spinn_keras.layers",
+    "GISTSequential": "spinn_keras.models.gist_models",
+    "SparseInputDense": "spinn_keras.layers.sparse_input_dense",
 }
 
 
@@ -43,7 +44,7 @@ class _StandIn:
     def __init__(self, name: str) -> None:
         self._name = name
 
-    def from_config(self, config: dict[str, Any]) -> Any:
+    def from_config(self, config: dict[str, Any]) -> object:
         module = importlib.import_module(_MODULE_OF[self._name])
         return getattr(module, self._name).from_config(config)
 
@@ -57,10 +58,10 @@ class _KerasFinder:
         if name != "keras":
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
-            spec: Any = finder.find_spec(name, path, target)
+            spec = finder.find_spec(name, path, target)
             if spec is not None:
                 if spec.loader is not None:
-                    spec.loader = _KerasLoader(spec.loader)
+                    spec.loader = cast(Loader, _KerasLoader(spec.loader))
                 return spec
         return None
 
@@ -68,13 +69,13 @@ class _KerasFinder:
 class _KerasLoader:
     """Keras's own loader, which then adds the stand-ins."""
 
-    def __init__(self, loader: Any) -> None:
+    def __init__(self, loader: Loader) -> None:
         self._loader = loader
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(self._loader, name)
 
-    def exec_module(self, module: Any) -> None:
-        module.__loader__ = module.__spec__.loader = self._loader
+    def exec_module(self, module: ModuleType) -> None:
+        module.__loader__ = cast(ModuleSpec, module.__spec__).loader = self._loader
         self._loader.exec_module(module)
         _add_stand_ins(module)

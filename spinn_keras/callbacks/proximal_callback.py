@@ -1,7 +1,7 @@
 """The callback that gives a stock Keras model exact zeros."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
@@ -18,6 +18,8 @@ from spinn_keras.optimizers.gist_optimizer import GISTOptimizer
 from spinn_keras.optimizers.proximal_update import ProximalUpdate, supported_optimizer, updates
 
 __all__ = ["ProximalCallback"]
+
+_TrainFunction = Callable[[Iterator[object]], dict[str, tf.Tensor]]
 
 
 class ProximalCallback(keras.callbacks.Callback):
@@ -73,11 +75,11 @@ class _SwitchedTrainFunction:
         self._model = model
         self._updates: dict[int, ProximalUpdate] = {}
         model.make_train_function()
-        self._plain: Callable[[Any], Any] = model.train_function
+        self._plain: _TrainFunction = model.train_function
         model.make_train_function(force=True)
-        self._proximal: Callable[[Any], Any] = model.train_function
+        self._proximal: _TrainFunction = model.train_function
 
-    def __call__(self, iterator: Any) -> Any:
+    def __call__(self, iterator: Iterator[object]) -> dict[str, tf.Tensor]:
         optimizer, self.optimizer = self.optimizer, None
         if optimizer is None:
             return self._plain(iterator)
@@ -91,7 +93,11 @@ class _SwitchedTrainFunction:
             del optimizer.update_step
 
     def _update_step(
-        self, optimizer: Any, gradient: tf.Tensor, variable: tf.Variable, learning_rate: Any
+        self,
+        optimizer: keras.optimizers.Optimizer,
+        gradient: tf.Tensor,
+        variable: tf.Variable,
+        learning_rate: tf.Tensor,
     ) -> None:
         # Looked up here, because a model may create its layers in its first train step.
         layers = [layer for layer in map(sparse_layer_of, self._model.weights) if layer is not None]

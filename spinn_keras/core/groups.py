@@ -1,10 +1,12 @@
 """From the user's `groups` and `penalty_factors` to the arrays that the penalty takes."""
 
-from collections.abc import Hashable, Iterable
-from typing import Any
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+# A label for each input, or lists of input positions.
+Groups = Iterable[Hashable] | Iterable[Iterable[int]]
 
 
 def resolve_factors(penalty_factors: ArrayLike | None, n_inputs: int) -> np.ndarray:
@@ -29,7 +31,7 @@ def resolve_factors(penalty_factors: ArrayLike | None, n_inputs: int) -> np.ndar
     return factors
 
 
-def resolve_groups(groups: Iterable[Any] | None, factors: np.ndarray) -> np.ndarray | None:
+def resolve_groups(groups: Groups | None, factors: np.ndarray) -> np.ndarray | None:
     """For each input, the position of its group's first input; `None` if each stands alone.
 
     `groups` is one label for each input, or lists of input positions, where an input that no
@@ -42,9 +44,10 @@ def resolve_groups(groups: Iterable[Any] | None, factors: np.ndarray) -> np.ndar
             "`groups` must be one label for each input, or lists of input positions. "
             f"Received: {groups!r}"
         )
-    labels = list(groups)
-    if labels and all(isinstance(item, list | tuple | range | np.ndarray) for item in labels):
-        labels = _labels_from_members(labels, len(factors))
+    labels: Sequence[object] = list(groups)
+    members = [item for item in labels if isinstance(item, list | tuple | range | np.ndarray)]
+    if members and len(members) == len(labels):
+        labels = _labels_from_members(members, len(factors))
     if len(labels) != len(factors) or not all(isinstance(label, Hashable) for label in labels):
         raise ValueError(
             f"`groups` must hold one label for each of the {len(factors)} inputs, or only lists "
@@ -55,7 +58,7 @@ def resolve_groups(groups: Iterable[Any] | None, factors: np.ndarray) -> np.ndar
     return None if len(set(ids)) == len(ids) else np.array(ids, dtype=np.int32)
 
 
-def _labels_from_members(members: list[Any], n_inputs: int) -> list[int]:
+def _labels_from_members(members: Sequence[Iterable[object]], n_inputs: int) -> list[int]:
     labels = list(range(n_inputs))
     for number, group in enumerate(members):
         for position in group:

@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeAlias
 
 import keras
 import numpy as np
@@ -13,10 +13,14 @@ from numpy.typing import ArrayLike
 
 from spinn_keras._utils.plugin_checks import check_number
 from spinn_keras._utils.registration import PACKAGE
-from spinn_keras.core.groups import resolve_factors, resolve_groups
+from spinn_keras.core.groups import Groups, resolve_factors, resolve_groups
 from spinn_keras.core.penalty import SparseGroupPenalty
 
 __all__ = ["SparseInputDense"]
+
+# Keras takes each of these as an object, a function, a name or a config.
+_Initializer: TypeAlias = keras.Initializer | Callable[..., tf.Tensor] | str | dict[str, Any]
+_WeightFunction: TypeAlias = Callable[[tf.Tensor], tf.Tensor] | str | dict[str, Any] | None
 
 # Tells whether the running train step applies the prox to a kernel. `ProximalCallback` sets it.
 gets_prox: ContextVar[Callable[[keras.Variable], bool]] = ContextVar(
@@ -65,20 +69,20 @@ class SparseInputDense(keras.layers.Layer):
     def __init__(
         self,
         units: int,
-        activation: Any = None,
+        activation: str | Callable[[tf.Tensor], tf.Tensor] | None = None,
         *,
         strength: float = 0.01,
         group_ratio: float = 0.9,
-        groups: Iterable[Any] | None = None,
+        groups: Groups | None = None,
         penalty_factors: ArrayLike | None = None,
         use_bias: bool = True,
-        kernel_initializer: Any = "glorot_uniform",
-        bias_initializer: Any = "zeros",
-        kernel_regularizer: Any = None,
-        bias_regularizer: Any = None,
-        activity_regularizer: Any = None,
-        kernel_constraint: Any = None,
-        bias_constraint: Any = None,
+        kernel_initializer: _Initializer = "glorot_uniform",
+        bias_initializer: _Initializer = "zeros",
+        kernel_regularizer: _WeightFunction = None,
+        bias_regularizer: _WeightFunction = None,
+        activity_regularizer: _WeightFunction = None,
+        kernel_constraint: _WeightFunction = None,
+        bias_constraint: _WeightFunction = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(activity_regularizer=activity_regularizer, **kwargs)
@@ -105,6 +109,7 @@ class SparseInputDense(keras.layers.Layer):
 
     @property
     def strength(self) -> float:
+        """The weight of the penalty. A new value takes effect at the next step."""
         return _read(self._strength)
 
     @strength.setter
@@ -113,6 +118,7 @@ class SparseInputDense(keras.layers.Layer):
 
     @property
     def group_ratio(self) -> float:
+        """The group lasso's share of the penalty. A new value takes effect at the next step."""
         return _read(self._group_ratio)
 
     @group_ratio.setter
@@ -146,7 +152,7 @@ class SparseInputDense(keras.layers.Layer):
             )
         self.input_spec = keras.InputSpec(min_ndim=2, axes={-1: n_inputs})
 
-    def call(self, inputs: Any) -> Any:
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
         outputs = keras.ops.matmul(inputs, self.kernel)
         if self.bias is not None:
             outputs = keras.ops.add(outputs, self.bias)
@@ -218,13 +224,13 @@ def active_input_logs(model: keras.Model) -> dict[str, int]:
     return logs
 
 
-class _KernelWatch:
+class _KernelWatch(keras.constraints.Constraint):
     """Warns of an update without the prox. Every Keras optimizer calls a variable's constraint."""
 
     def __init__(self, layer: SparseInputDense) -> None:
         self.layer = layer
 
-    def __call__(self, kernel: keras.Variable) -> Any:
+    def __call__(self, kernel: keras.Variable) -> tf.Tensor:
         if not gets_prox.get()(kernel):
             warnings.warn(
                 f"Layer '{self.layer.name}' is being trained without its penalty, so it will "

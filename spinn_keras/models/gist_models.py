@@ -54,9 +54,8 @@ class GISTModel(GISTTrainer):
 class GISTFunctional(GISTModel, _Functional):
     """What `GISTModel(inputs, outputs)` returns."""
 
-    # Keras saves the graph of a model only if its constructor has this signature.
-    def __init__(self, inputs: Any, outputs: Any, name: str | None = None, **kwargs: Any) -> None:
-        super().__init__(inputs, outputs, name=name, **kwargs)
+    # Keras saves the graph of a model only if its constructor has the signature of this one.
+    __init__ = _Functional.__init__
 
 
 @keras.saving.register_keras_serializable(PACKAGE)
@@ -76,5 +75,5 @@ class GISTSequential(GISTTrainer, keras.Sequential):
     """
 
 
-def _describes_graph(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+def _describes_graph(args: tuple[object, ...], kwargs: dict[str, object]) -> bool:
     return len(args) >= 2 or "outputs" in kwargs

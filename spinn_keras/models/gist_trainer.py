@@ -1,6 +1,7 @@
 """The `compile`, `fit` and `train_step` that the GIST models share."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -9,6 +10,7 @@ import tensorflow as tf
 from spinn_keras._utils.plugin_checks import check_backend, check_not_distributed
 from spinn_keras.callbacks.gist_monitor import GISTMonitor
 from spinn_keras.optimizers.gist_objective import (
+    Tensors,
     batch_objective,
     check_line_search_applies,
     smooth_loss,
@@ -29,7 +31,7 @@ class GISTTrainer(keras.Model):
 
     def compile(
         self,
-        optimizer: Any = None,
+        optimizer: GISTOptimizer | None = None,
         loss: Any = None,
         *,
         step_rule: str = "accelerated",
@@ -85,8 +87,8 @@ class GISTTrainer(keras.Model):
         y: Any = None,
         batch_size: int | None = None,
         epochs: int = 1,
-        verbose: Any = "auto",
-        callbacks: Any = None,
+        verbose: int | str = "auto",
+        callbacks: Sequence[keras.callbacks.Callback] | keras.callbacks.CallbackList | None = None,
         validation_split: float = 0.0,
         validation_data: Any = None,
         shuffle: bool | None = None,
@@ -135,7 +137,7 @@ class GISTTrainer(keras.Model):
             if isinstance(callbacks, keras.callbacks.CallbackList):
                 callbacks.callbacks.remove(monitor)
 
-    def train_step(self, data: Any) -> dict[str, Any]:
+    def train_step(self, data: Tensors) -> dict[str, tf.Tensor]:
         x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(data)
         # Keras builds a model by calling it, and the objective needs its weights to exist.
         if not self.optimizer.built:
@@ -145,7 +147,7 @@ class GISTTrainer(keras.Model):
         self.optimizer.minimize(objective, self.trainable_variables)
         return self._report(data, training=True)
 
-    def test_step(self, data: Any) -> dict[str, Any]:
+    def test_step(self, data: Tensors) -> dict[str, tf.Tensor]:
         return self._report(data, training=False)
 
     def get_compile_config(self) -> dict[str, Any]:
@@ -159,7 +161,7 @@ class GISTTrainer(keras.Model):
         if trained:
             self.optimizer.build(self.trainable_variables)
 
-    def _report(self, data: Any, training: bool) -> dict[str, Any]:
+    def _report(self, data: Tensors, training: bool) -> dict[str, tf.Tensor]:
         """Updates the metrics. `loss` includes the penalty, as it includes Keras's regularizers."""
         x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(data)
         prediction = self(x, training=training)
@@ -170,7 +172,7 @@ class GISTTrainer(keras.Model):
         return self.compute_metrics(x, y, prediction, sample_weight=sample_weight)
 
 
-def _count_rows(x: Any) -> int | None:
+def _count_rows(x: object) -> int | None:
     """The rows of an array or a structure of arrays; `None` for data that comes in batches."""
     if isinstance(x, keras.utils.PyDataset):
         return None
@@ -179,7 +181,7 @@ def _count_rows(x: Any) -> int | None:
     return int(shape[0]) if shape else None
 
 
-def _count_batches(x: Any) -> int | None:
+def _count_batches(x: object) -> int | None:
     if isinstance(x, tf.data.Dataset):
         return int(x.cardinality())
     return x.num_batches if isinstance(x, keras.utils.PyDataset) else None

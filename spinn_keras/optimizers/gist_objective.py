@@ -1,14 +1,17 @@
 """A Keras model's objective on one batch, as a pure function of its trainable weights."""
 
 import inspect
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 import keras
 import tensorflow as tf
 
 from spinn_keras.core.step import Objective, Weights
 from spinn_keras.layers.sparse_input_dense import penalty_of, sparse_layer_of
+
+# Inputs, targets or weights, in any of the nestings that Keras takes.
+Tensors: TypeAlias = "tf.Tensor | Sequence[Tensors] | Mapping[str, Tensors] | None"
 
 _RANDOM_OPERATIONS = ("Random", "TruncatedNormal", "Multinomial", "Rng")
 
@@ -19,7 +22,9 @@ def read_weights(variables: Sequence[keras.Variable]) -> Weights:
     return [tf.cast(tf.convert_to_tensor(variable), dtype) for variable in variables]
 
 
-def batch_objective(model: keras.Model, x: Any, y: Any, sample_weight: Any) -> Objective:
+def batch_objective(
+    model: keras.Model, x: Tensors, y: Tensors, sample_weight: Tensors
+) -> Objective:
     """The compiled loss and the regularizers, plus the penalty of each trainable sparse layer."""
     variables = model.trainable_variables
     dtype = _common_dtype(variables)
@@ -34,7 +39,12 @@ def batch_objective(model: keras.Model, x: Any, y: Any, sample_weight: Any) -> O
 
 
 def smooth_loss(
-    model: keras.Model, x: Any, y: Any, prediction: Any, sample_weight: Any, training: bool
+    model: keras.Model,
+    x: Tensors,
+    y: Tensors,
+    prediction: Tensors,
+    sample_weight: Tensors,
+    training: bool,
 ) -> tf.Tensor:
     # Keras also accepts a `compute_loss` that was overridden without `training`.
     takes_training = "training" in inspect.signature(model.compute_loss).parameters
@@ -52,7 +62,7 @@ def total_penalty(model: keras.Model, dtype: tf.DType) -> tf.Tensor:
     return total
 
 
-def check_line_search_applies(model: keras.Model, x: Any) -> None:
+def check_line_search_applies(model: keras.Model, x: Tensors) -> None:
     """Raises unless the objective is a fixed function of free weights."""
     if not model.trainable_variables:
         raise ValueError(f"Model '{model.name}' has no trainable weights.")
@@ -73,7 +83,7 @@ def check_line_search_applies(model: keras.Model, x: Any) -> None:
         )
 
 
-def _causes_of_change(model: keras.Model, x: Any) -> list[str]:
+def _causes_of_change(model: keras.Model, x: Tensors) -> list[str]:
     """What a training call assigns to or draws from. Watching one also catches custom layers."""
     variables = model.trainable_variables
     graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()

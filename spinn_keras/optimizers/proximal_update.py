@@ -3,8 +3,6 @@
 This is the only module that reads private attributes of Keras: the optimizers' second moments.
 """
 
-from typing import Any
-
 import keras
 import tensorflow as tf
 
@@ -20,7 +18,7 @@ _KNOWN_RULES = (
 _GRADIENT_MEMORY = 50
 
 
-def supported_optimizer(optimizer: Any) -> keras.optimizers.Optimizer:
+def supported_optimizer(optimizer: keras.optimizers.Optimizer) -> keras.optimizers.Optimizer:
     """The optimizer that updates the weights, unwrapped; an error if its steps are not known."""
     if isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
         optimizer = optimizer.inner_optimizer
@@ -64,7 +62,7 @@ class ProximalUpdate:
             self._gradients_seen = tf.Variable(0.0, dtype=kernel.dtype, trainable=False)
 
     def __call__(
-        self, penalty: SparseGroupPenalty, gradient: tf.Tensor, learning_rate: Any
+        self, penalty: SparseGroupPenalty, gradient: tf.Tensor, learning_rate: tf.Tensor
     ) -> None:
         optimizer, kernel = self._optimizer, self._kernel
         before = tf.convert_to_tensor(kernel)
@@ -109,7 +107,7 @@ class ProximalUpdate:
         return momentum * total + rate if getattr(self._optimizer, "nesterov", False) else total
 
 
-def _divisor(optimizer: Any, kernel: tf.Variable) -> tf.Tensor | None:
+def _divisor(optimizer: keras.optimizers.Optimizer, kernel: tf.Variable) -> tf.Tensor | None:
     """What the optimizer has just divided each weight's step by, if anything."""
     index = optimizer._get_variable_index(kernel)
     if isinstance(optimizer, keras.optimizers.Adam):

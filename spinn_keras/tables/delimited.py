@@ -95,7 +95,7 @@ def _only_member(path: Path, mode: str) -> IO[bytes]:
         return archive.open(archive.namelist()[0])
 
 
-_OPENERS: dict[str, Callable[[Path, str], IO[bytes] | io.BufferedIOBase]] = {
+_OPENERS: dict[str, Callable[..., IO[bytes] | io.BufferedIOBase]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,

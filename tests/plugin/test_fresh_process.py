@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import spinn_keras
-from spinn_keras import GISTModel, GISTSequential, SparseInputDense
+from spinn_keras import CoxLoss, GISTModel, GISTSequential, SparseInputDense
 from spinn_keras._utils import registration
 
 PREDICT = """
@@ -53,6 +53,7 @@ def test_every_registered_class_has_a_stand_in():
         if name.startswith("spinn_keras>")
     }
     assert classes == registration._MODULE_OF
+    assert keras.saving.get_registered_object("spinn_keras>CoxLoss") is CoxLoss
 
 
 def test_lazy_names_are_listed_and_unknown_names_raise():

@@ -90,6 +90,7 @@ def test_train_step_gives_the_iterates_of_algorithm_1(model, rule):
     history = model.fit(X, Y, epochs=2, verbose=0).history
     assert history["loss"] == pytest.approx([objective(*iterates[n]) for n in (6, 11)], rel=1e-10)
     for expected in iterates[12:]:
+        model.reset_metrics()  # Or an older Keras returns a running mean.
         loss = model.train_on_batch(X, Y)
         np.testing.assert_allclose(flat(model.get_weights()), flat(expected), atol=1e-9)
         assert loss == pytest.approx(objective(*expected), rel=1e-10)

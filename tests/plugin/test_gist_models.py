@@ -97,6 +97,8 @@ def test_class_weights_on_a_dataset_of_one_batch():
     reference = LogisticRegression(
         C=1 / (0.05 * len(X)), solver="saga", l1_ratio=1, class_weight=weights, tol=1e-6
     )
+    if reference.get_params().get("penalty") == "l2":  # scikit-learn before 1.8
+        reference.set_params(penalty="elasticnet")
     reference.set_params(max_iter=10_000).fit(X, labels)
     np.testing.assert_allclose(coefficients(model), reference.coef_[0], atol=1e-2)
 
