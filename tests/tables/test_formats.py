@@ -8,6 +8,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from openpyxl.chart import BarChart
 
 from spinn_keras.tables import limits, numbers, read_data, read_table, write_table
 
@@ -97,7 +98,9 @@ def test_a_mark_that_may_group_thousands_is_not_guessed(write, mark):
         ("a.csv.gz", CLEAN.encode(), "damaged"),
         ("a.parquet", CLEAN.encode(), "damaged"),
         ("a.xlsx", CLEAN.encode(), "damaged"),
+        ("a.xls", Path(__file__).with_name("cut_short.xls").read_bytes(), "damaged"),
     ],
+    ids=lambda value: "bytes" if isinstance(value, bytes) else None,
 )
 def test_other_bytes_are_refused(name, data, cause):
     Path(name).write_bytes(data)
@@ -126,6 +129,14 @@ def test_a_workbook_with_several_sheets_needs_one_named():
     with pytest.raises(ValueError, match="column 'a', row 5"):
         read_data("data.xlsx", sheet="Bad")
     pd.testing.assert_frame_equal(read_data("data.xlsx", id="id", sheet="Values"), EXPECTED)
+
+
+def test_a_chart_sheet_and_an_escaped_line_end_are_passed_over():
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["A2"] = "dose_x000D_", 1
+    book.create_chartsheet().add_chart(BarChart())
+    book.save("data.xlsx")
+    assert read_data("data.xlsx").to_dict("list") == {"dose": [1]}
 
 
 @pytest.mark.parametrize("name", ["a.csv.gz", "a.csv.zip", "a.xlsx", "a.parquet"])
