@@ -1,9 +1,11 @@
 import gc
 import os
 import tempfile
+from importlib.metadata import version
 
 import numpy as np
 import pytest
+from packaging.version import Version
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
@@ -32,6 +34,13 @@ def pytest_collection_modifyitems(items):
 def short_collections():
     """Keras collects garbage often, and would walk every graph that earlier tests traced."""
     gc.freeze()
+
+
+@pytest.fixture(scope="session")
+def keras_of_the_releases():
+    """For a test that opens a `.keras` file that a release saved."""
+    if Version(version("keras")) < Version("3.16"):
+        pytest.skip("Keras does not load the files of its later versions.")
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,6 @@ import inspect
 import json
 import subprocess
 import sys
-from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -18,7 +17,6 @@ from spinn_keras._forwarders import HOMES
 
 RELEASED = Path(__file__).with_name("released")
 RECORDED = json.loads((RELEASED / "recorded.json").read_text(encoding="utf-8"))
-SAVED_BY_KERAS = (3, 16)
 
 DOCUMENTED = {
     "spinn_keras": """CoxLoss GISTModel GISTSequential ProximalCallback SparseInputDense
@@ -88,9 +86,7 @@ def test_an_earlier_module_holds_the_very_objects_of_its_homes(path):
 
 
 @pytest.fixture(scope="module")
-def loaded():
-    if tuple(map(int, version("keras").split(".")[:2])) < SAVED_BY_KERAS:
-        pytest.skip("Keras does not load the files of its later versions.")
+def loaded(keras_of_the_releases):
     return json.loads(run_python(LOAD, *RECORDED))
 
 

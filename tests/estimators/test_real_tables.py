@@ -35,7 +35,7 @@ def clinic():
 
 @pytest.fixture(scope="module")
 def fit(clinic, quick):
-    return SpinnRegressor(**quick, keep=AWKWARD).fit(*clinic)
+    return SpinnRegressor(**quick, keep=AWKWARD, max_features=8).fit(*clinic)
 
 
 @pytest.fixture(scope="module")
@@ -153,9 +153,9 @@ def test_every_saved_form_takes_raw_values(fit, clinic, run):
 def test_an_empty_model_of_categories_alone_is_saved_and_served(clinic, quick, tmp_path):
     X, y = clinic[0][["site", "ward"]], clinic[1]
     SpinnRegressor(**quick, strength=100).fit(X, y).save(tmp_path)
-    np.testing.assert_allclose(load(tmp_path).predict(X), y.mean(), rtol=1e-4)
+    np.testing.assert_allclose(load(tmp_path).predict(X), y.mean(), atol=2e-3)
     served = tf.saved_model.load(str(tmp_path / "saved_model" / "1"))
-    np.testing.assert_allclose(served.serve([["west", "1"]] * 2), [[y.mean()]] * 2, rtol=1e-4)
+    np.testing.assert_allclose(served.serve([["west", "1"]] * 2), [[y.mean()]] * 2, atol=2e-3)
 
 
 @pytest.mark.parametrize(

@@ -157,13 +157,13 @@ def test_a_summary_that_lost_an_entry_is_reported(run, key):
         load(run)
 
 
-def test_a_model_of_another_fit_is_reported(run):
+def test_a_model_of_another_fit_is_reported(run, keras_of_the_releases):
     shutil.copy(Path(__file__).with_name("format_1") / "model.keras", run)
     with pytest.raises(ValueError, match="not of one fit"):
         load(run)
 
 
-def test_a_run_of_format_1_opens_whole_and_saves_again(tmp_path):
+def test_a_run_of_format_1_opens_whole_and_saves_again(tmp_path, keras_of_the_releases):
     X = pd.DataFrame({"b": [48.68, 63.04, 50.41], "a": [0.126, 0.362, -0.623]})
     # What the release that wrote the folder predicted.
     expected = [0.7823010691385357, 0.9641109084227057, 0.06717391108573069]

@@ -1,19 +1,22 @@
 """What the dependence plots draw, against scikit-learn and against known functions."""
 
 import copy
+from itertools import product
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.inspection import partial_dependence
 
 from spinn_keras import SpinnRegressor, plots
 
 
 def oracle(fit, X, **grids):
     """Its axes are the outputs, then the grids."""
-    return partial_dependence(fit, X, list(grids), custom_values=grids)["average"]
+    predict = getattr(fit, "predict_proba", fit.predict)
+    points = (dict(zip(grids, point, strict=True)) for point in product(*grids.values()))
+    means = np.array([predict(X.assign(**point)).mean(axis=0) for point in points])
+    return means.T.reshape(-1, *map(len, grids.values()))
 
 
 def curves(ax):
