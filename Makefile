@@ -7,7 +7,8 @@ BIN := $(VENV)/bin
 SETUP := setup.cfg pyproject.toml
 # Three workers keep two cores busy while the tests of Ray wait for processes.
 RUN_TESTS := -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
-QUICK_TESTS := tests/core tests/families tests/tables
+QUICK_TESTS := tests/core tests/families tests/tables tests/plugin/test_sparse_input_dense.py \
+	tests/cli/test_whole_job.py::test_several_responses
 
 .PHONY: demo check test test-floors lint docs install
 
@@ -27,7 +28,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy spinn_keras tuning docs
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/python docs/build_api.py --check
 
 docs: install
