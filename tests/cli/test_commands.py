@@ -44,8 +44,8 @@ def test_the_installed_command_is_quiet_and_predicts_by_name(table, monkeypatch,
     command = [Path(sys.executable).with_name("spinn"), "fit", "data.tsv.gz", *FIT]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     lines = done.stderr.splitlines()
-    if Version(version("tensorflow")) < Version("2.22"):  # It may announce XLA at any log level.
-        lines = [line for line in lines if not line.startswith(("I0000", "WARNING: All log"))]
+    if Version(version("tensorflow")) < Version("2.22"):  # Its start-up ignores the log level.
+        lines = [line for line in lines if not line.startswith(("I0000", "E0000", "WARNING: All"))]
     assert lines == []
     assert all(text in done.stdout for text in ("Cross-validated MSE", "gene_0", "gene_1"))
 
