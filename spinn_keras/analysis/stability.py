@@ -16,7 +16,8 @@ from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.estimators.base import SpinnEstimator
 from spinn_keras.estimators.columns import feature_names
 from spinn_keras.estimators.data import Data, side_argument
-from spinn_keras.estimators.settings import draw_seed, thread_count
+from spinn_keras.estimators.settings import thread_count
+from spinn_keras.search.folds import draw_seed
 from spinn_keras.search.preparation import check_weights
 from spinn_keras.search.space import SearchSpace
 from spinn_keras.search.stages import Runner

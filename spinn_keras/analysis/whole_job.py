@@ -22,9 +22,8 @@ from spinn_keras.estimators import diagnostics
 from spinn_keras.estimators.base import SpinnEstimator
 from spinn_keras.estimators.columns import needs_typing
 from spinn_keras.estimators.data import Data, side_argument
-from spinn_keras.estimators.settings import draw_seed
 from spinn_keras.families import Family
-from spinn_keras.search.folds import Folds
+from spinn_keras.search.folds import Folds, draw_seed
 from spinn_keras.search.preparation import check_weights
 
 

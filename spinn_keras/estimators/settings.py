@@ -8,11 +8,10 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_random_state
 
 from spinn_keras._utils import arguments
 from spinn_keras._utils.types import PerRow
-from spinn_keras.search.folds import Cv
+from spinn_keras.search.folds import Cv, Seed, draw_seed
 from spinn_keras.search.searches import Search
 from spinn_keras.solver.compiled import ACTIVATIONS
 
@@ -82,7 +81,7 @@ class Settings(BaseEstimator):
     tol: float = 1e-3
     search: Search | None = None
     n_jobs: int | None = -1
-    random_state: int | np.random.RandomState | None = None
+    random_state: Seed = None
     verbose: int | str = "auto"
 
 
@@ -96,10 +95,6 @@ def solver_settings(given: Settings) -> dict[str, Any]:
         "tol": arguments.number("tol", given.tol),
         "seed": draw_seed(given.random_state),
     }
-
-
-def draw_seed(random_state: int | np.random.RandomState | None) -> int:
-    return int(check_random_state(random_state).randint(2**31 - 1))
 
 
 def thread_count(given: Settings) -> int:

@@ -12,12 +12,18 @@ from sklearn.model_selection import (
     StratifiedKFold,
     check_cv,
 )
+from sklearn.utils import check_random_state
 
 from spinn_keras._utils import arguments
 from spinn_keras._utils.types import Features, Fold, PerRow, Splits
 
 Folds = list[Fold]
 Cv: TypeAlias = int | BaseCrossValidator | Splits | None
+Seed: TypeAlias = int | np.random.RandomState | None
+
+
+def draw_seed(random_state: Seed) -> int:
+    return int(check_random_state(random_state).randint(2**31 - 1))
 
 
 def make_folds(

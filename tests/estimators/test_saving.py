@@ -177,6 +177,18 @@ def test_a_run_of_format_1_opens_whole_and_saves_again(tmp_path, keras_of_the_re
             fit.predict(X.assign(a=np.nan))
 
 
+def test_a_run_of_format_2_opens_whole_and_saves_again(tmp_path, keras_of_the_releases):
+    X = pd.DataFrame({"a": [0.5, np.nan], "site": ["x", "y"]})
+    # What the release that wrote the folder predicted.
+    risks, chances = [0.4379827017644159, -0.1841345634801443], [0.42568187033734, 0.63225232663538]
+    old = load(Path(__file__).with_name("format_2"))
+    old.save(tmp_path)
+    for fit in (old, load(tmp_path)):
+        np.testing.assert_allclose(fit.predict(X), risks, rtol=1e-12)
+        np.testing.assert_allclose(fit.predict_survival(X, [2])[2], chances, rtol=1e-12)
+        assert fit.ties == "breslow" and not fit.strata_ and fit.path_.index.tolist() == [0.1, 0.05]
+
+
 def test_a_newer_format_is_reported(run):
     (run / "summary.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(ValueError, match=r"format version 99.*Upgrade"):

@@ -1,15 +1,15 @@
-"""The check that the packages of the `tune` extra are installed."""
+"""The check that the packages of an extra are installed."""
 
 import sys
 from importlib.util import find_spec
 
 
-def require(*modules: str) -> None:
+def require(*modules: str, extra: str = "tune") -> None:
     for module in modules:
         if find_spec(module) is None:
             raise ModuleNotFoundError(
                 f"Tuning needs {module}, which is not installed. "
-                "Install spinn-keras with its extra: spinn-keras[tune].",
+                f"Install spinn-keras with its extra: spinn-keras[{extra}].",
                 name=module,
             )
 

@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 from numpy.typing import ArrayLike
-from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import type_of_target
 
 from spinn_keras._utils import arguments
@@ -30,7 +29,6 @@ from .spaces import Config
 
 Build = Callable[[Config], keras.Model]
 Arrays = ArrayLike | Sequence[ArrayLike] | Mapping[str, ArrayLike]
-Seed = int | np.random.RandomState | None
 
 _FIT_DEFAULTS = {"epochs": 50, "verbose": 0}
 _ROWS_AT_ONCE = 4096
@@ -163,10 +161,6 @@ class ModelFits:
             rows = rows._replace(sample_weight=_class_weights(rows.y, class_weight))
         objective = data_loss(model, rows, regularizers=True) + penalty
         return Fit(objective if math.isfinite(objective) else math.inf, model)
-
-
-def draw_seed(random_state: Seed) -> int:
-    return int(check_random_state(random_state).randint(2**31 - 1))
 
 
 def built_model(build: Build, config: Config) -> keras.Model:

@@ -3,4 +3,4 @@
 from ..common.extra import require
 
 # KerasTuner imports tensorboard only inside a trial, and then fails every trial quietly.
-require("keras_tuner", "tensorboard")
+require("keras_tuner", "tensorboard", extra="keras-tuner")

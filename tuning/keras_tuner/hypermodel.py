@@ -8,16 +8,14 @@ import keras
 import keras_tuner
 import numpy as np
 
-from spinn_keras.search.folds import Cv, Folds
+from spinn_keras.search.folds import Cv, Folds, Seed, draw_seed
 
 from ..common.model_fits import (
     Arrays,
     Build,
     ModelFits,
-    Seed,
     built_model,
     count_inputs,
-    draw_seed,
 )
 from ..common.spaces import DEFAULT_SPACE, Config, Range, Space, is_tunes, normalised, range_of
 

@@ -12,16 +12,14 @@ from tqdm.auto import tqdm
 
 from spinn_keras._utils.executor import Finished, MapFunction
 from spinn_keras.search.cross_validation import gather_scores
-from spinn_keras.search.folds import Cv
+from spinn_keras.search.folds import Cv, Seed, draw_seed
 
 from ..common.model_fits import (
     Arrays,
     Build,
     ModelFits,
-    Seed,
     built_model,
     count_inputs,
-    draw_seed,
 )
 from ..common.spaces import Config
 from .encoding import decode, fields_of
