@@ -32,7 +32,10 @@ HOMES: dict[str, tuple[str, ...]] = {
     **_moved("plots.", "analysis.", "effects"),
     **_moved("solver.", "search.", "cross_validation", "refit", "subsample", "validation"),
     "spinn_keras.estimators.run_folder": ("spinn_keras.runs.loading", "spinn_keras.runs.writing"),
-    "spinn_keras.estimators.search": ("spinn_keras.search.searches",),
+    "spinn_keras.estimators.search": (
+        "spinn_keras.search.searches",
+        "spinn_keras.search.cross_validation",
+    ),
     "spinn_keras.estimators.selection": (
         "spinn_keras.search.selection",
         "spinn_keras.search.results",

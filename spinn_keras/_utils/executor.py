@@ -40,10 +40,11 @@ class Executor(Protocol):
     def map(self, shared: Any, jobs: Sequence[Job[T]]) -> list[Finished[T]]:
         """Runs `jobs` on `shared`, the data that they all read. The results keep their order."""
 
-    def together(self, tasks: Sequence[Callable[[], T]]) -> list[T]:
+    def together(self, tasks: Sequence[Callable[[], T]], most: int | None = None) -> list[T]:
         """Calls `tasks`, which wait on `map`, so that their jobs share the workers.
 
-        If one fails, all work stops and its error is raised.
+        Each holds its data while it runs, and `most` have room. If one fails, all work stops
+        and its error is raised.
         """
 
 
@@ -79,9 +80,9 @@ class ThreadExecutor:
             self._progress.total += len(jobs)
         return list(self._jobs.map(lambda job: self._finish(shared, job), jobs))
 
-    def together(self, tasks: Sequence[Callable[[], T]]) -> list[T]:
+    def together(self, tasks: Sequence[Callable[[], T]], most: int | None = None) -> list[T]:
         # A second task fills the gaps while the first compiles. More would only hold more data.
-        return run_together(tasks, min(self._n_threads, 2), self.close)
+        return run_together(tasks, min(self._n_threads, 2, most or 2), self.close)
 
     def close(self) -> None:
         """Drops the work that waits, and returns when no thread is left."""

@@ -11,7 +11,7 @@ from spinn_keras._utils.types import Fold
 from spinn_keras.analysis import metrics
 from spinn_keras.analysis.lasso import lasso_like
 from spinn_keras.analysis.results import Evaluation
-from spinn_keras.estimators.base import Prepared, SpinnEstimator
+from spinn_keras.estimators.base import Assignment, SpinnEstimator
 from spinn_keras.estimators.data import Data
 from spinn_keras.families.family import Terms
 from spinn_keras.families.outcomes import Outcomes
@@ -54,11 +54,12 @@ def pair_for(estimator: SpinnEstimator, data: Data) -> tuple[SpinnEstimator, Spi
     return network, lasso_like(network)
 
 
-def fit(
-    estimator: SpinnEstimator, prepared: Prepared, runner: Runner, name: str, plain: bool
-) -> Fitted:
-    choice = estimator.fit_prepared(prepared, runner, name, plain)
-    return Fitted(estimator, prepared.outcomes, choice)
+def fit(estimator: SpinnEstimator, data: Data, runner: Runner, name: str, plain: bool) -> Fitted:
+    job = Assignment(runner, name, plain)
+    estimator.fit_as(job, data)
+    if job.outcomes is None or job.choice is None:
+        raise TypeError(f"{type(estimator).__name__}.fit must call that of its base class.")
+    return Fitted(estimator, job.outcomes, job.choice)
 
 
 def outer_tasks(
@@ -67,7 +68,10 @@ def outer_tasks(
     """For each fold in turn, the tuning of a network and of a lasso on its training rows."""
 
     def fit_on(each: SpinnEstimator, fold: Fold, name: str, plain: bool) -> Fitted:
-        return fit(each, each.prepare(data.take(fold[0])), runner, name, plain)
+        try:
+            return fit(each, data.take(fold[0]), runner, name, plain)
+        except ValueError as error:
+            raise ValueError(f"In the fold {name.partition('/')[0]}: {error}") from error
 
     tasks: list[Callable[[], Fitted]] = []
     for number, fold in enumerate(folds, start=1):

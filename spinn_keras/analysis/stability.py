@@ -103,6 +103,8 @@ def stability_selection(
     fit = estimator
     if not hasattr(fit, "best_params_"):
         fit = clone(estimator).fit(X, y, sample_weight=sample_weight, groups=groups, **per_row)
+    if fit.side_name_ and data.side is None:
+        raise ValueError(f"The estimator was fitted with `{fit.side_name_}`: pass it here too.")
     with estimator.running("Stability") as runner:
         return select_stable(fit, data, plan, runner)
 

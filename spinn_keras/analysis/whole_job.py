@@ -2,8 +2,9 @@
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -24,7 +25,7 @@ from spinn_keras.estimators.columns import needs_typing
 from spinn_keras.estimators.data import Data, side_argument
 from spinn_keras.families import Family
 from spinn_keras.search.folds import Folds, draw_seed
-from spinn_keras.search.preparation import check_weights
+from spinn_keras.search.preparation import check_weights, room_for_fits
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,24 +110,24 @@ def analyse(
     plan = None if stability is None else _stability_plan(stability)
 
     network, lasso = comparison.pair_for(estimator, data)
-    prepared, stable = [network.prepare(data)], None
+    stable, fault = None, None
 
     def fit_network() -> comparison.Fitted:
-        nonlocal stable
-        # Popped, so that its copy of the data goes before stability selection makes another.
-        fitted = comparison.fit(network, prepared.pop(), runner, "", plain=False)
+        nonlocal stable, fault
+        fitted = comparison.fit(network, data, runner, "", plain=False)
         try:
             stable = None if plan is None else select_stable(network, data, plan, runner)
         except ValueError as error:
-            warnings.warn(f"The fit is kept, but has no stability selection. {error}", stacklevel=1)
+            fault = f"The fit is kept, but has no stability selection. {error}"
         return fitted
 
-    def fit_lasso() -> comparison.Fitted:
-        return comparison.fit(lasso, lasso.prepare(data), runner, "lasso", plain=True)
-
     with estimator.running() as runner:
-        outer = comparison.outer_tasks(estimator, data, outer_folds, runner)
-        main, baseline, *outer_fits = runner.executor.together([fit_network, fit_lasso, *outer])
+        fit_lasso = partial(comparison.fit, lasso, data, runner, "lasso", plain=True)
+        tasks: list[Callable[[], comparison.Fitted]] = [fit_network, fit_lasso]
+        tasks += comparison.outer_tasks(estimator, data, outer_folds, runner)
+        main, baseline, *outer_fits = runner.executor.together(tasks, room_for_fits(data.X))
+    if fault:
+        warnings.warn(fault, stacklevel=2)
     network.cv = estimator.cv
     diagnostics.warn_if_empty(network, stacklevel=3)
     if held_out is not None:
@@ -149,11 +150,12 @@ def _data(family: Family, given: Data) -> Data:
     """`given`, checked, without its rows that have no target."""
     X, y, weights, groups, side = given
     check_consistent_length(X, y, groups)
+    is_known = pd.DataFrame(y).notna().all(axis=1).to_numpy()
     if family.side and side is not None:
-        side = family.side.checked(side, len(y))
+        side = family.side.checked(side, len(y), among=is_known)
     groups = None if groups is None else np.asarray(groups)
     data = Data(X, y, np.array(check_weights(weights, len(y))), groups, side)
-    known = np.flatnonzero(pd.DataFrame(y).notna().all(axis=1))
+    known = np.flatnonzero(is_known)
     if len(known) < len(y):
         message = f"Left out the rows with no target: {len(y) - len(known):,} of {len(y):,}."
         warnings.warn(message, stacklevel=3)

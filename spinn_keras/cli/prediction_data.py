@@ -13,6 +13,8 @@ from spinn_keras.families import FAMILIES
 from spinn_keras.runs.format import task_of
 from spinn_keras.tables.cells import looks_like_number
 from spinn_keras.tables.samples import Samples, read_samples
+from spinn_keras.tables.table import count
+from spinn_keras.tables.targets import gaps
 
 
 def read_rows(options: argparse.Namespace, summary: dict[str, Any]) -> Samples:
@@ -58,14 +60,23 @@ def side_values(
     if side is None or (side.holds_labels and not options.times):
         return None
     given = getattr(options, side.name)
-    if (name := given or summary["columns"].get(side.name)) is None:
-        return None
-    if not (given or side.holds_labels or name in samples.names):
-        message = f"{options.data} has no column {name!r}, so every {side.name} is taken to be 1."
-        warnings.warn(message, stacklevel=1)
+    name = given or summary["columns"].get(side.name)
+    if not (given or name in samples.names or (name and side.holds_labels)):
+        if summary["side_name"] and not side.holds_labels:
+            lack = (
+                f"{options.data} has no column {name!r}" if name else f"There is no --{side.name}"
+            )
+            warnings.warn(f"{lack}, so every {side.name} is taken to be 1.", stacklevel=1)
         return None
     samples.require([name], f" Name the column with --{side.name}." * (not given))
-    return read_column(samples, name, side)
+    if side.holds_labels:
+        return read_column(samples, name, side)
+    values, lacking = np.full(len(samples), np.nan), gaps(samples, [name], as_words=False)
+    values[~lacking] = read_column(samples.where(~lacking), name, side)
+    if lacking.any():
+        rows = count(lacking.sum(), "row")
+        warnings.warn(f"`prediction` is empty in {rows} with no value of {name!r}.", stacklevel=1)
+    return values
 
 
 def _by_position(

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
@@ -48,6 +49,20 @@ class Prepared(NamedTuple):
     levels: Levels
 
 
+@dataclass
+class Assignment:
+    """A fit's place in a whole job. `name` and `plain` are those of a `Study`.
+
+    The fit leaves its training `outcomes` and its `choice` here.
+    """
+
+    runner: Runner
+    name: str = ""
+    plain: bool = False
+    outcomes: Outcomes | None = None
+    choice: Choice | None = None
+
+
 class SpinnEstimator(SelectorMixin, Settings):
     """A sparse-input network that tunes itself by cross-validation. `Settings` lists its arguments.
 
@@ -60,6 +75,7 @@ class SpinnEstimator(SelectorMixin, Settings):
         path_: Each feature's weight norm at each strength of the chosen candidate.
         feature_importances_: Each feature's share of the prediction's sensitivity.
         target_names_: The names of the columns of `y`, if it had any.
+        side_name_: `"exposure"` or `"strata"`, if `fit` was given it.
         table_columns_: The target and ID columns that a loaded run recorded.
         n_iter_: The steps that the final fits took at the chosen strength.
     """
@@ -67,6 +83,8 @@ class SpinnEstimator(SelectorMixin, Settings):
     task_: ClassVar[str]
     loss_name_: ClassVar[str]
     table_columns_: dict[str, str | list[str] | None] | None = None
+    side_name_: str | None = None
+    _assignment: Assignment | None = None
 
     def fit(
         self,
@@ -145,7 +163,17 @@ class SpinnEstimator(SelectorMixin, Settings):
         check_is_fitted(self)
         _forwarders.save_run(self, path)
 
-    # The stages of `fit`. `analyse` calls them itself, to run many fits on one executor.
+    def fit_as(self, assignment: Assignment, data: Data) -> None:
+        """Calls `fit`, which a subclass may have extended, on the runner of a whole job."""
+        side = self.family.side
+        per_row = {side.name: data.side} if side and data.side is not None else {}
+        self._assignment = assignment
+        try:
+            self.fit(data.X, data.y, data.weights, data.groups, **per_row)
+        finally:
+            del self._assignment
+
+    # The stages of `fit`
 
     def prepare(self, data: Data, n_folds_held: int | None = None) -> Prepared:
         """Checks the arguments and `data`, notes its columns, and makes the folds.
@@ -194,7 +222,7 @@ class SpinnEstimator(SelectorMixin, Settings):
     def fit_prepared(
         self, prepared: Prepared, runner: Runner, name: str = "", plain: bool = False
     ) -> Choice:
-        """Searches, chooses, refits and assembles. `name` and `plain` are those of a `Study`."""
+        """Searches, chooses, refits and assembles."""
         problem = prepared.problem
         try:
             study = Study(problem, prepared.space, name, plain)
@@ -206,6 +234,11 @@ class SpinnEstimator(SelectorMixin, Settings):
         return tuned.choice
 
     def _fit(self, data: Data) -> Self:
+        if job := self._assignment:
+            prepared = self.prepare(data)
+            job.choice = self.fit_prepared(prepared, job.runner, job.name, job.plain)
+            job.outcomes = prepared.outcomes
+            return self
         earlier = dict(vars(self))
         try:
             prepared = self.prepare(data)
@@ -234,11 +267,18 @@ class SpinnEstimator(SelectorMixin, Settings):
             del self.path_
 
         self.__dict__.pop("model_", None)
-        self.table_columns_ = None
+        self.table_columns_, side = None, problem.family.side
+        self.side_name_ = side.name if side and prepared.outcomes.side is not None else None
         sample, levels = Sample.of(problem), prepared.levels
         self.predictor_ = assembly.raw_predictor(final, sample, prepared.standardised, levels)
         self.feature_importances_ = assembly.importances(final.network, sample)
         self.n_iter_ = final.iterations
+
+    def _tested(self, data: Data) -> Outcomes:
+        """The outcomes that `score` is given."""
+        if self.side_name_ and data.side is None:
+            diagnostics.warn_of_missing_side(self.side_name_)
+        return data.outcomes(self.family)
 
     def _outputs(self, X: Features) -> np.ndarray:
         values = self.selected_values(X)

@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.utils import check_consistent_length
 
 from spinn_keras._utils import arguments
+from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.core.survival import concordance, cumulative_hazard
 from spinn_keras.estimators.base import Prepared, SpinnEstimator
@@ -114,10 +115,7 @@ class SpinnCox(SpinnEstimator):
 
         With `strata`, only the pairs within one of them count.
         """
-        risks, tested = (
-            self.predict(X),
-            Data(X, y, sample_weight, side=strata).outcomes(self.family),
-        )
+        risks, tested = self.predict(X), self._tested(Data(X, y, sample_weight, side=strata))
         check_consistent_length(risks, tested.y)
         times, events = tested.y.T
         return concordance(times, events, tested.weights, risks, tested.side)
@@ -148,9 +146,8 @@ class SpinnCox(SpinnEstimator):
                 raise ValueError("The model was fitted without `strata`, so it has one baseline.")
             return [(self.cumulative_hazard_, np.arange(n_rows))]
         if strata is None:
-            raise ValueError(
-                f"Each stratum has its own survival. Give `strata`: {examples(known)}."
-            )
+            fault = "Each stratum has its own survival. Give "
+            raise ValueError(Advice(fault, Argument("strata"), f": {examples(known)}."))
         labels = _labels(STRATA.checked(strata, n_rows))
         if unknown := sorted(set(labels.tolist()) - set(known)):
             raise ValueError(

@@ -45,6 +45,14 @@ def warn_if_not_converged(scores: Sequence[Score], final: Solution, max_iter: in
     warnings.warn(message, ConvergenceWarning, stacklevel=5)
 
 
+def warn_of_missing_side(name: str) -> None:
+    warnings.warn(
+        f"The model was fitted with `{name}`, and is scored without it. In scikit-learn's "
+        f"searches, enable metadata routing and call `set_score_request({name}=True)`.",
+        stacklevel=4,
+    )
+
+
 def warn_if_empty(fit: "SpinnEstimator", stacklevel: int) -> None:
     factors, used = feature_factors(fit), fit.predictor_.inputs
     if factors[used].any() or not factors.any():

@@ -53,10 +53,15 @@ class SpinnPoisson(RegressorMixin, SpinnEstimator):
         *,
         exposure: PerRow | None = None,
     ) -> float:
-        """D²: the share that it explains of the deviance of one rate for all these rows."""
-        counts, weights, sizes, _ = Data(X, y, sample_weight, side=exposure).outcomes(self.family)
+        """D²: the share that it explains of the deviance of one rate for all these rows.
+
+        It is NaN if that one rate leaves nothing to explain, as when every count is 0.
+        """
+        counts, weights, sizes, _ = self._tested(Data(X, y, sample_weight, side=exposure))
         sizes = np.ones(len(counts)) if sizes is None else sizes
         rates = np.ravel(counts) / sizes
+        if not np.ptp(rates[weights > 0]):
+            return np.nan
         return d2_tweedie_score(rates, self.predict(X), sample_weight=weights * sizes, power=1)
 
     def __sklearn_tags__(self) -> Tags:

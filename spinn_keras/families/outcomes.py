@@ -49,8 +49,8 @@ class Column(NamedTuple):
             return np.asarray(pd.isna(values))
         return ~(np.isfinite(values) & self.accepts(values))
 
-    def checked(self, given: PerRow, n_rows: int) -> np.ndarray:
-        """A value for each row, from as many or from one for all."""
+    def checked(self, given: PerRow, n_rows: int, among: np.ndarray | bool = True) -> np.ndarray:
+        """A value for each row, from as many or from one for all. Those `among` must be valid."""
         try:
             values = np.asarray(given, object if self.holds_labels else np.float64)
         except (TypeError, ValueError) as error:
@@ -61,7 +61,7 @@ class Column(NamedTuple):
                 f"Received: shape {values.shape}"
             )
         values = np.broadcast_to(values.ravel(), n_rows)
-        if (faults := self.faults(values)).any():
+        if (faults := self.faults(values) & among).any():
             raise ValueError(
                 f"`{self.name}` must be {self.rule} in each row. "
                 f"Received: {values[faults.argmax()]} in row {faults.argmax()}"

@@ -8,7 +8,7 @@ from typing import Any
 from spinn_keras._utils.folders import check_replaceable
 from spinn_keras.estimators import ESTIMATORS
 
-# 3 adds counts, strata and ties to 2, whose folders are read as they are.
+# 3 adds counts, strata and ties to 2, which lacks only `side_name`.
 FORMAT_VERSION = 3
 PLAIN_ATTRIBUTES = (
     "best_index_",
@@ -17,6 +17,7 @@ PLAIN_ATTRIBUTES = (
     "n_iter_",
     "n_features_in_",
     "target_names_",
+    "side_name_",
 )
 # What `spinn predict` reads before it loads the model.
 _NEEDED = {
@@ -43,7 +44,9 @@ def read_summary(path: str | os.PathLike[str]) -> dict[str, Any]:
     try:
         summary = json.loads(file.read_text(encoding="utf-8"))
         if (version := summary["format_version"]) <= FORMAT_VERSION:
-            return _checked(_from_format_1(summary) if version == 1 else summary)
+            return _checked(
+                {"side_name": None} | (_from_format_1(summary) if version == 1 else summary)
+            )
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"The run folder {path} is damaged: summary.json: {error!r}") from error
     raise ValueError(

@@ -81,7 +81,7 @@ class _FitByFit:
             return self._threads.map(shared, jobs)
         return [Finished([each]) for each in results]
 
-    def together(self, tasks: Sequence[Callable[[], T]]) -> list[T]:
+    def together(self, tasks: Sequence[Callable[[], T]], most: int | None = None) -> list[T]:
         return [task() for task in tasks]
 
     @property

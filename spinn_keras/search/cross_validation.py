@@ -69,15 +69,18 @@ class CrossValidation:
 
 
 def gather_scores(finished: Sequence[Finished[Score]]) -> list[Score]:
-    """Warns of the candidates that failed, or raises the first error if none gave a score."""
-    errors = [each.error for each in finished if each.error]
     scores = [score for each in finished if not each.error for score in each.steps]
+    report_failures([each.error for each in finished if each.error], scores)
+    return scores
+
+
+def report_failures(errors: Sequence[BaseException], scores: Sequence[Score]) -> None:
+    """Warns of the candidates that failed, or raises the first error if none gave a score."""
     if errors and not scores:
         raise errors[0]
     if errors:
         message = f"{len(errors)} of the candidates failed. The first error: {errors[0]}"
         warnings.warn(message, FitFailedWarning, stacklevel=2)
-    return scores
 
 
 def score_candidate(

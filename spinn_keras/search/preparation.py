@@ -1,14 +1,15 @@
 """From checked arrays to the solver's rows and features."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import psutil
-from scipy.sparse import csr_array, diags_array, issparse, vstack
+from scipy.sparse import csr_array, diags_array, issparse, sparray, spmatrix, vstack
 
-from spinn_keras._utils.types import PerRow
+from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.core.matrices import Matrix, blocks, column_moments, dense
 from spinn_keras.search.folds import Folds
 
@@ -33,13 +34,12 @@ class Standardised(NamedTuple):
 def check_memory(X: Matrix, n_folds: int, n_jobs: int, n_units: int) -> None:
     """Refuses a fit that would need more memory than is free, before any of it is spent."""
     n_rows, n_inputs = X.shape
-    data = 4 * n_rows * n_inputs if isinstance(X, np.ndarray) else 48 * X.nnz
     per_path = 32 * n_inputs + 16 * n_rows
     width = min(n_inputs, 512)
     per_thread = 4 * (2 * n_inputs + 12 * (n_rows + width)) * n_units + 12 * width * n_rows
     # A default search has some five candidates under way, whatever the number of cores.
     n_candidates, n_threads = min(n_jobs + 1, 5), min(n_jobs, 5 * n_folds)
-    needed = data + per_path * n_folds * n_candidates + per_thread * n_threads
+    needed = _copy_size(X) + per_path * n_folds * n_candidates + per_thread * n_threads
     free = psutil.virtual_memory().available
     if needed > free:
         raise MemoryError(
@@ -47,6 +47,18 @@ def check_memory(X: Matrix, n_folds: int, n_jobs: int, n_units: int) -> None:
             f"needs about {needed / 1e9:,.1f} GB of memory beside the data, and "
             f"{free / 1e9:,.1f} GB is free. A lower `n_jobs` needs a little less."
         )
+
+
+def room_for_fits(X: Features) -> int:
+    """The number of fits on rows of `X` that may be under way at once, in half the free memory.
+
+    Each has its rows in float64, its own copy of them, and two more on their way to a cluster.
+    """
+    return max(1, psutil.virtual_memory().available // 2 // max(5 * _copy_size(X), 1))
+
+
+def _copy_size(X: Features) -> int:
+    return 48 * X.nnz if isinstance(X, sparray | spmatrix) else 4 * math.prod(np.shape(X))
 
 
 def check_finite(X: Matrix, names: Sequence[object]) -> None:

@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any
 
 from spinn_keras._utils import arguments
-from spinn_keras._utils.executor import Executor
+from spinn_keras._utils.executor import Executor, Finished
 from spinn_keras.search.cross_validation import CrossValidation, Score, gather_scores
 from spinn_keras.search.policy import POLICY
 from spinn_keras.search.selection import preferred
@@ -48,19 +48,32 @@ class SearchSpace:
         average = arguments.option("average", given.get("average", True), (True, False))
         return cls(**values, average=average)
 
-    def explore(self, study: Study, executor: Executor, most: int | None = None) -> list[Score]:
-        """Scores a first list of candidates, then variations of the winner: `most` in all.
+    def search(
+        self, problem: Problem, score: Callable[[list[Candidate]], list[Score]]
+    ) -> list[Score]:
+        """Has `score` score a first list of candidates, then variations of the winner.
 
         The kinds of model that lose the first round are given up: only the winner's `"auto"`
         settings are tuned. With no `"auto"` setting there is one round, the full grid.
         """
-        problem = study.problem
         first = self.first_round(problem)
-        finished = executor.map(study, [CrossValidation(each) for each in first[:most]])
-        if scores := [score for each in finished if not each.error for score in each.steps]:
-            variations = self.variations(problem, preferred(scores, problem).candidate)
-            second = _distinct([*first, *variations])[len(first) : most]
-            finished += executor.map(study, [CrossValidation(each) for each in second])
+        if not (scores := score(first)):
+            return scores
+        variations = self.variations(problem, preferred(scores, problem).candidate)
+        second = [each for each in _distinct(variations) if each not in first]
+        return scores + (score(second) if second else [])
+
+    def explore(self, study: Study, executor: Executor, most: int | None = None) -> list[Score]:
+        """`search`, with each candidate a job of `executor`, and `most` of them in all."""
+        finished: list[Finished[Score]] = []
+
+        def score(candidates: list[Candidate]) -> list[Score]:
+            room = None if most is None else most - len(finished)
+            done = executor.map(study, [CrossValidation(each) for each in candidates[:room]])
+            finished.extend(done)
+            return [step for each in done if not each.error for step in each.steps]
+
+        self.search(study.problem, score)
         return gather_scores(finished)
 
     def first_round(self, problem: Problem) -> list[Candidate]:

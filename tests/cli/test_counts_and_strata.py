@@ -59,6 +59,12 @@ def test_counts_from_a_table_to_predictions(table, spinn):
     assert "no column 'years', so every exposure is taken to be 1" in errors
     np.testing.assert_allclose(pd.read_csv(io.StringIO(out)).prediction, found.rate)
     assert pd.read_csv(io.StringIO(spinn("predict run other.csv --exposure span")[1])).equals(found)
+    _, out, errors = spinn("predict run data.csv")
+    assert "empty in 1 row with no value of 'years'" in errors
+    assert pd.read_csv(io.StringIO(out)).isna().sum().tolist() == [0, 1, 0]
+    fit.table_columns_ = None
+    fit.save("run")
+    assert "There is no --exposure" in spinn("predict run new.csv")[2]
     assert "--strata does not apply" in spinn("predict run new.csv --strata site")[2]
 
 

@@ -114,6 +114,15 @@ def test_halves_keep_their_exposure(fit, visits):
     assert sorted(stable.selected) == ["x0", "x1"]
 
 
+def test_a_forgotten_exposure_is_noticed(fit, visits):
+    X, counts, years = visits
+    with pytest.raises(ValueError, match="fitted with `exposure`"):
+        stability_selection(fit, X, counts)
+    with pytest.warns(UserWarning, match="scored without it"):
+        assert fit.score(X, counts) < fit.score(X, counts, exposure=years)
+    assert np.isnan(fit.score(X, 0 * counts, exposure=years))
+
+
 @pytest.mark.parametrize(
     ("counts", "exposure", "message"),
     [

@@ -2,7 +2,9 @@
 
 import threading
 import time
+from contextlib import contextmanager
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,6 +21,8 @@ from spinn_keras.families import FAMILIES
 from spinn_keras.families.numbers import Numbers
 from spinn_keras.search import cross_validation, stages
 from spinn_keras.search.choice import Choice
+from spinn_keras.search.cross_validation import score_candidate
+from spinn_keras.search.refit import fit_restart
 from spinn_keras.search.searches import Search, ThreadSearch
 from spinn_keras.solver.network import Network, deepened
 from spinn_keras.solver.sample import Sample
@@ -129,6 +133,16 @@ def test_a_failed_fit_stops_its_lasso(signal, quick, monkeypatch):
     assert begun.is_set() and len(steps) < 3000 and not left
 
 
+def test_a_whole_job_calls_the_fit_of_a_subclass(signal, quick):
+    class Doubled(SpinnRegressor):
+        def fit(self, X, y, sample_weight=None, groups=None):
+            return super().fit(X, 2 * y, sample_weight, groups)
+
+    model = Doubled(**quick, strength=0.1)
+    found = analyse(model, *signal).estimator.predict(signal[0])
+    np.testing.assert_array_equal(found, model.fit(*signal).predict(signal[0]))
+
+
 def test_a_whole_job_opens_one_executor(signal, quick):
     names = []
 
@@ -152,9 +166,17 @@ def test_a_search_with_only_open_gives_the_same_job(base, signal, quick):
     rows = []
 
     class Released(base):
+        @contextmanager
         def open(self, problem, progress):
             rows.append(problem.n_rows)
-            return ThreadSearch(1).open(problem, progress)
+
+            def score(candidates):
+                return [step for each in candidates for step in score_candidate(problem, each)]
+
+            yield SimpleNamespace(
+                explore=lambda space: space.search(problem, score),
+                refit=lambda restarts: [fit_restart(problem, each) for each in restarts],
+            )
 
     model = SpinnRegressor(**quick, strength=0.1)
     own, given = (

@@ -1,5 +1,8 @@
 """Many studies on one executor."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 from tqdm import tqdm
@@ -31,6 +34,25 @@ def test_one_session_serves_a_whole_job_which_resumes(signal, quick, tmp_path, w
     without_ray.clear()
     run(search)
     assert without_ray == [] and list(tmp_path.rglob("run-*")) == [tmp_path / "run-1"]
+
+
+def test_with_little_memory_a_study_is_gone_before_the_next(
+    signal, quick, without_ray, monkeypatch
+):
+    prepare, problems, alive = SpinnRegressor.prepare, weakref.WeakSet(), []
+
+    def watched(self, data):
+        gc.collect()
+        alive.append(len(problems))
+        prepared = prepare(self, data)
+        problems.add(prepared.problem)
+        return prepared
+
+    monkeypatch.setattr(SpinnRegressor, "prepare", watched)
+    monkeypatch.setattr("spinn_keras.analysis.whole_job.room_for_fits", lambda X: 1)
+    settings = quick | {"strength": 0.3, "concavity": 0, "n_restarts": 1}
+    analyse(SpinnRegressor(search=RaySearch(), **settings), *signal, nested=2)
+    assert alive == [0] * 6
 
 
 def test_the_lasso_ignores_the_users_search(signal, quick, without_ray):

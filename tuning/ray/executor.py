@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import MISSING, fields, replace
 from functools import partial
 from typing import TypeVar
@@ -31,6 +32,7 @@ _STEPS: dict[type, tuple[type, ...]] = {
     Subsample: (tuple,),
 }
 _DEFAULTS = {each.name: each.default for each in fields(Problem) if each.default is not MISSING}
+_OPENED: ContextVar[list[tuple[str, Problem]]] = ContextVar("the studies of this task")
 
 
 class RayExecutor:
@@ -45,16 +47,30 @@ class RayExecutor:
         outcomes = zip(jobs, trials.run(map(config_of, jobs)), strict=True)
         return [trials.finished(outcome, *_STEPS[type(job)]) for job, outcome in outcomes]
 
-    def together(self, tasks: Sequence[Callable[[], T]]) -> list[T]:
+    def together(self, tasks: Sequence[Callable[[], T]], most: int | None = None) -> list[T]:
         # Each study has the budget for itself, and the workers with it.
-        width = len(tasks) if self._session.search.time_budget is None else 1
-        return run_together(tasks, width, self._session.fail)
+        width = (most or len(tasks)) if self._session.search.time_budget is None else 1
+        return run_together([partial(self._call, t) for t in tasks], width, self._session.fail)
 
     def trials_of(self, study: Study) -> Trials:
         with self._session.lock:
-            if (study.name, study.problem) not in self._trials:
-                self._trials[study.name, study.problem] = self._open(study)
-            return self._trials[study.name, study.problem]
+            if (key := (study.name, study.problem)) not in self._trials:
+                self._trials[key] = self._open(study)
+                _OPENED.get([]).append(key)
+            return self._trials[key]
+
+    def _call(self, task: Callable[[], T]) -> T:
+        """Lets go of the data of the studies that `task` has finished."""
+        opened: list[tuple[str, Problem]] = []
+        token = _OPENED.set(opened)
+        try:
+            result = task()
+        finally:
+            _OPENED.reset(token)
+        with self._session.lock:
+            for key in opened:
+                self._session.forget(self._trials.pop(key))
+        return result
 
     def _open(self, study: Study) -> Trials:
         search, name, identity = self._session.search, study.name, study.problem.identity()

@@ -151,6 +151,11 @@ class Session:
         self._progress.total += 1
         self.driver.send((trials.name, task))
 
+    def forget(self, trials: Trials) -> None:
+        """For a study whose trials have all ended."""
+        self._started.pop(trials.name, None)
+        trials.folder.outcomes.clear()
+
     def fail(self, error: BaseException | None = None) -> None:
         """Ends every wait for a trial, now and later: by default with the error being handled."""
         with self.lock:
