@@ -44,6 +44,14 @@ def keras_of_the_releases():
 
 
 @pytest.fixture(scope="session")
+def own_lines():
+    """The lines of a command's stderr. Before 2.22, TensorFlow's start-up ignores the log level."""
+    noisy = Version(version("tensorflow")) < Version("2.22")
+    others = ("I0000", "E0000", "WARNING: All") if noisy else ()
+    return lambda text: [line for line in text.splitlines() if not line.startswith(others)]
+
+
+@pytest.fixture(scope="session")
 def quick():
     """One candidate on few folds. Tests keep to few shapes, since each costs a compilation."""
     return {

@@ -1,12 +1,10 @@
 import subprocess
 import sys
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from packaging.version import Version
 
 from spinn_keras import SpinnRegressor, load
 from spinn_keras.cli.main import main
@@ -37,16 +35,13 @@ def error_of(arguments, capsys):
     return lines[0]
 
 
-def test_the_installed_command_is_quiet_and_predicts_by_name(table, monkeypatch, capsys):
+def test_the_installed_command_is_quiet_and_predicts_by_name(table, own_lines, monkeypatch, capsys):
     monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL")
     monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS")
     table.to_csv("data.tsv.gz", sep="\t", index=False)
     command = [Path(sys.executable).with_name("spinn"), "fit", "data.tsv.gz", *FIT]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    lines = done.stderr.splitlines()
-    if Version(version("tensorflow")) < Version("2.22"):  # Its start-up ignores the log level.
-        lines = [line for line in lines if not line.startswith(("I0000", "E0000", "WARNING: All"))]
-    assert lines == []
+    assert own_lines(done.stderr) == []
     assert all(text in done.stdout for text in ("Cross-validated MSE", "gene_0", "gene_1"))
 
     table[["gene_1", "sample", "gene_0"]].to_csv("new.csv", index=False)

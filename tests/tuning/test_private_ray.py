@@ -108,7 +108,7 @@ def living(processes):
 
 
 def test_the_command_survives_faults_and_keeps_to_itself(
-    signal, tmp_path, monkeypatch, start, proxy, tune_results
+    signal, tmp_path, monkeypatch, start, proxy, tune_results, own_lines
 ):
     monkeypatch.chdir(tmp_path)
     X, y = signal
@@ -140,14 +140,14 @@ def test_the_command_survives_faults_and_keeps_to_itself(
     wait_until(lambda: named(command, "raylet"), command)
     processes = command.children(recursive=True)
     command.send_signal(signals.SIGINT)
-    assert command.communicate(timeout=300)[1] == "spinn: interrupted\n"
+    assert own_lines(command.communicate(timeout=300)[1]) == ["spinn: interrupted"]
     assert command.returncode == 130
     assert living(processes) == []
     kept = finished_trials()
 
     command = start("--n-workers", "2")
     processes = wait_until(lambda: named(command, "raylet"), command)
-    assert command.communicate(timeout=600)[1] == ""
+    assert own_lines(command.communicate(timeout=600)[1]) == []
     assert command.returncode == 0
     assert living(processes) == []
     results = tune_results("tuned-search/run-3")
