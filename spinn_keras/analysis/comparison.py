@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from spinn_keras._utils.types import Fold
+from spinn_keras._utils.types import Features, Fold
 from spinn_keras.analysis import metrics
 from spinn_keras.analysis.lasso import lasso_like
 from spinn_keras.analysis.results import Evaluation
@@ -31,12 +31,8 @@ class Fitted(NamedTuple):
     def size(self) -> float:
         return float(self.estimator.get_support().sum())
 
-    def terms(self, tested: Data) -> tuple[Terms, Terms]:
-        """The measures of its predictions for the `tested` rows, and of the constant model's."""
-        fit, family = self.estimator, self.estimator.family
-        predictions = fit.predictor_.on_selected(fit.selected_values(tested.X))
-        rows = (self.training, tested.outcomes(family))
-        return family.held_out_terms(predictions, *rows), family.held_out_terms(None, *rows)
+    def predictions(self, X: Features) -> np.ndarray:
+        return self.estimator.predictor_.on_selected(self.estimator.selected_values(X))
 
 
 def folds_of(estimator: SpinnEstimator, cv: int, data: Data) -> Folds:
@@ -113,8 +109,11 @@ def on_outer_folds(fits: Sequence[Fitted], data: Data, folds: Folds) -> Evaluati
 
 
 def _terms(network: Fitted, lasso: Fitted, tested: Data) -> list[Terms]:
-    own, constant = network.terms(tested)
-    return [own, lasso.terms(tested)[0], constant]
+    """The measures on the `tested` rows: of the network, the lasso and the constant model."""
+    family = network.estimator.family
+    predictions = (network.predictions(tested.X), lasso.predictions(tested.X), None)
+    outcomes = tested.outcomes(family)
+    return [family.held_out_terms(each, network.training, outcomes) for each in predictions]
 
 
 def _for_classes_in(estimator: SpinnEstimator, training: Data) -> SpinnEstimator:

@@ -60,10 +60,10 @@ class Stability:
 class Plan(NamedTuple):
     """The settings of `stability_selection`."""
 
-    n_subsamples: int = 100
-    threshold: float = 0.75
-    max_false: float = 1.0
-    n_per_subsample: int | None = None
+    n_subsamples: int
+    threshold: float
+    max_false: float
+    n_per_subsample: int | None
 
 
 def stability_selection(

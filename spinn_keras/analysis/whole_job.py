@@ -18,7 +18,13 @@ from spinn_keras._utils import arguments
 from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.analysis import comparison
 from spinn_keras.analysis.results import Evaluation
-from spinn_keras.analysis.stability import Plan, Stability, check_settings, select_stable
+from spinn_keras.analysis.stability import (
+    Plan,
+    Stability,
+    check_settings,
+    select_stable,
+    stability_selection,
+)
 from spinn_keras.estimators import diagnostics
 from spinn_keras.estimators.base import SpinnEstimator
 from spinn_keras.estimators.columns import needs_typing
@@ -202,6 +208,8 @@ def _outer_folds(estimator: SpinnEstimator, data: Data, count: int) -> Folds:
 
 
 def _stability_plan(stability: int | Mapping[str, Any]) -> Plan:
-    plan = Plan(**stability) if isinstance(stability, Mapping) else Plan(stability)
+    given = dict(stability) if isinstance(stability, Mapping) else {"n_subsamples": stability}
+    defaults = stability_selection.__kwdefaults__ or {}
+    plan = Plan(**{name: defaults[name] for name in Plan._fields} | given)
     check_settings(*plan)
     return plan

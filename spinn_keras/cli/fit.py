@@ -10,6 +10,7 @@ from spinn_keras import estimators
 from spinn_keras.cli.outcome_columns import outcome_names
 from spinn_keras.cli.parser import MODEL_FLAGS
 from spinn_keras.cli.training_data import TrainingData, read_training_data
+from spinn_keras.estimators.data import side_keywords
 from spinn_keras.families import FAMILIES
 from spinn_keras.runs.format import check_run_target
 from spinn_keras.search.searches import Search
@@ -35,16 +36,16 @@ def run(options: argparse.Namespace, search: Search | None = None) -> None:
 
     kind = getattr(estimators, estimators.ESTIMATORS[data.task])
     estimator = kind(search=search, keep=data.keep or None, groups=data.feature_groups, **given)
-    side, test = FAMILIES[data.task].side, data.test
+    family, test = FAMILIES[data.task], data.test
     result = analyse(
         estimator,
         data.X,
         data.y,
         groups=data.groups,
-        test=test and (test.X, test.y, test.groups, {side.name: test.side} if side else {}),
+        test=test and (test.X, test.y, test.groups, side_keywords(family, test.side)),
         nested=options.nested,
         stability=_stability(options),
-        **({side.name: data.side} if side else {}),
+        **side_keywords(family, data.side),
     )
     result.estimator.target_names_ = outcome_names(options)
     notes = data.cautions + _design(options, data) + data.notes

@@ -20,7 +20,7 @@ from spinn_keras import _forwarders
 from spinn_keras._utils import arguments
 from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.estimators import columns, diagnostics, penalties
-from spinn_keras.estimators.data import Data
+from spinn_keras.estimators.data import Data, side_keywords
 from spinn_keras.estimators.settings import Settings, solver_settings, thread_count
 from spinn_keras.export import assembly, serving, stock_model
 from spinn_keras.export.predictor import Levels, one_hot
@@ -165,8 +165,7 @@ class SpinnEstimator(SelectorMixin, Settings):
 
     def fit_as(self, assignment: Assignment, data: Data) -> None:
         """Calls `fit`, which a subclass may have extended, on the runner of a whole job."""
-        side = self.family.side
-        per_row = {side.name: data.side} if side and data.side is not None else {}
+        per_row = side_keywords(self.family, data.side)
         self._assignment = assignment
         try:
             self.fit(data.X, data.y, data.weights, data.groups, **per_row)

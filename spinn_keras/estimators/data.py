@@ -49,3 +49,8 @@ def side_argument(family: Family, given: Mapping[str, PerRow | None]) -> PerRow 
     if unknown := [name for name in given if name != known]:
         raise TypeError(f"Unexpected argument {unknown[0]!r} for a {family.task} model.")
     return given.get(known)
+
+
+def side_keywords(family: Family, side: PerRow | None) -> dict[str, PerRow]:
+    """The inverse of `side_argument`."""
+    return {family.side.name: side} if family.side and side is not None else {}
