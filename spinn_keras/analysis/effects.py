@@ -13,8 +13,11 @@ from spinn_keras.analysis import fitted
 if TYPE_CHECKING:
     from spinn_keras.estimators.base import SpinnEstimator
 _MOST_ROWS, _GRID, _MOST_CATEGORIES = 200, 30, 12
+# A large model is averaged over fewer rows: about this many products for each point of a plot.
+_WORK, _FEWEST_ROWS = 20_000_000, 8
 # Every pair is tried, so each gets a coarser look.
 _TOP, _PAIR_ROWS, _PAIR_GRID = 6, 24, 8
+_SCALES = {"log": "log", "cpm": "log CPM", "clr": "CLR"}
 
 
 class Effects:
@@ -30,7 +33,10 @@ class Effects:
         self.names = list(estimator.get_feature_names_out())
         self.ranked = list(fitted.ranking(estimator).index)
         self.values = estimator.selected_values(X)
-        self.rows = self.values[np.random.default_rng(0).permutation(len(self.values))[:_MOST_ROWS]]
+        parts = estimator.predictor_.parts
+        work = sum(p.weights[0].size + (p.curves.rises.size * 20 if p.curves else 0) for p in parts)
+        count = np.clip(_WORK // max(work, 1), _FEWEST_ROWS, _MOST_ROWS)
+        self.rows = self.values[np.random.default_rng(0).permutation(len(self.values))[:count]]
         self.predict = estimator.predictor_.on_selected
         self._interactions: dict[int, pd.Series] = {}
 
@@ -48,6 +54,14 @@ class Effects:
                 f"Its top features are {self.ranked[:5]}."
             )
         return name
+
+    def axis_name(self, name: str) -> str:
+        """`name`, with the scale of its values if the model takes their logs."""
+        predictor = self.estimator.predictor_
+        logged = (
+            predictor.logs and predictor.inputs[self.names.index(name)] in predictor.logs.columns
+        )
+        return f"{name} ({_SCALES[predictor.logs.kind]})" if predictor.logs and logged else name
 
     def seen(self, name: str) -> np.ndarray:
         """The feature's values, without gaps."""

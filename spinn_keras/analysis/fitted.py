@@ -9,6 +9,8 @@ import pandas as pd
 if TYPE_CHECKING:
     from spinn_keras.estimators.base import SpinnEstimator
 
+_PART_NAMES = {"network": "sparse-input network", "linear": "direct path", "wide": "wide layer"}
+
 
 def ranking(estimator: "SpinnEstimator") -> pd.Series:
     """The importance of each feature in use, by name, the most important first."""
@@ -18,7 +20,7 @@ def ranking(estimator: "SpinnEstimator") -> pd.Series:
 
 
 def recorded(estimator: "SpinnEstimator", attribute: str) -> pd.DataFrame:
-    """A table that run folders of the first format lack."""
+    """A table that run folders of earlier releases lack."""
     # It raises scikit-learn's own error if there was no fit at all.
     estimator.get_support()
     if not hasattr(estimator, attribute):
@@ -30,7 +32,26 @@ def recorded(estimator: "SpinnEstimator", attribute: str) -> pd.DataFrame:
 
 
 def is_linear(estimator: "SpinnEstimator") -> bool:
-    return len(estimator.predictor_.weights) == 2
+    """Whether no feature changes the effect of another."""
+    return all(len(part.weights) == 2 for part in estimator.predictor_.parts)
+
+
+def is_blend(estimator: "SpinnEstimator") -> bool:
+    """Whether the model has a list's heads, and so is not just the best network."""
+    return list(estimator.parts_) != ["network"]
+
+
+def model_summary(estimator: "SpinnEstimator") -> str:
+    return " + ".join(
+        f"{_PART_NAMES[kind]} on {size:,} feature{'s' * (size != 1)}"
+        for kind, size in estimator.parts_.items()
+    )
+
+
+def network_row(estimator: "SpinnEstimator") -> int:
+    """The best network's row of `cv_results_`."""
+    row = estimator.best_index_
+    return _keys(estimator).index(_keys(estimator)[row]) if is_blend(estimator) else row
 
 
 def loss_name(estimator: "SpinnEstimator") -> str:
@@ -49,10 +70,17 @@ def loss_errors(estimator: "SpinnEstimator") -> np.ndarray:
 
 
 def candidates(estimator: "SpinnEstimator") -> list[np.ndarray]:
-    """Each candidate's rows of `cv_results_`, by rising strength. The chosen one is first."""
+    """Each candidate's rows of `cv_results_`, by rising strength. The best network's is first."""
     rows: dict[str, list[int]] = {}
+    keys, best = _keys(estimator), network_row(estimator)
+    for row in sorted(range(len(keys) - is_blend(estimator)), key=lambda row: keys[row][1]):
+        rows.setdefault(keys[row][0], []).append(row)
+    return [np.array(each) for each in sorted(rows.values(), key=lambda each: best not in each)]
+
+
+def _keys(estimator: "SpinnEstimator") -> list[tuple[str, float]]:
+    """The candidate and the strength of each row."""
     settings = estimator.cv_results_["params"]
-    for row in sorted(range(len(settings)), key=lambda row: settings[row]["strength"]):
-        rows.setdefault(repr({**settings[row], "strength": None}), []).append(row)
-    ordered = sorted(rows.values(), key=lambda each: estimator.best_index_ not in each)
-    return [np.array(each) for each in ordered]
+    ranked = estimator.cv_results_.get("ranked", [False] * len(settings))
+    pairs = zip(settings, ranked, strict=True)
+    return [(repr([{**each, "strength": None}, ranks]), each["strength"]) for each, ranks in pairs]

@@ -9,7 +9,7 @@ def lasso_like(estimator: SpinnEstimator) -> SpinnEstimator:
     """`estimator` with no hidden layer: the same task, folds, covariates, groups and weights.
 
     Its strength is tuned by the family's `baseline_rule`: as a rule to the lowest validation loss,
-    as in `LassoCV` and glmnet's `lambda.min`.
+    as in `LassoCV` and glmnet's `lambda.min`. It keeps a named `preprocess`, but no `panel_size`.
     """
     return clone(estimator).set_params(
         hidden_units=(),
@@ -21,6 +21,8 @@ def lasso_like(estimator: SpinnEstimator) -> SpinnEstimator:
         selection=estimator.family.baseline_rule,
         n_restarts=1,
         average=False,
+        panel_size=None,
+        prefer="sparsity",
         search=None,
         verbose=0,
     )

@@ -115,7 +115,11 @@ def select_stable(fit: SpinnEstimator, data: Data, plan: Plan, runner: Runner) -
     space = SearchSpace.from_arguments(fit.best_params_)
     kind = ("group_ratio", "ridge", "hidden_units", "concavity", "start")
     settings = {name: getattr(space, name)[0] for name in kind}
-    candidate = Candidate(**settings, members=fit.best_params_["members"])
+    if "network" not in fit.parts_:
+        # A list won, and lists grow from the empty model.
+        settings["start"] = "sparse"
+    ranked = "ranked" in fit.cv_results_ and bool(fit.cv_results_["ranked"][fit.best_index_])
+    candidate = Candidate(**settings, ranked=ranked)
 
     twin = _on_halves(fit, data, n_subsamples // 2)
     problem = twin.prepare(data, n_folds_held=thread_count(twin)).problem
@@ -195,7 +199,7 @@ def _on_halves(fit: SpinnEstimator, data: Data, n_pairs: int) -> SpinnEstimator:
     rows = np.flatnonzero(check_weights(data.weights, len(data.y)))
     seed, labels = draw_seed(deepcopy(fit.random_state)), fit.family.fold_labels(data.y)
     halves = _halves(rows, data.groups, labels, n_pairs, np.random.default_rng(seed))
-    changes = {"cv": halves, "random_state": seed, "max_features": None}
+    changes = {"cv": halves, "random_state": seed, "max_features": None, "panel_size": None}
     return type(fit)(**fit.get_params(deep=False) | changes)
 
 

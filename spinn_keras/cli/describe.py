@@ -1,6 +1,6 @@
 """What the commands print about a fit."""
 
-from spinn_keras.analysis.fitted import loss_name
+from spinn_keras.analysis.fitted import is_blend, loss_name, model_summary
 from spinn_keras.analysis.results import Evaluation
 from spinn_keras.analysis.stability import Stability
 from spinn_keras.analysis.whole_job import Analysis
@@ -28,13 +28,15 @@ def describe(estimator: SpinnEstimator) -> str:
     settings = ", ".join(
         f"{name} {value:.3g}" if isinstance(value, float) else f"{name} {value}"
         for name, value in estimator.best_params_.items()
+        if name != "members"
     )
     features, kept = selected_features(estimator), estimator.kept_features_
     listed = features.head(_MOST_LISTED).itertuples(index=False)
     lines = [
         f"Cross-validated {score}",
         "  This score also chose the settings, so it is somewhat optimistic.",
-        f"Settings: {settings}",
+        *([f"Model: {model_summary(estimator)}"] if is_blend(estimator) else []),
+        f"Settings{' of the best network' * is_blend(estimator)}: {settings}",
         "",
         f"Selected features: {len(features):,} of {estimator.n_features_in_:,}, by importance",
         *(f"  {share:6.1%}  {name}{' (kept)' * (name in kept)}" for name, share in listed),

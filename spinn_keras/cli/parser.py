@@ -17,7 +17,11 @@ MODEL_FLAGS = (
     "start",
     "activation",
     "scale",
+    "preprocess",
+    "min_prevalence",
     "max_features",
+    "panel_size",
+    "prefer",
     "cv",
     "selection",
     "n_restarts",
@@ -111,6 +115,16 @@ def add_fit_flags(parser: argparse.ArgumentParser) -> None:
     add("--stability-threshold", type=_number(1), metavar="X", help="default: 0.75")
     add("--max-false", type=_number(), metavar="X", help="expected false selections (default: 1)")
 
+    group = parser.add_argument_group("the length of the list")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--max-features", type=whole_number(1), metavar="K", help="select at most K features")
+    add("--panel-size", type=whole_number(1), metavar="K", help="exactly K, beside the kept ones")
+    group.add_argument(
+        "--prefer",
+        choices=["sparsity", "prediction"],
+        help="prediction: use any number of features",
+    )
+
     add = parser.add_argument_group(
         "searched settings", "Each takes one value, or several to search. Left out, it is tuned."
     ).add_argument
@@ -124,9 +138,14 @@ def add_fit_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("other settings").add_argument
     add("--activation", choices=["tanh", "relu"], help="default: tanh")
     add("--scale", choices=["unit", "common"], help="common: one scale for all the features")
+    add(
+        "--preprocess",
+        choices=["auto", "none", "rank", "log", "cpm", "clr"],
+        help="the features' scale; cpm and clr are for read counts (default: auto)",
+    )
+    add("--min-prevalence", type=_number(1), metavar="X", help="the least share of nonzero values")
     add("--class-weight", nargs="+", metavar="WEIGHT", help="balanced, or LABEL=WEIGHT for each")
     add("--ties", choices=["breslow", "efron"], help="for survival (default: breslow)")
-    add("--max-features", type=whole_number(1), metavar="K", help="select at most K features")
     add("--cv", type=whole_number(2), metavar="K", help="the number of folds (default: 5)")
     add(
         "--selection",

@@ -20,12 +20,13 @@ def run(options: argparse.Namespace) -> None:
         if options.out and Path(options.out).exists() and Path(options.out).samefile(source):
             raise ValueError(f"--out would overwrite the data, {source}. Name another file.")
     # Only now, so that a fault in the input is reported without the wait for TensorFlow.
-    from spinn_keras.estimators.columns import known_columns
+    from spinn_keras.estimators.columns import known_columns, selected_of
     from spinn_keras.runs.loading import load
 
     estimator = load(options.run)
-    values = known_columns(X, estimator.predictor_.selected_levels)
-    outputs = estimator.predictor_.on_selected(values)
+    predictor = estimator.predictor_
+    values = known_columns(X, predictor.levels_among(predictor.reads))
+    outputs = predictor.on_selected(selected_of(predictor, values, X.columns))
     names = summary.get("classes") or summary["columns"].get("target")
     names = names if isinstance(names, list) else range(outputs.shape[1])
     predictions = estimator.family.output_table(outputs, names, side)

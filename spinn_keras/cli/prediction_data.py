@@ -27,8 +27,8 @@ def read_rows(options: argparse.Namespace, summary: dict[str, Any]) -> Samples:
 def prediction_columns(
     samples: Samples, options: argparse.Namespace, summary: dict[str, Any]
 ) -> tuple[pd.DataFrame, pd.Series | None]:
-    """The selected features in the model's order, and the IDs, for every row of the file."""
-    selected = summary["selected_features"]
+    """The features that the model reads, in its order, and the IDs, for every row of the file."""
+    selected = summary.get("read_features") or summary["selected_features"]
     if "feature_names" in summary:
         absent = len(set(selected) - set(samples.names))
         few = options.labels is None and (absent < len(selected) or absent <= 3)
@@ -97,4 +97,5 @@ def _by_position(
                 f"{source} needs a header: its first row holds numbers, as {names[0]}."
             )
         warnings.warn(f"The numbers in the first row of {source} are read as names.", stacklevel=1)
-    return [names[position] for position in summary["selected_positions"]]
+    positions = summary.get("read_positions") or summary["selected_positions"]
+    return [names[position] for position in positions]

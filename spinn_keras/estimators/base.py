@@ -19,7 +19,7 @@ from tqdm.auto import tqdm
 from spinn_keras import _forwarders
 from spinn_keras._utils import arguments
 from spinn_keras._utils.types import Features, PerRow
-from spinn_keras.estimators import columns, diagnostics, penalties
+from spinn_keras.estimators import columns, diagnostics, intake, penalties
 from spinn_keras.estimators.data import Data, side_keywords
 from spinn_keras.estimators.settings import Settings, solver_settings, thread_count
 from spinn_keras.export import assembly, serving, stock_model
@@ -67,12 +67,13 @@ class SpinnEstimator(SelectorMixin, Settings):
     """A sparse-input network that tunes itself by cross-validation. `Settings` lists its arguments.
 
     Attributes:
-        best_params_: The chosen settings.
-        best_score_: Their mean validation loss, negated. Being the best of many, it is optimistic.
+        best_params_: The settings of the best network.
+        best_score_: The model's mean validation loss, negated. The best of many, it is optimistic.
         null_score_: The same for the constant model.
-        best_index_: Their row in `cv_results_`.
-        cv_results_: Columns with a row for each candidate and strength.
-        path_: Each feature's weight norm at each strength of the chosen candidate.
+        best_index_: The model's row in `cv_results_`.
+        cv_results_: Columns with a row for each network and strength, and for a chosen blend.
+        size_curve_: The validation `score` and its `standard_error` at each `n_features`.
+        path_: Each feature's weight norm at each strength of the best network.
         feature_importances_: Each feature's share of the prediction's sensitivity.
         target_names_: The names of the columns of `y`, if it had any.
         side_name_: `"exposure"` or `"strata"`, if `fit` was given it.
@@ -137,12 +138,20 @@ class SpinnEstimator(SelectorMixin, Settings):
         return self.get_feature_names_out()[kept].tolist()
 
     @property
+    def parts_(self) -> dict[str, int]:
+        """The kinds of model that are summed, each with the number of features that it reads."""
+        return assembly.part_sizes(self.predictor_)
+
+    @property
     def first_layer_(self) -> pd.DataFrame:
         """The weights from each input in use to each unit, per standard deviation."""
         return assembly.first_layer(self.predictor_, self.get_feature_names_out())
 
     def selected_values(self, X: Features) -> np.ndarray:
-        """The selected columns of `X`, with NaN for a gap and positions in `categories_`."""
+        """The selected columns of `X`, with NaN for a gap and positions in `categories_`.
+
+        Under `preprocess="log"`, `"cpm"` or `"clr"` they are on that scale.
+        """
         check_is_fitted(self)
         return columns.selected_matrix(self, X)
 
@@ -193,16 +202,23 @@ class SpinnEstimator(SelectorMixin, Settings):
         targets, variant = family.encode(outcomes)
         folds = checked.folds(family, self.cv, settings["seed"])
         n_units = max(map(sum, space.hidden_units or [(2 * POLICY.broad_width,)]))
-        preparation.check_memory(X, n_folds_held or len(folds), thread_count(self), n_units)
+        copied = self.preprocess not in ("auto", "none")
+        preparation.check_memory(X, n_folds_held or len(folds), thread_count(self), n_units, copied)
         preparation.check_finite(X, columns.column_names(self))
+        settings["intake"] = intake.intake_of(self, X, levels)
+        if not ((self._assignment and self._assignment.name) or n_folds_held):
+            intake.warn_of_unequal_totals(self, X, levels)
         X = one_hot(X, levels)
         rows = preparation.distinct_rows(X, targets, outcomes.fit_weights, folds)
         with threadpool_limits(1, "blas"):
-            standardised = preparation.standardise(X, rows, settings["common_scale"])
+            standardised = (
+                preparation.unscaled(X, rows, settings["intake"])
+                if settings["intake"]
+                else preparation.standardise(X, rows, settings["common_scale"])
+            )
         arrays = (standardised.features, targets[:, rows.numbers], rows.weights)
-        problem = Problem(
-            *arrays, variant, rows.folds, gaps=standardised.gaps, policy=POLICY, **settings
-        )
+        settings |= {"gaps": standardised.gaps, "raw_scaling": standardised.scaling}
+        problem = Problem(*arrays, variant, rows.folds, policy=POLICY, **settings)
         return Prepared(data, outcomes, problem, space, standardised, levels)
 
     @contextmanager
@@ -229,7 +245,8 @@ class SpinnEstimator(SelectorMixin, Settings):
             self._assemble(prepared, tuned)
         finally:
             problem.samples.clear()
-        diagnostics.warn_if_not_converged(tuned.scores, tuned.final, problem.max_iter)
+        diagnostics.warn_if_not_converged(tuned.scores, tuned.final.solutions, problem.max_iter)
+        diagnostics.warn_if_panel_is_short(self)
         return tuned.choice
 
     def _fit(self, data: Data) -> Self:
@@ -254,14 +271,16 @@ class SpinnEstimator(SelectorMixin, Settings):
         return outcomes
 
     def _assemble(self, prepared: Prepared, tuned: Tuned) -> None:
-        problem, (scores, choice, final) = prepared.problem, tuned
-        self.cv_results_ = results.results_table(scores, problem.family.accuracy_name)
-        self.best_index_ = scores.index(choice.lead)
-        self.best_params_ = results.parameters(choice.lead)
-        self.best_score_ = -float(np.mean(choice.losses))
+        problem, (scores, network, _, choice, final) = prepared.problem, tuned
+        self.cv_results_, self.best_index_ = results.results_table(
+            tuned, problem.family.accuracy_name
+        )
+        self.best_params_ = results.parameters(network)
+        self.best_score_ = -choice.loss
         self.null_score_ = -float(np.mean(null_losses(problem)))
-        self.path_ = results.path_table(scores, choice.lead, columns.feature_names(self))
-        if choice.lead.size and not choice.lead.norms:
+        self.size_curve_ = results.size_curve(tuned, problem)
+        self.path_ = results.path_table(scores, network, columns.feature_names(self))
+        if network.size and not network.norms:
             # The trials in the earliest search folders did not record them.
             del self.path_
 
@@ -269,9 +288,9 @@ class SpinnEstimator(SelectorMixin, Settings):
         self.table_columns_, side = None, problem.family.side
         self.side_name_ = side.name if side and prepared.outcomes.side is not None else None
         sample, levels = Sample.of(problem), prepared.levels
-        self.predictor_ = assembly.raw_predictor(final, sample, prepared.standardised, levels)
-        self.feature_importances_ = assembly.importances(final.network, sample)
-        self.n_iter_ = final.iterations
+        self.predictor_ = assembly.raw_predictor(final.parts, sample, prepared.standardised, levels)
+        self.feature_importances_ = assembly.importances(final.parts, sample)
+        self.n_iter_ = max(sum(each.iterations for each in final.solutions), 1)
 
     def _tested(self, data: Data) -> Outcomes:
         """The outcomes that `score` is given."""

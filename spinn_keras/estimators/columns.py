@@ -11,9 +11,10 @@ from scipy.sparse import csr_array, issparse
 from sklearn.utils.validation import validate_data
 
 from spinn_keras import tables
+from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.core.matrices import Matrix, dense
-from spinn_keras.export.predictor import Levels
+from spinn_keras.export.predictor import Levels, Predictor
 from spinn_keras.search.preparation import check_finite
 
 if TYPE_CHECKING:
@@ -56,22 +57,36 @@ def training_matrix(
 def selected_matrix(estimator: "SpinnEstimator", X: Features) -> np.ndarray:
     """The selected columns of `X`: by name if both have names, and otherwise by position."""
     predictor = estimator.predictor_
+    reads = predictor.reads
+    levels = predictor.levels_among(reads)
     names = column_names(estimator)
-    needed = [names[column] for column in predictor.inputs]
+    needed = [names[column] for column in reads]
     named = hasattr(estimator, "feature_names_in_")
     if named and isinstance(X, pd.DataFrame) and X.columns.inferred_type == "string":
         tables.require_columns(X, needed, "X")
-        values = known_columns(X[needed], predictor.selected_levels)
+        values = known_columns(X[needed], levels)
     elif predictor.levels:
         validate_data(estimator, X, reset=False, skip_check_array=True)
-        frame = pd.DataFrame(X).iloc[:, predictor.inputs].set_axis(needed, axis=1)
-        values = known_columns(frame, predictor.selected_levels)
+        frame = pd.DataFrame(X).iloc[:, reads].set_axis(needed, axis=1)
+        values = known_columns(frame, levels)
     else:
-        values = dense(
-            validate_data(estimator, X, reset=False, **_ARRAY_CHECKS)[:, predictor.inputs]
-        )
-    check_finite(values, needed)
-    return values.astype(np.float64, copy=False)
+        values = dense(validate_data(estimator, X, reset=False, **_ARRAY_CHECKS)[:, reads])
+    return selected_of(predictor, values, needed)
+
+
+def selected_of(predictor: Predictor, read: np.ndarray, names: Sequence[Any]) -> np.ndarray:
+    """`Predictor.selected`, of columns that are checked first."""
+    check_finite(read, names)
+    if logs := predictor.logs:
+        check_not_negative(read, logs.among(predictor.reads).columns, names, logs.kind)
+    return predictor.selected(read.astype(np.float64, copy=False))
+
+
+def check_not_negative(X: Matrix, columns: np.ndarray, names: Sequence[Any], scale: str) -> None:
+    negative = np.intersect1d((X < 0).nonzero()[1], columns)
+    if len(negative):
+        fault = f" takes logs, and column {names[negative[0]]!r} has a negative value."
+        raise ValueError(Advice(Argument("preprocess", scale), fault))
 
 
 def column_names(estimator: "SpinnEstimator") -> Sequence[Any]:

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from spinn_keras.estimators.penalties import feature_factors
@@ -19,9 +20,11 @@ class EmptyModelWarning(UserWarning):
     """The chosen model uses no feature, and predicts a constant."""
 
 
-def warn_if_not_converged(scores: Sequence[Score], final: Solution, max_iter: int) -> None:
+def warn_if_not_converged(
+    scores: Sequence[Score], finals: Sequence[Solution], max_iter: int
+) -> None:
     stopped = [score for score in scores if not all(score.converged)]
-    fits = [] if final.converged else ["the final fit"]
+    fits = [] if all(final.converged for final in finals) else ["the final fit"]
     if stopped:
         flags = [flag for score in scores for flag in score.converged]
         first = ", ".join(f"{name}={value}" for name, value in parameters(stopped[0]).items())
@@ -37,7 +40,7 @@ def warn_if_not_converged(scores: Sequence[Score], final: Solution, max_iter: in
         f"Stopped early, at max_iter={max_iter}, without converging: {where}. "
         "Raise `max_iter` or `tol`."
     )
-    if final.stalled or any(score.stalled for score in stopped):
+    if any(final.stalled for final in finals) or any(score.stalled for score in stopped):
         message = (
             f"Stopped early, without converging: {where}. The line search found no step that "
             "lowers the objective. Look for extreme values in the data, or raise `ridge`."
@@ -51,6 +54,16 @@ def warn_of_missing_side(name: str) -> None:
         f"searches, enable metadata routing and call `set_score_request({name}=True)`.",
         stacklevel=4,
     )
+
+
+def warn_if_panel_is_short(fit: "SpinnEstimator") -> None:
+    size = np.count_nonzero(feature_factors(fit)[fit.predictor_.inputs])
+    if fit.panel_size is not None and size < fit.panel_size:
+        warnings.warn(
+            f"The panel has {size} features, not {fit.panel_size}: the others are constant or too "
+            "rare, or come in groups that are too large for the places left.",
+            stacklevel=5,
+        )
 
 
 def warn_if_empty(fit: "SpinnEstimator", stacklevel: int) -> None:

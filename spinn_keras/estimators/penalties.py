@@ -10,6 +10,7 @@ from pandas.api.types import is_list_like
 
 from spinn_keras import tables
 from spinn_keras._utils import arguments
+from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.core.groups import resolve_factors, resolve_groups
 from spinn_keras.estimators.settings import PerFeature
 from spinn_keras.export.predictor import Levels, one_hot_sources
@@ -19,18 +20,31 @@ if TYPE_CHECKING:
 
 
 def penalty_settings(estimator: "SpinnEstimator", levels: Levels) -> dict[str, Any]:
-    """The `factors`, `group_ids` and `feature_ids` of the problem."""
+    """The `factors`, `max_features`, `group_ids` and `feature_ids` of the problem."""
     factors = feature_factors(estimator)
-    if estimator.max_features is not None:
-        arguments.count("max_features", estimator.max_features, max(1, np.sum(factors == 0)))
+    limit = {"max_features": _most_features(estimator, factors)}
     group_ids = resolve_groups(_groups(estimator), factors)
     if not levels:
-        return {"factors": factors, "group_ids": group_ids}
+        return {"factors": factors, "group_ids": group_ids} | limit
     sources = one_hot_sources(len(factors), levels)
     labels = sources if group_ids is None else group_ids[sources]
     # All factors are 1 here, so that an unpenalised feature's indicators stay together too.
     group_ids = resolve_groups(labels.tolist(), np.ones(len(labels)))
-    return {"factors": factors[sources], "group_ids": group_ids, "feature_ids": sources}
+    return {"factors": factors[sources], "group_ids": group_ids, "feature_ids": sources} | limit
+
+
+def _most_features(estimator: "SpinnEstimator", factors: np.ndarray) -> int | None:
+    n_kept, most, size = int(np.sum(factors == 0)), estimator.max_features, estimator.panel_size
+    if size is None:
+        return None if most is None else arguments.count("max_features", most, max(1, n_kept))
+    if most is not None:
+        raise ValueError(
+            Advice("Give ", Argument("panel_size"), " or ", Argument("max_features"), ", not both.")
+        )
+    if arguments.count("panel_size", size) > (free := len(factors) - n_kept):
+        fault = f" is {size}, and there are only {free:,} features to choose from."
+        raise ValueError(Advice(Argument("panel_size"), fault))
+    return int(size) + n_kept
 
 
 def feature_factors(estimator: "SpinnEstimator") -> np.ndarray:

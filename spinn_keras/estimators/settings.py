@@ -26,7 +26,8 @@ class Settings(BaseEstimator):
     """The keyword-only arguments of the estimators. `fit` checks them.
 
     `strength`, `group_ratio`, `ridge`, `hidden_units`, `concavity` and `start` each take one
-    value (fixed), a list (searched) or `"auto"`. The penalties apply to standardised data.
+    value (fixed), a list (searched) or `"auto"`. The penalties apply to standardised data. With all
+    six at `"auto"` and `average=True`, linear and wide models on lists compete with the network.
 
     Args:
         strength: The weight of the penalty on the first layer.
@@ -41,12 +42,20 @@ class Settings(BaseEstimator):
         activation: `"tanh"` or `"relu"`.
         scale: `"unit"` gives each feature unit variance. `"common"` gives all one scale, for
             features that are measured in one unit.
+        preprocess: The scale of the numeric features that are not kept: `"none"`, `"rank"`,
+            `"log"`, `"cpm"` (log counts per million) or `"clr"` (centred log-ratios). `"auto"`
+            weighs raw values and ranks. It is learnt in each fold, and is part of the model.
+        min_prevalence: Leaves out the features that are nonzero in less than this share of the
+            training rows.
         groups: Features that come and go together: a label for each, lists of names or
             positions, or a dict from name to label.
         penalty_factors: A multiplier of the penalty for each feature, or a dict by name. 0
             leaves it unpenalised.
         keep: The names or positions of covariates that are always in the model, unpenalised.
         max_features: The most features that the model may use.
+        panel_size: The exact number of features to use, beside the kept ones.
+        prefer: `"sparsity"` seeks a short list. `"prediction"` seeks the best predictor, from any
+            number of features.
         cv: A number of shuffled folds, a scikit-learn splitter, or a list of splits.
         selection: `"auto"` prefers the sparser model when scores are close, `"best"` takes the
             lowest loss, and `"one_se"` the sparsest model within one standard error of it.
@@ -69,10 +78,14 @@ class Settings(BaseEstimator):
     start: Searched[str] = "auto"
     activation: str = "tanh"
     scale: str = "unit"
+    preprocess: str = "auto"
+    min_prevalence: float = 0.0
     groups: PerFeature | None = None
     penalty_factors: PerFeature | None = None
     keep: Sequence[str | int] | str | int | None = None
     max_features: int | None = None
+    panel_size: int | None = None
+    prefer: str = "sparsity"
     cv: Cv = 5
     selection: str = "auto"
     n_restarts: int = 4
@@ -89,7 +102,6 @@ def solver_settings(given: Settings) -> dict[str, Any]:
     """The checked arguments that are fields of the `Problem`."""
     return {
         "common_scale": arguments.option("scale", given.scale, ("unit", "common")) == "common",
-        "max_features": given.max_features,
         "activation": arguments.option("activation", given.activation, ACTIVATIONS),
         "max_iter": arguments.count("max_iter", given.max_iter),
         "tol": arguments.number("tol", given.tol),

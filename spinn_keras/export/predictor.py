@@ -3,9 +3,12 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
+from spinn_keras.core.logs import Logs
+from spinn_keras.core.parts import Part, total
 from spinn_keras.families import LINKS
 
 Levels = Mapping[int, Sequence[str]]
@@ -13,52 +16,87 @@ Levels = Mapping[int, Sequence[str]]
 
 @dataclass(frozen=True)
 class Predictor:
-    """Dense layers, in float64, on the selected columns `inputs` of `n_inputs`.
+    """A sum of parts, in float64, on the selected columns `inputs` of `n_inputs`.
 
     Attributes:
-        weights: Kernels and biases in turn, with all scaling folded in. The first kernel has a
-            row for each column that `one_hot` makes of the selected ones.
+        parts: With all scaling folded in. Their inputs are among the columns that `one_hot` makes
+            of the selected ones.
         link: The activation of the last layer, as Keras names it.
         dtype: `"float64"` if float32 would blur a selected input or the target.
-        means: For each row of the first kernel, the training mean, which fills a gap. `None` in
-            a run of format 1.
+        means: For each of those columns, the training mean, which fills a gap. `None` in a run
+            of format 1.
         scales: Likewise, the standard deviation that the fit divided by.
         levels: The labels of each categorical column, by position. An unused one has none.
+        logs: They are taken first, of the table's own columns.
     """
 
     n_inputs: int
     inputs: np.ndarray
-    weights: list[np.ndarray]
-    activation: str
+    parts: tuple[Part, ...]
     link: str
     dtype: str
     means: np.ndarray | None = None
     scales: np.ndarray | None = None
     levels: Levels = field(default_factory=dict)
+    logs: Logs | None = None
+
+    @property
+    def weights(self) -> list[np.ndarray]:
+        """Those of the first part: the sparse-input network, if there is one."""
+        return self.parts[0].weights
+
+    @property
+    def reads(self) -> np.ndarray:
+        """The columns that a prediction needs: the selected ones, and those of a row's total."""
+        return self.inputs if self.logs is None else np.union1d(self.inputs, self.logs.columns)
 
     @property
     def selected_levels(self) -> Levels:
         """`levels`, by position among the selected columns."""
-        used = enumerate(self.inputs.tolist())
+        return self.levels_among(self.inputs)
+
+    def levels_among(self, columns: np.ndarray) -> Levels:
+        used = enumerate(columns.tolist())
         return {place: self.levels[column] for place, column in used if column in self.levels}
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
-        return self.on_selected(X[:, self.inputs])
+        return self.on_selected(self.selected(X[:, self.reads]))
 
-    def __setstate__(self, state: dict[str, object]) -> None:
-        # Pickles of earlier releases have `classifies` for `link`, and perhaps no `levels`.
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Pickles of earlier releases hold one network, and may have `classifies` for `link`.
         link = "softmax" if state.get("classifies") else "linear"
-        self.__dict__.update({"levels": {}, "link": link, **state})
+        if weights := state.pop("weights", None):
+            inputs = np.arange(len(weights[0]))
+            state["parts"] = (Part("network", inputs, weights, state.pop("activation")),)
+        self.__dict__.update({"levels": {}, "link": link, "logs": None, **state})
 
     def digest(self) -> str:
         """It changes with any number that a prediction depends on."""
-        arrays = [self.inputs, *self.weights, *([] if self.means is None else [self.means])]
+        arrays = [self.inputs]
+        for part in self.parts:
+            arrays += part.weights + ([part.inputs, *part.curves.arrays] if part.curves else [])
+        arrays += [] if self.means is None else [self.means]
+        arrays += [self.logs.columns, self.logs.floors, self.logs.prevalent] if self.logs else []
         return hashlib.sha256(b"".join(each.astype("<f8").tobytes() for each in arrays)).hexdigest()
 
     def narrowed(self) -> "Predictor":
-        """The same network, for a table of just the selected columns."""
-        count = len(self.inputs)
-        return replace(self, n_inputs=count, inputs=np.arange(count), levels=self.selected_levels)
+        """The same model, for a table of just the columns that it `reads`."""
+        reads = self.reads
+        return replace(
+            self,
+            n_inputs=len(reads),
+            inputs=np.searchsorted(reads, self.inputs),
+            levels=self.levels_among(reads),
+            logs=self.logs and self.logs.among(reads),
+        )
+
+    def selected(self, read: np.ndarray) -> np.ndarray:
+        """From the columns that it `reads` to the selected ones, after any logs."""
+        if self.logs is None:
+            return read
+        values, places = read.copy(), np.searchsorted(self.reads, self.logs.columns)
+        values[:, places] = self.logs(read[:, places])
+        return values[:, np.searchsorted(self.reads, self.inputs)]
 
     def on_selected(self, selected: np.ndarray) -> np.ndarray:
         """`selected` has NaN for a gap, and for a category its position in `levels`."""
@@ -70,11 +108,7 @@ class Predictor:
                     "format 1, which has no means to fill it with. Fill it, or fit again."
                 )
             values = np.where(np.isnan(values), self.means, values)
-        values = values @ self.weights[0] + self.weights[1]
-        for kernel, bias in zip(self.weights[2::2], self.weights[3::2], strict=True):
-            values = np.tanh(values) if self.activation == "tanh" else np.maximum(values, 0)
-            values = values @ kernel + bias
-        return LINKS[self.link].inverse(values)
+        return LINKS[self.link].inverse(total(self.parts, values.T).T)
 
 
 def one_hot(values: np.ndarray, levels: Levels) -> np.ndarray:

@@ -18,6 +18,9 @@ from spinn_keras._utils.folders import check_replaceable, replacing
 from spinn_keras.export.predictor import Predictor
 from spinn_keras.export.stock_model import input_columns, keras_model
 
+# Each name is an input of its own, and thousands take minutes to write.
+_MOST_NAMED = 1000
+
 
 def saved_model(
     predictor: Predictor, names: list[str], path: str | os.PathLike[str], dtype: str
@@ -25,7 +28,7 @@ def saved_model(
     """Writes the signatures `serve` and `serving_default`, which take all the columns, and
     `selected`, which takes those in use by their `names`. Numbers go in and out as `dtype`."""
     check_replaceable(path, ["saved_model.pb"], "SavedModel")
-    used = predictor.inputs if len(names) else np.zeros(1, np.intp)
+    used = predictor.reads if len(names) else np.zeros(1, np.intp)
     model, narrow_columns = _model_on(predictor, used)
     columns = input_columns(predictor)
     labels = sorted(set().union(*predictor.levels.values()))
@@ -56,17 +59,20 @@ def saved_model(
         serve if "features" in columns else lambda categories: serve(None, categories),
         specs,
     )
-    aliases = _aliases(names)
-    if names:
-        by_name = {
+    # A model that divides by a row's total needs the whole row.
+    by_name = len(used) == len(names) <= _MOST_NAMED
+    if by_name:
+        aliases = _aliases(names)
+        named = {
             names[j]: tf.TensorSpec((None,), types[kind], aliases[names[j]])
             for kind, own in narrow_columns.items()
             for j in own
         }
-        archive.add_endpoint("selected", selected, [by_name])
+        archive.add_endpoint("selected", selected, [named])
     with replacing(path) as folder:
         archive.write_out(str(folder), verbose=False)
-        _restore_names(folder / "saved_model.pb", aliases)
+        if by_name:
+            _restore_names(folder / "saved_model.pb", aliases)
 
 
 def _as_labels(cells: tf.Tensor, labels: Sequence[str] = ()) -> tf.Tensor:

@@ -8,6 +8,9 @@ import numpy as np
 import tensorflow as tf
 
 from spinn_keras._utils.folders import check_replaceable, replacing
+from spinn_keras.core.curves import Curves
+from spinn_keras.core.logs import MILLION, Logs
+from spinn_keras.core.parts import Part
 from spinn_keras.export.predictor import Predictor
 
 
@@ -20,7 +23,7 @@ def input_columns(predictor: Predictor) -> dict[str, np.ndarray]:
 
 
 def keras_model(predictor: Predictor) -> keras.Model:
-    """Picks the selected columns, fills their gaps and applies `Dense` layers.
+    """Picks the selected columns, takes any logs, fills gaps and adds up the parts.
 
     With categorical columns its input is a dict, as `input_columns` describes.
     """
@@ -38,6 +41,8 @@ def keras_model(predictor: Predictor) -> keras.Model:
                 _filled(table, [0], zero) if is_numeric else _one_hot(table, 0, ["-"], zero)
             )
         elif name == "features":
+            if predictor.logs:
+                table = _logged(table, predictor.logs.among(columns))
             parts.append(_filled(table, places, means[: len(places)]))
             n_rows = len(places)
         else:
@@ -47,33 +52,43 @@ def keras_model(predictor: Predictor) -> keras.Model:
                 n_rows += len(labels)
     parts += unused
     values = parts[0] if len(parts) == 1 else keras.ops.concatenate(parts, axis=1)
-    kernels, biases = predictor.weights[::2], predictor.weights[1::2]
-    kernels[0] = np.pad(kernels[0], ((0, len(unused)), (0, 0)))
-    for number, (kernel, bias) in enumerate(zip(kernels, biases, strict=True), start=1):
-        name, activation = f"hidden_{number}", predictor.activation
-        if number == len(kernels):
-            name, activation = "prediction", predictor.link
-        layer = keras.layers.Dense(
-            len(bias), activation, kernel_initializer="zeros", dtype="float64", name=name
-        )
-        values = layer(values)
-        layer.set_weights([kernel, bias])
+    first, *others = predictor.parts
+    if others or first.curves:
+        terms = [
+            _part(keras.ops.take(values, part.inputs.tolist(), axis=1), part, f"part_{number}_")
+            for number, part in enumerate(predictor.parts, start=1)
+        ]
+        values = keras.layers.Add(dtype="float64")(terms) if others else terms[0]
+        values = keras.layers.Activation(predictor.link, dtype="float64", name="prediction")(values)
+    else:
+        weights = [np.pad(first.weights[0], ((0, len(unused)), (0, 0))), *first.weights[1:]]
+        values = _part(values, replace(first, weights=weights), "", predictor.link)
     return keras.Model(inputs if predictor.levels else inputs["features"], values, name="spinn")
 
 
 def with_weights_of(model: keras.Model, predictor: Predictor) -> Predictor:
-    """The inverse of `keras_model`, for a `predictor` that lacks only its layers."""
-    layers = [layer for layer in model.layers if isinstance(layer, keras.layers.Dense)]
-    weights = [weight for layer in layers for weight in layer.get_weights()]
-    n_rows = len(predictor.inputs if predictor.means is None else predictor.means)
-    weights[0] = weights[0][:n_rows]
-    first, last = (layers[number].get_config()["activation"] for number in (0, -1))
-    return replace(predictor, weights=weights, activation=first, link=last)
+    """The inverse of `keras_model`, for a `predictor` whose parts have only kinds and inputs."""
+    parts, last = [], model.get_layer("prediction")
+    for number, part in enumerate(predictor.parts, start=1):
+        prefix = "" if isinstance(last, keras.layers.Dense) else f"part_{number}_"
+        own = [layer for layer in model.layers if layer.name.startswith(prefix)]
+        dense, ramps = (
+            [layer for layer in own if isinstance(layer, kind)]
+            for kind in (keras.layers.Dense, keras.layers.EinsumDense)
+        )
+        weights, arrays = (
+            [w for layer in each for w in layer.get_weights()] for each in (dense, ramps)
+        )
+        part = replace(part, curves=Curves(*arrays) if arrays else None)
+        weights[0] = weights[0][: len(part.inputs) * part.n_copies]
+        parts.append(replace(part, weights=weights, activation=dense[0].get_config()["activation"]))
+    return replace(predictor, parts=tuple(parts), link=last.get_config()["activation"])
 
 
 def read_predictor(model: keras.Model, inputs: np.ndarray, dtype: str) -> Predictor:
-    """`with_weights_of`, for a model of numeric columns."""
-    return with_weights_of(model, Predictor(model.input_shape[1], inputs, [], "", "", dtype))
+    """`with_weights_of`, for one network on numeric columns."""
+    parts = (Part("network", np.arange(len(inputs)), []),)
+    return with_weights_of(model, Predictor(model.input_shape[1], inputs, parts, "", dtype))
 
 
 def saved_model(model: keras.Model, path: str | os.PathLike[str], dtype: str) -> None:
@@ -88,6 +103,65 @@ def saved_model(model: keras.Model, path: str | os.PathLike[str], dtype: str) ->
     )
     with replacing(path) as folder:
         archive.write_out(str(folder), verbose=False)
+
+
+def _part(
+    values: keras.KerasTensor, part: Part, prefix: str, link: str = "linear"
+) -> keras.KerasTensor:
+    settings = {"kernel_initializer": "zeros", "dtype": "float64"}
+
+    def apply(
+        layer: keras.Layer, values: keras.KerasTensor, *weights: np.ndarray
+    ) -> keras.KerasTensor:
+        values = layer(values)
+        layer.set_weights(weights)
+        return values
+
+    def each_input(equation: str, name: str, shape: tuple[int, ...]) -> keras.Layer:
+        return keras.layers.EinsumDense(
+            equation, shape, bias_axes=equation[-2:], name=prefix + name, **settings
+        )
+
+    if curves := part.curves:
+        values = apply(
+            each_input("bi,ir->bir", "ramps", curves.offsets.shape), values, *curves.arrays[:2]
+        )
+        values = keras.ops.clip(values, 0, 1)
+        values = apply(
+            each_input("bir,irc->bic", "copies", curves.levels.shape), values, *curves.arrays[2:]
+        )
+        values = keras.layers.Flatten(dtype="float64")(values)
+    layers = list(zip(part.weights[::2], part.weights[1::2], strict=True))
+    for number, (kernel, bias) in enumerate(layers, start=1):
+        name, activation = f"hidden_{number}", part.activation
+        if number == len(layers):
+            name, activation = part.kind if prefix else "prediction", link
+        layer = keras.layers.Dense(len(bias), activation, name=prefix + name, **settings)
+        values = apply(layer, values, kernel, bias)
+    return values
+
+
+def _logged(table: keras.KerasTensor, logs: Logs) -> keras.KerasTensor:
+    """`table`, with the logs of some columns in their places."""
+    ops, width = keras.ops, table.shape[1]
+    values = ops.take(table, logs.columns.tolist(), axis=1)
+    gaps = ops.isnan(values)
+
+    def row_sums(each: keras.KerasTensor) -> keras.KerasTensor:
+        return ops.sum(ops.where(gaps, ops.zeros_like(each), each), axis=1, keepdims=True)
+
+    sized = values
+    if logs.reads_whole_rows:
+        totals = row_sums(values)
+        sized = values * MILLION / ops.where(totals > 0, totals, ops.ones_like(totals))
+    logged = ops.log(ops.maximum(sized, logs.floors))
+    if logs.kind == "clr":
+        counted = ops.ones_like(logged) * logs.prevalent.astype(np.float64)
+        logged = logged - row_sums(logged * counted) / ops.maximum(row_sums(counted), 1)
+    places = np.arange(width)
+    places[logs.columns] = width + np.arange(len(logs.columns))
+    both = ops.concatenate([table, ops.where(gaps, values, logged)], axis=1)
+    return ops.take(both, places.tolist(), axis=1)
 
 
 def _filled(table: keras.KerasTensor, places: list[int], means: np.ndarray) -> keras.KerasTensor:

@@ -51,7 +51,6 @@ class Classes(Family):
         linked="log odds",
         on_interactions=", though all flatten near 0 and 1",
     )
-    forgives_extremes = True
 
     def encode(self, outcomes: Outcomes) -> tuple[np.ndarray, Family]:
         classes, codes = np.unique(outcomes.y, return_inverse=True)

@@ -66,6 +66,13 @@ class Counts(Family):
         excess = tf.minimum(outputs[..., 0, :] + (offsets - log_counts), 50)
         return tf.where(counts > 0, counts * (tf.math.expm1(excess) - excess), tf.exp(excess))
 
+    def working_responses(self, targets: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """The log of each count over its expectation, both raised so that a 0 has one."""
+        counts, expected = targets[0], np.exp(targets[1])
+        raised = np.sqrt(expected @ shares)
+        logs = np.log((counts + raised) / (expected + raised)) * (1 + 1 / raised)
+        return (logs - logs @ shares)[None]
+
     def loss_unit(self, targets: np.ndarray, shares: np.ndarray) -> float:
         """The constant model's loss, to the nearest power of 2."""
         loss = kl_div(targets[0], np.exp(targets[1])) @ shares

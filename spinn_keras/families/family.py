@@ -80,7 +80,6 @@ class Family(ABC):
         outputs_share_a_unit: If not, several outputs are each standardised to be compared.
         couples_rows: Whether the validation loss also needs the outputs of the training rows.
         erratic_loss: Whether a few rows can ruin the validation loss while `accuracy_name` holds.
-        forgives_extremes: Whether an extreme output costs nothing when its sign is right.
     """
 
     task: ClassVar[str]
@@ -97,7 +96,6 @@ class Family(ABC):
     outputs_share_a_unit: ClassVar[bool] = True
     couples_rows: ClassVar[bool] = False
     erratic_loss: ClassVar[bool] = False
-    forgives_extremes: ClassVar[bool] = False
 
     # The data
 
@@ -143,6 +141,11 @@ class Family(ABC):
             tape.watch(outputs)
             loss = tf.reduce_sum(shares * self.row_losses(outputs, targets, shares))
         return -tape.gradient(loss, outputs).numpy() / np.where(shares > 0, shares, 1)
+
+    def working_responses(self, targets: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """What a least-squares fit aims at, on the scale of the outputs: about a Newton step."""
+        residuals = self.residuals(targets, shares)
+        return residuals / (np.mean(residuals**2 @ shares) or 1)
 
     def loss_unit(self, targets: np.ndarray, shares: np.ndarray) -> float:
         """The size of the loss, where it is not about 1. Automatic penalties grow with it."""

@@ -56,6 +56,9 @@ class Numbers(Family):
     def residuals(self, targets: np.ndarray, shares: np.ndarray) -> np.ndarray:
         return (targets - (targets @ shares)[:, None]) * 2 / len(targets)
 
+    def working_responses(self, targets: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        return targets
+
     def deviance_gain(self, old_loss: float, new_loss: float, n_outputs: int) -> float:
         return n_outputs * np.log((old_loss + 1e-12) / (new_loss + 1e-12))
 

@@ -8,7 +8,7 @@ Example:
 from spinn_keras.analysis.effects import interactions, strongest_pair
 from spinn_keras.plots.dependence import pair_dependence, partial_dependence, survival_curves
 from spinn_keras.plots.rankings import importances, stability
-from spinn_keras.plots.tuning import cross_validation, path
+from spinn_keras.plots.tuning import cross_validation, path, size_curve
 from spinn_keras.plots.weights import first_layer, weight_distribution
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "pair_dependence",
     "partial_dependence",
     "path",
+    "size_curve",
     "stability",
     "strongest_pair",
     "survival_curves",

@@ -152,7 +152,7 @@ def _draw(
         ax.plot(places, curve, color=colour, label=label, **style)[0]
         for (curve, label), colour in zip(curves, colours, strict=False)
     ]
-    title = canvas.label(name, 44)
+    title = canvas.label(effects.axis_name(name), 44)
     if categories:
         slanted = sum(canvas.width(str(categories[int(code)])) + 2 for code in grid) > 30
         slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}

@@ -1,4 +1,4 @@
-"""How the fit changes with the strength of the penalty."""
+"""How the fit changes with the strength of the penalty, and with the length of the list."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -24,7 +24,7 @@ def cross_validation(estimator: "SpinnEstimator", *, ax: Axes | None = None) -> 
     strengths = np.asarray(estimator.cv_results_["param_strength"], dtype=float)
     losses = -np.asarray(estimator.cv_results_["mean_test_score"])
     errors = np.nan_to_num(fitted.loss_errors(estimator)[chosen])
-    best, null, ax = estimator.best_index_, -estimator.null_score_, canvas.axes(ax)
+    best, null, ax = fitted.network_row(estimator), -estimator.null_score_, canvas.axes(ax)
     x, y = strengths[chosen], losses[chosen]
     _strength_axis(ax, strengths)
     ax.vlines(x, y - errors, y + errors, color=canvas.BLUE, linewidth=0.8)
@@ -40,6 +40,32 @@ def cross_validation(estimator: "SpinnEstimator", *, ax: Axes | None = None) -> 
     margin = 0.08 * (high - low or 1)
     ax.set_ylim(low - margin, high + margin)
     ax.set_ylabel(f"Validation {fitted.loss_name(estimator)}")
+    canvas.legend(ax, lines)
+    return ax
+
+
+def size_curve(estimator: "SpinnEstimator", *, ax: Axes | None = None) -> Axes:
+    """The validation loss against the number of features, with a standard error either way."""
+    curve, ax = fitted.recorded(estimator, "size_curve_"), canvas.axes(ax)
+    curve = curve[curve["n_features"] > 0]
+    if curve.empty:
+        return canvas.blank(ax, "No feature entered at any strength.")
+    sizes, losses = curve["n_features"].to_numpy(), -curve["score"].to_numpy()
+    errors = curve["standard_error"].to_numpy()
+    ax.set_xscale("log")
+    ax.vlines(sizes, losses - errors, losses + errors, color=canvas.BLUE, linewidth=0.8)
+    lines = ax.plot(sizes, losses, ".-", color=canvas.BLUE, label="Best at each size")
+    if chosen := estimator.get_support().sum() - len(estimator.kept_features_):
+        point = (chosen, -estimator.best_score_)
+        lines += ax.plot(*point, "o", color=canvas.ORANGE, label="This model", zorder=4)
+    null = -estimator.null_score_
+    lines.append(ax.axhline(null, color=canvas.GREY, ls="--", lw=1.2, label="Constant model"))
+    ticks = np.outer(10 ** np.arange(7), [1] if sizes[-1] > 500 else [1, 2, 5]).ravel()
+    ticks = ticks[ticks <= max(sizes[-1], chosen)]
+    ax.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
+    ax.xaxis.set_minor_locator(NullLocator())
+    beside = ", beside the kept ones" if estimator.kept_features_ else ""
+    ax.set(xlabel=f"Features{beside}", ylabel=f"Validation {fitted.loss_name(estimator)}")
     canvas.legend(ax, lines)
     return ax
 

@@ -37,11 +37,14 @@ def first_layer(estimator: "SpinnEstimator", *, top: int = 20, ax: Axes | None =
     ax.vlines(np.arange(0.5, n_units - 1), -0.5, n_rows - 0.5, "white", lw=min(1, 16 / n_units))
     ax.set_yticks(range(n_rows), canvas.labels(shown.index.get_level_values("input")))
     ax.set_ylabel(canvas.top_of(n_rows, len(table), "inputs"))
-    if fitted.is_linear(estimator):
+    if len(estimator.predictor_.weights) == 2 and table.shape[1] == estimator.n_outputs_:
         ax.set_xticks(range(n_units), canvas.labels(np.array(estimator.output_names_)[alive]))
         ax.set_xlabel("Output of the linear model")
     else:
-        ax.set(xticks=[], xlabel=f"Hidden units ({n_units} of {table.shape[1]} in use)")
+        units = (
+            "Hidden units, then the direct path" if fitted.is_blend(estimator) else "Hidden units"
+        )
+        ax.set(xticks=[], xlabel=f"{units} ({n_units} of {table.shape[1]} in use)")
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     # An inset leaves the axes, and the rest of the caller's figure, where they are.
@@ -103,7 +106,10 @@ def _kernel(source: "SpinnEstimator | keras.Layer") -> np.ndarray:
     if hasattr(source, "get_feature_names_out"):
         return fitted.recorded(source, "first_layer_").to_numpy()
     for weight in getattr(source, "weights", ()):
-        if weight.name == "kernel":
+        # A fitted estimator's `model_` may first make ranked copies of its inputs.
+        if weight.name == "kernel" and not weight.path.endswith(
+            ("_ramps/kernel", "_copies/kernel")
+        ):
             return np.asarray(weight.numpy())
     raise ValueError(
         "`source` must be a fitted estimator, or a built Keras model or layer with a kernel. "

@@ -20,7 +20,6 @@ _MEANINGS = {
     "hidden_units": "Width of the hidden layers",
     "concavity": "How much less strong features are shrunk",
     "start": "Where the path of strengths began",
-    "members": "Networks in an average over features",
 }
 # They change where the work runs, and never the result.
 _INCIDENTAL = ("search", "n_jobs", "verbose")
@@ -52,7 +51,7 @@ def features(estimator: "SpinnEstimator", stability: "Stability | None") -> list
 
 def chosen_settings(estimator: "SpinnEstimator") -> list[tuple[str, str, str]]:
     chosen = estimator.cv_results_["params"][estimator.best_index_]
-    return [(name, _shown(value), _MEANINGS.get(name, "")) for name, value in chosen.items()]
+    return [(name, _shown(chosen[name]), meaning) for name, meaning in _MEANINGS.items()]
 
 
 def given_arguments(estimator: "SpinnEstimator") -> list[tuple[str, str]]:

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from spinn_keras import plots
 from spinn_keras._utils.types import Features
 from spinn_keras.analysis import fitted
@@ -25,16 +27,22 @@ def figures(estimator: "SpinnEstimator", X: Features | None = None) -> dict[str,
     meanwhile: no other thread should plot.
     """
     drawn: dict[str, Any] = {}
-    is_network = estimator.get_support().any() and not fitted.is_linear(estimator)
+    has_network = "network" in estimator.parts_
+    has_units = estimator.get_support().any() and len(estimator.predictor_.weights) > 2
     with drawing.style():
-        if len(estimator.cv_results_["params"]) > 1:
+        if len(getattr(estimator, "size_curve_", ())) > 2:
+            ax = plots.size_curve(estimator, ax=new_axes())
+            alt = f"Validation {fitted.loss_name(estimator)} against the number of features"
+            drawn["size_curve"] = picture(ax, alt)
+        if has_network and len(estimator.cv_results_["params"]) > 1:
             ax = plots.cross_validation(estimator, ax=new_axes())
             alt = f"Validation {fitted.loss_name(estimator)} against the strength of the penalty"
             drawn["cross_validation"] = picture(ax, alt)
-        if len(getattr(estimator, "path_", ())) > 1 and estimator.path_.to_numpy().any():
+        path = getattr(estimator, "path_", ()) if has_network else ()
+        if len(path) > 1 and np.any(path):
             ax = plots.path(estimator, ax=new_axes())
             drawn["path"] = picture(ax, "Each feature's weight against the strength of the penalty")
-        if is_network and hasattr(estimator, "first_layer_"):
+        if has_units and hasattr(estimator, "first_layer_"):
             ax = plots.first_layer(estimator, top=_ROWS, ax=new_axes())
             drawn["first_layer"] = picture(ax, "Map of the first layer's weights", named_rows=True)
         if X is not None:

@@ -49,6 +49,7 @@ def write_report(
         estimator=estimator,
         kind=type(estimator).__name__,
         linear=fitted.is_linear(estimator),
+        blend=fitted.is_blend(estimator) and fitted.model_summary(estimator),
         evaluation=evaluation,
         scores=facts.scores(estimator, evaluation),
         features=features,

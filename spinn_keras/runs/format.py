@@ -8,8 +8,8 @@ from typing import Any
 from spinn_keras._utils.folders import check_replaceable
 from spinn_keras.estimators import ESTIMATORS
 
-# 3 adds counts, strata and ties to 2, which lacks only `side_name`.
-FORMAT_VERSION = 3
+# 3 adds `side_name` to 2. 4 adds models of several `parts`, `logs` and the size curve.
+FORMAT_VERSION = 4
 PLAIN_ATTRIBUTES = (
     "best_index_",
     "best_score_",
@@ -44,9 +44,8 @@ def read_summary(path: str | os.PathLike[str]) -> dict[str, Any]:
     try:
         summary = json.loads(file.read_text(encoding="utf-8"))
         if (version := summary["format_version"]) <= FORMAT_VERSION:
-            return _checked(
-                {"side_name": None} | (_from_format_1(summary) if version == 1 else summary)
-            )
+            summary = _from_format_1(summary) if version == 1 else summary
+            return _checked(_from_format_3(summary) if version <= 3 else summary)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"The run folder {path} is damaged: summary.json: {error!r}") from error
     raise ValueError(
@@ -79,6 +78,16 @@ def _from_format_1(summary: dict[str, Any]) -> dict[str, Any]:
         "network_digest": None,
         "table_rows": {"cv_results.csv": summary["n_results"]},
     }
+
+
+def _from_format_3(summary: dict[str, Any]) -> dict[str, Any]:
+    """Or from 2. The model was one network."""
+    n_inputs = len(summary["input_means"] or summary["selected_positions"])
+    return {
+        "side_name": None,
+        "parts": [{"kind": "network", "inputs": list(range(n_inputs))}],
+        "logs": None,
+    } | summary
 
 
 def _checked(summary: dict[str, Any]) -> dict[str, Any]:

@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 
 from spinn_keras import estimators
+from spinn_keras.core.logs import Logs
+from spinn_keras.core.parts import Part
 from spinn_keras.estimators.base import SpinnEstimator
 from spinn_keras.export import stock_model as export
 from spinn_keras.export.predictor import Levels, Predictor
@@ -58,6 +60,8 @@ def _restore(summary: dict[str, Any], folder: Path) -> SpinnEstimator:
     if "path_features" in summary:
         estimator.path_ = read("path.csv").set_index("strength")
         estimator.path_.columns = summary["path_features"]
+    if "size_curve.csv" in summary["table_rows"]:
+        estimator.size_curve_ = read("size_curve.csv")
     if "cumulative_hazard.csv" in summary["table_rows"]:
         baseline, levels = read("cumulative_hazard.csv", ["time", "hazard"]), ["time"]
         if strata := summary.get("strata"):
@@ -78,7 +82,12 @@ def _bare_predictor(summary: dict[str, Any]) -> Predictor:
     moments = (summary["input_means"], summary["input_scales"])
     means, scales = (None if each is None else np.array(each, float) for each in moments)
     n_inputs, dtype = summary["n_features_in"], summary["serving_dtype"]
-    return Predictor(n_inputs, inputs, [], "", "", dtype, means, scales, levels)
+    parts = tuple(
+        Part(each["kind"], np.array(each["inputs"], np.intp), []) for each in summary["parts"]
+    )
+    if logs := summary["logs"]:
+        logs = Logs(logs["kind"], *(np.array(logs[n]) for n in ("columns", "floors", "prevalent")))
+    return Predictor(n_inputs, inputs, parts, "", dtype, means, scales, levels, logs)
 
 
 def _read_values(path: Path, n_rows: int, columns: list[str] | None) -> pd.DataFrame:

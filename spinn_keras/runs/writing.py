@@ -17,6 +17,7 @@ from spinn_keras.analysis.results import Evaluation
 from spinn_keras.analysis.stability import Stability
 from spinn_keras.estimators import ESTIMATORS
 from spinn_keras.estimators.base import SpinnEstimator
+from spinn_keras.estimators.columns import feature_names
 from spinn_keras.estimators.penalties import by_name
 from spinn_keras.report import write_report
 from spinn_keras.runs import format
@@ -72,6 +73,8 @@ def _tables(estimator: SpinnEstimator) -> dict[str, pd.DataFrame]:
     }
     if hasattr(estimator, "path_"):
         tables["path.csv"] = estimator.path_.reset_index(allow_duplicates=True)
+    if hasattr(estimator, "size_curve_"):
+        tables["size_curve.csv"] = estimator.size_curve_
     if hasattr(estimator, "cumulative_hazard_"):
         tables["cumulative_hazard.csv"] = estimator.cumulative_hazard_.reset_index()
     return tables
@@ -92,6 +95,8 @@ def _summary(estimator: SpinnEstimator, columns: Mapping[str, Any]) -> dict[str,
         "n_results": len(estimator.cv_results_["params"]),
         "selected_features": estimator.get_feature_names_out().tolist(),
         "selected_positions": predictor.inputs.tolist(),
+        "parts": [{"kind": part.kind, "inputs": part.inputs.tolist()} for part in predictor.parts],
+        "logs": predictor.logs and {name: _plain(v) for name, v in vars(predictor.logs).items()},
         "importances": estimator.feature_importances_[predictor.inputs].tolist(),
         "categories": estimator.categories_,
         "categorical_positions": list(predictor.levels),
@@ -105,6 +110,9 @@ def _summary(estimator: SpinnEstimator, columns: Mapping[str, Any]) -> dict[str,
     if hasattr(estimator, "path_"):
         # path.csv has them too, but altered where a spreadsheet would run them.
         summary["path_features"] = estimator.path_.columns.tolist()
+    if predictor.logs and predictor.logs.reads_whole_rows:
+        summary["read_features"] = feature_names(estimator)[predictor.reads].tolist()
+        summary["read_positions"] = predictor.reads.tolist()
     if hasattr(estimator, "classes_"):
         summary["classes"] = estimator.classes_.tolist()
         summary["classes_dtype"] = estimator.classes_.dtype.str

@@ -15,6 +15,7 @@ from tqdm.auto import tqdm
 from spinn_keras._utils import arguments
 from spinn_keras._utils.executor import Executor, Finished, ThreadExecutor
 from spinn_keras.search.cross_validation import Score
+from spinn_keras.search.lists import ListFits
 from spinn_keras.search.searches import Search, ThreadSearch, Workers
 from spinn_keras.search.study import Study
 
@@ -65,6 +66,8 @@ class _FitByFit:
         # A search folder belongs to one fit, so each outer fold has its own inside it.
         if study.name and folder and hasattr(search, "__dataclass_fields__"):
             search = dataclasses.replace(search, storage_path=Path(folder, study.name))
+        # A fit that chose a list made no restarts, and left its search open.
+        self._opened.close()
         self._workers: Workers = self._opened.enter_context(
             search.open(study.problem, self._progress)
         )
@@ -72,6 +75,8 @@ class _FitByFit:
 
     def map(self, shared: Study, jobs: Sequence[Any]) -> list[Finished[Any]]:
         results: Sequence[object]
+        if isinstance(jobs[0], ListFits):
+            return self._threads.map(shared, jobs)
         if not shared.plain:
             results = self._workers.refit(jobs)
             self._opened.close()

@@ -7,39 +7,41 @@ import numpy as np
 
 from spinn_keras.families.family import PerFold
 from spinn_keras.search.cross_validation import Score
-from spinn_keras.search.validation import validate_kept
+from spinn_keras.search.lists import ListScore, blend_shares
+from spinn_keras.search.validation import Validated, validate_kept
 from spinn_keras.solver.problem import Problem
 
 
 @dataclass(frozen=True)
-class Choice:
+class Choice(Validated):
     """The model whose outputs are those of `parts`, in `shares` that sum to 1.
 
     Attributes:
-        losses, accuracies, outputs: Those of the whole, as in `Score`.
+        losses, accuracies, n_features, outputs: Those of the whole, as in `Score`.
     """
 
-    parts: tuple[Score, ...]
+    parts: tuple[Score | ListScore, ...]
     shares: tuple[float, ...]
     losses: PerFold
     accuracies: PerFold
+    n_features: tuple[int, ...]
     outputs: tuple[np.ndarray, ...]
 
     @classmethod
-    def single(cls, score: Score) -> "Choice":
-        return cls((score,), (1.0,), score.losses, score.accuracies, score.outputs)
+    def single(cls, part: Score | ListScore) -> "Choice":
+        return cls((part,), (1.0,), part.losses, part.accuracies, part.n_features, part.outputs)
 
     @classmethod
-    def blend(cls, problem: Problem, parts: Sequence[Score], weights: Sequence[float]) -> "Choice":
-        """It is scored from the outputs that the parts kept, with no new fit."""
-        if not all(part.outputs for part in parts):
-            raise ValueError("A trial from a search folder of format 1 kept no outputs to blend.")
-        shares = tuple(weight / sum(weights) for weight in weights)
+    def blend(cls, problem: Problem, parts: Sequence[Score | ListScore]) -> "Choice":
+        """It is scored from the outputs and the supports that the parts kept, with no new fit."""
+        shares = tuple(blend_shares([part.loss for part in parts]).tolist())
         by_fold = zip(*(part.outputs for part in parts), strict=True)
         outputs = tuple(np.average(each, 0, shares) for each in by_fold)
-        return cls(tuple(parts), shares, *validate_kept(problem, outputs), outputs)
+        supports = zip(*(part.supports for part in parts), strict=True)
+        sizes = tuple(problem.n_features(np.unique(np.concatenate(each))) for each in supports)
+        return cls(tuple(parts), shares, *validate_kept(problem, outputs), sizes, outputs)
 
     @property
-    def lead(self) -> Score:
-        """The part with the largest share. Its settings are the ones reported."""
-        return self.parts[int(np.argmax(self.shares))]
+    def list_length(self) -> int:
+        """That of its list, beside the unpenalised features: 0 for a network alone."""
+        return max((part.length for part in self.parts if isinstance(part, ListScore)), default=0)

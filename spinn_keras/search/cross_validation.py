@@ -11,7 +11,7 @@ from sklearn.exceptions import FitFailedWarning
 from spinn_keras._utils.executor import Finished, MapFunction
 from spinn_keras.search.policy import POLICY
 from spinn_keras.search.study import Study
-from spinn_keras.search.validation import kept_rows, validate
+from spinn_keras.search.validation import Validated, kept_rows, validate
 from spinn_keras.solver.network import Network
 from spinn_keras.solver.path import Path
 from spinn_keras.solver.problem import Candidate, Problem
@@ -22,7 +22,7 @@ _MOST_TRACED = 200
 
 
 @dataclass(frozen=True)
-class Score:
+class Score(Validated):
     """A candidate at one strength, in plain numbers. Each tuple has an entry for each fold.
 
     Attributes:
@@ -35,6 +35,7 @@ class Score:
             `Sample.in_target_units` undoes their fold's scaling. A search folder of format 1
             has none.
         stalled: Whether the line search of some fold found no step.
+        supports: The inputs in use. The search folders of earlier releases have none.
     """
 
     candidate: Candidate
@@ -48,14 +49,7 @@ class Score:
     norms: tuple[tuple[int, float], ...] = ()
     outputs: tuple[np.ndarray, ...] = field(default=(), compare=False, repr=False)
     stalled: bool = False
-
-    @property
-    def loss(self) -> float:
-        return float(np.mean(self.losses))
-
-    @property
-    def size(self) -> float:
-        return float(np.mean(self.n_features))
+    supports: tuple[np.ndarray, ...] = field(default=(), compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -97,12 +91,12 @@ def score_candidate(
 
     def start(fold: int) -> Path:
         rng = np.random.default_rng([problem.seed, 0, fold])
-        return Path(Sample.of(problem, fold), candidate, rng)
+        return Path(Sample.of(problem, fold, candidate.ranked), candidate, rng)
 
     folds = range(len(problem.folds))
     paths = list(map_folds(start, folds))
     scores: list[Score] = []
-    for strength, scored in schedule(Sample.of(problem), candidate):
+    for strength, scored in schedule(Sample.of(problem, None, candidate.ranked), candidate):
         solutions = list(map_folds(methodcaller("advance", strength), paths))
         if not scored:
             continue
@@ -116,12 +110,13 @@ def score_candidate(
                 losses,
                 accuracies,
                 tuple(problem.n_features(solution.network.inputs) for solution in solutions),
-                _agreement([solution.network.inputs for solution in solutions]),
+                agreement([solution.network.inputs for solution in solutions]),
                 tuple(solution.converged for solution in solutions),
                 sum(solution.iterations for solution in solutions),
                 _mean_norms(problem, [solution.network for solution in solutions]),
                 tuple(solutions[fold].outputs[:, kept_rows(problem, fold)] for fold in folds),
                 any(solution.stalled for solution in solutions),
+                tuple(solution.network.inputs for solution in solutions),
             )
         )
         yield scores[-1]
@@ -141,7 +136,7 @@ def _mean_norms(problem: Problem, networks: list[Network]) -> tuple[tuple[int, f
     return tuple(zip(used[largest].tolist(), means[largest].round(6).tolist(), strict=True))
 
 
-def _agreement(supports: list[np.ndarray]) -> float:
+def agreement(supports: list[np.ndarray]) -> float:
     _, votes = np.unique(np.concatenate(supports), return_counts=True)
     pairs = votes.sum() * (len(supports) - 1)
     return float(votes @ (votes - 1) / pairs) if pairs else 1.0
@@ -178,5 +173,4 @@ def _is_past_its_best(scores: list[Score], problem: Problem) -> bool:
     grown = at_limit or last.size > POLICY.growth_ratio * scores[best].size + POLICY.growth_margin
     stale = waited >= POLICY.patience and (grown or excess > POLICY.somewhat_worse)
     overfits = stale or (grown and excess > POLICY.clearly_worse)
-    too_many = last.size - n_unpenalised > POLICY.most_inputs_a_row * problem.n_observations
-    return overfits or too_many or waited >= POLICY.longest_patience
+    return overfits or waited >= POLICY.longest_patience

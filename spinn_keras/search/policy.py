@@ -37,8 +37,6 @@ class Policy(PathPolicy):
     most_paired_inputs: int = 1024
     # A relaxed path suspects noise when a step doubles its inputs and adds this many more.
     noise_entry_margin: int = 3
-    # A long tail lowers an input's penalty to this share at most, or one outlier would buy it in.
-    lowest_tail_factor: float = 0.5
 
     # The concave penalty
 
@@ -55,20 +53,12 @@ class Policy(PathPolicy):
     convex_ridge: float = 0.01
     # A concave penalty keeps noise out by itself, and is there to shrink less.
     concave_ridge: float = 0.003
-    # The members of an average over features each see a weaker signal.
-    average_ridge: float = 0.03
     # Where the loss is erratic: under a small ridge, risks grow without bound to order the rows.
     erratic_ridge: float = 0.05
     # A sparse start seeds few units, and seldom fills more.
     narrow_width: int = 8
     # A dense start needs spare units to chance upon an interaction.
     broad_width: int = 16
-    # One network on all inputs and four on quarters of them, so that correlated inputs all count.
-    average_members: int = 5
-    # That average pays only on wide data: p above both this many inputs for each row...
-    wide_inputs_a_row: float = 2
-    # ...and this many in all.
-    wide_inputs: int = 500
 
     # The second round: variations of the winner
 
@@ -101,13 +91,88 @@ class Policy(PathPolicy):
     dense_patience: int = 8
     # ...and then ends at this multiple of the best loss.
     dense_worse: float = 1.02
-    # On separable classes the loss creeps down for ever. A lasso stays below 1, an average near 2.
-    most_inputs_a_row: float = 3
+
+    # Lists
+
+    # The lengths that are scored, beside all features. Steps are finest where lists usually end.
+    list_sizes: tuple[int, ...] = (1, 2, 3, 4, 6, 8, 12, 24, 48, 96)
+    # With no limit from the user, a longer list is no list.
+    longest_list: int = 96
+    # For prediction alone these lengths are blended with all features: each errs in its own way.
+    blended_sizes: tuple[int, ...] = (8, 24, 96)
+    # A copy goes on beyond the training range to this many deviations: a wild value stops there.
+    farthest_value: float = 8
+    # Ranks are taken of about this many values. On a larger table, of the best correlated inputs.
+    most_ranked_cells: int = 1 << 22
+    # The elastic net sees this many of the best correlated inputs. Others hardly ever enter.
+    elastic_net_inputs: int = 600
+    # A table with more inputs than this, and than rows, is taken for one assay in one unit. There a
+    # feature that varies more is more often real, and is favoured by the root of its spread...
+    assay_inputs: int = 2000
+    # ...which counts as at most this multiple of the median, and at least its inverse.
+    most_spread_ratio: float = 2
+    # Enough to span a factor of 750, which spectra need.
+    elastic_net_steps: int = 23
+    # Its share of lasso. With more, it picks one of several correlated inputs by chance.
+    lasso_share: float = 0.4
+    # Merit is summed until the path has this many times the list's length: order of entry is noisy.
+    path_overshoot: float = 1.5
+    # A shorter list is pruned from one of this length. From a longer one, pruning overfits.
+    pruning_pool: int = 32
+    # A copy's weight is its merit to this power: strong features count more, and all count.
+    merit_power: float = 0.25
+    # Each copy also gets this share of its input's mean merit, since their split is noisy.
+    copy_pooling: float = 0.4
+
+    # The heads of a list
+
+    # In units of the mean eigenvalue. The score is flat in the ridge.
+    head_ridges: tuple[float, ...] = (0.001, 0.004, 0.02, 0.08, 0.3, 1.25, 5, 25, 100)
+    # More random units come closer to a kernel, and gain little for their size.
+    wide_units: int = 1536
+    # The share of them that read three inputs at most.
+    narrow_unit_share: float = 0.3
+    # A tanh unit turns within about the inverse of this many deviations...
+    step_steepness: float = 4
+    # ...and ReLUs of this slope outweigh them, so that a trend goes on past the training rows.
+    kink_size: float = 3
+    # A solve costs the cube of its rows or of its columns, so one of the two stays below this.
+    most_solved: int = 1024
+    # A head's slope is drawn towards 1 as by this many rows, or separable classes would have none.
+    slope_prior: float = 3
+    # A head that predicts nothing keeps this slope, so that a panel still reads its features.
+    least_slope: float = 0.01
+
+    # Blends
+
+    # A share goes as the loss to minus this power: a tenth more loss nearly halves it.
+    blend_sharpness: float = 6
+    # A head with less is not worth its size.
+    least_share: float = 0.03
+    # A network is tuned further, and blended with a list, within this multiple of that list's loss.
+    rival_margin: float = 1.05
+    # A table is skewed if its median input correlates less than this with its own ranks.
+    skewed_correlation: float = 0.9
 
     # The choice
 
     # A loss is charged (1 + features) ^ (this / √n), so that within noise the sparser model wins.
     size_charge: float = 0.2
+    # Where lists compete, a short model is there to name the true features, and pays this instead.
+    short_size_charge: float = 0.45
+    # On real tables, a shorter list that scores as well as one of this length predicts worse...
+    usual_list: int = 24
+    # ...so it must gain this / n of the loss. Where few features matter, it gains far more.
+    short_model_gain: float = 12
+    # Under an erratic loss a table with more features than this, and than rows, gets this many: a
+    # few events cannot pick among them, and shorter lists lose to a ridge on all.
+    erratic_list: int = 384
+    # A longer list is charged length ^ (this / n), so that most lists stay shorter than a lasso's.
+    long_list_charge: float = 8
+    # If no path scored the empty model, it is sought at this multiple of the highest strength.
+    empty_strength_factor: float = 10
+    # On noise one length can be lucky, but the long lists seldom gain this / n on average.
+    list_chance_gain: float = 7
     # On pure noise, the best of a search gains about this / n of the loss by chance.
     chance_gain: float = 20
     # A concave fit whose folds share no input is charged this many such gains: its scores swing.

@@ -12,6 +12,7 @@ from scipy.sparse import csr_array, diags_array, issparse, sparray, spmatrix, vs
 from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.core.matrices import Matrix, blocks, column_moments, dense
 from spinn_keras.search.folds import Folds
+from spinn_keras.solver.problem import Intake
 
 
 class Rows(NamedTuple):
@@ -31,8 +32,11 @@ class Standardised(NamedTuple):
     gaps: csr_array | None
 
 
-def check_memory(X: Matrix, n_folds: int, n_jobs: int, n_units: int) -> None:
-    """Refuses a fit that would need more memory than is free, before any of it is spent."""
+def check_memory(X: Matrix, n_folds: int, n_jobs: int, n_units: int, copied: bool = False) -> None:
+    """Refuses a fit that would need more memory than is free, before any of it is spent.
+
+    `copied` says that each fold holds a dense copy of the data, on its own scale.
+    """
     n_rows, n_inputs = X.shape
     per_path = 32 * n_inputs + 16 * n_rows
     width = min(n_inputs, 512)
@@ -40,6 +44,7 @@ def check_memory(X: Matrix, n_folds: int, n_jobs: int, n_units: int) -> None:
     # A default search has some five candidates under way, whatever the number of cores.
     n_candidates, n_threads = min(n_jobs + 1, 5), min(n_jobs, 5 * n_folds)
     needed = _copy_size(X) + per_path * n_folds * n_candidates + per_thread * n_threads
+    needed += copied * 4 * n_rows * n_inputs * (n_folds + 5)
     free = psutil.virtual_memory().available
     if needed > free:
         raise MemoryError(
@@ -123,6 +128,28 @@ def standardise(X: Matrix, rows: Rows, common_scale: bool) -> Standardised:
         else:
             features = diags_array(factors) @ features
     return Standardised(features, mean, scaling, gaps)
+
+
+def unscaled(X: Matrix, rows: Rows, intake: Intake) -> Standardised:
+    """As `standardise`, for folds that must see the raw values: a 0 stays 0."""
+    origins = np.zeros(X.shape[1])
+    features: Matrix
+    if isinstance(X, np.ndarray):
+        # A column far from 0 is moved nearer, though not onto it, or float32 would blur it.
+        low, high = np.fmin.reduce(X), np.fmax.reduce(X)
+        origins = np.where((low > 0) | (high < 0), 2 * low - high, 0.0).astype(np.float64)
+        origins[intake.columns if intake.logs else []] = 0
+        features = np.empty((X.shape[1], len(rows.numbers)), np.float32)
+        for block in blocks(*features.shape):
+            features[block] = (X[rows.numbers, block] - origins[block]).T
+        gaps, values = csr_array(np.isnan(features)), features
+    else:
+        features = csr_array(X[rows.numbers].T, dtype=np.float32)
+        gaps, values = features.astype(bool), features.data
+        gaps.data = np.isnan(values)
+        gaps.eliminate_zeros()
+    values[np.isnan(values)] = 0
+    return Standardised(features, origins, np.ones(len(origins)), gaps if gaps.nnz else None)
 
 
 def _scale_dense(X: np.ndarray, rows: Rows) -> Standardised:

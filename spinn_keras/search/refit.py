@@ -1,21 +1,24 @@
-"""The final fit on all rows: independent restarts, and the network that they make together."""
+"""The final fit on all rows: restarts of the network, and the heads of a list."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from spinn_keras._utils.executor import Executor, MapFunction
+from spinn_keras.core.parts import Part, inputs_of
 from spinn_keras.search.choice import Choice
 from spinn_keras.search.cross_validation import Score
 from spinn_keras.search.policy import POLICY
 from spinn_keras.search.study import Study
 from spinn_keras.search.validation import null_losses
-from spinn_keras.solver.network import deepened
+from spinn_keras.solver.heads import fit_heads
 from spinn_keras.solver.path import Path, merge, refit_on, strongest
 from spinn_keras.solver.problem import Candidate, Problem
+from spinn_keras.solver.ranking import Ranking
 from spinn_keras.solver.sample import Sample
 from spinn_keras.solver.strengths import schedule
 from spinn_keras.solver.working_set import Solution
@@ -37,30 +40,48 @@ class Restart:
         yield from map_parts(partial(fit_restart, study.problem), [self])
 
 
-def refit(study: Study, choice: Choice, n_restarts: int, executor: Executor) -> Solution:
-    """Fits every part of `choice` on all rows, and joins them into one network."""
-    problem, average = study.problem, study.space is None or study.space.average
-    plans = [plan_restarts(part, n_restarts) for part in choice.parts]
-    finished = iter(executor.map(study, [restart for plan in plans for restart in plan]))
-    parts = []
-    for part, plan in zip(choice.parts, plans, strict=True):
-        solutions = [next(finished).result() for _ in plan]
-        parts.append(average_restarts(problem, part, solutions) if average else _lowest(solutions))
-    n_weights = max(len(part.network.weights) for part in parts)
-    parts = [replace(p, network=deepened(p.network, n_weights, problem.activation)) for p in parts]
-    return merge(parts, choice.shares)
+class Final(NamedTuple):
+    """The `parts` read standardised inputs. `solutions` are those of the networks among them."""
+
+    parts: list[Part]
+    solutions: list[Solution]
+
+
+def refit(study: Study, choice: Choice, n_restarts: int, executor: Executor) -> Final:
+    """Fits every part of `choice` on all rows. A list comes after the network that it follows."""
+    problem, space, sample = study.problem, study.space, Sample.of(study.problem)
+    assert space is not None
+    final = Final([], [])
+    for chosen, share in zip(choice.parts, choice.shares, strict=True):
+        if isinstance(chosen, Score):
+            found = [
+                each.result() for each in executor.map(study, plan_restarts(chosen, n_restarts))
+            ]
+            solution = average_restarts(problem, chosen, found) if space.average else _lowest(found)
+            final.solutions.append(solution)
+            inputs, weights = solution.network.inputs, solution.network.weights
+            ranks = chosen.candidate.ranked and len(inputs)
+            curves = sample.curves(inputs, ["rank"])[0] if ranks else None
+            parts = [Part("network", inputs, weights, problem.activation, curves)]
+        else:
+            given = inputs_of(final.parts).tolist() if chosen.follows_network else []
+            ranking = Ranking(sample, space.scales, given)
+            parts = fit_heads(ranking, chosen.heads, sample.null_outputs() + chosen.shift)
+        final.parts.extend(part.times(share) for part in parts)
+    return final
 
 
 def plan_restarts(chosen: Score, count: int) -> list[Restart]:
-    """A candidate with several members is an average already, and more would add only inputs."""
-    numbers = range(count if chosen.candidate.members == 1 else 1)
     validated = int(np.median(chosen.n_features))
-    return [Restart(chosen.candidate, chosen.strength, number, validated) for number in numbers]
+    return [
+        Restart(chosen.candidate, chosen.strength, number, validated) for number in range(count)
+    ]
 
 
 def fit_restart(problem: Problem, restart: Restart) -> Solution:
     """Follows the path that cross-validation followed, on all rows, to the chosen strength."""
-    sample, candidate = Sample.of(problem), restart.candidate
+    candidate = restart.candidate
+    sample = Sample.of(problem, None, candidate.ranked)
     rng = np.random.default_rng([problem.seed, 1, restart.number])
     path = Path(sample, candidate, rng, restart.validated)
     on_the_way = (*(candidate.strengths or ()), restart.strength)
@@ -77,7 +98,8 @@ def average_restarts(problem: Problem, chosen: Score, solutions: Sequence[Soluti
     The plain mean would use every input that any restart stumbled on.
     """
     solutions = _without_failures(problem, chosen, solutions)
-    sample, agreed = Sample.of(problem), _agreed_inputs(problem, chosen, solutions)
+    sample = Sample.of(problem, None, chosen.candidate.ranked)
+    agreed = _agreed_inputs(problem, chosen, solutions)
 
     def on_agreed(solution: Solution) -> Solution:
         if np.array_equal(solution.network.inputs, agreed):
@@ -89,7 +111,7 @@ def average_restarts(problem: Problem, chosen: Score, solutions: Sequence[Soluti
         return solution if dropped and lost > POLICY.needed_input_gain * dropped else refitted
 
     merged = merge([on_agreed(solution) for solution in solutions])
-    if problem.n_features(merged.network.inputs) > (problem.max_features or problem.n_inputs):
+    if problem.n_features(merged.network.inputs) > (sample.max_features or problem.n_inputs):
         return _lowest(solutions)
     return merged
 
@@ -119,7 +141,7 @@ def _agreed_inputs(problem: Problem, chosen: Score, solutions: Sequence[Solution
     majority = problem.n_features(inputs[2 * votes > len(solutions)])
     # Restarts may each pick another of several twins, so their usual size is kept as well.
     usual = int(np.median([problem.n_features(solution.network.inputs) for solution in solutions]))
-    count = min(max(usual, majority), problem.max_features or problem.n_inputs)
+    count = min(max(usual, majority), Sample.of(problem).max_features or problem.n_inputs)
     if chosen.candidate.concavity:
         count = min(count, math.ceil(POLICY.most_final_growth * np.median(chosen.n_features)) + 1)
     reach = merge(solutions).network.input_reach()

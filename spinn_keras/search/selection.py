@@ -1,57 +1,117 @@
 """From the scores of a search to the chosen model."""
 
 import math
+import statistics
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from spinn_keras.search.choice import Choice
 from spinn_keras.search.cross_validation import Score
+from spinn_keras.search.lists import ListScore
 from spinn_keras.search.policy import POLICY
+from spinn_keras.search.study import Study
+from spinn_keras.search.validation import Validated, standard_error
 from spinn_keras.solver.problem import Problem
 
-
-def choose(scores: Sequence[Score], problem: Problem, rule: str) -> Choice:
-    return Choice.single(_winner(scores, problem, rule))
+Model = TypeVar("Model", bound=Validated)
 
 
-def preferred(scores: Sequence[Score], problem: Problem) -> Score:
-    """The lowest loss, after a small charge for size: within noise, the sparser model wins.
-
-    A concave penalty bets everything on a few inputs. Where the folds disagree on which, its
-    scores are erratic and the lowest of them is luck, so it pays for the disagreement too.
-    """
-
-    def charged(score: Score) -> float:
-        disagreement = 1 - score.agreement if score.candidate.concavity else 0.0
-        size = (1 + score.size) ** (POLICY.size_charge / math.sqrt(problem.n_observations))
-        charge = POLICY.disagreement_charge * _chance_gain(problem) * disagreement
-        return score.loss * size * (1 + charge)
-
-    return min(_contenders(scores, problem), key=charged)
-
-
-def _winner(scores: Sequence[Score], problem: Problem, rule: str) -> Score:
-    best = min(scores, key=lambda score: score.loss)
-    if rule == "best":
-        return best
-    if rule == "concordance":
-        return max(scores, key=lambda score: (np.mean(score.accuracies), -score.loss))
-    if rule == "one_se":
-        within = [s for s in scores if s.loss <= best.loss + _standard_error(best.losses)]
-        return min(within, key=lambda score: (round(score.size), score.loss))
-    chosen = preferred(scores, problem)
-    empty = _empty(_contenders(scores, problem), problem)
-    if not empty:
+def best_network(scores: Sequence[Score], study: Study, rule: str) -> Score:
+    assert study.space is not None
+    if rule != "auto":
+        return by_rule(scores, rule)
+    chosen = preferred(scores, study.problem, study.space.size_charge)
+    if (empty := _empty_model(scores, study.problem)) is None:
         return chosen
-    # Where a path begins, so that the final fit is surely empty too.
-    baseline = max(empty, key=lambda score: (score.candidate.start != "dense", score.strength))
     # The best of many tries beats it by luck alone, but not in every fold alike.
-    gains = np.subtract(baseline.losses, chosen.losses)
+    gains = np.subtract(empty.losses, chosen.losses)
     bar = min(
-        POLICY.empty_model_errors * _standard_error(gains), chosen.loss * _chance_gain(problem)
+        POLICY.empty_model_errors * standard_error(gains),
+        chosen.loss * _chance_gain(study.problem),
     )
-    return baseline if gains.mean() < bar or chosen.size == 0 else chosen
+    return empty if gains.mean() < bar or chosen.size == 0 else chosen
+
+
+def preferred(scores: Sequence[Score], problem: Problem, size_charge: float) -> Score:
+    """The lowest loss, after a small charge for size: within noise, the sparser model wins."""
+    return min(_contenders(scores, problem), key=lambda s: _charged(s, problem, size_charge))
+
+
+def short_or_long(
+    choices: Sequence[Choice], scores: Sequence[Score], lists: Sequence[ListScore], problem: Problem
+) -> Choice:
+    """A few features if they clearly do better than the usual list, or else a longer list."""
+    n, usual = problem.n_observations, usual_length(problem)
+    longest = min(usual, max(each.list_length for each in choices))
+    # Where the list is cut short, so is its advantage.
+    gain = POLICY.short_model_gain / n * longest / usual
+
+    long = [each for each in choices if each.list_length >= longest]
+    short = [c for c in choices if c.list_length < longest and c.size > problem.n_unpenalised]
+    chosen = min(long, key=lambda each: each.loss * each.size ** (POLICY.long_list_charge / n))
+    # A blend that owes its score to the network says nothing for its long list.
+    to_beat = min(each.loss for each in long if len(each.parts) == 1)
+    rival = min(short, key=lambda c: _charged(c, problem, POLICY.short_size_charge), default=chosen)
+    if rival.loss * (1 + gain) <= to_beat:
+        chosen = rival
+    empty = _empty_model(scores, problem, among_all=True)
+    if empty is None or isinstance(chosen.parts[0], Score):
+        return chosen
+    typical = statistics.fmean(
+        [each.loss for each in lists if each.length >= min(usual, lists[-1].length)]
+    )
+    is_real = (
+        chosen.loss * (1 + _chance_gain(problem)) < empty.loss
+        or max(typical, chosen.loss) < empty.loss * (1 - POLICY.list_chance_gain / n)
+        or _is_clearly_accurate(chosen, empty, problem)
+    )
+    return chosen if is_real else Choice.single(empty)
+
+
+def usual_length(problem: Problem) -> int:
+    """That of the list for a table on which no few features stand out."""
+    wide = problem.n_inputs > max(POLICY.erratic_list, problem.n_observations)
+    return POLICY.erratic_list if problem.family.erratic_loss and wide else POLICY.usual_list
+
+
+def short_enough(lists: Sequence[ListScore], problem: Problem) -> list[ListScore]:
+    most = max(POLICY.longest_list, usual_length(problem))
+    if problem.max_features is not None:
+        most = problem.max_features - problem.n_unpenalised
+    return [each for each in lists if each.length <= most]
+
+
+def by_rule(models: Sequence[Model], rule: str) -> Model:
+    best = min(models, key=lambda each: each.loss)
+    if rule == "concordance":
+        return max(models, key=lambda each: (np.mean(each.accuracies), -each.loss))
+    if rule == "one_se":
+        within = [each for each in models if each.loss <= best.loss + standard_error(best.losses)]
+        return min(within, key=lambda each: (round(each.size), each.loss))
+    return best
+
+
+def _charged(model: Score | Choice, problem: Problem, size_charge: float) -> float:
+    """A concave penalty bets everything on a few inputs. Where the folds disagree on which, its
+    scores are erratic and the lowest of them is luck, so it pays for the disagreement too."""
+    network = model.parts[0] if isinstance(model, Choice) else model
+    disagreement = 0.0
+    if isinstance(network, Score) and network.candidate.concavity:
+        disagreement = 1 - network.agreement
+    size = (1 + model.size) ** (size_charge / math.sqrt(problem.n_observations))
+    return (
+        model.loss * size * (1 + POLICY.disagreement_charge * _chance_gain(problem) * disagreement)
+    )
+
+
+def _empty_model(
+    scores: Sequence[Score], problem: Problem, among_all: bool = False
+) -> Score | None:
+    """Where a path begins, so that the final fit is surely empty too."""
+    empty = _empty(scores if among_all else _contenders(scores, problem), problem)
+    return max(empty, key=lambda s: (s.candidate.start != "dense", s.strength), default=None)
 
 
 def _empty(scores: Sequence[Score], problem: Problem) -> list[Score]:
@@ -60,18 +120,20 @@ def _empty(scores: Sequence[Score], problem: Problem) -> list[Score]:
 
 def _contenders(scores: Sequence[Score], problem: Problem) -> Sequence[Score]:
     """Under an erratic loss, those that are clearly more accurate than the empty model, if any."""
-    if not problem.family.erratic_loss or not (empty := _empty(scores, problem)):
+    if not (empty := _empty(scores, problem)):
         return scores
-    chance = problem.family.chance_accuracy_deviation(problem.targets, problem.row_weights)
     baseline = min(empty, key=lambda score: score.loss)
+    return [score for score in scores if _is_clearly_accurate(score, baseline, problem)] or scores
+
+
+def _is_clearly_accurate(model: Validated, baseline: Score, problem: Problem) -> bool:
+    if not problem.family.erratic_loss:
+        return False
+    chance = problem.family.chance_accuracy_deviation(problem.targets, problem.row_weights)
     bar = np.mean(baseline.accuracies) + POLICY.clear_accuracy_deviations * chance
-    return [s for s in scores if np.mean(s.accuracies) > bar and s.loss < baseline.loss] or scores
+    return bool(np.mean(model.accuracies) > bar) and model.loss < baseline.loss
 
 
 def _chance_gain(problem: Problem) -> float:
     """The share of the loss that a search can gain on pure noise."""
     return POLICY.chance_gain / problem.n_observations
-
-
-def _standard_error(values: Sequence[float] | np.ndarray) -> float:
-    return float(np.std(values, ddof=1) / math.sqrt(len(values))) if len(values) > 1 else 0.0

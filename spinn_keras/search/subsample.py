@@ -42,6 +42,7 @@ def select_units(problem: Problem, subsample: Subsample) -> tuple[int, ...]:
     fold, side = divmod(subsample.number, 2)
     sample = Sample(problem, problem.folds[fold][side])
     candidate, quota = _for_ranking(subsample.candidate), subsample.quota
+    sample = sample.ranked() if candidate.ranked else sample
     path = Path(sample, candidate, np.random.default_rng([problem.seed, 2, subsample.number]))
     kept: list[int] = []
     for strength, _ in schedule(sample, candidate):

@@ -9,6 +9,26 @@ from spinn_keras.solver.problem import Problem
 from spinn_keras.solver.sample import Sample
 
 
+class Validated:
+    """A model that was scored in each fold."""
+
+    losses: PerFold
+    accuracies: PerFold
+    n_features: tuple[int, ...]
+
+    @property
+    def loss(self) -> float:
+        return float(np.mean(self.losses))
+
+    @property
+    def size(self) -> float:
+        return float(np.mean(self.n_features))
+
+
+def standard_error(values: Sequence[float] | np.ndarray) -> float:
+    return float(np.std(values, ddof=1) / np.sqrt(len(values))) if len(values) > 1 else 0.0
+
+
 def validate(problem: Problem, fold_outputs: Sequence[np.ndarray]) -> tuple[PerFold, PerFold]:
     """The loss of each fold, and its accuracy or concordance where the family has one."""
     outputs = np.stack(

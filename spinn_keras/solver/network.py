@@ -7,9 +7,6 @@ from itertools import pairwise
 import numpy as np
 from scipy.linalg import block_diag
 
-# At this scale a tanh is the identity, to nine digits for outputs near 1.
-_LINEAR_SCALE = 2.0**-14
-
 
 @dataclass(frozen=True)
 class Network:
@@ -84,28 +81,13 @@ def seed_dead_units(
     return Network(network.inputs, weights)
 
 
-def deepened(network: Network, n_weights: int, activation: str) -> Network:
-    """The same function with as many layers as `n_weights` make: new ones pass the outputs on."""
-    weights, identity = network.weights, np.eye(len(network.weights[-1]), dtype=np.float32)
-    into, back = identity * _LINEAR_SCALE, identity / _LINEAR_SCALE
-    if activation == "relu":
-        into, back = np.hstack([identity, -identity]), np.vstack([identity, -identity])
-    while len(weights) < n_weights:
-        *lower, kernel, bias = weights
-        weights = [*lower, kernel @ into, bias @ into, back, np.zeros_like(bias)]
-    return Network(network.inputs, weights)
-
-
-def average(networks: Sequence[Network], shares: Sequence[float] | None = None) -> Network:
+def average(networks: Sequence[Network]) -> Network:
     """One wider network whose outputs are the mean of those of `networks`, all of one depth."""
     inputs = np.unique(np.concatenate([network.inputs for network in networks]))
     layers = [list(group) for group in zip(*(n.weights for n in networks), strict=True)]
     for number, network in enumerate(networks):
         layers[0][number] = np.zeros((len(inputs), len(network.weights[1])), np.float32)
         layers[0][number][np.searchsorted(inputs, network.inputs)] = network.weights[0]
-        if shares is not None:
-            for layer in layers[-2:]:
-                layer[number] = layer[number] * np.float32(len(networks) * shares[number])
     if len(layers) == 2:
         return Network(inputs, [np.mean(group, axis=0) for group in layers])
     weights = [np.hstack(layers[0]), np.concatenate(layers[1])]

@@ -19,34 +19,14 @@ from spinn_keras.solver.strengths import seed_size
 from spinn_keras.solver.working_set import Solution, WorkingSetSolver
 
 
-class Path:
-    """A candidate's model as the strength moves: one network, or an average of several.
-
-    Half of an average is a network on all inputs. The other half is shared by networks on
-    disjoint random parts of them, each of which has to find its own among correlated inputs.
-
-    A relaxed path takes no step back that leaves it within `validated` features.
-    """
-
-    def __init__(
-        self, sample: Sample, candidate: Candidate, rng: np.random.Generator, validated: int = 0
-    ) -> None:
-        shares = _shares(sample, candidate, rng)
-        self._members = [_Member(sample, candidate, each, rng, validated) for each in shares]
-
-    def advance(self, strength: float) -> Solution:
-        whole, *parts = [member.advance(strength) for member in self._members]
-        return merge([whole, merge(parts)]) if parts else whole
-
-
-def merge(solutions: Sequence[Solution], shares: Sequence[float] | None = None) -> Solution:
-    """The average of `solutions`, as one network. `shares` sum to 1, and are equal by default."""
+def merge(solutions: Sequence[Solution]) -> Solution:
+    """The average of `solutions`, as one network."""
     if len(solutions) == 1:
         return solutions[0]
     return Solution(
-        average([solution.network for solution in solutions], shares),
-        np.average([solution.outputs for solution in solutions], 0, shares),
-        float(np.average([solution.objective for solution in solutions], 0, shares)),
+        average([solution.network for solution in solutions]),
+        np.mean([solution.outputs for solution in solutions], 0),
+        float(np.mean([solution.objective for solution in solutions])),
         sum(solution.iterations for solution in solutions),
         all(solution.converged for solution in solutions),
         any(solution.stalled for solution in solutions),
@@ -68,33 +48,38 @@ def strongest(problem: Problem, inputs: np.ndarray, merit: np.ndarray, count: in
     _, members = np.unique(groups, return_inverse=True)
     sizes = np.bincount(members[np.unique(problem.features_of(inputs), return_index=True)[1]])
     merits = np.bincount(members, np.where(problem.factors[inputs] > 0, merit**2, np.inf))
-    kept = []
-    for group in np.argsort(-merits, kind="stable"):
+    order = np.argsort(-merits, kind="stable")
+    fitting = np.searchsorted(np.cumsum(sizes[order]), count, side="right")
+    kept, count = order[:fitting].tolist(), count - sizes[order[:fitting]].sum()
+    for group in order[fitting:] if count else ():
         if sizes[group] <= count:
             kept.append(group)
             count -= sizes[group]
     return inputs[np.isin(members, kept)]
 
 
-class _Member:
+class Path:
+    """A candidate's network as the strength moves.
+
+    A relaxed path takes no step back that leaves it within `validated` features.
+    """
+
     def __init__(
         self,
         sample: Sample,
         candidate: Candidate,
-        allowed: np.ndarray | None,
         rng: np.random.Generator,
-        validated: int,
+        validated: int = 0,
     ) -> None:
         self._sample, self._candidate, self._rng = sample, candidate, rng
         self._validated = validated
-        by_tails = candidate.members > 1 and sample.family.forgives_extremes
-        factors = sample.once(Sample.tail_factors) if by_tails else None
-        self._solver = WorkingSetSolver(sample, candidate, allowed, factors)
+        dense_inputs = sample.problem.policy.dense_inputs
+        allowed = screen(sample, dense_inputs) if candidate.start == "dense" else None
+        self._solver = WorkingSetSolver(sample, candidate, allowed)
         self._network = empty_network(candidate.hidden_units, sample.null_outputs())
         self._outputs = sample.null_outputs()[:, None]
         self._first_seed = 1.0
-        if candidate.start == "dense":
-            assert allowed is not None
+        if allowed is not None:
             self._network = self._dense_network(allowed)
         else:
             size = seed_size(sample, candidate.ridge)
@@ -114,7 +99,7 @@ class _Member:
         self._network, self._outputs = solution.network, solution.outputs
         # The path goes on from the whole solution. Inputs leave by halves, so that one whose
         # twin was dropped can take over its work before it is judged.
-        most = problem.max_features
+        most = self._sample.max_features
         while most is not None and problem.n_features(solution.network.inputs) > most:
             network = solution.network
             count = max(most, problem.n_features(network.inputs) // 2)
@@ -146,20 +131,3 @@ class _Member:
         kernel = self._rng.normal(size=(len(inputs), len(weights[1])))
         kernel *= size / np.sqrt(max(len(inputs), 1))
         return Network(inputs, [kernel.astype(np.float32), *weights[1:]])
-
-
-def _shares(
-    sample: Sample, candidate: Candidate, rng: np.random.Generator
-) -> list[np.ndarray | None]:
-    """The inputs that each member may use, where `None` is all of them."""
-    problem = sample.problem
-    if candidate.start == "dense":
-        return [screen(sample, problem.policy.dense_inputs)]
-    if candidate.members == 1:
-        return [None]
-    parts = candidate.members - 1
-    owners = rng.permutation(problem.n_inputs) % parts
-    if problem.group_ids is not None:
-        owners = owners[problem.group_ids]
-    shared = problem.factors == 0
-    return [None, *(np.flatnonzero(shared | (owners == part)) for part in range(parts))]

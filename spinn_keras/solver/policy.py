@@ -16,6 +16,23 @@ class PathPolicy:
     dense_weight_size: float
     most_paired_inputs: int
     noise_entry_margin: int
-    lowest_tail_factor: float
     reweighted_solves: int
     rough_solve_factor: float
+    farthest_value: float
+    most_ranked_cells: int
+    elastic_net_inputs: int
+    assay_inputs: int
+    most_spread_ratio: float
+    elastic_net_steps: int
+    lasso_share: float
+    path_overshoot: float
+    longest_list: int
+    pruning_pool: int
+    merit_power: float
+    copy_pooling: float
+    head_ridges: tuple[float, ...]
+    wide_units: int
+    narrow_unit_share: float
+    step_steepness: float
+    kink_size: float
+    most_solved: int

@@ -1,7 +1,7 @@
 """What a search works on: the data, its folds and the settings that no candidate changes."""
 
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -12,6 +12,17 @@ from spinn_keras.solver.policy import PathPolicy
 
 if TYPE_CHECKING:
     from spinn_keras.solver.sample import Sample
+
+
+class Intake(NamedTuple):
+    """What each fold does to the raw values of the inputs `columns`, before it standardises them.
+
+    `logs` is one of `LOG_SCALES`, or `None`.
+    """
+
+    columns: np.ndarray
+    logs: str | None
+    min_prevalence: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +42,8 @@ class Problem:
         max_features: The most features that a model may use.
         gaps: Marks the missing values of `features`, if it has any.
         feature_ids: The feature of each input, where a categorical one has made several.
+        intake: If there is one, `features` are not scaled, and a raw 0 is 0.
+        raw_scaling: What each input's raw values were multiplied by in `features`.
         samples: The cache of `Sample.of`. Clear it to free the data at once: they refer back.
     """
 
@@ -49,8 +62,12 @@ class Problem:
     seed: int = 0
     gaps: csr_array | None = None
     feature_ids: np.ndarray | None = None
+    intake: Intake | None = None
+    raw_scaling: np.ndarray | float = field(default=1.0, kw_only=True, repr=False)
     policy: PathPolicy = field(kw_only=True, repr=False)
-    samples: dict[int | None, "Sample"] = field(default_factory=dict, init=False, repr=False)
+    samples: dict[tuple[int | None, bool], "Sample"] = field(
+        default_factory=dict, init=False, repr=False
+    )
 
     def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "samples": {}}
@@ -60,7 +77,8 @@ class Problem:
         names = [
             "loss" if each.name == "family" else each.name for each in fields(self) if each.repr
         ]
-        return {name: getattr(self, name) for name in names}
+        # With no intake it is what earlier releases recorded, and named their folders by.
+        return {name: getattr(self, name) for name in names if name != "intake" or self.intake}
 
     @property
     def loss(self) -> str:
@@ -105,8 +123,9 @@ class Candidate:
     Attributes:
         start: `"sparse"` walks down from the empty model, `"dense"` up from a full one.
             `"relaxed"` is sparse, but closes to new inputs once many come at once and gain little.
-        members: The number of networks that are averaged, as `Path` describes.
+        members: Always 1. It is in `best_params_` and in the keys of search folders.
         strengths: The strengths to score, or `None` for an automatic grid.
+        ranked: Whether the network reads the ranks of the inputs.
     """
 
     group_ratio: float
@@ -116,3 +135,4 @@ class Candidate:
     start: str = "sparse"
     members: int = 1
     strengths: tuple[float, ...] | None = None
+    ranked: bool = False

@@ -27,25 +27,20 @@ class Solution:
 
 
 class WorkingSetSolver:
-    """Minimises a candidate's objective on a sample, over the sorted inputs `allowed`, or all.
-
-    `factors` replaces the problem's penalty factors.
-    """
+    """Minimises a candidate's objective on a sample, over the sorted inputs `allowed`, or all."""
 
     def __init__(
         self,
         sample: Sample,
         candidate: Candidate,
         allowed: np.ndarray | None = None,
-        factors: np.ndarray | None = None,
     ) -> None:
         self._sample, self._candidate = sample, candidate
         problem = self._problem = sample.problem
         self._rows = slice(None) if allowed is None else allowed
         self._allowed = np.arange(problem.n_inputs) if allowed is None else allowed
         self._usable = sample.scaling[self._rows] > 0
-        self._all_factors = problem.factors if factors is None else factors
-        self._factors = self._all_factors[self._rows].astype(np.float32)
+        self._factors = problem.factors[self._rows].astype(np.float32)
         sizes = self._group_sum(self._usable.astype(np.float32))
         self._group_weights = self._group_sum(self._factors * self._usable) / np.sqrt(sizes.clip(1))
         self._loop = compiled_loop(
@@ -114,7 +109,7 @@ class WorkingSetSolver:
         kernel = np.zeros((width, len(network.weights[1])), np.float32)
         kernel[used] = network.weights[0]
         factors = np.ones(width, np.float32)
-        factors[:count] = self._all_factors[inputs]
+        factors[:count] = problem.factors[inputs]
         group_ids = np.arange(width, dtype=np.int32)
         if problem.group_ids is not None:
             group_ids[:count] = np.unique(problem.group_ids[inputs], return_inverse=True)[1]

@@ -7,14 +7,12 @@ import pytest
 
 from spinn_keras import SpinnClassifier, SpinnRegressor
 from spinn_keras.estimators.diagnostics import EmptyModelWarning
-from spinn_keras.families.classes import TwoClasses
 from spinn_keras.families.numbers import Numbers
 from spinn_keras.search.cross_validation import Score
 from spinn_keras.search.policy import POLICY
 from spinn_keras.search.refit import fit_restart
 from spinn_keras.search.selection import preferred
 from spinn_keras.solver.problem import Candidate, Problem
-from spinn_keras.solver.sample import Sample
 
 
 @pytest.fixture(scope="module")
@@ -47,37 +45,6 @@ def test_wide_noise_selects_nothing(wide, quick, concavity):
     assert not fit.get_support().any()
 
 
-def test_an_average_over_features_wins_on_many_noisy_copies(wide, quick):
-    noise, factor = wide
-    X, y = factor[:, None] + 2 * noise, factor
-    settings = {**quick, "concavity": 0}
-    averaged = SpinnRegressor(**settings).fit(X[:70], y[:70])
-    single = SpinnRegressor(**settings, average=False).fit(X[:70], y[:70])
-    assert (averaged.best_params_["members"], single.best_params_["members"]) == (5, 1)
-    assert averaged.score(X[70:], y[70:]) > single.score(X[70:], y[70:])
-    np.testing.assert_allclose(averaged.model_(X)[:, 0], averaged.predict(X), atol=1e-12)
-
-
-def test_tail_factors_are_mean_absolute_deviations_in_any_units():
-    rng, n = np.random.default_rng(0), 20_000
-    columns = [rng.normal(size=n), 1e3 * rng.laplace(size=n), rng.random(n) < 0.001, np.ones(n)]
-    factors = np.array([2.0, 1.0, 1.0, 0.0])
-    problem = Problem(
-        np.float32(columns), np.zeros((1, n)), np.ones(n), TwoClasses(), (), factors, policy=POLICY
-    )
-    laplace = np.sqrt(np.pi) / 2
-    np.testing.assert_allclose(Sample(problem).tail_factors(), [2, laplace, 0.5, 0], atol=0.01)
-
-
-def test_a_path_on_separable_classes_ends_at_three_inputs_a_row(wide, quick):
-    noise, factor = wide
-    X = np.sign(factor)[:, None] + noise
-    fit = SpinnClassifier(**{**quick, "concavity": 0, "ridge": 0.15}).fit(X, factor > 0)
-    averages = fit.cv_results_["param_members"] > 1
-    *_, before, last = fit.cv_results_["mean_n_features"][averages]
-    assert before <= 3 * len(X) < last
-
-
 def test_the_choice_charges_for_size_and_for_disagreement():
     problem = Problem(
         np.zeros((1, 100)), np.zeros((1, 100)), np.ones(100), Numbers(), (), [1], policy=POLICY
@@ -91,7 +58,7 @@ def test_the_choice_charges_for_size_and_for_disagreement():
         (0.7, 0.1, True),
     ]:
         rival = replace(concave, losses=(loss,), agreement=agreement)
-        assert (preferred([convex, rival], problem) is rival) == wins
+        assert (preferred([convex, rival], problem, POLICY.size_charge) is rival) == wins
 
 
 def test_noise_adds_nothing_to_an_unpenalised_feature(wide, quick):

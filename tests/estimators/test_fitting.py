@@ -23,13 +23,13 @@ def test_dropped_inputs_change_no_prediction(quick):
 
 
 @pytest.mark.filterwarnings("error")
-def test_the_default_fit_tunes_every_setting_and_is_useful(signal):
+def test_the_default_fit_tunes_its_settings_and_is_useful(signal):
     X, y = signal
     fit = SpinnRegressor(random_state=0).fit(X[:75], y[:75])
     assert fit.score(X[75:], y[75:]) > 0.9
     assert fit.get_support(indices=True).tolist() == [0, 1]
     results = pd.DataFrame(fit.cv_results_)
-    for name in ("strength", "group_ratio", "ridge", "hidden_units", "concavity", "start"):
+    for name in ("strength", "group_ratio", "ridge", "hidden_units", "start"):
         assert results[f"param_{name}"].nunique() > 1
     assert results.loc[fit.best_index_, "params"] == fit.best_params_
     assert results.loc[fit.best_index_, "mean_test_score"] == pytest.approx(fit.best_score_)

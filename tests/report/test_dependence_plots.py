@@ -93,6 +93,7 @@ def test_interaction_is_the_products_share_of_the_variance(regressor, table):
     known = copy.copy(regressor)
     known.predictor_ = SimpleNamespace(
         inputs=regressor.predictor_.inputs,
+        parts=(),
         on_selected=lambda v: (v[:, 0] + v[:, 1] * v[:, 2])[:, None],
     )
     # Of x₀ + x₁·x₂, with independent signs, the product has half of the variance.

@@ -14,17 +14,15 @@ from sklearn.linear_model import Lasso
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from spinn_keras import SpinnClassifier, SpinnCox, SpinnRegressor, analyse
+from spinn_keras import SpinnCox, SpinnRegressor, analyse
 from spinn_keras.analysis.lasso import lasso_like
 from spinn_keras.estimators.data import Data
 from spinn_keras.families import FAMILIES
 from spinn_keras.families.numbers import Numbers
-from spinn_keras.search import cross_validation, stages
-from spinn_keras.search.choice import Choice
+from spinn_keras.search import cross_validation, selection
 from spinn_keras.search.cross_validation import score_candidate
 from spinn_keras.search.refit import fit_restart
 from spinn_keras.search.searches import Search, ThreadSearch
-from spinn_keras.solver.network import Network, deepened
 from spinn_keras.solver.sample import Sample
 
 
@@ -49,39 +47,24 @@ def test_a_score_keeps_what_a_fit_without_those_rows_predicts(signal, quick):
 def test_a_blend_is_one_model_that_predicts_the_mean_of_its_parts(kind, signal, quick, monkeypatch):
     X, y = signal
     y = y if kind is SpinnRegressor else np.column_stack([np.exp(-y), np.arange(90) % 4 > 0])
-    model = kind(**quick | {"hidden_units": [(), 8], "ridge": 0.05}, strength=0.05)
+    model = kind(**quick, strength=0.05, prefer="prediction")
+    monkeypatch.setattr("spinn_keras.search.choice.blend_shares", lambda _: np.array([0.25, 0.75]))
 
-    def fit_choosing(parts, weights):
-        def choose(scores, problem, rule):
-            return Choice.blend(problem, [scores[part] for part in parts], weights)
-
-        monkeypatch.setattr(stages, "choose", choose)
+    def fit_choosing(place):
+        monkeypatch.setattr(selection, "by_rule", lambda choices, rule: choices[place])
         choice = staged(model, X, y)[1]
         return choice, model.predict(X), model.get_support()
 
-    linear, network = fit_choosing([0], [1]), fit_choosing([1], [1])
-    assert linear[0].losses == pytest.approx(linear[0].lead.losses)
-    choice, predictions, support = fit_choosing([0, 1], [1, 3])
-    assert np.abs(linear[1] - network[1]).max() > 0.1
-    np.testing.assert_allclose(predictions, 0.25 * linear[1] + 0.75 * network[1], atol=1e-4)
+    network, heads, (choice, predictions, support) = map(fit_choosing, range(3))
+    assert np.abs(heads[1] - network[1]).max() > 0.1
+    mean = np.dot(choice.shares, [network[1], heads[1]])
+    np.testing.assert_allclose(predictions, mean, atol=1e-4)
     np.testing.assert_allclose(model.model_(X)[:, 0], predictions, atol=1e-9)
-    np.testing.assert_array_equal(support, linear[2] | network[2])
-    assert model.best_params_["hidden_units"] == 8 and model.best_score_ == -np.mean(choice.losses)
+    np.testing.assert_array_equal(support, heads[2] | network[2])
+    assert list(model.parts_) == ["network", "linear", "wide"]
+    assert model.best_score_ == model.cv_results_["mean_test_score"][model.best_index_]
     # The loss is convex, so a mean of outputs beats the mean of their losses.
-    assert (
-        np.mean(choice.losses) < np.mean(linear[0].losses) / 4 + np.mean(network[0].losses) * 0.75
-    )
-
-
-@pytest.mark.parametrize("activation", ["tanh", "relu"])
-def test_a_deepened_network_is_the_same_function(activation):
-    rng = np.random.default_rng(0)
-    X, kernel, bias = (np.float32(rng.normal(size=shape)) for shape in [(9, 3), (3, 2), 2])
-    weights = deepened(Network(np.arange(3), [kernel, bias]), 6, activation).weights
-    values = X @ weights[0] + weights[1]
-    for layer in (2, 4):
-        values = getattr(tf.nn, activation)(values).numpy() @ weights[layer] + weights[layer + 1]
-    np.testing.assert_allclose(values, X @ kernel + bias, atol=1e-5)
+    assert -model.best_score_ < np.dot(choice.shares, [network[0].loss, heads[0].loss])
 
 
 def test_a_line_search_that_finds_no_step_has_not_converged(signal, quick, monkeypatch):
@@ -100,17 +83,6 @@ def test_a_line_search_that_finds_no_step_has_not_converged(signal, quick, monke
     with pytest.warns(ConvergenceWarning, match="line search found no step"):
         staged(lasso, *signal)
     assert not lasso.cv_results_["converged"].any()
-
-
-@pytest.mark.parametrize(("kind", "favours_tails"), [(SpinnClassifier, True), (SpinnCox, False)])
-def test_only_classes_favour_long_tails(kind, favours_tails, quick, monkeypatch):
-    rng, calls = np.random.default_rng(0), []
-    X = rng.normal(size=(70, 600))
-    y = X[:, 0] > 0 if favours_tails else np.column_stack([np.exp(X[:, 0]), np.ones(70)])
-    monkeypatch.setattr(Sample, "tail_factors", lambda s: calls.append(s) or s.problem.factors)
-    model = kind(**quick | {"concavity": 0}, strength=1e3)
-    staged(model, X, y)
-    assert model.cv_results_["param_members"].max() > 1 and bool(calls) == favours_tails
 
 
 def test_a_failed_fit_stops_its_lasso(signal, quick, monkeypatch):

@@ -28,3 +28,16 @@ def test_trials_give_the_model_of_threads(kind, outcome, signal, quick, without_
     if kind is SpinnCox:
         with pytest.raises(ValueError, match="holds another search"):
             on_ray.set_params(ties="efron").fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "goal", [{"panel_size": 3, "preprocess": "rank"}, {"prefer": "prediction"}]
+)
+def test_lists_are_trials_that_resume(goal, signal, quick, tmp_path, without_ray):
+    X, y = signal[0], np.column_stack([np.exp(-signal[1]), np.arange(90) % 4 > 0])
+    here = SpinnCox(**quick, **goal).fit(X, y)
+    on_ray = SpinnCox(**quick, **goal, search=RaySearch(storage_path=tmp_path))
+    np.testing.assert_array_equal(on_ray.fit(X, y).predict(X), here.predict(X))
+    assert any("sizes" in config for config in without_ray)
+    without_ray.clear()
+    assert on_ray.fit(X, y).size_curve_.equals(here.size_curve_) and without_ray == []

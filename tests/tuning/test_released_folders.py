@@ -30,7 +30,7 @@ def test_a_grid_keeps_its_trials_and_goes_on(release, signal, settings, tmp_path
     journal = (folder / "journal.jsonl").read_text()
     model = SpinnRegressor(search=RaySearch(storage_path=folder), **settings).fit(*signal)
     assert without_ray == [] and model.get_support()[:2].all()
-    assert json.loads((folder / "search.json").read_text())["format_version"] == 2
+    assert json.loads((folder / "search.json").read_text())["format_version"] == 3
     if release == RELEASES[1]:
         stable = stability_selection(model, *signal, n_subsamples=2, max_false=3)
         assert without_ray == [] and stable.frequencies.max() == 1

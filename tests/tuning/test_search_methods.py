@@ -142,8 +142,8 @@ def test_the_default_search_is_the_one_in_process(without_ray):
     settings = {"cv": 2, "n_restarts": 2, "random_state": 0}
     on_ray = SpinnRegressor(search=RaySearch(), **settings).fit(X, y)
     here = SpinnRegressor(**settings).fit(X, y)
-    assert set(here.cv_results_["param_start"]) == {"sparse", "relaxed", "dense"}
-    assert max(here.cv_results_["param_members"]) > 1
+    assert set(here.cv_results_["param_start"]) == {"relaxed", "dense"}
+    assert on_ray.size_curve_.equals(here.size_curve_)
     np.testing.assert_equal(on_ray.cv_results_, here.cv_results_)
     np.testing.assert_array_equal(on_ray.predict(X), here.predict(X))
 

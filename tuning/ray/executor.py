@@ -1,4 +1,4 @@
-"""The jobs of estimators as trials: a candidate's path, a final restart or a half of the rows."""
+"""Estimators' jobs as trials: a path, a fold's lists, a final restart or a half of the rows."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,7 +9,9 @@ from typing import TypeVar
 
 from spinn_keras._utils.executor import Finished, Job, MapFunction, run_together
 from spinn_keras.search.cross_validation import CrossValidation, Score
+from spinn_keras.search.lists import ListFits
 from spinn_keras.search.refit import Restart
+from spinn_keras.search.space import SEARCHED
 from spinn_keras.search.study import Study
 from spinn_keras.search.subsample import Subsample
 from spinn_keras.solver.network import Network
@@ -30,6 +32,7 @@ _STEPS: dict[type, tuple[type, ...]] = {
     CrossValidation: (Score, Candidate),
     Restart: (Solution, Network),
     Subsample: (tuple,),
+    ListFits: (tuple,),
 }
 _DEFAULTS = {each.name: each.default for each in fields(Problem) if each.default is not MISSING}
 _OPENED: ContextVar[list[tuple[str, Problem]]] = ContextVar("the studies of this task")
@@ -87,18 +90,30 @@ class RayExecutor:
             cohort=lambda config: config["start"],
             grace_period=GRACE_PERIOD,
         )
-        space = fields_of(study.space) if study.space else {}
+        # The rest of a space only decides which trials are needed, so a folder serves them all.
+        names = (*SEARCHED, "average") if study.space else ()
+        space = {name: getattr(study.space, name) for name in names}
         return self._session.open(name, search, workload, space)
 
 
 def config_of(job: object) -> Config:
     """The fields of a job and of its candidate, side by side, as journals and Tune show them."""
     config = {RESTART if name == "number" else name: each for name, each in fields_of(job).items()}
-    return fields_of(config.pop("candidate")) | config
+    return (candidate_config(config.pop("candidate")) if "candidate" in config else {}) | config
+
+
+def candidate_config(candidate: Candidate) -> Config:
+    """One that is not ranked has the config, and so the trials, that earlier releases gave it."""
+    return {name: v for name, v in fields_of(candidate).items() if name != "ranked" or v}
 
 
 def _run(study: Study, config: Config, map_parts: MapFunction) -> Steps:
-    candidate = Candidate(**{each.name: config.pop(each.name) for each in fields(Candidate)})
+    if "sizes" in config:
+        for lists in ListFits(number=config.pop(RESTART), **config).run(study, map_parts):
+            yield {"n_lists": len(lists)}, lists
+        return
+    names = [each.name for each in fields(Candidate) if each.name in config]
+    candidate = Candidate(**{name: config.pop(name) for name in names})
     if RESTART in config:
         kind = Subsample if "quota" in config else Restart
         job = kind(candidate, number=config.pop(RESTART), **config)

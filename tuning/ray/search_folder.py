@@ -17,8 +17,8 @@ from .encoding import decode, encode
 from .fingerprints import fingerprint
 from .messages import Failure, Outcome, Task
 
-# Format 1 differs only in that its scores lack some fields, such as their predictions.
-FORMAT_VERSION = 2
+# Earlier formats have no lists, and their scores lack fields: predictions in 1, supports in both.
+FORMAT_VERSION = 3
 _HEADER, _JOURNAL = "search.json", "journal.jsonl"
 _UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, EOFError)
 
