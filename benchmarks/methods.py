@@ -19,7 +19,7 @@ def network(split: Split, seed: int, **settings: Any) -> peers.Fit:
     kind = spinn_keras.SpinnClassifier if split.classifies else spinn_keras.SpinnRegressor
     model = kind(random_state=seed, verbose=0, **settings).fit(split.X, split.y)
     extras = {}
-    if split.n_true:
+    if split.n_true and settings:
         inputs, kernel = model.predictor_.inputs, model.predictor_.weights[0]
         norms = np.linalg.norm(kernel, axis=1) * split.X[:, inputs].std(axis=0)
         extras["relevant_norm"] = norms[inputs < split.n_true].sum()

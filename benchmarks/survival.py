@@ -6,8 +6,8 @@ from pathlib import Path
 import harness
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import StratifiedKFold
-from sksurv.linear_model import CoxnetSurvivalAnalysis
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis
 from sksurv.metrics import concordance_index_censored
 from sksurv.util import Surv
 
@@ -58,6 +58,15 @@ def cox_lasso(X, y, seed, by_likelihood):
             gains = [concordance(y[test], r[test]) for r in risks]
         scores.append(pd.Series(gains))
     return whole.coef_[:, pd.concat(scores, axis=1).dropna().sum(axis=1).idxmax()]
+
+
+def cox_ridge(X, y, seed):
+    """Tuned on the concordance of five folds. It lies in the span of the rows, which is quicker."""
+    axes = np.linalg.svd(X, full_matrices=False)[2].T
+    folds = list(StratifiedKFold(5, shuffle=True, random_state=seed).split(X, y[:, 1]))
+    grid = {"alpha": X.shape[1] * np.geomspace(0.03, 10, 6)}
+    search = GridSearchCV(CoxPHSurvivalAnalysis(), grid, cv=folds)
+    return axes @ search.fit(X @ axes, Surv.from_arrays(y[:, 1], y[:, 0])).best_estimator_.coef_
 
 
 def measure(problem: str, method: str, seed: int, data: Path) -> dict[str, float]:
