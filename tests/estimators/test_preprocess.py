@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
+from matplotlib.figure import Figure
 from scipy.sparse import csr_array
 
-from spinn_keras import SpinnRegressor, load
+from spinn_keras import SpinnRegressor, load, plots
 from spinn_keras.cli.main import main
 from spinn_keras.estimators.data import Data
 from spinn_keras.estimators.intake import UnequalTotalsWarning
@@ -127,8 +128,10 @@ def test_the_command_fits_a_panel_of_log_ratios(reads, tmp_path, capsys):
     fit = ["fit", str(tmp_path / "reads.csv"), "--target", "y", "--out", str(tmp_path / "run")]
     assert main(fit + flags) == 0
     assert "Selected features: 2 of 24" in capsys.readouterr().out
-    assert load(tmp_path / "run").get_feature_names_out().tolist() == ["g0", "g1"]
-    assert " (CLR)" in (tmp_path / "run" / "report.html").read_text("utf-8")
+    loaded = load(tmp_path / "run")
+    assert loaded.get_feature_names_out().tolist() == ["g0", "g1"]
+    ax = plots.partial_dependence(loaded, reads[0], "g0", ax=Figure().subplots())
+    assert ax.get_xlabel() == "g0 (CLR)"
 
 
 @pytest.mark.parametrize(

@@ -123,7 +123,7 @@ def test_the_tuning_score_is_called_optimistic(show, old):
     assert shown == pytest.approx(-old.best_score_, abs=0.06)
     assert all(word in page.inner_text(".caution") for word in ("Optimistic", "--test", "analyse"))
     assert "--stability" in page.inner_text("#certainty")
-    assert alts(page).startswith("Validation MSE") and page.locator("img").count() == 1
+    assert alts(page).count("Validation MSE") == page.locator("img").count() == 2
 
 
 def test_a_weak_and_optimistic_result_is_not_dressed_up(show, regressor, figures):
