@@ -50,8 +50,8 @@ def model_summary(estimator: "SpinnEstimator") -> str:
 
 def network_row(estimator: "SpinnEstimator") -> int:
     """The best network's row of `cv_results_`."""
-    row = estimator.best_index_
-    return _keys(estimator).index(_keys(estimator)[row]) if is_blend(estimator) else row
+    row, keys = estimator.best_index_, _keys(estimator)
+    return keys.index(keys[row]) if is_blend(estimator) else row
 
 
 def loss_name(estimator: "SpinnEstimator") -> str:

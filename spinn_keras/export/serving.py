@@ -18,7 +18,7 @@ from spinn_keras._utils.folders import check_replaceable, replacing
 from spinn_keras.export.predictor import Predictor
 from spinn_keras.export.stock_model import input_columns, keras_model
 
-# Each name is an input of its own, and thousands take minutes to write.
+# Each name is an input of its own, and nobody sends thousands by name.
 _MOST_NAMED = 1000
 
 

@@ -17,7 +17,7 @@ class Choice(Validated):
     """The model whose outputs are those of `parts`, in `shares` that sum to 1.
 
     Attributes:
-        losses, accuracies, n_features, outputs: Those of the whole, as in `Score`.
+        losses, accuracies, n_features, supports, outputs: Those of the whole, as in `Score`.
     """
 
     parts: tuple[Score | ListScore, ...]
@@ -25,11 +25,13 @@ class Choice(Validated):
     losses: PerFold
     accuracies: PerFold
     n_features: tuple[int, ...]
+    supports: tuple[np.ndarray, ...]
     outputs: tuple[np.ndarray, ...]
 
     @classmethod
     def single(cls, part: Score | ListScore) -> "Choice":
-        return cls((part,), (1.0,), part.losses, part.accuracies, part.n_features, part.outputs)
+        measured = (part.losses, part.accuracies, part.n_features, part.supports, part.outputs)
+        return cls((part,), (1.0,), *measured)
 
     @classmethod
     def blend(cls, problem: Problem, parts: Sequence[Score | ListScore]) -> "Choice":
@@ -37,9 +39,10 @@ class Choice(Validated):
         shares = tuple(blend_shares([part.loss for part in parts]).tolist())
         by_fold = zip(*(part.outputs for part in parts), strict=True)
         outputs = tuple(np.average(each, 0, shares) for each in by_fold)
-        supports = zip(*(part.supports for part in parts), strict=True)
-        sizes = tuple(problem.n_features(np.unique(np.concatenate(each))) for each in supports)
-        return cls(tuple(parts), shares, *validate_kept(problem, outputs), sizes, outputs)
+        used = zip(*(part.supports for part in parts), strict=True)
+        supports = tuple(np.unique(np.concatenate(each)) for each in used)
+        sizes = tuple(map(problem.n_features, supports))
+        return cls(tuple(parts), shares, *validate_kept(problem, outputs), sizes, supports, outputs)
 
     @property
     def list_length(self) -> int:

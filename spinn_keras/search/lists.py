@@ -81,9 +81,12 @@ class Lists:
         """`given` has the first inputs of each fold's lists."""
         assert study.space is not None
         problem = self._problem = study.problem
-        self.sizes, self._follows_network = tuple(sizes), bool(given)
+        self._follows_network = bool(given)
         firsts = [tuple(each.tolist()) for each in given] or [()] * len(problem.folds)
-        jobs = [ListFits(self.sizes, study.space.scales, *each[::-1]) for each in enumerate(firsts)]
+        jobs = [
+            ListFits(tuple(sizes), study.space.scales, first, fold)
+            for fold, first in enumerate(firsts)
+        ]
         by_size = zip(*(each.result() for each in executor.map(study, jobs)), strict=True)
 
         self._sample = Sample.of(problem)

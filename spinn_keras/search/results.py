@@ -35,9 +35,7 @@ def results_table(tuned: Tuned, metric: str | None) -> tuple[dict[str, Any], int
     kinds, chosen = ["network"] * len(scores), choice.parts[0]
     if len(choice.parts) > 1 or not isinstance(chosen, Score):
         measured = {name: getattr(choice, name) for name in ("losses", "accuracies", "n_features")}
-        folds = zip(*(part.supports for part in choice.parts), strict=True)
-        shared = agreement([np.unique(np.concatenate(each)) for each in folds])
-        scores.append(replace(network, **measured, agreement=shared))
+        scores.append(replace(network, **measured, agreement=agreement(list(choice.supports))))
         kinds.append("blend")
         index = len(scores) - 1
     else:

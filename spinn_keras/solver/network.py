@@ -7,6 +7,8 @@ from itertools import pairwise
 import numpy as np
 from scipy.linalg import block_diag
 
+from spinn_keras.core.parts import activate
+
 
 @dataclass(frozen=True)
 class Network:
@@ -65,19 +67,18 @@ def seed_dead_units(
     is taken off the next layer's bias.
     """
     weights = [weight.copy() for weight in network.weights]
-    function = np.tanh if activation == "tanh" else lambda values: np.maximum(values, 0)
     # Top down, so that a unit is judged dead before the layer below gives it new weights.
     for layer in range(len(weights) - 4, -1, -2):
         incoming, bias, outgoing, next_bias = weights[layer : layer + 4]
         dead = np.flatnonzero(np.abs(incoming).sum(axis=0) <= (1e-2 if layer else 0))
-        next_bias += function(bias[dead]) @ outgoing[dead]
+        next_bias += activate(bias[dead], activation) @ outgoing[dead]
         incoming[:, dead], outgoing[dead] = 0, 0
         seeded = dead[:most]
         # A ReLU passes a gradient only where its bias is positive.
         bias[seeded] = rng.uniform(-1 if activation == "tanh" else 0.1, 1, len(seeded))
         directions = rng.normal(size=(len(seeded), len(next_bias)))
         outgoing[seeded] = size * directions / np.linalg.norm(directions, axis=1, keepdims=True)
-        next_bias -= function(bias[seeded]) @ outgoing[seeded]
+        next_bias -= activate(bias[seeded], activation) @ outgoing[seeded]
     return Network(network.inputs, weights)
 
 

@@ -55,6 +55,7 @@ class Ranking:
         self._cheapness *= _favour_of_spread(sample, self.inputs)
         self._evidence, self._path = self._elastic_net()
         self._orders: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self._pruned: np.ndarray | None = None
 
     def whitened(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What `base` leaves of `values` on the training rows, weighted; and its coefficients."""
@@ -69,12 +70,9 @@ class Ranking:
             self._orders[pool] = self._by_merit(pool)
         merits, weights = self._orders[pool]
         if size < pool:
-            if 0 not in self._orders:
-                self._orders[0] = (
-                    self._by_pruning(self._best(merits, pool), merits, weights),
-                    weights,
-                )
-            merits = self._orders[0][0]
+            if self._pruned is None:
+                self._pruned = self._by_pruning(self._best(merits, pool), merits, weights)
+            merits = self._pruned
         places = self._best(merits, size)
         return Shortlist(places, weights[places])
 
