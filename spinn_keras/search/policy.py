@@ -64,8 +64,6 @@ class Policy(PathPolicy):
 
     # The score is flat in the ridge, so only large steps show.
     ridge_steps: tuple[float, ...] = (0.2, 5)
-    # A relaxed start that wins has few strong inputs, and may want still less shrinkage.
-    concavity_step: float = 2.5
     # Halfway to the lasso, for inputs that each feed only a few units.
     mixed_group_ratio: float = 0.5
     # With fewer observations a second layer is not worth its time.
@@ -128,6 +126,8 @@ class Policy(PathPolicy):
 
     # In units of the mean eigenvalue. The score is flat in the ridge.
     head_ridges: tuple[float, ...] = (0.001, 0.004, 0.02, 0.08, 0.3, 1.25, 5, 25, 100)
+    # The strongest within this / n of the least error is taken: too weak a ridge costs more.
+    ridge_slack: float = 5
     # More random units come closer to a kernel, and gain little for their size.
     wide_units: int = 1536
     # The share of them that read three inputs at most.
@@ -151,8 +151,6 @@ class Policy(PathPolicy):
     least_share: float = 0.03
     # A network is tuned further, and blended with a list, within this multiple of that list's loss.
     rival_margin: float = 1.05
-    # A table is skewed if its median input correlates less than this with its own ranks.
-    skewed_correlation: float = 0.9
 
     # The choice
 
@@ -164,6 +162,8 @@ class Policy(PathPolicy):
     usual_list: int = 24
     # ...so it must gain this / n of the loss. Where few features matter, it gains far more.
     short_model_gain: float = 12
+    # On one wide assay many features each count a little, and the list fills a plate.
+    assay_list: int = 96
     # Under an erratic loss a table with more features than this, and than rows, gets this many: a
     # few events cannot pick among them, and shorter lists lose to a ridge on all.
     erratic_list: int = 384
@@ -188,8 +188,6 @@ class Policy(PathPolicy):
     sound_restart_share: float = 0.9
     # It keeps inputs that were outvoted if each gains this many times what noise gains a lasso.
     needed_input_gain: float = 3
-    # A concave penalty hardly shrinks noise, so the final list is at most this times the folds'.
-    most_final_growth: float = 1.25
 
     # Stability selection
 

@@ -1,6 +1,5 @@
 """The final fit on all rows: restarts of the network, and the heads of a list."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -99,7 +98,7 @@ def average_restarts(problem: Problem, chosen: Score, solutions: Sequence[Soluti
     """
     solutions = _without_failures(problem, chosen, solutions)
     sample = Sample.of(problem, None, chosen.candidate.ranked)
-    agreed = _agreed_inputs(problem, chosen, solutions)
+    agreed = _agreed_inputs(problem, solutions)
 
     def on_agreed(solution: Solution) -> Solution:
         if np.array_equal(solution.network.inputs, agreed):
@@ -134,7 +133,7 @@ def _without_failures(
     return sound or [_lowest(solutions)]
 
 
-def _agreed_inputs(problem: Problem, chosen: Score, solutions: Sequence[Solution]) -> np.ndarray:
+def _agreed_inputs(problem: Problem, solutions: Sequence[Solution]) -> np.ndarray:
     inputs, votes = np.unique(
         np.concatenate([solution.network.inputs for solution in solutions]), return_counts=True
     )
@@ -142,7 +141,5 @@ def _agreed_inputs(problem: Problem, chosen: Score, solutions: Sequence[Solution
     # Restarts may each pick another of several twins, so their usual size is kept as well.
     usual = int(np.median([problem.n_features(solution.network.inputs) for solution in solutions]))
     count = min(max(usual, majority), Sample.of(problem).max_features or problem.n_inputs)
-    if chosen.candidate.concavity:
-        count = min(count, math.ceil(POLICY.most_final_growth * np.median(chosen.n_features)) + 1)
     reach = merge(solutions).network.input_reach()
     return strongest(problem, inputs, votes + reach / (1 + reach), count)

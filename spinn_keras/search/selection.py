@@ -73,7 +73,9 @@ def short_or_long(
 def usual_length(problem: Problem) -> int:
     """That of the list for a table on which no few features stand out."""
     wide = problem.n_inputs > max(POLICY.erratic_list, problem.n_observations)
-    return POLICY.erratic_list if problem.family.erratic_loss and wide else POLICY.usual_list
+    if problem.family.erratic_loss and wide:
+        return POLICY.erratic_list
+    return POLICY.assay_list if problem.is_one_assay else POLICY.usual_list
 
 
 def short_enough(lists: Sequence[ListScore], problem: Problem) -> list[ListScore]:

@@ -100,6 +100,11 @@ class Problem:
     def n_unpenalised(self) -> int:
         return self.n_features(np.flatnonzero(self.factors == 0))
 
+    @property
+    def is_one_assay(self) -> bool:
+        """Whether the table is so wide that its inputs are likely of one kind and unit."""
+        return self.n_inputs > max(self.policy.assay_inputs, self.n_rows)
+
     def features_of(self, inputs: np.ndarray) -> np.ndarray:
         return inputs if self.feature_ids is None else self.feature_ids[inputs]
 

@@ -178,7 +178,7 @@ def _promising(sample: Sample, given: np.ndarray) -> np.ndarray:
 
 def _favour_of_spread(sample: Sample, inputs: np.ndarray) -> np.ndarray | float:
     problem, policy = sample.problem, sample.problem.policy
-    if problem.n_inputs <= max(policy.assay_inputs, problem.n_rows) or not len(inputs):
+    if not (problem.is_one_assay and len(inputs)):
         return 1.0
     spreads = 1 / (sample.scaling * problem.raw_scaling)[inputs]
     most = policy.most_spread_ratio
