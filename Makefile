@@ -44,7 +44,7 @@ $(VENV)/installed-package: $(SETUP) | $(BIN)/python
 	touch $@
 
 $(VENV)/installed: $(SETUP) | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[dev,tune]"
+	$(BIN)/python -m pip install --quiet --editable ".[backends,dev,tune]"
 	touch $@ $(VENV)/installed-package
 
 # From nothing, since uv would keep an installed version that is above its floor.

@@ -72,3 +72,21 @@ def signal():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(90, 20))
     return X, 2 * np.tanh(X[:, 0]) + X[:, 1] + 0.2 * rng.normal(size=90)
+
+
+@pytest.fixture(scope="session")
+def run_exported():
+    """The first output of an ONNX or a LiteRT file, for a dict of inputs."""
+
+    def run(kind, file, inputs):
+        if kind == "onnx":
+            import onnxruntime
+
+            return onnxruntime.InferenceSession(str(file)).run(None, inputs)[0]
+        from ai_edge_litert.interpreter import Interpreter
+
+        texts = {n: np.char.encode(x.astype(str)) for n, x in inputs.items() if x.dtype == object}
+        outputs = Interpreter(str(file)).get_signature_runner()(**inputs | texts)
+        return next(iter(outputs.values()))
+
+    return run

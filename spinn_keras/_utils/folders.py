@@ -1,4 +1,4 @@
-"""Writing a folder so that a failure leaves the earlier one whole."""
+"""Writing a file or a folder so that a failure leaves the earlier one whole."""
 
 import os
 import shutil
@@ -60,3 +60,13 @@ def replacing(
         finally:
             if old.exists() and not target.exists():
                 old.rename(target)
+
+
+@contextmanager
+def replacing_file(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Gives a name to write to. That file takes the place of `path` if the block succeeds."""
+    target = Path(path).resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".{target.name}-", dir=target.parent) as scratch:
+        yield Path(scratch, target.name)
+        os.replace(Path(scratch, target.name), target)

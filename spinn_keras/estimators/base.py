@@ -22,7 +22,7 @@ from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.estimators import columns, diagnostics, intake, penalties
 from spinn_keras.estimators.data import Data, side_keywords
 from spinn_keras.estimators.settings import Settings, solver_settings, thread_count
-from spinn_keras.export import assembly, serving, stock_model
+from spinn_keras.export import assembly, portable, serving, stock_model
 from spinn_keras.export.predictor import Levels, one_hot
 from spinn_keras.families import FAMILIES, Family
 from spinn_keras.families.outcomes import Outcomes
@@ -155,17 +155,24 @@ class SpinnEstimator(SelectorMixin, Settings):
         check_is_fitted(self)
         return columns.selected_matrix(self, X)
 
-    def export(self, path: str | os.PathLike[str], dtype: str = "auto") -> None:
-        """Writes a SavedModel that takes raw inputs, and needs only TensorFlow.
+    def export(
+        self, path: str | os.PathLike[str], dtype: str = "auto", format: str = "saved_model"
+    ) -> None:
+        """Writes a model that takes raw inputs, and needs only its runtime.
 
         Args:
-            dtype: That of its inputs and outputs. `"auto"` is float32, unless that would blur a
-                selected feature or the target: then it is float64.
+            dtype: That of its inputs, its arithmetic and its outputs. `"auto"` is float32, unless
+                that would blur a selected feature or the target: then it is float64.
+            format: `"saved_model"`, a folder for TensorFlow; or one file, `"onnx"` or `"litert"`.
         """
         check_is_fitted(self)
         arguments.option("dtype", dtype, ("auto", "float32", "float64"))
+        arguments.option("format", format, ("saved_model", "onnx", "litert"))
         dtype = self.predictor_.dtype if dtype == "auto" else dtype
-        serving.saved_model(self.predictor_, self.get_feature_names_out().tolist(), path, dtype)
+        if format == "saved_model":
+            serving.saved_model(self.predictor_, self.get_feature_names_out().tolist(), path, dtype)
+        else:
+            portable.write(self.predictor_, path, format, dtype)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the run folder that `spinn_keras.load` and `spinn predict` read."""

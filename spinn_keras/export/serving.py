@@ -26,19 +26,17 @@ def saved_model(
     predictor: Predictor, names: list[str], path: str | os.PathLike[str], dtype: str
 ) -> None:
     """Writes the signatures `serve` and `serving_default`, which take all the columns, and
-    `selected`, which takes those in use by their `names`. Numbers go in and out as `dtype`."""
+    `selected`, which takes those in use by their `names`. It computes in `dtype`."""
     check_replaceable(path, ["saved_model.pb"], "SavedModel")
     used = predictor.reads if len(names) else np.zeros(1, np.intp)
-    model, narrow_columns = _model_on(predictor, used)
+    model, narrow_columns = _model_on(predictor, used, dtype)
     columns = input_columns(predictor)
     labels = sorted(set().union(*predictor.levels.values()))
 
     def predict(tables: dict[str, tf.Tensor]) -> tf.Tensor:
-        if "features" in tables:
-            tables["features"] = tf.cast(tables["features"], tf.float64)
         if "categories" in tables:
             tables["categories"] = _as_labels(tables["categories"], labels)
-        return tf.cast(model(tables if "categories" in tables else tables["features"]), dtype)
+        return model(tables if "categories" in tables else tables["features"])
 
     def serve(features: tf.Tensor | None = None, categories: tf.Tensor | None = None) -> tf.Tensor:
         given = {"features": features, "categories": categories}
@@ -88,12 +86,14 @@ def _as_labels(cells: tf.Tensor, labels: Sequence[str] = ()) -> tf.Tensor:
     return replace_all(replace_all(text, "(?i)^true$", "True"), "(?i)^false$", "False")
 
 
-def _model_on(predictor: Predictor, used: np.ndarray) -> tuple[keras.Model, dict[str, np.ndarray]]:
+def _model_on(
+    predictor: Predictor, used: np.ndarray, dtype: str
+) -> tuple[keras.Model, dict[str, np.ndarray]]:
     """One model for both signatures. The constant one reads a column, to count the rows."""
     narrow = predictor.narrowed()
     if not narrow.n_inputs:
         narrow = replace(narrow, n_inputs=1, levels={0: []} if used[0] in predictor.levels else {})
-    return keras_model(narrow), input_columns(narrow)
+    return keras_model(narrow, dtype), input_columns(narrow)
 
 
 def _aliases(names: list[str]) -> dict[str, str]:

@@ -1,7 +1,9 @@
 """A fitted network as a Keras model of stock layers."""
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -22,23 +24,37 @@ def input_columns(predictor: Predictor) -> dict[str, np.ndarray]:
     return {name: columns for name, columns in inputs.items() if len(columns)}
 
 
-def keras_model(predictor: Predictor) -> keras.Model:
+class Coder(NamedTuple):
+    """The type of a categorical cell, and a layer that numbers some labels from 1, others 0."""
+
+    dtype: str
+    layer: Callable[[list[str]], keras.Layer]
+
+
+_LOOKUP = Coder("string", lambda labels: keras.layers.StringLookup(vocabulary=labels, oov_token=""))
+
+
+def keras_model(
+    predictor: Predictor, dtype: str = "float64", coder: Coder = _LOOKUP
+) -> keras.Model:
     """Picks the selected columns, takes any logs, fills gaps and adds up the parts.
 
     With categorical columns its input is a dict, as `input_columns` describes.
     """
     inputs, parts, unused, n_rows = {}, [], [], 0
     means = np.full(len(predictor.inputs), np.nan) if predictor.means is None else predictor.means
+    means, zero = means.astype(dtype), np.zeros(1, dtype)
     for name, columns in input_columns(predictor).items():
-        dtype = "float64" if name == "features" else "string"
-        table = inputs[name] = keras.Input((len(columns),), dtype=dtype, name=name)
+        kind = dtype if name == "features" else coder.dtype
+        table = inputs[name] = keras.Input((len(columns),), dtype=kind, name=name)
         places = np.flatnonzero(np.isin(columns, predictor.inputs)).tolist()
         # Every input must be connected, so an unused one is read and given no weight.
         if not places:
             is_numeric = name == "features"
-            zero = np.zeros(1)
             unused.append(
-                _filled(table, [0], zero) if is_numeric else _one_hot(table, 0, ["-"], zero)
+                _filled(table, [0], zero)
+                if is_numeric
+                else _one_hot(coder.layer(["-"])(table[:, 0]), zero)
             )
         elif name == "features":
             if predictor.logs:
@@ -48,7 +64,8 @@ def keras_model(predictor: Predictor) -> keras.Model:
         else:
             for place in places:
                 labels = list(predictor.levels[columns[place]])
-                parts.append(_one_hot(table, place, labels, means[n_rows : n_rows + len(labels)]))
+                shares = means[n_rows : n_rows + len(labels)]
+                parts.append(_one_hot(coder.layer(labels)(table[:, place]), shares))
                 n_rows += len(labels)
     parts += unused
     values = parts[0] if len(parts) == 1 else keras.ops.concatenate(parts, axis=1)
@@ -58,8 +75,8 @@ def keras_model(predictor: Predictor) -> keras.Model:
             _part(keras.ops.take(values, part.inputs.tolist(), axis=1), part, f"part_{number}_")
             for number, part in enumerate(predictor.parts, start=1)
         ]
-        values = keras.layers.Add(dtype="float64")(terms) if others else terms[0]
-        values = keras.layers.Activation(predictor.link, dtype="float64", name="prediction")(values)
+        values = keras.layers.Add(dtype=dtype)(terms) if others else terms[0]
+        values = keras.layers.Activation(predictor.link, dtype=dtype, name="prediction")(values)
     else:
         weights = [np.pad(first.weights[0], ((0, len(unused)), (0, 0))), *first.weights[1:]]
         values = _part(values, replace(first, weights=weights), "", predictor.link)
@@ -108,7 +125,7 @@ def saved_model(model: keras.Model, path: str | os.PathLike[str], dtype: str) ->
 def _part(
     values: keras.KerasTensor, part: Part, prefix: str, link: str = "linear"
 ) -> keras.KerasTensor:
-    settings = {"kernel_initializer": "zeros", "dtype": "float64"}
+    settings = {"kernel_initializer": "zeros", "dtype": values.dtype}
 
     def apply(
         layer: keras.Layer, values: keras.KerasTensor, *weights: np.ndarray
@@ -130,7 +147,7 @@ def _part(
         values = apply(
             each_input("bir,irc->bic", "copies", curves.levels.shape), values, *curves.arrays[2:]
         )
-        values = keras.layers.Flatten(dtype="float64")(values)
+        values = keras.layers.Flatten(dtype=values.dtype)(values)
     layers = list(zip(part.weights[::2], part.weights[1::2], strict=True))
     for number, (kernel, bias) in enumerate(layers, start=1):
         name, activation = f"hidden_{number}", part.activation
@@ -154,9 +171,9 @@ def _logged(table: keras.KerasTensor, logs: Logs) -> keras.KerasTensor:
     if logs.reads_whole_rows:
         totals = row_sums(values)
         sized = values * MILLION / ops.where(totals > 0, totals, ops.ones_like(totals))
-    logged = ops.log(ops.maximum(sized, logs.floors))
+    logged = ops.log(ops.maximum(sized, logs.floors.astype(table.dtype)))
     if logs.kind == "clr":
-        counted = ops.ones_like(logged) * logs.prevalent.astype(np.float64)
+        counted = ops.ones_like(logged) * logs.prevalent.astype(table.dtype)
         logged = logged - row_sums(logged * counted) / ops.maximum(row_sums(counted), 1)
     places = np.arange(width)
     places[logs.columns] = width + np.arange(len(logs.columns))
@@ -169,13 +186,10 @@ def _filled(table: keras.KerasTensor, places: list[int], means: np.ndarray) -> k
     return keras.ops.where(keras.ops.isnan(values), means, values)
 
 
-def _one_hot(
-    table: keras.KerasTensor, place: int, labels: list[str], shares: np.ndarray
-) -> keras.KerasTensor:
+def _one_hot(codes: keras.KerasTensor, shares: np.ndarray) -> keras.KerasTensor:
     """A missing or unknown label takes row 0: the labels' shares of the training rows."""
-    codes = keras.layers.StringLookup(vocabulary=labels, oov_token="")(table[:, place])
-    rows = np.vstack([shares, np.eye(len(labels))])
-    layer = keras.layers.Embedding(*rows.shape, "zeros", dtype="float64", trainable=False)
+    rows = np.vstack([shares, np.eye(len(shares))])
+    layer = keras.layers.Embedding(*rows.shape, "zeros", dtype=shares.dtype.name, trainable=False)
     values = layer(codes)
     layer.set_weights([rows])
     return values

@@ -1,17 +1,8 @@
-"""The check that the packages of an extra are installed."""
+"""The checks that a tuner can run here."""
 
 import sys
-from importlib.util import find_spec
 
-
-def require(*modules: str, extra: str = "tune") -> None:
-    for module in modules:
-        if find_spec(module) is None:
-            raise ModuleNotFoundError(
-                f"Tuning needs {module}, which is not installed. "
-                f"Install spinn-keras with its extra: spinn-keras[{extra}].",
-                name=module,
-            )
+from spinn_keras._utils.extras import require
 
 
 def require_ray() -> None:
