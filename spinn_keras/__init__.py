@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from spinn_keras.layers.sparse_input_dense import SparseInputDense
     from spinn_keras.losses.cox_loss import CoxLoss
     from spinn_keras.models.gist_models import GISTModel, GISTSequential
+    from spinn_keras.models.pruning import prune
+    from spinn_keras.models.size_path import fit_path
+    from spinn_keras.optimizers.proximal_optimizer import ProximalOptimizer
     from spinn_keras.runs.loading import load
     from spinn_keras.tables import read_data
 
@@ -33,6 +36,7 @@ __all__ = [
     "GISTModel",
     "GISTSequential",
     "ProximalCallback",
+    "ProximalOptimizer",
     "SparseInputDense",
     "SpinnClassifier",
     "SpinnCox",
@@ -40,8 +44,10 @@ __all__ = [
     "SpinnRegressor",
     "analyse",
     "datasets",
+    "fit_path",
     "load",
     "plots",
+    "prune",
     "read_data",
     "stability_selection",
 ]
@@ -51,17 +57,20 @@ _MODULE_OF = {
     "GISTModel": "models",
     "GISTSequential": "models",
     "ProximalCallback": "callbacks",
+    "ProximalOptimizer": "optimizers",
     "SparseInputDense": "layers",
     "SpinnClassifier": "estimators",
     "SpinnCox": "estimators",
     "SpinnPoisson": "estimators",
     "SpinnRegressor": "estimators",
     "analyse": "analysis",
+    "fit_path": "models",
     "load": "runs.loading",
+    "prune": "models",
     "read_data": "tables",
     "stability_selection": "analysis.stability",
 }
-_MODULES = ("callbacks", "datasets", "layers", "losses", "models", "plots")
+_MODULES = ("callbacks", "datasets", "layers", "losses", "models", "optimizers", "plots")
 
 __getattr__ = lazy_names(__name__, _MODULE_OF | {name: name for name in _MODULES})
 

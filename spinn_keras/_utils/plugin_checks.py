@@ -5,7 +5,6 @@ import numbers
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 
 def check_number(
@@ -44,6 +43,8 @@ def check_backend(user: str) -> None:
 
 
 def check_not_distributed(user: str, model: keras.Model) -> None:
+    import tensorflow as tf
+
     with model.distribute_strategy.scope():
         if tf.distribute.has_strategy():
             raise ValueError(

@@ -20,6 +20,7 @@ _MODULE_OF = {
     "GISTModel": "spinn_keras.models.gist_models",
     "GISTOptimizer": "spinn_keras.optimizers.gist_optimizer",
     "GISTSequential": "spinn_keras.models.gist_models",
+    "ProximalOptimizer": "spinn_keras.optimizers.proximal_optimizer",
     "SparseInputDense": "spinn_keras.layers.sparse_input_dense",
 }
 

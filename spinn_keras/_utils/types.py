@@ -9,5 +9,7 @@ from scipy.sparse import sparray, spmatrix
 
 Features: TypeAlias = np.ndarray | pd.DataFrame | sparray | spmatrix
 PerRow: TypeAlias = np.ndarray | pd.Series | pd.DataFrame | Sequence[Any]
+# Of whichever back end Keras runs on.
+Tensor: TypeAlias = Any
 Fold: TypeAlias = tuple[np.ndarray, np.ndarray]
 Splits: TypeAlias = Iterable[Fold]

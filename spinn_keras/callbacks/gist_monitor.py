@@ -1,13 +1,19 @@
 """Ends a GIST model's `fit()` when the search is over, and says why."""
 
+import math
 import warnings
 from typing import Any
 
 import keras
+import numpy as np
 
-from spinn_keras.layers.sparse_input_dense import active_input_logs
+from spinn_keras.layers.diagnostics import active_input_logs
+from spinn_keras.layers.sparse_input_dense import SparseInputDense, n_groups_in_use, sparse_layer_of
 from spinn_keras.optimizers.gist_optimizer import Status
+from spinn_keras.optimizers.gradual_cut import Rows
 
+# A cut to `max_features` takes half of the epochs, up to this many.
+_MOST_CUT_EPOCHS = 10
 _EXPLANATIONS = {
     "converged": "the weights are stationary to within `tolerance`.",
     "stalled": "no step lowers the objective at this floating-point precision.",
@@ -19,12 +25,17 @@ _EXPLANATIONS = {
 
 
 class GISTMonitor(keras.callbacks.Callback):
-    """Sets `stop_reason` and logs `active_inputs`. `fit()` puts it before the user's callbacks."""
+    """Cuts to `max_features`, sets `stop_reason` and logs `active_inputs`.
+
+    `fit()` puts it before the user's callbacks.
+    """
 
     def __init__(self, full_batch: bool) -> None:
         super().__init__()
         self._full_batch = full_batch
         self._reason: str | None = None
+        self._last_cut_epoch: int | None = None
+        self._norms: dict[int, np.ndarray] = {}
 
     def on_train_begin(self, logs: dict[str, Any] | None = None) -> None:
         optimizer = self.model.optimizer
@@ -32,10 +43,14 @@ class GISTMonitor(keras.callbacks.Callback):
         self.model.stop_reason = None
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
+        optimizer, variables = self.model.optimizer, self.model.trainable_variables
+        layers = [layer for layer in map(sparse_layer_of, variables) if layer is not None]
+        changes = [self._cut(each, epoch) | self._changes_its_penalty(each) for each in layers]
         if logs is not None:
             logs.update(active_input_logs(self.model))
-        status = self.model.optimizer.status
-        if status is Status.NOT_FINITE or (self._seeks_convergence() and status != Status.RUNNING):
+        status = optimizer.status
+        is_over = self._seeks_convergence() and status != Status.RUNNING and not any(changes)
+        if status is Status.NOT_FINITE or is_over:
             self._reason = status.name.lower()
             self.model.stop_training = True
 
@@ -54,6 +69,29 @@ class GISTMonitor(keras.callbacks.Callback):
             )
         elif (self.params or {}).get("verbose"):
             print(message)
+
+    def _cut(self, layer: SparseInputDense, epoch: int) -> bool:
+        """Takes one of equal steps, on a log scale, towards `max_features`, if one is due."""
+        goal, count = layer.max_features, n_groups_in_use(layer)
+        if not goal or count <= goal:
+            return False
+        if self._last_cut_epoch is None:
+            left = (self.params or {}).get("epochs", 0) - epoch
+            self._last_cut_epoch = epoch + min(left // 2, _MOST_CUT_EPOCHS) - 1
+        steps = max(self._last_cut_epoch - epoch + 1, 1)
+        rows, kernel = Rows(layer), keras.ops.convert_to_tensor(layer.kernel)
+        kept = rows.strongest(
+            rows.scores(kernel), math.floor(goal * (count / goal) ** (1 - 1 / steps))
+        )
+        layer.kernel.assign(kernel * kept[:, None])
+        return True
+
+    def _changes_its_penalty(self, layer: SparseInputDense) -> bool:
+        """With these settings an epoch's penalty depends on the kernel that it begins with."""
+        earlier, norms = self._norms.get(id(layer), np.inf), layer.input_norms()
+        self._norms[id(layer)] = norms
+        depends = bool(layer.concavity or layer.max_features)
+        return depends and not np.allclose(earlier, norms, rtol=1e-3, atol=1e-4)
 
     def _seeks_convergence(self) -> bool:
         """A point that is stationary for one minibatch says nothing of the others."""

@@ -1,8 +1,10 @@
 """The sparse group lasso on the rows of a kernel."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import tensorflow as tf
+import keras
+
+from spinn_keras._utils.types import Tensor
 
 
 class SparseGroupPenalty(NamedTuple):
@@ -16,70 +18,87 @@ class SparseGroupPenalty(NamedTuple):
         group_ratio: Scalar: 1 is the group lasso and 0 the lasso.
         factors: The weights w, of shape `(inputs,)`.
         group_ids: Integers below `inputs`, of shape `(inputs,)`, or `None` for a group a row.
+        ops: `keras.ops`, or `TF_OPS` to stay on TensorFlow under any back end.
     """
 
-    strength: tf.Tensor
-    group_ratio: tf.Tensor
-    factors: tf.Tensor
-    group_ids: tf.Tensor | None = None
+    strength: Tensor
+    group_ratio: Tensor
+    factors: Tensor
+    group_ids: Tensor | None = None
+    ops: Any = keras.ops
 
-    def value(self, kernel: tf.Tensor) -> tf.Tensor:
+    def value(self, kernel: Tensor) -> Tensor:
         """The penalty at `kernel`. Never differentiate it: a zero row has no gradient."""
-        lasso = self.factors * tf.reduce_sum(tf.abs(kernel), axis=1)
+        lasso = self.factors * self.ops.sum(self.ops.abs(kernel), axis=1)
         # Every row carries an equal share of its group's term.
         group = self._group_weights() * self._group_norms(kernel) / self._group_sizes()
-        return self.strength * tf.reduce_sum(
+        return self.strength * self.ops.sum(
             (1 - self.group_ratio) * lasso + self.group_ratio * group
         )
 
-    def prox(self, kernel: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
+    def prox(self, kernel: Tensor, step: Tensor) -> Tensor:
         """`argmin_z ‖z − kernel‖² / (2 · step) + value(z)`: the paper's steps (8) and (9).
 
         `step` is a scalar, or has shape `(inputs,)` and is equal within each group.
         """
         threshold = step * self.strength
-        shrunk = _soft_threshold(kernel, threshold * (1 - self.group_ratio) * self.factors)
+        shrunk = self._soft_threshold(kernel, threshold * (1 - self.group_ratio) * self.factors)
         norms = self._group_norms(shrunk)
-        kept = tf.nn.relu(norms - threshold * self.group_ratio * self._group_weights())
-        return shrunk * tf.math.divide_no_nan(kept, norms)[:, None]
+        kept = self.ops.relu(norms - threshold * self.group_ratio * self._group_weights())
+        return shrunk * self.ops.divide_no_nan(kept, norms)[:, None]
 
-    def optimality_gap(self, kernel: tf.Tensor, gradient: tf.Tensor) -> tf.Tensor:
+    def optimality_gap(self, kernel: Tensor, gradient: Tensor) -> Tensor:
         """For each input, the distance from `−gradient` to its group's subdifferential.
 
         It is zero for every input exactly where `kernel` is stationary.
         """
-        lasso = self.strength * (1 - self.group_ratio) * self.factors
+        ops, lasso = self.ops, self.strength * (1 - self.group_ratio) * self.factors
         group = self.strength * self.group_ratio * self._group_weights()
         norms = self._group_norms(kernel)
-        pull = tf.math.divide_no_nan(group, norms)[:, None] * kernel
-        excess = tf.where(
-            tf.equal(kernel, 0),
-            _soft_threshold(gradient, lasso),
-            gradient + lasso[:, None] * tf.sign(kernel) + pull,
+        pull = ops.divide_no_nan(group, norms)[:, None] * kernel
+        excess = ops.where(
+            ops.equal(kernel, 0),
+            self._soft_threshold(gradient, lasso),
+            gradient + lasso[:, None] * ops.sign(kernel) + pull,
         )
         distance = self._group_norms(excess)
-        return tf.where(norms > 0, distance, tf.nn.relu(distance - group))
+        return ops.where(norms > 0, distance, ops.relu(distance - group))
 
-    def group_mean(self, per_row: tf.Tensor) -> tf.Tensor:
+    def tangent(self, kernel: Tensor, concavity: Tensor) -> "SparseGroupPenalty":
+        """The penalty with the slopes at `kernel` of the one that `concave_value` gives."""
+        return self._replace(factors=self.factors / (1 + concavity * self._sizes(kernel)))
+
+    def concave_value(self, kernel: Tensor, concavity: Tensor) -> Tensor:
+        """`value`, with `log(1 + concavity · Ω) / concavity` in place of each row's term Ω."""
+        ops, bend = self.ops, concavity * self._sizes(kernel)
+        shares = ops.where(bend > 0, ops.divide_no_nan(ops.log1p(bend), bend), 1)
+        return self._replace(factors=self.factors * shares).value(kernel)
+
+    def group_mean(self, per_row: Tensor) -> Tensor:
         """For each row, the mean of `per_row` over its group."""
-        return self._group_sum(per_row) / self._group_sizes()
+        return per_row if self.group_ids is None else self._group_sum(per_row) / self._group_sizes()
 
-    def _group_sum(self, per_row: tf.Tensor) -> tf.Tensor:
+    def _sizes(self, kernel: Tensor) -> Tensor:
+        """Ω, the unweighted term of a row, as the mean over its group."""
+        lasso = self.group_mean(self.ops.sum(self.ops.abs(kernel), axis=1))
+        group = self._group_norms(kernel) / self.ops.sqrt(self._group_sizes())
+        return (1 - self.group_ratio) * lasso + self.group_ratio * group
+
+    def _group_sum(self, per_row: Tensor) -> Tensor:
         if self.group_ids is None:
             return per_row
-        sums = tf.math.unsorted_segment_sum(per_row, self.group_ids, tf.size(self.group_ids))
-        return tf.gather(sums, self.group_ids)
+        count = self.group_ids.shape[0] or self.ops.size(self.group_ids)
+        return self.ops.take(self.ops.segment_sum(per_row, self.group_ids, count), self.group_ids)
 
-    def _group_sizes(self) -> tf.Tensor:
-        return self._group_sum(tf.ones_like(self.factors))
+    def _group_sizes(self) -> Tensor:
+        return self._group_sum(self.ops.ones_like(self.factors))
 
-    def _group_weights(self) -> tf.Tensor:
-        return self.group_mean(self.factors) * tf.sqrt(self._group_sizes())
+    def _group_weights(self) -> Tensor:
+        return self.group_mean(self.factors) * self.ops.sqrt(self._group_sizes())
 
-    def _group_norms(self, kernel: tf.Tensor) -> tf.Tensor:
-        return tf.sqrt(self._group_sum(tf.reduce_sum(tf.square(kernel), axis=1)))
+    def _group_norms(self, kernel: Tensor) -> Tensor:
+        return self.ops.sqrt(self._group_sum(self.ops.sum(self.ops.square(kernel), axis=1)))
 
-
-def _soft_threshold(values: tf.Tensor, row_thresholds: tf.Tensor) -> tf.Tensor:
-    limit = row_thresholds[:, None]
-    return values - tf.maximum(tf.minimum(values, limit), -limit)
+    def _soft_threshold(self, values: Tensor, row_thresholds: Tensor) -> Tensor:
+        limit = row_thresholds[:, None]
+        return values - self.ops.maximum(self.ops.minimum(values, limit), -limit)

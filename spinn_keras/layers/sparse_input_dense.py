@@ -8,43 +8,47 @@ from typing import Any, TypeAlias
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 from numpy.typing import ArrayLike
 
 from spinn_keras._utils.plugin_checks import check_number
 from spinn_keras._utils.registration import PACKAGE
+from spinn_keras._utils.types import Tensor
 from spinn_keras.core.groups import Groups, resolve_factors, resolve_groups
 from spinn_keras.core.penalty import SparseGroupPenalty
+from spinn_keras.layers.settings import Settings, setting
 
 __all__ = ["SparseInputDense"]
 
 # Keras takes each of these as an object, a function, a name or a config.
-_Initializer: TypeAlias = keras.Initializer | Callable[..., tf.Tensor] | str | dict[str, Any]
-_WeightFunction: TypeAlias = Callable[[tf.Tensor], tf.Tensor] | str | dict[str, Any] | None
+_Initializer: TypeAlias = keras.Initializer | Callable[..., Tensor] | str | dict[str, Any]
+_WeightFunction: TypeAlias = Callable[[Tensor], Tensor] | str | dict[str, Any] | None
 
-# Tells whether the running train step applies the prox to a kernel. `ProximalCallback` sets it.
-gets_prox: ContextVar[Callable[[keras.Variable], bool]] = ContextVar(
-    "gets_prox", default=lambda kernel: False
-)
+USUAL_STRENGTH = 0.01
+# Whether the update in progress will be followed by the prox. `ProximalOptimizer` sets it.
+gets_prox = ContextVar("gets_prox", default=False)
 
 
 @keras.saving.register_keras_serializable(PACKAGE)
 class SparseInputDense(keras.layers.Layer):
     """A densely connected layer that learns which of its inputs to use.
 
-    It computes `activation(inputs @ kernel + bias)`, and adds to the training objective
+    It computes `activation(inputs @ kernel + bias)`. With `max_features`, training cuts the kernel
+    to that many rows. With `strength`, it adds to the training objective
 
-        strength · Σ_j w_j · ((1 − group_ratio) · ‖θ_j‖₁ + group_ratio · ‖θ_j‖₂)
+        strength · Σ_j w_j · Ω(θ_j),   Ω(θ) = (1 − group_ratio) · ‖θ‖₁ + group_ratio · ‖θ‖₂
 
-    where θ_j is row j of the kernel. The penalty has no gradient at zero, so it is applied by a
-    proximal step: train with `ProximalCallback`, `GISTModel` or `GISTSequential`.
+    where θ_j is row j of the kernel. Neither has a gradient, so train with `ProximalOptimizer`,
+    `ProximalCallback`, `GISTModel` or `GISTSequential`. A dropped input may be NaN.
 
     Args:
         units: Positive integer, the size of the output.
         activation: As in `keras.layers.Dense`, like `use_bias`, the initializers, the
             regularizers and the constraints.
-        strength: Weight of the penalty, 0 or more. It can be assigned at any time.
-        group_ratio: From 0 (the lasso) to 1 (the group lasso). It can be assigned at any time.
+        max_features: The most inputs, or groups, that training ends on. Unpenalised ones count.
+        strength: Weight of the penalty, 0 or more. By default 0.01, or 0 with `max_features`.
+        group_ratio: From 0 (the lasso) to 1 (the group lasso).
+        concavity: c in `log(1 + c · Ω) / c`, which replaces Ω and shrinks large rows less.
         groups: Inputs that share one ℓ₂ norm, weighted by the square root of their number:
             a label for each input, or lists of input positions.
         penalty_factors: The weights w, one for each input. 0 leaves an input unpenalised.
@@ -58,21 +62,28 @@ class SparseInputDense(keras.layers.Layer):
     Example:
 
     ```python
-    layer = SparseInputDense(10, strength=0.05, activation="tanh")
+    layer = SparseInputDense(32, "relu", max_features=8)
     model = keras.Sequential([keras.Input((100,)), layer, keras.layers.Dense(1)])
-    model.compile("adam", "mse")
-    model.fit(x, y, epochs=50, callbacks=[ProximalCallback()])
+    model.compile(ProximalOptimizer("adam"), "mse")
+    model.fit(x, y, epochs=50)
     layer.get_support()
     ```
     """
 
+    max_features = setting("max_features", "The most inputs or groups to end on, or `None`.")
+    strength = setting("strength", "The weight of the penalty.")
+    group_ratio = setting("group_ratio", "The group lasso's share of the penalty.")
+    concavity = setting("concavity", "How much less the penalty shrinks large rows.")
+
     def __init__(
         self,
         units: int,
-        activation: str | Callable[[tf.Tensor], tf.Tensor] | None = None,
+        activation: str | Callable[[Tensor], Tensor] | None = None,
         *,
-        strength: float = 0.01,
+        max_features: int | None = None,
+        strength: float | None = None,
         group_ratio: float = 0.9,
+        concavity: float = 0.0,
         groups: Groups | None = None,
         penalty_factors: ArrayLike | None = None,
         use_bias: bool = True,
@@ -99,31 +110,14 @@ class SparseInputDense(keras.layers.Layer):
         self.penalty_factors = _as_plain_data(penalty_factors)
         self.input_spec = keras.InputSpec(min_ndim=2)
         self.supports_masking = True
-        # Variables, so that a traced step sees a new value. Not Keras weights, so that the
-        # weights are those of `Dense`, and restoring them leaves the penalty as it was set.
-        with tf.init_scope():
-            self._strength = tf.Variable(0.0, dtype=tf.float64, trainable=False)
-            self._group_ratio = tf.Variable(0.0, dtype=tf.float64, trainable=False)
-            self.strength = strength
-            self.group_ratio = group_ratio
-
-    @property
-    def strength(self) -> float:
-        """The weight of the penalty. A new value takes effect at the next step."""
-        return _read(self._strength)
-
-    @strength.setter
-    def strength(self, value: float) -> None:
-        self._strength.assign(check_number("strength", value, 0, math.inf))
-
-    @property
-    def group_ratio(self) -> float:
-        """The group lasso's share of the penalty. A new value takes effect at the next step."""
-        return _read(self._group_ratio)
-
-    @group_ratio.setter
-    def group_ratio(self, value: float) -> None:
-        self._group_ratio.assign(check_number("group_ratio", value, 0, 1))
+        if strength is None:
+            strength = USUAL_STRENGTH if max_features is None else 0.0
+        self.settings = Settings(
+            strength=strength,
+            group_ratio=group_ratio,
+            concavity=concavity,
+            max_features=max_features,
+        )
 
     def build(self, input_shape: tuple[int | None, ...]) -> None:
         n_inputs = input_shape[-1]
@@ -134,6 +128,11 @@ class SparseInputDense(keras.layers.Layer):
             )
         self._factors = resolve_factors(self.penalty_factors, n_inputs)
         self._group_ids = resolve_groups(self.groups, self._factors)
+        if self.max_features and self.max_features < (free := n_unpenalised(self)):
+            raise ValueError(
+                f"`max_features` must leave room for the {free} inputs whose `penalty_factors` "
+                f"are 0. Received: max_features={self.max_features}"
+            )
         self.kernel = self.add_weight(
             name="kernel",
             shape=(n_inputs, self.units),
@@ -152,17 +151,33 @@ class SparseInputDense(keras.layers.Layer):
             )
         self.input_spec = keras.InputSpec(min_ndim=2, axes={-1: n_inputs})
 
-    def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        outputs = keras.ops.matmul(inputs, self.kernel)
+    def call(self, inputs: Tensor) -> Tensor:
+        # NaN times a weight of zero is NaN. A sparse tensor takes no mask.
+        if not (hasattr(inputs, "dense_shape") or hasattr(inputs, "nse")):
+            in_use = ops.any(ops.not_equal(self.kernel, 0), axis=1)
+            # Only the gaps: a dropped input needs its gradient to return.
+            inputs = ops.where(ops.logical_or(in_use, ops.isfinite(inputs)), inputs, 0)
+        outputs = ops.matmul(inputs, self.kernel)
         if self.bias is not None:
-            outputs = keras.ops.add(outputs, self.bias)
+            outputs = ops.add(outputs, self.bias)
         return self.activation(outputs)
 
     def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
         return (*input_shape[:-1], self.units)
 
     def get_support(self, indices: bool = False) -> np.ndarray:
-        """A boolean mask of the inputs whose row is not zero, or with `indices` their positions."""
+        """A boolean mask of the inputs whose row is not zero, or with `indices` their positions.
+
+        Raises:
+            FloatingPointError: If training has diverged.
+        """
+        if self.max_features and (count := n_groups_in_use(self)) > self.max_features:
+            warnings.warn(
+                f"Layer '{self.name}' uses {count} inputs or groups, and `max_features` is "
+                f"{self.max_features}: training ended too early, or these weights are from before "
+                "the end of the cut. Train on, or raise `start_from_epoch` of `EarlyStopping`.",
+                stacklevel=2,
+            )
         mask = np.count_nonzero(self._kernel_values(), axis=1) > 0
         return np.flatnonzero(mask) if indices else mask
 
@@ -175,8 +190,7 @@ class SparseInputDense(keras.layers.Layer):
             **super().get_config(),
             "units": self.units,
             "activation": keras.activations.serialize(self.activation),
-            "strength": self.strength,
-            "group_ratio": self.group_ratio,
+            **self.settings.numbers,
             "groups": _as_plain_data(self.groups),
             "penalty_factors": _as_plain_data(self.penalty_factors),
             "use_bias": self.use_bias,
@@ -193,35 +207,47 @@ class SparseInputDense(keras.layers.Layer):
             raise ValueError(
                 f"Layer '{self.name}' has no kernel yet. Call it on some inputs, or fit its model."
             )
-        return np.asarray(keras.ops.convert_to_numpy(self.kernel), dtype=np.float64)
+        kernel = np.asarray(ops.convert_to_numpy(self.kernel), dtype=np.float64)
+        if not np.isfinite(kernel).all():
+            raise FloatingPointError(
+                f"Layer '{self.name}' has diverged: its kernel is not finite. Lower the learning "
+                "rate, and look for NaN or infinity in the data, and under `CoxLoss` for an event "
+                "that is not 0 or 1."
+            )
+        return kernel
 
 
-def penalty_of(layer: SparseInputDense, dtype: tf.DType) -> SparseGroupPenalty:
-    """The layer's penalty, in tensors that follow later changes of its strength and ratio."""
-    return SparseGroupPenalty(
-        tf.cast(tf.convert_to_tensor(layer._strength), dtype),
-        tf.cast(tf.convert_to_tensor(layer._group_ratio), dtype),
-        tf.cast(tf.constant(layer._factors), dtype),
-        None if layer._group_ids is None else tf.constant(layer._group_ids),
-    )
+def penalty_of(layer: SparseInputDense, dtype: str) -> SparseGroupPenalty:
+    """The layer's penalty without its concavity, in tensors that follow its settings."""
+    strength, group_ratio, *_ = layer.settings.values(dtype)
+    ids = None if layer._group_ids is None else ops.convert_to_tensor(layer._group_ids)
+    factors = ops.convert_to_tensor(layer._factors, dtype)
+    return SparseGroupPenalty(strength, group_ratio, factors, ids)
+
+
+def penalty_value(layer: SparseInputDense, dtype: str) -> Tensor:
+    concavity = layer.settings.values(dtype).concavity
+    return penalty_of(layer, dtype).concave_value(ops.cast(layer.kernel, dtype), concavity)
+
+
+def group_ids_of(layer: SparseInputDense) -> np.ndarray:
+    """For each input, the position of its group's first."""
+    return np.arange(len(layer._factors)) if layer._group_ids is None else layer._group_ids
+
+
+def n_groups_in_use(layer: SparseInputDense) -> int:
+    in_use = layer._kernel_values().any(axis=1)
+    return len(np.unique(group_ids_of(layer)[in_use]))
+
+
+def n_unpenalised(layer: SparseInputDense) -> int:
+    return int(np.sum(layer._factors == 0))
 
 
 def sparse_layer_of(variable: keras.Variable) -> SparseInputDense | None:
     """The layer whose kernel `variable` is. It finds layers however deep they are nested."""
-    watch = variable.constraint
+    watch = getattr(variable, "constraint", None)
     return watch.layer if isinstance(watch, _KernelWatch) else None
-
-
-def active_input_logs(model: keras.Model) -> dict[str, int]:
-    """`active_inputs` and, like Keras's `loss` for several outputs, each layer's share of it."""
-    layers = [layer for layer in map(sparse_layer_of, model.weights) if layer is not None]
-    counts = [int(layer.get_support().sum()) for layer in layers]
-    logs = {"active_inputs": sum(counts)} if layers else {}
-    if len(layers) > 1:
-        for layer, count in zip(layers, counts, strict=True):
-            key = f"{layer.name}_active_inputs"
-            logs[key] = logs.get(key, 0) + count
-    return logs
 
 
 class _KernelWatch(keras.constraints.Constraint):
@@ -230,27 +256,25 @@ class _KernelWatch(keras.constraints.Constraint):
     def __init__(self, layer: SparseInputDense) -> None:
         self.layer = layer
 
-    def __call__(self, kernel: keras.Variable) -> tf.Tensor:
-        if not gets_prox.get()(kernel):
-            warnings.warn(
-                f"Layer '{self.layer.name}' is being trained without its penalty, so it will "
-                "drop no input. Pass `callbacks=[ProximalCallback()]` to `fit()`, or use "
-                "`GISTModel` or `GISTSequential`.",
-                stacklevel=2,
-            )
+    def __call__(self, kernel: keras.Variable) -> Tensor:
+        if gets_prox.get():
+            return kernel
+        warnings.warn(
+            f"Layer '{self.layer.name}' is being trained without its penalty or its cut, so it "
+            "will drop no input. Compile with `ProximalOptimizer(optimizer)`, or pass "
+            "`callbacks=[ProximalCallback()]` to `fit()`.",
+            stacklevel=2,
+        )
         constraint = self.layer.kernel_constraint
         return kernel if constraint is None else constraint(kernel)
 
 
-def _read(variable: tf.Variable) -> float:
-    with tf.init_scope():
-        return float(variable.numpy())
-
-
 def _as_plain_data(value: Any) -> Any:
     """Arrays, ranges and the like as nested lists, which a Keras config can hold."""
-    if isinstance(value, np.ndarray | np.generic | tf.Tensor):
-        return np.asarray(value).tolist()
+    if ops.is_tensor(value):
+        value = ops.convert_to_numpy(value)
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
     if isinstance(value, Iterable) and not isinstance(value, str | bytes | dict):
         return [_as_plain_data(item) for item in value]
     return value

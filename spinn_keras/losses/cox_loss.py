@@ -1,15 +1,12 @@
 """The Cox loss, for any Keras model."""
 
-from typing import TypeAlias
-
 import keras
-import numpy as np
-import tensorflow as tf
+from keras import ops
 
 from spinn_keras._utils.registration import PACKAGE
-from spinn_keras.core.losses import cox
+from spinn_keras._utils.types import Tensor
 
-TensorLike: TypeAlias = tf.Tensor | np.ndarray
+_BAD_EVENT = "The event, the second column of CoxLoss's targets, must be 0 or 1."
 
 
 @keras.saving.register_keras_serializable(PACKAGE)
@@ -22,29 +19,45 @@ class CoxLoss(keras.losses.Loss):
     if censored. `y_pred` has shape `(rows, 1)`: the log relative hazard. A sample weight counts a
     row that many times, in the risk sets too. Risk sets lie within a batch, so use large batches.
 
+    Any other event is an error. Under XLA, JAX and PyTorch it makes the loss and its gradient NaN,
+    and the error comes from the sparse layer that then diverges.
+
     Example:
         >>> model.compile("adam", CoxLoss())
         >>> model.fit(X, np.column_stack([time, event]), batch_size=len(X), epochs=200)
     """
 
-    def __call__(
-        self, y_true: TensorLike, y_pred: TensorLike, sample_weight: TensorLike | None = None
-    ) -> tf.Tensor:
-        outcomes, risks = (keras.ops.convert_to_tensor(y, self.dtype) for y in (y_true, y_pred))
+    def __call__(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> Tensor:
+        outcomes, risks = (ops.convert_to_tensor(y, self.dtype) for y in (y_true, y_pred))
         if tuple(outcomes.shape[1:]) != (2,) or tuple(risks.shape[1:]) not in ((), (1,)):
             raise ValueError(
                 "CoxLoss needs targets of shape (rows, 2), the time and the event, and one output "
                 f"for each row. Received: shapes {outcomes.shape} and {risks.shape}"
             )
-        weights = tf.ones_like(outcomes[:, :1])
+        weights = ops.ones_like(outcomes[:, :1])
         if sample_weight is not None:
-            weights *= tf.reshape(keras.ops.convert_to_tensor(sample_weight, self.dtype), (-1, 1))
+            weights *= ops.reshape(ops.convert_to_tensor(sample_weight, self.dtype), (-1, 1))
         # Keras shows `call` no weights, so they travel with the targets.
-        return super().__call__(tf.concat([outcomes, weights], 1), risks, sample_weight)
+        return super().__call__(ops.concatenate([outcomes, weights], 1), risks, sample_weight)
 
-    def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
-        times, events, weights = tf.unstack(y_true, 3, axis=1)
-        message = "The event, the second column of CoxLoss's targets, must be 0 or 1."
-        tf.debugging.assert_equal(events * (1 - events), tf.zeros_like(events), message)
-        ranks = tf.searchsorted(tf.sort(times), times)
-        return cox(tf.reshape(y_pred, [-1]), ranks, events, weights)
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        times, events, weights = ops.unstack(y_true, 3, axis=1)
+        risks = ops.reshape(y_pred, [-1])
+        is_valid = ops.all(ops.equal(events * (1 - events), 0))
+        _require(is_valid)
+        # A row of no weight must not set the scale, or all the others could underflow.
+        counted = ops.where(weights > 0, risks, ops.min(risks))
+        top = ops.stop_gradient(ops.max(counted))
+        latest_first = ops.argsort(-times)
+        sums = ops.cumsum(ops.take(weights * ops.exp(counted - top), latest_first))
+        n_at_risk = ops.searchsorted(ops.take(-times, latest_first), -times, side="right")
+        terms = ops.log(ops.take(sums, n_at_risk - 1) + 1e-30) + top - risks
+        return ops.where(is_valid, events, float("nan")) * terms
+
+
+def _require(is_valid: Tensor) -> None:
+    """`keras.ops` has no assertion, and only TensorFlow's graphs can hold one."""
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        tf.debugging.Assert(is_valid, [_BAD_EVENT])

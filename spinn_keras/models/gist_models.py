@@ -1,6 +1,7 @@
 """Keras models that train by proximal gradient descent with a line search."""
 
-from typing import Any
+import functools
+from typing import Any, cast
 
 import keras
 
@@ -42,11 +43,7 @@ class GISTModel(GISTTrainer):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         if _describes_graph(args, kwargs) and not isinstance(self, GISTFunctional):
-            for ancestor in type(self).__mro__:
-                if GISTModel in ancestor.__bases__:
-                    ancestor.__bases__ = tuple(
-                        GISTFunctional if base is GISTModel else base for base in ancestor.__bases__
-                    )
+            self.__class__ = _with_graph(cast(type, type(self)))
         super().__init__(*args, **kwargs)
 
 
@@ -73,6 +70,14 @@ class GISTSequential(GISTTrainer, keras.Sequential):
     model.fit(x, y, epochs=50)
     ```
     """
+
+
+@functools.cache
+def _with_graph(kind: type) -> type:
+    """A twin of a user's subclass that is a functional model too, and is saved as the subclass."""
+    twin = type(kind.__name__, (kind, GISTFunctional), {"__module__": kind.__module__})
+    package, _, name = keras.saving.get_registered_name(kind).rpartition(">")
+    return keras.saving.register_keras_serializable(package, name)(twin) if package else twin
 
 
 def _describes_graph(args: tuple[object, ...], kwargs: dict[str, object]) -> bool:

@@ -9,6 +9,8 @@ import tensorflow as tf
 
 from spinn_keras._utils.plugin_checks import check_backend, check_not_distributed
 from spinn_keras.callbacks.gist_monitor import GISTMonitor
+from spinn_keras.core.precision import full_float32
+from spinn_keras.layers.diagnostics import warn_of_escapes
 from spinn_keras.optimizers.gist_objective import (
     Tensors,
     batch_objective,
@@ -81,6 +83,7 @@ class GISTTrainer(keras.Model):
             )
         super().compile(optimizer, loss, **{**kwargs, "auto_scale_loss": False})
 
+    @full_float32()
     def fit(
         self,
         x: Any = None,
@@ -143,6 +146,7 @@ class GISTTrainer(keras.Model):
         if not self.optimizer.built:
             self(x, training=False)
         check_line_search_applies(self, x)
+        warn_of_escapes(self.trainable_variables)
         objective = batch_objective(self, x, y, sample_weight)
         self.optimizer.minimize(objective, self.trainable_variables)
         return self._report(data, training=True)

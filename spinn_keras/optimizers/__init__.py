@@ -1,1 +1,5 @@
 """How the weights of a Keras model are updated: by line search, or by a step and its prox."""
+
+from spinn_keras.optimizers.proximal_optimizer import ProximalOptimizer
+
+__all__ = ["ProximalOptimizer"]

@@ -7,12 +7,22 @@ from typing import TypeAlias
 import keras
 import tensorflow as tf
 
+from spinn_keras.core.penalty import SparseGroupPenalty
 from spinn_keras.core.step import Objective, Weights
-from spinn_keras.layers.sparse_input_dense import penalty_of, sparse_layer_of
+from spinn_keras.layers.sparse_input_dense import (
+    USUAL_STRENGTH,
+    SparseInputDense,
+    penalty_of,
+    penalty_value,
+    sparse_layer_of,
+)
+from spinn_keras.optimizers.gradual_cut import Rows
 
 # Inputs, targets or weights, in any of the nestings that Keras takes.
 Tensors: TypeAlias = "tf.Tensor | Sequence[Tensors] | Mapping[str, Tensors] | None"
 
+# No gradient outweighs it, so a row that was cut stays at zero.
+_BARRING_FACTOR = 1e18
 _RANDOM_OPERATIONS = ("Random", "TruncatedNormal", "Multinomial", "Rng")
 
 
@@ -35,7 +45,21 @@ def batch_objective(
             return tf.cast(smooth_loss(model, x, y, prediction, sample_weight, True), dtype)
 
     layers = map(sparse_layer_of, variables)
-    return Objective(smooth, [None if it is None else penalty_of(it, dtype) for it in layers])
+    return Objective(smooth, [None if it is None else _penalty(it, dtype) for it in layers])
+
+
+def _penalty(layer: SparseInputDense, dtype: tf.DType) -> SparseGroupPenalty:
+    """The convex penalty of the next iterations. `GISTMonitor` cuts to `max_features`."""
+    rows, settings = Rows(layer), layer.settings.values(dtype)
+    penalty = penalty_of(layer, dtype).tangent(tf.cast(layer.kernel, dtype), settings.concavity)
+    in_use, goal = rows.in_use(layer.kernel), settings.max_features
+    # Until the cut is over, a penalty sets the inputs that matter apart.
+    cutting = (goal > 0) & (tf.cast(rows.count(in_use), dtype) > goal)
+    strength = tf.maximum(penalty.strength, USUAL_STRENGTH * tf.cast(cutting, dtype))
+    barred = _BARRING_FACTOR * tf.cast((goal > 0) & tf.equal(in_use, 0), dtype)
+    return penalty._replace(
+        strength=tf.ones((), dtype), factors=strength * penalty.factors + barred
+    )
 
 
 def smooth_loss(
@@ -57,8 +81,7 @@ def total_penalty(model: keras.Model, dtype: tf.DType) -> tf.Tensor:
     total = tf.zeros((), dtype)
     for layer in map(sparse_layer_of, model.trainable_variables):
         if layer is not None:
-            (kernel,) = read_weights([layer.kernel])
-            total += tf.cast(penalty_of(layer, kernel.dtype).value(kernel), dtype)
+            total += tf.cast(penalty_value(layer, _common_dtype([layer.kernel])), dtype)
     return total
 
 

@@ -7,7 +7,9 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from spinn_keras.core.penalty import SparseGroupPenalty
+from spinn_keras.core.precision import full_float32
 from spinn_keras.core.step import LineSearch, Momentum, Objective, Weights, accelerated_step
+from spinn_keras.core.tf_ops import TF_OPS
 from spinn_keras.families.family import Family
 
 ACTIVATIONS = {"tanh": tf.tanh, "relu": tf.nn.relu}
@@ -45,8 +47,8 @@ def compiled_loop(family: Family, activation: str, depth: int, grouped: bool) ->
     a report: the objective, the steps taken, the last step size, 1 if it converged, and 1 if it
     stalled: the line search found no step.
     """
-    with _TRACING:
-        return _trace(family, activation, depth, grouped)
+    with _TRACING, full_float32():
+        return full_float32()(_trace(family, activation, depth, grouped))
 
 
 @functools.cache
@@ -70,7 +72,8 @@ def _trace(family: Family, activation: str, depth: int, grouped: bool) -> Loop:
             squares = sum(tf.reduce_sum(tf.square(kernel)) for kernel in weights[2::2])
             return mean_loss(outputs) + ridge * squares
 
-        penalty = SparseGroupPenalty(strength, group_ratio, factors, group_ids if grouped else None)
+        groups = group_ids if grouped else None
+        penalty = SparseGroupPenalty(strength, group_ratio, factors, groups, TF_OPS)
         objective = Objective(smooth, [penalty, *[None] * (len(start) - 1)])
 
         def advance(

@@ -15,11 +15,6 @@ X = RNG.normal(size=(100, 8)).astype("float32")
 Y = (X[:, :3] @ [2, -1, 0.5] + 0.1 * RNG.normal(size=100)).astype("float32")
 
 
-@pytest.fixture(autouse=True)
-def seed():
-    keras.utils.set_random_seed(0)
-
-
 def linear_model(*more_layers, **options):
     model = GISTSequential([SparseInputDense(1, strength=0.4), *more_layers])
     model.compile(loss="mse", **options)
@@ -130,6 +125,7 @@ def test_a_one_hot_column_is_in_or_out_as_a_whole_in_a_deep_classifier():
     assert history["accuracy"][-1] == 1
 
 
+@pytest.mark.filterwarnings("ignore:.*can escape")
 def test_a_functional_model_saves_loads_and_goes_on_where_it_was(tmp_path):
     left, right = keras.Input((4,)), keras.Input((4,))
     frozen = SparseInputDense(2, strength=100.0, trainable=False)
@@ -171,6 +167,14 @@ def test_subclasses_work_beside_functional_models(tmp_path):
     for graph in (GISTModel(inputs=inputs, outputs=Dense(1)(inputs)), FromGraph()):
         assert isinstance(graph, GISTModel)
         assert graph(X).shape == (100, 1)
+    assert FromGraph.__bases__ == (GISTModel,)
+
+    @keras.saving.register_keras_serializable("tests")
+    class OwnStep(GISTModel):
+        pass
+
+    OwnStep(inputs, Dense(1)(inputs)).save(tmp_path / "graph.keras")
+    assert isinstance(keras.models.load_model(tmp_path / "graph.keras"), OwnStep)
 
     model = Subclassed()
     model.compile(loss="mse", step_rule="barzilai_borwein", run_eagerly=True)
@@ -237,6 +241,7 @@ def test_layers_that_defeat_the_line_search_are_refused(layer, message):
         linear_model(layer()).fit(X, Y, verbose=0)
 
 
+@pytest.mark.filterwarnings("ignore:.*can escape")
 def test_inactive_random_layers_and_mixed_dtypes_are_accepted():
     frozen = keras.layers.BatchNormalization(trainable=False)
     model = linear_model(
@@ -268,5 +273,3 @@ def test_another_backend_is_refused(monkeypatch):
     monkeypatch.setattr(keras.backend, "backend", lambda: "jax")
     with pytest.raises(RuntimeError, match="`GISTSequential` needs the TensorFlow backend"):
         model.compile(loss="mse")
-    with pytest.raises(RuntimeError, match="`ProximalCallback` needs the TensorFlow backend"):
-        ProximalCallback().on_train_begin()

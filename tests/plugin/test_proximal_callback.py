@@ -6,18 +6,13 @@ from keras.optimizers import SGD, Adam, AdamW, LossScaleOptimizer, RMSprop
 from keras.optimizers.schedules import CosineDecay, PiecewiseConstantDecay
 from sklearn.linear_model import Lasso
 
-from spinn_keras import ProximalCallback, SparseInputDense
+from spinn_keras import ProximalCallback, ProximalOptimizer, SparseInputDense
 
-pytestmark = pytest.mark.filterwarnings("error:.*without its penalty")
+pytestmark = pytest.mark.filterwarnings("error:.*without its penalty", "ignore:.*can escape")
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(256, 8)).astype("float32")
 Y = (X[:, :3] @ [2, -1, 0.5] + 0.1 * RNG.normal(size=256)).astype("float32")
-
-
-@pytest.fixture(autouse=True)
-def seed():
-    keras.utils.set_random_seed(0)
 
 
 def linear_model(optimizer, strength=0.4, **options):
@@ -57,6 +52,9 @@ OPTIMIZERS = {
     "adamw": lambda: AdamW(decay(0.05)),
     "rmsprop": lambda: RMSprop(decay(0.05)),
     "centered": lambda: RMSprop(decay(0.005), momentum=0.8, centered=True),
+    "adamax": lambda: keras.optimizers.Adamax(decay(0.1)),
+    "nadam": lambda: keras.optimizers.Nadam(decay(0.05)),
+    "adagrad": lambda: keras.optimizers.Adagrad(decay(0.5)),
     "accumulated": lambda: Adam(decay(0.1), gradient_accumulation_steps=2),
     "loss_scaled": lambda: LossScaleOptimizer(Adam(decay(0.05))),
 }
@@ -134,36 +132,36 @@ def test_it_follows_a_rate_that_a_callback_lowers():
     np.testing.assert_allclose(kernel_of(model), expected, atol=1e-5)
 
 
-def test_later_fits_switch_the_prox_and_the_strength_without_tracing():
-    traces = []
-
-    def loss(y, prediction):
-        traces.append(None)
-        return keras.losses.mean_squared_error(y, prediction)
-
-    model = linear_model(SGD(0.2))
-    model.compile(SGD(0.2), loss)
-    with pytest.warns(UserWarning, match="without its penalty"):
-        train(model, steps=20, callbacks=[])
-    assert train(model, steps=20)["active_inputs"] == [3]
-
-    traces.clear()
-    model.layers[0].strength = 3.0
-    assert train(model, steps=20)["active_inputs"] == [1]
-    train(model, steps=20, callbacks=[])
-    assert model.layers[0].get_support().all()
-    assert not traces
-
-
-def test_a_fit_that_raises_leaves_the_prox_off():
-    model = linear_model(SGD(0.1), strength=100.0, run_eagerly=True)
+def test_the_callback_leaves_the_stock_optimizer_even_after_a_fit_that_raised():
+    optimizer = SGD(0.2)
+    model = linear_model(optimizer, run_eagerly=True)
     failing = keras.callbacks.LambdaCallback(on_epoch_end=lambda epoch, logs: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         train(model, steps=1, callbacks=[ProximalCallback(), failing])
-    assert not model.layers[0].get_support().any()
+    assert train(model, steps=10)["active_inputs"] == [3]
+    assert model.optimizer is optimizer and optimizer.iterations == 11
     with pytest.warns(UserWarning, match="without its penalty"):
         train(model, steps=1, callbacks=[])
     assert model.layers[0].get_support().all()
+
+
+def test_a_loop_of_ones_own_follows_a_new_strength_without_tracing():
+    model, optimizer = linear_model("sgd"), ProximalOptimizer(SGD(0.1))
+    start = model.get_weights()
+
+    @tf.function
+    def step():
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean((model(X)[:, 0] - Y) ** 2)
+        optimizer.apply_gradients(
+            zip(tape.gradient(loss, model.weights), model.weights, strict=True)
+        )
+
+    for model.layers[0].strength in (0.4, 3.0):
+        model.set_weights(start)
+        step(), step()
+        expected = proximal_descent(*start, [0.1, 0.1], model.layers[0].strength)
+        np.testing.assert_allclose(kernel_of(model), expected, atol=1e-5)
 
 
 def test_checkpoints_are_sparse_and_train_on_and_best_weights_come_back(tmp_path):
@@ -252,11 +250,4 @@ def test_a_model_without_a_sparse_layer_is_refused():
     model = keras.Sequential([keras.layers.Dense(1)])
     model.compile("sgd", "mse")
     with pytest.raises(ValueError, match="needs a model with a `SparseInputDense`"):
-        train(model, steps=1)
-
-
-def test_a_distribution_strategy_is_refused():
-    with tf.distribute.OneDeviceStrategy("/cpu:0").scope():
-        model = linear_model(SGD())
-    with pytest.raises(ValueError, match="OneDeviceStrategy"):
         train(model, steps=1)

@@ -10,13 +10,14 @@ import keras_tuner
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 from ray import tune
 from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import KFold
 
 from spinn_keras import GISTSequential, SparseInputDense
 from spinn_tuning import RaySearch, SpinnHyperModel, tune_model
-from spinn_tuning.common.model_fits import ModelFits, Rows, data_loss
+from spinn_tuning.common.model_fits import ModelFits, Rows, Trial, choose, data_loss
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:keras_tuner")
 
@@ -170,3 +171,49 @@ def test_the_example_selects_the_true_inputs_without_ray():
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert re.search(r"Selected inputs: \[ ?0 +1( +\d+){0,3}\]", done.stdout)
+
+
+def build_with_site(config):
+    inputs = {
+        "x": keras.Input((20,), name="x"),
+        "site": keras.Input((), dtype="int64", name="site"),
+    }
+    selector = SparseInputDense(1, max_features=config["max_features"], name="selector")
+    model = keras.Model(
+        inputs, selector(inputs["x"]) + keras.layers.Embedding(3, 1)(inputs["site"])
+    )
+    model.compile(keras.optimizers.SGD(0.1), "mse")
+    return model
+
+
+def test_both_tuners_take_a_dataset_and_the_sparsest_model_within_noise(
+    signal, tmp_path, without_ray
+):
+    X, site = signal[0], np.arange(90) % 3
+    y = (
+        2 * X[:, 0]
+        + X[:, 1]
+        + 0.05 * X[:, 2]
+        + site
+        + 0.3 * np.random.default_rng(1).normal(size=90)
+    )
+    rows = tf.data.Dataset.from_tensor_slices(({"x": X, "site": site}, y))
+    options = {"validation_data": rows.skip(60).batch(30), "epochs": 10}
+    space, training = {"max_features": [2, 3]}, rows.take(60).batch(6)
+    search = RaySearch(space=space)
+    tuned = tune_model(build_with_site, training, search=search, selection="one_se", **options)
+    assert tuned.model.get_layer("selector").get_support(indices=True).tolist() == [0, 1]
+    assert (tuned.results.standard_error > 0).all()
+
+    hypermodel = SpinnHyperModel(build_with_site, space)
+    tuner = keras_tuner.GridSearch(hypermodel, "val_loss", directory=tmp_path)
+    tuner.search(training, **options)
+    model = tuner.load_model(hypermodel.chosen_trial(tuner))
+    np.testing.assert_equal(model.get_weights(), tuned.model.get_weights())
+    with pytest.raises(ValueError, match="must end"):
+        tune_model(build_with_site, training.repeat())
+
+
+def test_the_choice_trades_a_standard_error_for_fewer_inputs():
+    trials = [Trial(1.2, 1, 0.5), Trial(1.09, 4, 0.0), Trial(1.0, 9, 0.1)]
+    assert (choose(trials, "best"), choose(trials, "one_se")) == (2, 1)

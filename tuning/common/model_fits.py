@@ -6,60 +6,64 @@ import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import keras
 import numpy as np
-import pandas as pd
-import tensorflow as tf
-from numpy.typing import ArrayLike
 from sklearn.utils.multiclass import type_of_target
 
 from spinn_keras._utils import arguments
 from spinn_keras.callbacks.proximal_callback import ProximalCallback
-from spinn_keras.layers.sparse_input_dense import (
-    SparseInputDense,
-    active_input_logs,
-    penalty_of,
-    sparse_layer_of,
+from spinn_keras.layers.diagnostics import active_input_logs
+from spinn_keras.layers.sparse_input_dense import SparseInputDense, penalty_value, sparse_layer_of
+from spinn_keras.models.rows import (
+    Arrays,
+    Rows,
+    batch_size_of,
+    data_loss,
+    is_batched,
+    loss_and_error,
 )
 from spinn_keras.search.folds import Cv, Folds, make_folds
+from spinn_keras.search.validation import standard_error
 
 from .spaces import Config
 
 Build = Callable[[Config], keras.Model]
-Arrays = ArrayLike | Sequence[ArrayLike] | Mapping[str, ArrayLike]
+SELECTION_RULES = ("best", "one_se")
 
 _FIT_DEFAULTS = {"epochs": 50, "verbose": 0}
-_ROWS_AT_ONCE = 4096
 
 
-class Rows(NamedTuple):
-    """Arrays, or lists or dicts of arrays, as `keras.Model.fit` takes them."""
+class Split(NamedTuple):
+    """A model on the rows that it did not see. The trials of earlier releases have no `error`."""
 
-    x: Any
-    y: Any
-    sample_weight: Any = None
+    loss: float
+    n_inputs: int
+    error: float = 0.0
+
+
+class Trial(NamedTuple):
+    """The means over a config's splits, and the standard error of the loss."""
+
+    loss: float
+    n_inputs: float
+    error: float
 
     @classmethod
-    def of(cls, *parts: Arrays | None) -> "Rows":
-        if len(parts) not in (2, 3) or parts[1] is None or isinstance(parts[0], tf.data.Dataset):
-            raise ValueError("Tuning splits rows, so it needs the data as arrays `x` and `y`.")
-        rows = cls(*map(_as_arrays, parts))
-        lengths = {len(array) for array in keras.tree.flatten(list(rows)) if array is not None}
-        if len(lengths) > 1:
-            raise ValueError(f"The arrays differ in their number of rows: {sorted(lengths)}.")
-        return rows
+    def of(cls, splits: Sequence[Split]) -> "Trial":
+        losses, sizes, errors = zip(*splits, strict=True)
+        error = standard_error(losses) if len(splits) > 1 else errors[0]
+        return cls(float(np.mean(losses)), float(np.mean(sizes)), error)
 
-    @property
-    def n_rows(self) -> int:
-        return len(keras.tree.flatten(self.y)[0])
 
-    def take(self, rows: slice | np.ndarray) -> "Rows":
-        def part(arrays: Any) -> Any:
-            return None if arrays is None else keras.tree.map_structure(lambda a: a[rows], arrays)
-
-        return Rows(*map(part, self))
+def choose(trials: Sequence[Trial], selection: str) -> int:
+    """The place of the lowest loss, or of the fewest inputs within its standard error."""
+    best = min(trials, key=lambda each: each.loss)
+    if selection == "one_se":
+        within = [each for each in trials if each.loss <= best.loss + best.error]
+        best = min(within, key=lambda each: (each.n_inputs, each.loss))
+    return trials.index(best)
 
 
 class Fit(NamedTuple):
@@ -94,12 +98,13 @@ class ModelFits:
     ) -> "ModelFits":
         """`options` are those of `keras.Model.fit`, and `groups`."""
         options = _FIT_DEFAULTS | options
+        if is_batched(x):
+            options.setdefault("batch_size", batch_size_of(x))
         data = Rows.of(x, y, options.pop("sample_weight", None))
         given, groups = options.pop("validation_data", None), options.pop("groups", None)
-        validation = None if given is None else Rows.of(*given)
+        validation = None if given is None else Rows.of_validation(given)
         if (share := options.pop("validation_split", 0)) and validation is None:
-            first = math.floor(data.n_rows * (1 - arguments.number("validation_split", share, 1)))
-            data, validation = data.take(slice(first)), data.take(slice(first, None))
+            data, validation = data.split(share)
         folds = []
         if validation is None:
             labels = keras.tree.flatten(data.y)[0]
@@ -113,16 +118,16 @@ class ModelFits:
     def n_splits(self) -> int:
         return len(self.folds) or 1
 
-    def validate(self, config: Config) -> Iterator[tuple[float, Fit]]:
-        """For each split, the best restart on its training rows and its validation loss."""
+    def validate(self, config: Config) -> Iterator[tuple[Split, Fit]]:
+        """For each split, the best restart on its training rows and how it validates."""
         if self.validation is not None:
             fit = self.best_restart(config)
-            yield _finite(data_loss(fit.model, self.validation), config), fit
+            yield _scored(fit, self.validation, config), fit
         for fold, (train, test) in enumerate(self.folds, 1):
             rows = self.data.take(train)
             fits = (self._fit(config, rows, fold, number) for number in range(self.n_restarts))
             fit = min(fits, key=lambda each: each.objective)
-            yield _finite(data_loss(fit.model, self.data.take(test)), config), fit
+            yield _scored(fit, self.data.take(test), config), fit
 
     def restart(self, config: Config, number: int) -> Fit:
         """One fit on all the training rows."""
@@ -135,7 +140,7 @@ class ModelFits:
         return fit
 
     def set_weights(self, model: keras.Model, weights: list[np.ndarray]) -> None:
-        model(_tensors(self.data.take(slice(1)).x))  # A subclassed model has no weights before.
+        model(self.data.take(slice(1)).tensors().x)  # A subclassed model has no weights before.
         model.set_weights(weights)
 
     def _fit(self, config: Config, rows: Rows, fold: int, number: int) -> Fit:
@@ -147,16 +152,14 @@ class ModelFits:
             options["validation_data"] = tuple(p for p in self.validation if p is not None)
         with _seeded(np.random.SeedSequence([self.seed, fold, number]).generate_state(1)[0] >> 1):
             model = built_model(self.build, config)
-            model.fit(
-                rows.x, rows.y, sample_weight=rows.sample_weight, callbacks=callbacks, **options
-            )
+            try:
+                model.fit(**rows._asdict(), callbacks=callbacks, **options)
+            except FloatingPointError:  # Another restart may do.
+                return Fit(math.inf, model)
         layers = _sparse_layers(model)
         if not layers:
             raise ValueError("The model that `build` returns must hold a `SparseInputDense`.")
-        penalty = sum(
-            float(penalty_of(layer, tf.float64).value(tf.cast(layer.kernel, tf.float64)))
-            for layer in layers
-        )
+        penalty = sum(float(penalty_value(layer, layer.kernel.dtype)) for layer in layers)
         if class_weight := options.get("class_weight"):
             rows = rows._replace(sample_weight=_class_weights(rows.y, class_weight))
         objective = data_loss(model, rows, regularizers=True) + penalty
@@ -174,18 +177,9 @@ def count_inputs(model: keras.Model) -> int:
     return active_input_logs(model)["active_inputs"]
 
 
-def data_loss(model: keras.Model, rows: Rows, regularizers: bool = False) -> float:
-    """The compiled loss alone. `evaluate` adds the regularizers, and in a GIST model the penalty,
-    which would favour the configs that penalise least."""
-    total = 0.0
-    for first in range(0, rows.n_rows, _ROWS_AT_ONCE):
-        batch = rows.take(slice(first, first + _ROWS_AT_ONCE))
-        x, y, weights = map(_tensors, batch)
-        loss = float(model.compute_loss(x, y, model(x, training=False), weights, training=False))
-        if not regularizers:
-            loss -= sum(float(keras.ops.sum(each)) for each in model.losses)
-        total += loss * batch.n_rows
-    return total / rows.n_rows
+def _scored(fit: Fit, rows: Rows, config: Config) -> Split:
+    loss, error = loss_and_error(fit.model, rows)
+    return Split(_finite(loss, config), count_inputs(fit.model), error)
 
 
 def _sparse_layers(model: keras.Model) -> list[SparseInputDense]:
@@ -198,35 +192,11 @@ def _finite(loss: float, config: Config) -> float:
     return loss
 
 
-def _as_arrays(part: Any) -> Any:
-    if isinstance(part, Mapping):
-        return {name: _as_arrays(each) for name, each in part.items()}
-    if isinstance(part, list | tuple) and part and hasattr(part[0], "__array__") and part[0].shape:
-        return [_as_array(each) for each in part]
-    return None if part is None else _as_array(part)
-
-
-def _as_array(part: pd.DataFrame | ArrayLike) -> np.ndarray:
-    array = np.asarray(part)
-    # NumPy finds no common type for columns of floats and of booleans.
-    numeric = pd.api.types.is_numeric_dtype
-    if isinstance(part, pd.DataFrame) and array.dtype == object and all(map(numeric, part.dtypes)):
-        return part.to_numpy(float, na_value=np.nan)
-    return array
-
-
 def _class_weights(y: np.ndarray, class_weight: Mapping[int, float]) -> np.ndarray:
     """Each row's weight, as `keras.Model.fit` finds it."""
     labels = y.argmax(axis=-1) if y.size > len(y) else np.round(y.reshape(-1).astype(float))
     weights = {int(label): weight for label, weight in class_weight.items()}
     return np.array([weights.get(int(label), 1.0) for label in labels], float)
-
-
-def _tensors(arrays: Any) -> Any:
-    def tensor(array: np.ndarray) -> tf.Tensor:
-        return tf.constant(array, keras.config.floatx() if array.dtype.kind == "f" else None)
-
-    return None if arrays is None else keras.tree.map_structure(tensor, arrays)
 
 
 @contextmanager

@@ -8,13 +8,17 @@ import keras
 import keras_tuner
 import numpy as np
 
+from spinn_keras._utils import arguments
 from spinn_keras.search.folds import Cv, Folds, Seed, draw_seed
 
 from ..common.model_fits import (
+    SELECTION_RULES,
     Arrays,
     Build,
     ModelFits,
+    Trial,
     built_model,
+    choose,
     count_inputs,
 )
 from ..common.spaces import DEFAULT_SPACE, Config, Range, Space, is_tunes, normalised, range_of
@@ -67,6 +71,22 @@ class SpinnHyperModel(keras_tuner.HyperModel):
         """The config that `build` gets for `hp`, such as `tuner.get_best_hyperparameters()[0]`."""
         return _draw(hp, "", self._space)
 
+    def chosen_trial(
+        self, tuner: keras_tuner.Tuner, selection: str = "one_se"
+    ) -> keras_tuner.engine.trial.Trial:
+        """The trial for `tuner.load_model`: with `"one_se"`, that of the fewest inputs within one
+        standard error of the lowest loss, and with `"best"` that of the lowest."""
+        arguments.option("selection", selection, SELECTION_RULES)
+        done = [each for each in tuner.oracle.trials.values() if each.status == "COMPLETED"]
+        if not done:
+            raise ValueError("The tuner has no completed trial. Call its `search()` first.")
+        names = ("val_loss", "active_inputs", "val_loss_error")
+        scores = [
+            Trial(*(t.metrics.get_last_value(n) if t.metrics.exists(n) else 0.0 for n in names))
+            for t in done
+        ]
+        return done[choose(scores, selection)]
+
     def build(self, hp: keras_tuner.HyperParameters) -> keras.Model:
         return built_model(self._build_model, self.config(hp))
 
@@ -87,12 +107,14 @@ class SpinnHyperModel(keras_tuner.HyperModel):
         config = self.config(hp)
         fits = self._prepare(x, y, fit_options)
         try:
-            losses, validated = zip(*fits.validate(config), strict=True)
+            splits, validated = zip(*fits.validate(config), strict=True)
             final = (fits.best_restart(config) if fits.folds else validated[0]).model
         except FloatingPointError as error:
             raise keras_tuner.errors.FailedTrialError(str(error)) from error
         fits.set_weights(model, final.get_weights())
-        logs = {"val_loss": float(np.mean(losses)), "active_inputs": float(count_inputs(model))}
+        trial = Trial.of(splits)
+        logs = {"val_loss": trial.loss, "active_inputs": float(count_inputs(model))}
+        logs["val_loss_error"] = trial.error
         # The tuner's callbacks save the model at its best epoch. They see only the finished one.
         callbacks = keras.callbacks.CallbackList(tuners, model=model)
         callbacks.on_train_begin()

@@ -10,16 +10,20 @@ import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
+from spinn_keras._utils import arguments
 from spinn_keras._utils.executor import Finished, MapFunction
 from spinn_keras.search.cross_validation import gather_scores
 from spinn_keras.search.folds import Cv, Seed, draw_seed
 
 from ..common.model_fits import (
+    SELECTION_RULES,
     Arrays,
     Build,
     ModelFits,
+    Split,
+    Trial,
     built_model,
-    count_inputs,
+    choose,
 )
 from ..common.spaces import Config
 from .encoding import decode, fields_of
@@ -35,11 +39,11 @@ class TunedModel:
     """What `tune_model` found.
 
     Attributes:
-        model: The best config's best restart, fitted on all the training rows.
+        model: The chosen config's best restart, fitted on all the training rows.
         config: That config.
         loss: Its mean validation loss, without penalties. Being the best of many, it is optimistic.
         results: A row for each trial that was validated in full, with the columns `config`,
-            `loss`, `split_losses` and `active_inputs`.
+            `loss`, `split_losses`, `active_inputs` and `standard_error`.
     """
 
     model: keras.Model
@@ -51,29 +55,34 @@ class TunedModel:
 def tune_model(
     build: Build,
     x: Arrays,
-    y: Arrays,
+    y: Arrays | None = None,
     *,
     search: RaySearch | None = None,
     cv: Cv = 5,
     n_restarts: int = 1,
     random_state: Seed = 0,
+    selection: str = "best",
     **fit_options: Any,
 ) -> TunedModel:
     """Searches the configs of a Keras model on Ray, and fits the best one.
 
     Args:
         build: Takes a config, and returns a compiled model that holds a `SparseInputDense`.
-        x: The inputs: an array, or a list or dict of arrays.
+        x: The inputs: an array, or a list or dict of arrays. Or a `tf.data` dataset of batches
+            of inputs and targets, which is read into memory once.
         y: The targets, likewise.
         search: Where and how to search. Without a `space`, a config has `strength`,
             `group_ratio`, `ridge` and `hidden_units`, a tuple of widths.
         cv: A number of shuffled folds, a scikit-learn splitter, or a list of splits.
         n_restarts: The random starts of every fit. The lowest training objective wins.
         random_state: The seed of the search, the folds and the starts.
+        selection: `"best"` takes the lowest loss, and `"one_se"` the fewest inputs within one
+            standard error of it.
         **fit_options: For `keras.Model.fit`; `epochs` is 50 by default, and `ProximalCallback` is
             added. `validation_data` or `validation_split` replaces the cross-validation.
             `groups` labels the rows that must share a fold.
     """
+    arguments.option("selection", selection, SELECTION_RULES)
     search, seed = search or RaySearch(), draw_seed(random_state)
     fits = ModelFits.prepare(build, x, y, cv, n_restarts, seed, fit_options)
     precision = [keras.config.floatx(), keras.config.dtype_policy().name]
@@ -89,7 +98,8 @@ def tune_model(
         rows: list[Any] = gather_scores([_row(trials, each) for each in outcomes])
         if not rows:
             raise ValueError("The scheduler stopped every trial before its last fold.")
-        best = min(rows, key=lambda row: row["loss"])
+        scores = [Trial(row["loss"], row["active_inputs"], row["standard_error"]) for row in rows]
+        best = rows[choose(scores, selection)]
         restarts = trials.run({**best["config"], RESTART: n} for n in range(n_restarts))
     finals = [trials.finished(each, tuple).result() for each in restarts]
     objective, weights = min(finals, key=lambda final: final[0])
@@ -111,10 +121,10 @@ def _run(fits: ModelFits, floatx: str, policy: str, config: Config, _: MapFuncti
         yield {"objective": objective}, (objective, model.get_weights())
         return
     losses = []
-    for loss, fit in fits.validate(config):
-        losses.append(loss)
-        size = count_inputs(fit.model)
-        yield {"loss": float(np.mean(losses)), "step_loss": loss, "n_features": size}, (loss, size)
+    for split, _fit in fits.validate(config):
+        losses.append(split.loss)
+        metrics = {"loss": float(np.mean(losses)), "step_loss": split.loss}
+        yield metrics | {"n_features": split.n_inputs}, tuple(split)
 
 
 def _row(trials: Trials, outcome: Outcome) -> Finished[Any]:
@@ -122,6 +132,7 @@ def _row(trials: Trials, outcome: Outcome) -> Finished[Any]:
     folds = trials.finished(outcome, tuple)
     if len(folds.steps) < trials.workload.steps_needed:
         return Finished(error=folds.error)
-    losses, sizes = zip(*folds.steps, strict=True)
-    row = {"config": decode(outcome.task.key), "loss": float(np.mean(losses))}
-    return Finished([row | {"split_losses": losses, "active_inputs": float(np.mean(sizes))}])
+    splits = [Split(*step) for step in folds.steps]
+    trial, losses = Trial.of(splits), tuple(split.loss for split in splits)
+    row = {"config": decode(outcome.task.key), "loss": trial.loss, "split_losses": losses}
+    return Finished([row | {"active_inputs": trial.n_inputs, "standard_error": trial.error}])

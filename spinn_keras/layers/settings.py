@@ -1,0 +1,63 @@
+"""The settings of a layer that can change between two training steps."""
+
+import math
+from typing import Any, NamedTuple
+
+import keras
+
+from spinn_keras._utils.plugin_checks import check_number
+from spinn_keras._utils.types import Tensor
+
+
+class Values(NamedTuple):
+    """The settings as scalar tensors. `max_features` is 0 for no limit."""
+
+    strength: Tensor
+    group_ratio: Tensor
+    concavity: Tensor
+    max_features: Tensor
+
+
+class Settings:
+    """Checked numbers, with a copy in a variable so that a traced step sees a new value.
+
+    The variable is no weight of the layer, so the weights are those of `Dense`, and restoring them
+    leaves the settings as they were set.
+    """
+
+    def __init__(self, **given: Any) -> None:
+        self.numbers = {name: _checked(name, given[name]) for name in Values._fields}
+        dtype = "float64" if keras.backend.backend() == "tensorflow" else "float32"
+        self.variable = keras.Variable(
+            lambda shape, dtype: keras.ops.convert_to_tensor(self._row(), dtype),
+            (len(self.numbers),),
+            dtype,
+            trainable=False,
+            autocast=False,
+            name="settings",
+        )
+
+    def update(self, **given: Any) -> None:
+        self.numbers |= {name: _checked(name, value) for name, value in given.items()}
+        self.variable.assign(keras.ops.convert_to_tensor(self._row(), self.variable.dtype))
+
+    def values(self, dtype: str) -> Values:
+        return Values(*keras.ops.unstack(keras.ops.cast(self.variable, dtype), len(self.numbers)))
+
+    def _row(self) -> list[float]:
+        return [float(value or 0) for value in self.numbers.values()]
+
+
+def setting(name: str, description: str) -> Any:
+    """A property of a layer that has `settings`."""
+    return property(
+        lambda layer: layer.settings.numbers[name],
+        lambda layer, value: layer.settings.update(**{name: value}),
+        doc=f"{description} A new value takes effect at the next step.",
+    )
+
+
+def _checked(name: str, value: object) -> float | None:
+    if name == "max_features":
+        return None if value is None else int(check_number(name, value, 1, math.inf, integer=True))
+    return check_number(name, value, 0, 1 if name == "group_ratio" else math.inf)

@@ -1,0 +1,212 @@
+"""A trained model as one of stock layers that takes only the selected columns."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+import numpy as np
+from keras import layers
+
+from spinn_keras.layers.sparse_input_dense import SparseInputDense, sparse_layer_of
+
+# Each of their output columns depends on the same input column alone.
+_COLUMNWISE = (
+    layers.AlphaDropout,
+    layers.BatchNormalization,
+    layers.Dropout,
+    layers.GaussianDropout,
+    layers.GaussianNoise,
+    layers.Identity,
+    layers.Normalization,
+    layers.Rescaling,
+)
+_DENSE_SETTINGS = ("name", "dtype", "trainable", "units", "activation", "use_bias")
+_DENSE_SUFFIXES = ("_regularizer", "_constraint")
+
+
+def prune(model: keras.Model) -> tuple[keras.Model, np.ndarray | dict[str, np.ndarray]]:
+    """A copy of `model` with `Dense` for each `SparseInputDense`, on the selected columns alone.
+
+    An input narrows if a sparse layer reads it, directly or through layers that treat each column
+    alone: Normalization, BatchNormalization, Rescaling, dropout and noise. Other inputs stay.
+    A `Normalization` becomes the equal `Rescaling`.
+
+    Args:
+        model: A built `Sequential` or functional model. It may nest others.
+
+    Returns:
+        The model, not compiled, and the positions of the columns that it takes. If several inputs
+        narrow, the positions are in a dict, under the inputs' names.
+
+    Example:
+
+    ```python
+    small, columns = prune(model)
+    small.predict(x[:, columns])
+    ```
+    """
+    survey = _Copier({})
+    survey.copy(model)
+    columns = {
+        name: np.unique(np.concatenate([each.get_support(indices=True) for each in selectors]))
+        for name, selectors in survey.selectors.items()
+    }
+    if not columns:
+        raise ValueError(
+            "`prune` needs a `SparseInputDense` that reads an input of the model, directly or "
+            f"through layers that treat each column alone. Model '{model.name}' has none."
+        )
+    for name, kept in columns.items():
+        if name in survey.other_readers:
+            raise ValueError(
+                f"Input '{name}' cannot narrow, because {survey.other_readers[name]} reads all of "
+                "it too. Give that part of the model an input of its own."
+            )
+        if not len(kept):
+            raise ValueError(f"No column of input '{name}' is selected. Lower the `strength`.")
+    small = _Copier(columns).copy(model)
+    small(small.input)  # Keras exports no model that was never called.
+    return small, columns if len(columns) > 1 else next(iter(columns.values()))
+
+
+class _Copier:
+    """Copies a graph with only the `columns` of some inputs, and notes what reads each input."""
+
+    def __init__(self, columns: Mapping[str, np.ndarray]) -> None:
+        self._columns = columns
+        self.selectors: dict[str, list[SparseInputDense]] = {}
+        self.other_readers: dict[str, str] = {}
+        # By id, with the tensor so that it stays alive: the input whose columns it still has.
+        self._sources: dict[int, tuple[keras.KerasTensor, str | None]] = {}
+        self._copies: dict[tuple[int, str | None], keras.Layer] = {}
+
+    def copy(self, model: keras.Model) -> keras.Model:
+        if not _is_graph(model):
+            raise ValueError(
+                "`prune` needs a built `Sequential` or functional model, since it cannot see into "
+                f"a `call()`. Wrap its layers in one. Received: {type(model).__name__}"
+            )
+
+        def narrowed(tensor: keras.KerasTensor) -> keras.KerasTensor:
+            kept = self._columns.get(tensor.name)
+            shape = tensor.shape if kept is None else (*tensor.shape[:-1], len(kept))
+            return self._input(shape, tensor.dtype, tensor.name, tensor.name)
+
+        copy = self._copy_on(model, keras.tree.map_structure(narrowed, _inputs_of(model)))
+        self._note_readers(copy.outputs, "the model's output")
+        return copy
+
+    def _copy_on(self, model: keras.Model, inputs: Any) -> keras.Model:
+        if isinstance(model, keras.Sequential):
+            outputs = inputs
+            for layer in model.layers:
+                outputs = self._call(layer, outputs)
+        else:
+            # A bare twin, so that the clone is of Keras's own class, and is not compiled.
+            outputs = keras.models.clone_model(
+                keras.Model(model.input, model.output),
+                input_tensors=inputs,
+                clone_function=lambda layer: layer,
+                call_function=self._call,
+            ).output
+        return keras.Model(inputs, outputs, name=model.name)
+
+    def _call(self, operation: Any, *args: Any, **kwargs: Any) -> Any:
+        if _is_graph(operation):
+            return self._call_nested(operation, *args, **kwargs)
+        source = self._source(args[0]) if args else None
+        is_columnwise = isinstance(operation, _COLUMNWISE)
+        if source and isinstance(operation, SparseInputDense):
+            self.selectors.setdefault(source, []).append(operation)
+        elif not is_columnwise:
+            self._note_readers([args, kwargs], f"'{operation.name}'")
+        key = (id(operation), source if source in self._columns else None)
+        if key in self._copies:
+            outputs = self._copies[key](*args, **kwargs)
+        else:
+            kept = self._columns.get(source or "")
+            copy = self._copies[key] = _empty_copy(operation, kept)
+            outputs = copy(*args, **kwargs)
+            if getattr(copy, "weights", None):
+                _fill(copy, operation, kept)
+        if is_columnwise:
+            self._sources[id(outputs)] = outputs, source
+        return outputs
+
+    def _call_nested(self, model: keras.Model, inputs: Any, **kwargs: Any) -> Any:
+        pairs = zip(keras.tree.flatten(inputs), keras.tree.flatten(_inputs_of(model)), strict=True)
+        own = [self._input(new.shape, old.dtype, old.name, self._source(new)) for new, old in pairs]
+        key = (id(model), str([self._source(each) for each in own]))
+        if key not in self._copies:
+            packed = keras.tree.pack_sequence_as(_inputs_of(model), own)
+            self._copies[key] = self._copy_on(model, packed)
+        outputs = self._copies[key](inputs, **kwargs)
+        for outer, inner in zip(
+            keras.tree.flatten(outputs), self._copies[key].outputs, strict=True
+        ):
+            self._sources[id(outer)] = outer, self._source(inner)
+        return outputs
+
+    def _input(self, shape: Any, dtype: str, name: str, source: str | None) -> keras.KerasTensor:
+        tensor = keras.Input(batch_shape=shape, dtype=dtype, name=name)
+        self._sources[id(tensor)] = tensor, source
+        return tensor
+
+    def _source(self, tensor: object) -> str | None:
+        return self._sources.get(id(tensor), (None, None))[1]
+
+    def _note_readers(self, tensors: Any, reader: str) -> None:
+        for source in filter(None, map(self._source, keras.tree.flatten(tensors))):
+            self.other_readers.setdefault(source, reader)
+
+
+def _is_graph(layer: object) -> bool:
+    return isinstance(layer, keras.Model) and bool(getattr(layer, "inputs", None))
+
+
+def _inputs_of(model: keras.Model) -> Any:
+    return model.inputs[0] if isinstance(model, keras.Sequential) else model.input
+
+
+def _empty_copy(operation: Any, kept: np.ndarray | None) -> Any:
+    """What has no weights is shared, since a config lacks what `adapt()` has learnt."""
+    if isinstance(operation, layers.Normalization):
+        operation = _as_rescaling(operation)
+    weights = getattr(operation, "weights", [])
+    if not weights and kept is None:
+        return operation
+    config = operation.get_config()
+    if isinstance(operation, SparseInputDense):
+        own = [name for name in config if name in _DENSE_SETTINGS or name.endswith(_DENSE_SUFFIXES)]
+        return layers.Dense.from_config({name: config[name] for name in own})
+    if any(map(sparse_layer_of, weights)):
+        raise ValueError(
+            f"`prune` cannot see into the `call()` of layer '{operation.name}', which holds a "
+            "`SparseInputDense`. Make that part a functional model."
+        )
+    if isinstance(operation, layers.Rescaling) and kept is not None:
+        config |= {name: _narrowed(getattr(operation, name), kept) for name in ("scale", "offset")}
+    return operation.from_config(config)
+
+
+def _fill(copy: keras.Layer, layer: keras.Layer, kept: np.ndarray | None) -> None:
+    weights = layer.get_weights()
+    if kept is not None and isinstance(layer, SparseInputDense):
+        weights[0] = weights[0][kept]
+    elif kept is not None:
+        pairs = zip(weights, copy.weights, strict=True)
+        weights = [old if old.shape == new.shape else old[..., kept] for old, new in pairs]
+    copy.set_weights(weights)
+
+
+def _as_rescaling(layer: layers.Normalization) -> layers.Rescaling:
+    """Keras exports a `Normalization` to ONNX with its constants as further inputs."""
+    mean, variance = (keras.ops.convert_to_numpy(each)[0] for each in (layer.mean, layer.variance))
+    spread = np.maximum(np.sqrt(variance, dtype=float), keras.config.epsilon())
+    scale, offset = (spread, mean) if layer.invert else (1 / spread, -mean / spread)
+    return layers.Rescaling(scale.tolist(), offset.tolist(), name=layer.name, dtype=layer.dtype)
+
+
+def _narrowed(value: Any, kept: np.ndarray) -> Any:
+    has_columns = np.ndim(value) and np.shape(value)[-1] > 1
+    return np.asarray(value)[..., kept].tolist() if has_columns else value

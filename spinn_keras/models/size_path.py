@@ -1,0 +1,183 @@
+"""One walk of a Keras model from all its inputs to few."""
+
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import keras
+import numpy as np
+import pandas as pd
+
+from spinn_keras._utils import arguments
+from spinn_keras.layers.sparse_input_dense import (
+    SparseInputDense,
+    group_ids_of,
+    n_unpenalised,
+    sparse_layer_of,
+)
+from spinn_keras.models.rows import Rows, batch_size_of, is_batched, loss_and_error
+from spinn_keras.optimizers.proximal_optimizer import (
+    ProximalOptimizer,
+    stepping_optimizer,
+    train_with,
+    variable_scope,
+)
+
+# The updates at each size, by default: half to cut, and half to recover.
+_STEPS = 300
+# The first cut trains this many times as long, since interactions must show before any input goes.
+_FIRST_CUT_FACTOR = 5
+# Each size is about a tenth above the last up to here, and then half as much again.
+_FINE_SIZES = 32
+
+
+@dataclass(frozen=True)
+class SizePath:
+    """What `fit_path` found.
+
+    Attributes:
+        results: A row for each size, from the largest, with the columns `n_features`, `val_loss`,
+            `standard_error` and `features`, the positions of the inputs in use. A group counts as
+            one feature. The loss is without regularizers.
+        model: The model that was given, with the weights and `max_features` of the smallest size
+            whose loss is within one standard error of the lowest.
+        features: The positions of its inputs.
+    """
+
+    results: pd.DataFrame
+    model: keras.Model
+    features: np.ndarray
+
+
+def fit_path(
+    model: keras.Model,
+    x: Any,
+    y: Any = None,
+    *,
+    sizes: Iterable[int] | None = None,
+    layer: SparseInputDense | None = None,
+    epochs: int | None = None,
+    **fit_options: Any,
+) -> SizePath:
+    """Trains `model` with fewer and fewer inputs, and keeps the sparsest within noise of the best.
+
+    Each size starts from the weights of the last. It trains with a fresh copy of the compiled
+    optimizer at its highest learning rate, which falls towards the end of each size. The layer's
+    `strength` is set to 0.
+
+    Args:
+        model: A compiled model with a `SparseInputDense`. It is trained in place.
+        x: As in `keras.Model.fit`, like `y`.
+        sizes: The values of `max_features` to try. By default all the inputs, then steps of a
+            third, and below 32 of a tenth.
+        layer: The layer to cut, if not the model's first.
+        epochs: Those of each size. By default enough for 300 updates, and at least 3.
+        **fit_options: For `keras.Model.fit`. Without `validation_data` or `validation_split`, a
+            random fifth of the rows is held out.
+
+    Example:
+
+    ```python
+    path = fit_path(model, x, y, validation_data=(x_val, y_val))
+    path.results[["n_features", "val_loss"]]
+    small, columns = prune(path.model)
+    ```
+    """
+    if not model.compiled:
+        raise ValueError("You must call `compile()` before `fit_path()`.")
+    options, validation = _split({"verbose": 0, **fit_options, "x": x, "y": y})
+    # A model may create its layers on its first call.
+    model(validation.take(slice(1)).tensors().x)
+    layer = _selector(model, layer)
+    n_groups = len(np.unique(group_ids_of(layer)))
+    sizes = _sizes(sizes, max(n_unpenalised(layer), 1), n_groups)
+    epochs = None if epochs is None else arguments.count("epochs", epochs)
+    callbacks = list(options.pop("callbacks", None) or [])
+
+    rows, bar, lowest = [], math.inf, math.inf
+    layer.strength, layer.max_features = 0.0, n_groups
+    with _own_optimizer(model) as (optimizer, rate):
+        model.fit(**options, epochs=1)
+        steps = int(keras.ops.convert_to_numpy(optimizer.iterations)) or 1
+        epochs = epochs or max(math.ceil(_STEPS / steps), 3)
+        first_cut = max((size for size in sizes if size < n_groups), default=0)
+        for size in sizes:
+            layer.max_features = size
+            cutting = epochs * (_FIRST_CUT_FACTOR if size == first_cut else 1) - epochs / 2
+            optimizer.plan_cut(math.ceil(cutting * steps))
+            total = math.ceil(cutting + epochs / 2)
+            rates = keras.callbacks.LearningRateScheduler(partial(_rate, rate, cutting, total))
+            watched = {"validation_data": tuple(validation)} if callbacks else {}
+            model.fit(**options, **watched, epochs=total, callbacks=[rates, *callbacks])
+            loss, error = loss_and_error(model, validation)
+            if not math.isfinite(loss):
+                raise FloatingPointError(f"The validation loss is {loss} with {size} inputs.")
+            rows.append((size, loss, error, layer.get_support(indices=True)))
+            if loss < lowest:
+                lowest, bar = loss, loss + error
+            if loss <= bar:
+                chosen, weights = size, model.get_weights()
+    model.set_weights(weights)
+    layer.max_features = chosen
+    results = pd.DataFrame(rows, columns=["n_features", "val_loss", "standard_error", "features"])
+    return SizePath(results, model, layer.get_support(indices=True))
+
+
+def _split(options: dict[str, Any]) -> tuple[dict[str, Any], Rows]:
+    """The options of `fit` for the training rows, and the validation rows."""
+    given, share = options.pop("validation_data", None), options.pop("validation_split", 0)
+    if given is not None:
+        return options, Rows.of_validation(given)
+    if is_batched(options["x"]):
+        options["batch_size"] = batch_size_of(options["x"])
+    rows = Rows.of(options["x"], options["y"], options.get("sample_weight"))
+    if not share:
+        rows = rows.take(np.random.default_rng(0).permutation(rows.n_rows))
+    training, validation = rows.split(share or 0.2)
+    return options | training._asdict(), validation
+
+
+def _selector(model: keras.Model, given: SparseInputDense | None) -> SparseInputDense:
+    for layer in map(sparse_layer_of, model.trainable_variables):
+        if layer is not None and (given is None or layer is given):
+            return layer
+    wanted = "a trainable `SparseInputDense`" if given is None else f"'{given.name}', trainable"
+    raise ValueError(f"`fit_path` needs a model with {wanted}. Received: model '{model.name}'")
+
+
+def _sizes(given: Iterable[int] | None, least: int, most: int) -> list[int]:
+    if given is None:
+        sizes = [least]
+        while sizes[-1] < most:
+            sizes.append(sizes[-1] + max(sizes[-1] // (10 if sizes[-1] < _FINE_SIZES else 2), 1))
+    elif not (sizes := [arguments.count("sizes", size, least) for size in given]):
+        arguments.refuse("sizes", "at least one size", given)
+    return sorted({min(size, most) for size in sizes}, reverse=True)
+
+
+def _rate(highest: float, cutting: float, total: int, epoch: int, _current: float) -> float:
+    """It falls once the cut is over, so that the noise of the last steps blurs no loss."""
+    return highest * min((total - epoch - 0.5) / (total - cutting), 1)
+
+
+@contextmanager
+def _own_optimizer(model: keras.Model) -> Iterator[tuple[ProximalOptimizer, float]]:
+    """A schedule was made for one fit, and would run out early in a path."""
+    compiled = stepping_optimizer(model)
+    stock = getattr(compiled, "inner_optimizer", compiled)
+    config = stock.get_config()
+    if isinstance(rate := config["learning_rate"], dict):
+        schedule = keras.optimizers.schedules.deserialize(rate)
+        steps = np.unique(np.geomspace(1, 1e6, 60).astype(int) - 1).tolist()
+        rate = max(float(schedule(step)) for step in steps)
+    with variable_scope(model):
+        # With `cut_steps` given, no callback plans the cuts.
+        optimizer = ProximalOptimizer(stock.from_config(config | {"learning_rate": rate}), _STEPS)
+    train_with(model, optimizer)
+    try:
+        yield optimizer, rate
+    finally:
+        train_with(model, compiled)
