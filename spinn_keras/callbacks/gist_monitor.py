@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from spinn_keras.layers.diagnostics import active_input_logs
+from spinn_keras.layers.diagnostics import active_input_logs, warn_if_collapsed
 from spinn_keras.layers.sparse_input_dense import SparseInputDense, n_groups_in_use, sparse_layer_of
 from spinn_keras.optimizers.gist_optimizer import Status
 from spinn_keras.optimizers.gradual_cut import Rows
@@ -57,6 +57,8 @@ class GISTMonitor(keras.callbacks.Callback):
     def on_train_end(self, logs: dict[str, Any] | None = None) -> None:
         reason = self._reason or ("callback" if self.model.stop_training else "epochs")
         self.model.stop_reason = reason
+        for layer in filter(None, map(sparse_layer_of, self.model.trainable_variables)):
+            warn_if_collapsed(layer)
         message = f"Training stopped ({reason}): {_EXPLANATIONS[reason]}"
         if reason == "not_finite":
             warnings.warn(message, stacklevel=2)

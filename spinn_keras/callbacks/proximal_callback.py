@@ -1,11 +1,13 @@
 """The callback that gives a stock Keras model exact zeros."""
 
 from collections.abc import MutableMapping, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import keras
 
 from spinn_keras.layers.diagnostics import active_input_logs, warn_of_escapes
+from spinn_keras.layers.sparse_input_dense import sparse_layer_of
 from spinn_keras.optimizers.gist_optimizer import GISTOptimizer
 from spinn_keras.optimizers.gradual_cut import cut_steps_within
 from spinn_keras.optimizers.proximal_optimizer import (
@@ -38,9 +40,11 @@ class ProximalCallback(keras.callbacks.Callback):
         self._give_back()  # A fit that raises never reaches `on_train_end`.
         optimizer = stepping_optimizer(self.model)
         if not isinstance(optimizer, GISTOptimizer | ProximalOptimizer):
-            with variable_scope(self.model):
-                lent = _Lent(optimizer)
-            train_with(self.model, lent)
+            # The next fit goes on with its state. In a namespace, Keras does not save it.
+            if "_proximal" not in vars(optimizer):
+                with variable_scope(self.model):
+                    optimizer._proximal = SimpleNamespace(lent=_Lent(optimizer))
+            train_with(self.model, optimizer._proximal.lent)
         self._is_planned = False
 
     def on_epoch_begin(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
@@ -64,6 +68,9 @@ class ProximalCallback(keras.callbacks.Callback):
 
     def on_train_end(self, logs: dict[str, Any] | None = None) -> None:
         self._give_back()
+        # An earlier callback may have restored weights from before the end of the cut.
+        for layer in filter(None, map(sparse_layer_of, self.model.trainable_variables)):
+            layer.get_support()
 
     def _give_back(self) -> None:
         if isinstance(optimizer := stepping_optimizer(self.model), _Lent):
@@ -73,10 +80,12 @@ class ProximalCallback(keras.callbacks.Callback):
 class _Lent(ProximalOptimizer):
     """To other callbacks, and in checkpoints, it is the optimizer that it wraps."""
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or "inner_optimizer" not in vars(self):
-            raise AttributeError(name)
-        return getattr(self.inner_optimizer, name)
+    def __dir__(self) -> list[str]:
+        # Keras saves the optimizers that it finds among these.
+        return [name for name in super().__dir__() if name != "inner_optimizer"]
+
+    def get_config(self) -> dict[str, Any]:
+        return self.inner_optimizer.get_config()
 
     def save_own_variables(self, store: MutableMapping[str, Any]) -> None:
         self.inner_optimizer.save_own_variables(store)

@@ -4,10 +4,13 @@ import warnings
 from collections.abc import Sequence
 
 import keras
+import numpy as np
 
-from spinn_keras.layers.sparse_input_dense import sparse_layer_of
+from spinn_keras.layers.sparse_input_dense import SparseInputDense, sparse_layer_of
 
 _NORMALISATION_WEIGHTS = ("gamma", "beta", "scale")
+# A kernel under this share of its first size that still has most of its rows has only been scaled.
+_COLLAPSED = 0.2
 
 
 def warn_of_escapes(variables: Sequence[keras.Variable]) -> None:
@@ -33,6 +36,22 @@ def warn_of_escapes(variables: Sequence[keras.Variable]) -> None:
         warnings.warn(
             f"Layer '{layer.name}' can escape its penalty and keep inputs that do not matter: "
             f"{cause}. Give it `max_features` in place of `strength`, use `fit_path`, or {cure}.",
+            stacklevel=2,
+        )
+
+
+def warn_if_collapsed(layer: SparseInputDense) -> None:
+    """The sign of an escape that the variables do not show, as through a `UnitNormalization`."""
+    norms = layer.input_norms()
+    if layer.max_features or not layer.strength or np.mean(norms > 0) <= 0.5:
+        return
+    first = keras.ops.convert_to_numpy(layer.kernel_initializer(layer.kernel.shape))
+    if np.linalg.norm(norms) < _COLLAPSED * np.linalg.norm(first):
+        warnings.warn(
+            f"Layer '{layer.name}' can escape its penalty: its kernel has shrunk as a whole, and "
+            f"{np.count_nonzero(norms)} of {len(norms)} inputs are left. Normalisation after it, "
+            "or layers above it with no ridge, make up for that. Give it `max_features` in place "
+            "of `strength`, or use `fit_path`.",
             stacklevel=2,
         )
 

@@ -27,6 +27,7 @@ class Settings:
 
     def __init__(self, **given: Any) -> None:
         self.numbers = {name: _checked(name, given[name]) for name in Values._fields}
+        self.n_unpenalised = 0
         dtype = "float64" if keras.backend.backend() == "tensorflow" else "float32"
         self.variable = keras.Variable(
             lambda shape, dtype: keras.ops.convert_to_tensor(self._row(), dtype),
@@ -38,8 +39,17 @@ class Settings:
         )
 
     def update(self, **given: Any) -> None:
-        self.numbers |= {name: _checked(name, value) for name, value in given.items()}
+        checked = {name: _checked(name, value) for name, value in given.items()}
+        self.check_room(checked.get("max_features"))
+        self.numbers |= checked
         self.variable.assign(keras.ops.convert_to_tensor(self._row(), self.variable.dtype))
+
+    def check_room(self, max_features: float | None) -> None:
+        if max_features and max_features < self.n_unpenalised:
+            raise ValueError(
+                f"`max_features` must leave room for the {self.n_unpenalised} inputs whose "
+                f"`penalty_factors` are 0. Received: max_features={max_features}"
+            )
 
     def values(self, dtype: str) -> Values:
         return Values(*keras.ops.unstack(keras.ops.cast(self.variable, dtype), len(self.numbers)))

@@ -128,11 +128,8 @@ class SparseInputDense(keras.layers.Layer):
             )
         self._factors = resolve_factors(self.penalty_factors, n_inputs)
         self._group_ids = resolve_groups(self.groups, self._factors)
-        if self.max_features and self.max_features < (free := n_unpenalised(self)):
-            raise ValueError(
-                f"`max_features` must leave room for the {free} inputs whose `penalty_factors` "
-                f"are 0. Received: max_features={self.max_features}"
-            )
+        self.settings.n_unpenalised = int(np.sum(self._factors == 0))
+        self.settings.check_room(self.max_features)
         self.kernel = self.add_weight(
             name="kernel",
             shape=(n_inputs, self.units),
@@ -238,10 +235,6 @@ def group_ids_of(layer: SparseInputDense) -> np.ndarray:
 def n_groups_in_use(layer: SparseInputDense) -> int:
     in_use = layer._kernel_values().any(axis=1)
     return len(np.unique(group_ids_of(layer)[in_use]))
-
-
-def n_unpenalised(layer: SparseInputDense) -> int:
-    return int(np.sum(layer._factors == 0))
 
 
 def sparse_layer_of(variable: keras.Variable) -> SparseInputDense | None:

@@ -20,8 +20,13 @@ _COLUMNWISE = (
     layers.Normalization,
     layers.Rescaling,
 )
-_DENSE_SETTINGS = ("name", "dtype", "trainable", "units", "activation", "use_bias")
-_DENSE_SUFFIXES = ("_regularizer", "_constraint")
+_DENSE_SETTINGS = ["units", "activation", "use_bias", "trainable", "activity_regularizer"]
+_DENSE_SETTINGS += [
+    "kernel_regularizer",
+    "bias_regularizer",
+    "kernel_constraint",
+    "bias_constraint",
+]
 
 
 def prune(model: keras.Model) -> tuple[keras.Model, np.ndarray | dict[str, np.ndarray]]:
@@ -29,7 +34,8 @@ def prune(model: keras.Model) -> tuple[keras.Model, np.ndarray | dict[str, np.nd
 
     An input narrows if a sparse layer reads it, directly or through layers that treat each column
     alone: Normalization, BatchNormalization, Rescaling, dropout and noise. Other inputs stay.
-    A `Normalization` becomes the equal `Rescaling`.
+    A `Normalization` becomes two `Rescaling` layers. A layer that its config cannot rebuild is
+    shared with `model`.
 
     Args:
         model: A built `Sequential` or functional model. It may nest others.
@@ -79,6 +85,7 @@ class _Copier:
         # By id, with the tensor so that it stays alive: the input whose columns it still has.
         self._sources: dict[int, tuple[keras.KerasTensor, str | None]] = {}
         self._copies: dict[tuple[int, str | None], keras.Layer] = {}
+        self._rescalings: dict[int, list[layers.Rescaling]] = {}
 
     def copy(self, model: keras.Model) -> keras.Model:
         if not _is_graph(model):
@@ -92,11 +99,13 @@ class _Copier:
             shape = tensor.shape if kept is None else (*tensor.shape[:-1], len(kept))
             return self._input(shape, tensor.dtype, tensor.name, tensor.name)
 
-        copy = self._copy_on(model, keras.tree.map_structure(narrowed, _inputs_of(model)))
+        copy = self._copy_on(
+            model, keras.tree.map_structure(narrowed, _inputs_of(model)), model.name
+        )
         self._note_readers(copy.outputs, "the model's output")
         return copy
 
-    def _copy_on(self, model: keras.Model, inputs: Any) -> keras.Model:
+    def _copy_on(self, model: keras.Model, inputs: Any, name: str) -> keras.Model:
         if isinstance(model, keras.Sequential):
             outputs = inputs
             for layer in model.layers:
@@ -109,25 +118,28 @@ class _Copier:
                 clone_function=lambda layer: layer,
                 call_function=self._call,
             ).output
-        return keras.Model(inputs, outputs, name=model.name)
+        return keras.Model(inputs, outputs, name=name)
 
     def _call(self, operation: Any, *args: Any, **kwargs: Any) -> Any:
         if _is_graph(operation):
             return self._call_nested(operation, *args, **kwargs)
+        if isinstance(operation, layers.Normalization):
+            shift, scale = self._rescalings.setdefault(id(operation), _as_rescalings(operation))
+            return self._call(scale, self._call(shift, *args))
         source = self._source(args[0]) if args else None
         is_columnwise = isinstance(operation, _COLUMNWISE)
         if source and isinstance(operation, SparseInputDense):
             self.selectors.setdefault(source, []).append(operation)
         elif not is_columnwise:
             self._note_readers([args, kwargs], f"'{operation.name}'")
-        key = (id(operation), source if source in self._columns else None)
+        kept = self._columns.get(source or "") if _narrows(operation) else None
+        key = (id(operation), str(kept is None or kept.tolist()))
         if key in self._copies:
             outputs = self._copies[key](*args, **kwargs)
         else:
-            kept = self._columns.get(source or "")
-            copy = self._copies[key] = _empty_copy(operation, kept)
+            copy = self._copies[key] = _empty_copy(operation, kept, self._name_for(operation))
             outputs = copy(*args, **kwargs)
-            if getattr(copy, "weights", None):
+            if copy is not operation and copy.weights:
                 _fill(copy, operation, kept)
         if is_columnwise:
             self._sources[id(outputs)] = outputs, source
@@ -139,7 +151,7 @@ class _Copier:
         key = (id(model), str([self._source(each) for each in own]))
         if key not in self._copies:
             packed = keras.tree.pack_sequence_as(_inputs_of(model), own)
-            self._copies[key] = self._copy_on(model, packed)
+            self._copies[key] = self._copy_on(model, packed, self._name_for(model))
         outputs = self._copies[key](inputs, **kwargs)
         for outer, inner in zip(
             keras.tree.flatten(outputs), self._copies[key].outputs, strict=True
@@ -151,6 +163,11 @@ class _Copier:
         tensor = keras.Input(batch_shape=shape, dtype=dtype, name=name)
         self._sources[id(tensor)] = tensor, source
         return tensor
+
+    def _name_for(self, layer: Any) -> str:
+        """A layer that several inputs share may need a copy for each."""
+        count = sum(key[0] == id(layer) for key in self._copies)
+        return f"{layer.name}_copy_{count}" if count else layer.name
 
     def _source(self, tensor: object) -> str | None:
         return self._sources.get(id(tensor), (None, None))[1]
@@ -168,25 +185,31 @@ def _inputs_of(model: keras.Model) -> Any:
     return model.inputs[0] if isinstance(model, keras.Sequential) else model.input
 
 
-def _empty_copy(operation: Any, kept: np.ndarray | None) -> Any:
-    """What has no weights is shared, since a config lacks what `adapt()` has learnt."""
-    if isinstance(operation, layers.Normalization):
-        operation = _as_rescaling(operation)
+def _narrows(operation: Any) -> bool:
+    return isinstance(operation, SparseInputDense | layers.BatchNormalization | layers.Rescaling)
+
+
+def _empty_copy(operation: Any, kept: np.ndarray | None, name: str) -> Any:
+    """Or `operation` itself, if it has no weights or its config would not rebuild it."""
     weights = getattr(operation, "weights", [])
-    if not weights and kept is None:
-        return operation
-    config = operation.get_config()
     if isinstance(operation, SparseInputDense):
-        own = [name for name in config if name in _DENSE_SETTINGS or name.endswith(_DENSE_SUFFIXES)]
-        return layers.Dense.from_config({name: config[name] for name in own})
+        settings = {each: getattr(operation, each) for each in _DENSE_SETTINGS}
+        return layers.Dense(**settings, name=name, dtype=operation.dtype_policy)
     if any(map(sparse_layer_of, weights)):
         raise ValueError(
             f"`prune` cannot see into the `call()` of layer '{operation.name}', which holds a "
             "`SparseInputDense`. Make that part a functional model."
         )
+    # A `Normalization` inside it computes with constants that only `adapt()` sets.
+    if (not weights and kept is None) or any(each.name == "count" for each in weights):
+        return operation
+    changes: dict[str, Any] = {"name": name}
     if isinstance(operation, layers.Rescaling) and kept is not None:
-        config |= {name: _narrowed(getattr(operation, name), kept) for name in ("scale", "offset")}
-    return operation.from_config(config)
+        changes |= {each: _narrowed(getattr(operation, each), kept) for each in ("scale", "offset")}
+    try:
+        return operation.from_config(operation.get_config() | changes)
+    except (NotImplementedError, TypeError, ValueError):
+        return operation
 
 
 def _fill(copy: keras.Layer, layer: keras.Layer, kept: np.ndarray | None) -> None:
@@ -199,12 +222,20 @@ def _fill(copy: keras.Layer, layer: keras.Layer, kept: np.ndarray | None) -> Non
     copy.set_weights(weights)
 
 
-def _as_rescaling(layer: layers.Normalization) -> layers.Rescaling:
-    """Keras exports a `Normalization` to ONNX with its constants as further inputs."""
+def _as_rescalings(layer: layers.Normalization) -> list[layers.Rescaling]:
+    """Keras exports a `Normalization` to ONNX with its constants as further inputs.
+
+    In one step, a large mean would blur the result.
+    """
     mean, variance = (keras.ops.convert_to_numpy(each)[0] for each in (layer.mean, layer.variance))
     spread = np.maximum(np.sqrt(variance, dtype=float), keras.config.epsilon())
-    scale, offset = (spread, mean) if layer.invert else (1 / spread, -mean / spread)
-    return layers.Rescaling(scale.tolist(), offset.tolist(), name=layer.name, dtype=layer.dtype)
+    steps = [(spread, 0), (1, mean)] if layer.invert else [(1, -mean), (1 / spread, 0)]
+    return [
+        layers.Rescaling(
+            *(np.array(v).tolist() for v in step), name=f"{layer.name}_step_{n}", dtype=layer.dtype
+        )
+        for n, step in enumerate(steps, start=1)
+    ]
 
 
 def _narrowed(value: Any, kept: np.ndarray) -> Any:

@@ -8,8 +8,10 @@ import keras
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 
 from spinn_keras._utils import arguments
+from spinn_keras.core.matrices import dense
 
 Arrays = ArrayLike | Sequence[ArrayLike] | Mapping[str, ArrayLike]
 
@@ -145,7 +147,7 @@ def _as_arrays(part: Any) -> Any:
 
 
 def _as_array(part: pd.DataFrame | ArrayLike) -> np.ndarray:
-    array = np.asarray(part)
+    array = np.asarray(dense(part) if issparse(part) else part)
     # NumPy finds no common type for columns of floats and of booleans.
     numeric = pd.api.types.is_numeric_dtype
     if isinstance(part, pd.DataFrame) and array.dtype == object and all(map(numeric, part.dtypes)):

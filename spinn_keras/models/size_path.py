@@ -15,7 +15,7 @@ from spinn_keras._utils import arguments
 from spinn_keras.layers.sparse_input_dense import (
     SparseInputDense,
     group_ids_of,
-    n_unpenalised,
+    n_groups_in_use,
     sparse_layer_of,
 )
 from spinn_keras.models.rows import Rows, batch_size_of, is_batched, loss_and_error
@@ -88,18 +88,22 @@ def fit_path(
     """
     if not model.compiled:
         raise ValueError("You must call `compile()` before `fit_path()`.")
+    if hasattr(model, "stop_reason"):
+        raise ValueError(
+            "`fit_path` needs a stock Keras model with an optimizer, not a GIST model."
+        )
     options, validation = _split({"verbose": 0, **fit_options, "x": x, "y": y})
     # A model may create its layers on its first call.
     model(validation.take(slice(1)).tensors().x)
     layer = _selector(model, layer)
     n_groups = len(np.unique(group_ids_of(layer)))
-    sizes = _sizes(sizes, max(n_unpenalised(layer), 1), n_groups)
+    sizes = _sizes(sizes, max(layer.settings.n_unpenalised, 1), n_groups)
     epochs = None if epochs is None else arguments.count("epochs", epochs)
     callbacks = list(options.pop("callbacks", None) or [])
 
     rows, bar, lowest = [], math.inf, math.inf
-    layer.strength, layer.max_features = 0.0, n_groups
     with _own_optimizer(model) as (optimizer, rate):
+        layer.strength, layer.max_features = 0.0, n_groups
         model.fit(**options, epochs=1)
         steps = int(keras.ops.convert_to_numpy(optimizer.iterations)) or 1
         epochs = epochs or max(math.ceil(_STEPS / steps), 3)
@@ -115,7 +119,7 @@ def fit_path(
             loss, error = loss_and_error(model, validation)
             if not math.isfinite(loss):
                 raise FloatingPointError(f"The validation loss is {loss} with {size} inputs.")
-            rows.append((size, loss, error, layer.get_support(indices=True)))
+            rows.append((n_groups_in_use(layer), loss, error, layer.get_support(indices=True)))
             if loss < lowest:
                 lowest, bar = loss, loss + error
             if loss <= bar:
@@ -168,9 +172,15 @@ def _own_optimizer(model: keras.Model) -> Iterator[tuple[ProximalOptimizer, floa
     """A schedule was made for one fit, and would run out early in a path."""
     compiled = stepping_optimizer(model)
     stock = getattr(compiled, "inner_optimizer", compiled)
-    config = stock.get_config()
-    if isinstance(rate := config["learning_rate"], dict):
-        schedule = keras.optimizers.schedules.deserialize(rate)
+    try:
+        config = stock.get_config()
+        rate = keras.saving.deserialize_keras_object(config["learning_rate"])
+    except (NotImplementedError, TypeError) as error:
+        raise ValueError(
+            "`fit_path` copies the optimizer, and cannot copy its learning-rate schedule. Compile "
+            "with a constant rate: the path lowers it by itself."
+        ) from error
+    if callable(schedule := rate):
         steps = np.unique(np.geomspace(1, 1e6, 60).astype(int) - 1).tolist()
         rate = max(float(schedule(step)) for step in steps)
     with variable_scope(model):

@@ -54,9 +54,10 @@ def _penalty(layer: SparseInputDense, dtype: tf.DType) -> SparseGroupPenalty:
     penalty = penalty_of(layer, dtype).tangent(tf.cast(layer.kernel, dtype), settings.concavity)
     in_use, goal = rows.in_use(layer.kernel), settings.max_features
     # Until the cut is over, a penalty sets the inputs that matter apart.
-    cutting = (goal > 0) & (tf.cast(rows.count(in_use), dtype) > goal)
+    count = tf.cast(rows.count(in_use), dtype)
+    cutting, is_full = (goal > 0) & (count > goal), (goal > 0) & (count >= goal)
     strength = tf.maximum(penalty.strength, USUAL_STRENGTH * tf.cast(cutting, dtype))
-    barred = _BARRING_FACTOR * tf.cast((goal > 0) & tf.equal(in_use, 0), dtype)
+    barred = _BARRING_FACTOR * tf.cast(is_full & tf.equal(in_use, 0), dtype)
     return penalty._replace(
         strength=tf.ones((), dtype), factors=strength * penalty.factors + barred
     )

@@ -18,8 +18,8 @@ from spinn_keras.layers.sparse_input_dense import SparseInputDense, group_ids_of
 USUAL_STEPS = 1000
 # ...and where it is, this share of them, so that the survivors recover...
 _SHARE_OF_TRAINING = 0.5
-# ...up to this many. A longer cut finds no more.
-_MOST_STEPS = 3000
+# ...within these limits. A shorter cut would settle on chance, and a longer one finds no more.
+_FEWEST_STEPS, _MOST_STEPS = 200, 3000
 # No input leaves in this first share of a cut: an interaction takes time to show.
 _WARM_UP = 0.15
 # Once the last input to stay has this multiple of the next one's score, the choice is clear...
@@ -65,7 +65,7 @@ class Cut(NamedTuple):
 
 
 def cut_steps_within(training_steps: float) -> int:
-    return int(np.clip(_SHARE_OF_TRAINING * training_steps, 1, _MOST_STEPS))
+    return int(np.clip(_SHARE_OF_TRAINING * training_steps, _FEWEST_STEPS, _MOST_STEPS))
 
 
 class Rows:

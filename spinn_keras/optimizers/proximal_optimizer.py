@@ -12,13 +12,16 @@ from keras import ops
 from spinn_keras._utils.plugin_checks import check_number
 from spinn_keras._utils.registration import PACKAGE
 from spinn_keras._utils.types import Tensor
-from spinn_keras.layers.diagnostics import warn_of_escapes
+from spinn_keras.layers.diagnostics import warn_if_collapsed, warn_of_escapes
 from spinn_keras.layers.sparse_input_dense import gets_prox, sparse_layer_of
 from spinn_keras.optimizers.gradual_cut import USUAL_STEPS, cut_steps_within
 from spinn_keras.optimizers.proximal_update import ProximalUpdate
 from spinn_keras.optimizers.step_sizes import StepSizes, check_supported
 
 __all__ = ["ProximalOptimizer"]
+
+# Every optimizer has these. Like the wrapped one's own settings, they are read and set there.
+_INNER_SETTINGS = ("weight_decay", "clipnorm", "clipvalue", "global_clipnorm", "loss_scale_factor")
 
 
 @keras.saving.register_keras_serializable(PACKAGE)
@@ -33,8 +36,8 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
         optimizer: SGD, Adam, AdamW, RMSprop, Adamax, Nadam or Adagrad, without `use_ema`: an
             instance or a name.
         cut_steps: The most updates that a cut to `max_features` takes. By default it is half of
-            the training, up to 3,000, if `ProximalCallback` or a cosine or polynomial schedule
-            tells its length, and otherwise 1,000.
+            the training, from 200 to 3,000, if `ProximalCallback` or a cosine or polynomial
+            schedule tells its length, and otherwise 1,000.
 
     Example:
 
@@ -55,6 +58,8 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
         inner = keras.optimizers.get(optimizer)
         check_supported(inner)
         super().__init__(learning_rate=0.0, name=name)
+        for name in _INNER_SETTINGS:
+            delattr(self, name)
         self.inner_optimizer = inner
         if cut_steps is not None:
             cut_steps = int(check_number("cut_steps", cut_steps, 1, math.inf, integer=True))
@@ -63,6 +68,18 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
         self._cut_steps = self.add_variable((), steps, "float32", name="cut_steps")
         self._updates: tuple[ProximalUpdate, ...] = ()
         self._is_checked = False
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or "inner_optimizer" not in vars(self):
+            raise AttributeError(name)
+        return getattr(self.inner_optimizer, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        inner = vars(self).get("inner_optimizer")
+        if inner and not name.startswith("_") and name not in vars(self) and name in vars(inner):
+            setattr(inner, name, value)
+        else:
+            super().__setattr__(name, value)
 
     def plan_cut(self, steps: int) -> None:
         """Sets the pace of the cuts from now on, as `cut_steps` does."""
@@ -116,7 +133,10 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
             FloatingPointError: If a sparse layer has diverged.
         """
         for update in self._updates:
+            # Under JAX, the state of a running epoch overwrites what a callback assigns.
+            update.layer.settings.update()
             update.finish()
+            warn_if_collapsed(update.layer)
 
     @property
     def variables(self) -> list[keras.Variable]:
@@ -135,9 +155,6 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
     @property
     def iterations(self) -> Tensor:
         return self.inner_optimizer.iterations
-
-    def scale_loss(self, loss: Tensor) -> Tensor:
-        return self.inner_optimizer.scale_loss(loss)
 
     def exclude_from_weight_decay(self, *args: Any, **kwargs: Any) -> None:
         self.inner_optimizer.exclude_from_weight_decay(*args, **kwargs)
@@ -192,6 +209,7 @@ def _steps_by_schedule(optimizer: keras.optimizers.Optimizer) -> int:
     except NotImplementedError:  # A user's own schedule need not have a config.
         return USUAL_STEPS
     if isinstance(schedule, dict) and schedule["class_name"] in ("CosineDecay", "PolynomialDecay"):
-        steps = schedule["config"]["decay_steps"] + schedule["config"].get("warmup_steps", 0)
+        lengths = (schedule["config"].get(name, 0) for name in ("decay_steps", "warmup_steps"))
+        steps = sum(int(keras.saving.deserialize_keras_object(each)) for each in lengths)
         return cut_steps_within(steps / (optimizer.gradient_accumulation_steps or 1))
     return USUAL_STEPS

@@ -118,7 +118,7 @@ class ProximalUpdate:
         warnings.warn(
             f"Training ended too early for layer '{layer.name}' to reach `max_features` by steps, "
             "so it was cut at once: its inputs may be wrong, and it predicts worse than it could. "
-            "Train on, or pass `callbacks=[ProximalCallback()]`, which fits the cut to the epochs.",
+            "Train on: the cut goes on where it was.",
             stacklevel=2,
         )
 

@@ -48,7 +48,8 @@ class StepSizes:
     ) -> None:
         self._optimizer, self._kernel = optimizer, kernel
         # Nested models can give two weights one path.
-        self._twin = [id(each) for each in variables if each.path == kernel.path].index(id(kernel))
+        twins = [id(each) for each in variables if getattr(each, "path", None) == kernel.path]
+        self._twin = twins.index(id(kernel))
         self.momentum = getattr(optimizer, "momentum", 0)
         smoothing = getattr(optimizer, "beta_1", self.momentum)
         # The share of one batch's noise that is left in the optimizer's mean of gradients.

@@ -139,7 +139,7 @@ class Lists:
         factors = np.maximum((products + prior) / (squares + prior), POLICY.least_slope)
         errors = np.mean((responses - factors[:, None, None] * pooled) ** 2 @ self._shares, 1)
         slack = 1 + POLICY.ridge_slack / self._sample.n_observations
-        best = int(np.flatnonzero(errors <= slack * errors.min())[-1])
+        best = int(np.flatnonzero(~(errors > slack * errors.min()))[-1])
         head = Head(size, wide, POLICY.head_ridges[best], factors[best])
         return head, errors[best], [each[best] for each in outputs]
 

@@ -17,7 +17,7 @@ TIMES = np.column_stack([np.round(np.exp(-Y / 2), 1), X[:, 7] > -1]).astype("flo
 def linear(optimizer, **settings):
     layer = SparseInputDense(1, kernel_initializer=keras.initializers.Constant(0.1), **settings)
     model = keras.Sequential([keras.Input((8,)), layer])
-    model.compile(ProximalOptimizer(optimizer), "mse")
+    model.compile(ProximalOptimizer(optimizer, cut_steps=30), "mse")
     return model, layer
 
 

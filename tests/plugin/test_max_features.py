@@ -89,7 +89,7 @@ def test_a_short_fit_ends_within_the_limit_says_so_and_goes_on_from_a_checkpoint
 
 def test_a_line_search_cuts_too(needles):
     x = needles[0][:200]
-    layer = SparseInputDense(1, max_features=2)
+    layer = SparseInputDense(1, max_features=2, kernel_initializer="zeros")
     model = GISTSequential([layer])
     model.compile(loss="mse")
     model.fit(x, 2 * x[:, 3] - x[:, 7], epochs=30, verbose=0)
@@ -166,3 +166,33 @@ def test_the_path_keeps_the_sparsest_model_within_noise(needles):
     assert results.val_loss[3] == pytest.approx(errors.mean(), rel=1e-4)
     assert results.standard_error[3] == pytest.approx(errors.std() / 192**0.5, rel=0.5)
     assert model.optimizer is compiled and selector.max_features == 3
+
+
+def test_a_trial_epoch_with_the_callback_settles_nothing(needles):
+    x, y, _ = needles
+    schedule = keras.optimizers.schedules.CosineDecay(0.01, tf.constant(9999))
+    model, selector = network(AdamW(schedule, weight_decay=0.1))
+    model.run_eagerly, model.steps_per_execution, seen = True, 1, []
+
+    def look(*_):
+        seen.append((model.optimizer.weight_decay, np.count_nonzero(selector.input_norms())))
+        model.optimizer.beta_1 = 0.8
+
+    callbacks = [ProximalCallback(), keras.callbacks.LambdaCallback(on_epoch_end=look)]
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="ended too early"):
+            model.fit(x[:64], y[:64], callbacks=callbacks, **QUICK)
+    assert seen == [(0.1, 30)] * 2 and model.optimizer.beta_1 == 0.8
+
+
+def test_a_collapsed_kernel_is_named_and_free_inputs_need_room():
+    layer = SparseInputDense(4, penalty_factors=[0, 0, 1, 1])
+    layer.build((None, 4))
+    optimizer, others = ProximalOptimizer("sgd"), [tf.Variable(1.0)]
+    optimizer.build([layer.kernel, *others])
+    optimizer.finalize_variable_values([])
+    layer.kernel.assign(0.1 * layer.kernel)
+    with pytest.warns(UserWarning, match="shrunk as a whole"):
+        optimizer.finalize_variable_values([])
+    with pytest.raises(ValueError, match="room for the 2 inputs"):
+        layer.max_features = 1

@@ -87,3 +87,24 @@ def test_what_cannot_narrow_is_named():
     for message, model in refused.items():
         with pytest.raises(ValueError, match=message):
             prune(model)
+
+
+def test_shared_layers_and_those_that_no_config_rebuilds():
+    class Residual(keras.Layer):
+        def __init__(self, units):
+            super().__init__()
+            self.dense = layers.Dense(units, lambda z: z * z)
+
+        def call(self, inputs):
+            return inputs + self.dense(inputs)
+
+    left, right, side = (keras.Input((6,), name=name) for name in ("left", "right", "side"))
+    normalise, dropout = layers.Normalization(), layers.Dropout(0.1)
+    normalise.adapt(X)
+    selector, tower = SparseInputDense(6, name="twin"), keras.Sequential([layers.Dense(6)])
+    hidden = dropout(selector(dropout(left))) - selector(right)
+    hidden = Residual(6)(hidden) + tower(side) + tower(layers.Pipeline([normalise])(side))
+    model = trained(keras.Model([left, right, side], hidden), twin=[2, 3])
+    small, columns = prune(model)
+    narrow = small([X[:, columns["left"]], -X[:, columns["right"]], X])
+    np.testing.assert_allclose(narrow, model([X, -X, X]), rtol=1e-5)
