@@ -61,7 +61,7 @@ def test_a_classifiers_measures_are_scikit_learns(signal, quick):
         "AUC": metrics.roc_auc_score(y[test], chances),
         "Log loss": metrics.log_loss(y[test], chances, sample_weight=weights),
     }
-    assert {m.name: m.lasso for m in result.evaluation.metrics} == pytest.approx(expected)
+    assert {m.name: m.lasso for m in result.evaluation.metrics[:3]} == pytest.approx(expected)
     assert by_name(result.evaluation)["AUC"].constant == 0.5
 
 

@@ -167,3 +167,35 @@ def test_the_quota_follows_from_the_bound(fitted, signal):
 def test_a_bad_argument_is_refused_before_any_fit(name, value):
     with pytest.raises(ValueError, match=f"`{name}` must be"):
         stability_selection(**{"estimator": SpinnRegressor(), name: value}, X=None, y=None)
+
+
+def test_copies_pool_their_votes_and_crowd_out_nothing(fitted, signal):
+    X, y = signal
+    X[:, 17:] = X[:, [0]] + 0.02 * X[:, 17:]
+    stable = stability_selection(fitted(X, y), X, y, n_subsamples=8, n_per_subsample=2)
+    (centre,) = set(stable.selected) - {"x1"}
+    assert len(stable.selected) == 2 and stable.cluster_frequencies[centre] == 1
+    assert {centre, *stable.stand_ins[centre]} == {"x0", "x17", "x18", "x19"}
+    assert stable.frequencies[centre] < 1 and stable.stand_ins["x1"] == []
+    # One cluster of four, and sixteen single features.
+    assert stable.bound == pytest.approx((0.4**2 + 16 * 0.1**2) / 0.5)
+
+
+def test_decoys_set_the_threshold(fitted, signal):
+    def votes(number):
+        """Features 0 to 2 in all, 90% and 60% of the halves, and a decoy in 70%."""
+        return tuple(
+            unit for unit, tenths in {0: 10, 1: 9, 2: 6, 25: 7}.items() if number % 10 < tenths
+        )
+
+    X, y = signal
+    search = Recorder(votes)
+    fit = fitted(X, y, search=search, keep=[19])
+    stable = stability_selection(fit, X, y, groups=np.arange(90) // 2, fdr=0.2)
+    assert (stable.selected, stable.threshold) == (["x0", "x1"], 0.9)
+    assert stable.estimated_fdr == pytest.approx(1 / 3 / 2)
+    real, decoys = np.split(search.problem.features, [20])
+    assert len(decoys) == 3 * 19 and abs(np.corrcoef(real[0], decoys[0])[0, 1]) < 0.4
+    np.testing.assert_allclose(np.corrcoef(decoys[:19]), np.corrcoef(real[:19]), atol=1e-5)
+    assert stability_selection(fit, X, y, fdr=0.25).selected == ["x0", "x1", "x2"]
+    assert stability_selection(fit, X, y, fdr=0.1).selected == []

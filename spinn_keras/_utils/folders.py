@@ -34,32 +34,36 @@ def replacing(
     """Gives an empty folder, which takes the place of `path` if the block succeeds.
 
     Whatever else the user kept at the top of the earlier folder, or of its subfolders `shared`,
-    is carried over, except the names in `without`.
+    is carried over, except the relative paths in `without`.
     """
     target = Path(path).resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{target.name}-", dir=target.parent) as scratch:
         new, old = Path(scratch, "new"), Path(scratch, "old")
         new.mkdir()
+
+        def replaced(folder: str, names: list[str]) -> list[str]:
+            paths = {name: Path(folder, name).relative_to(target).as_posix() for name in names}
+            merged = {name for name in shared if _is_folder(target / name)}
+            return [
+                name
+                for name, own in paths.items()
+                if own in without or (own not in merged and (new / own).exists())
+            ]
+
         yield new
         try:
             if target.exists():
-                written = {target / name: set(os.listdir(new / name)) for name in shared}
-                written[target] = {*os.listdir(new), *without} - {
-                    name for name in shared if not (target / name).is_symlink()
-                }
-                shutil.copytree(
-                    target,
-                    new,
-                    symlinks=True,
-                    ignore=lambda folder, _: written.get(Path(folder), ()),
-                    dirs_exist_ok=True,
-                )
+                shutil.copytree(target, new, symlinks=True, ignore=replaced, dirs_exist_ok=True)
                 target.rename(old)
             new.rename(target)
         finally:
             if old.exists() and not target.exists():
                 old.rename(target)
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
 
 
 @contextmanager

@@ -1,19 +1,22 @@
-"""The three ways to score a network beside the lasso: tuning folds, test rows, outer folds."""
+"""The three ways to score a network beside its baselines: tuning folds, test rows, outer folds."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from pandas.api.types import is_list_like
 from sklearn.base import clone
 
 from spinn_keras._utils.types import Features, Fold
 from spinn_keras.analysis import metrics
-from spinn_keras.analysis.lasso import lasso_like
-from spinn_keras.analysis.results import Evaluation
+from spinn_keras.analysis.held_out import Block, HeldOut
+from spinn_keras.analysis.lasso import covariates_like, lasso_like
+from spinn_keras.analysis.results import Evaluation, Method, Metric
 from spinn_keras.estimators.base import Assignment, SpinnEstimator
 from spinn_keras.estimators.data import Data
-from spinn_keras.families.family import Terms
+from spinn_keras.estimators.out_of_fold import FoldPredictions, pooled
+from spinn_keras.families.family import Scored
 from spinn_keras.families.outcomes import Outcomes
 from spinn_keras.search.choice import Choice
 from spinn_keras.search.folds import Folds
@@ -26,6 +29,7 @@ class Fitted(NamedTuple):
     estimator: SpinnEstimator
     training: Outcomes
     choice: Choice
+    folds: list[FoldPredictions]
 
     @property
     def size(self) -> float:
@@ -34,20 +38,33 @@ class Fitted(NamedTuple):
     def predictions(self, X: Features) -> np.ndarray:
         return self.estimator.predictor_.on_selected(self.estimator.selected_values(X))
 
+    def unseen(self, X: Features) -> np.ndarray:
+        """For its training rows `X`, the predictions of the tuning folds, where it has them."""
+        own = self.predictions(X)
+        return np.where(np.isnan(each := pooled(self.folds)), own, each) if self.folds else own
 
-def folds_of(estimator: SpinnEstimator, cv: int, data: Data) -> Folds:
+
+# The network, the lasso and maybe the covariates alone, by those names.
+Rivals = Mapping[str, Fitted]
+
+
+def folds_of(estimator: SpinnEstimator, cv: int, data: Data, repeat: int = 0) -> Folds:
     """`estimator` has a whole number as its `random_state`."""
     assert isinstance(estimator.random_state, int | np.integer)
-    return data.folds(estimator.family, cv, estimator.random_state)
+    return data.folds(estimator.family, cv, (estimator.random_state + repeat) % 2**32)
 
 
-def pair_for(estimator: SpinnEstimator, data: Data) -> tuple[SpinnEstimator, SpinnEstimator]:
-    """An unfitted network and its lasso, which will split `data` into the same folds."""
+def rivals_for(estimator: SpinnEstimator, data: Data) -> dict[str, SpinnEstimator]:
+    """An unfitted network and its baselines, which will split `data` into the same folds."""
     network = clone(estimator)
     if hasattr(network.cv, "split") and not isinstance(network.cv, str):
         # A splitter with no seed would give each of them other folds.
         network.cv = folds_of(network, network.cv, data)
-    return network, lasso_like(network)
+    rivals = {"network": network, "lasso": lasso_like(network)}
+    keep: Any = network.keep
+    if len(keep) if is_list_like(keep) else keep is not None:
+        rivals["covariates"] = covariates_like(network)
+    return rivals
 
 
 def fit(estimator: SpinnEstimator, data: Data, runner: Runner, name: str, plain: bool) -> Fitted:
@@ -55,13 +72,13 @@ def fit(estimator: SpinnEstimator, data: Data, runner: Runner, name: str, plain:
     estimator.fit_as(job, data)
     if job.outcomes is None or job.choice is None:
         raise TypeError(f"{type(estimator).__name__}.fit must call that of its base class.")
-    return Fitted(estimator, job.outcomes, job.choice)
+    return Fitted(estimator, job.outcomes, job.choice, job.folds)
 
 
 def outer_tasks(
     estimator: SpinnEstimator, data: Data, folds: Folds, runner: Runner
 ) -> list[Callable[[], Fitted]]:
-    """For each fold in turn, the tuning of a network and of a lasso on its training rows."""
+    """For each fold in turn, the tuning of a network and of each baseline on its training rows."""
 
     def fit_on(each: SpinnEstimator, fold: Fold, name: str, plain: bool) -> Fitted:
         try:
@@ -72,48 +89,88 @@ def outer_tasks(
     tasks: list[Callable[[], Fitted]] = []
     for number, fold in enumerate(folds, start=1):
         training = data.take(fold[0])
-        network, lasso = pair_for(_for_classes_in(estimator, training), training)
-        tasks.append(partial(fit_on, network, fold, f"outer-{number}", False))
-        tasks.append(partial(fit_on, lasso, fold, f"outer-{number}/lasso", True))
+        for kind, each in rivals_for(_for_classes_in(estimator, training), training).items():
+            plain = kind != "network"
+            tasks.append(partial(fit_on, each, fold, f"outer-{number}" + f"/{kind}" * plain, plain))
     return tasks
 
 
-def on_tuning_folds(network: Fitted, lasso: Fitted) -> Evaluation:
-    losses = np.array([network.choice.losses, lasso.choice.losses])
-    accuracies = np.array([network.choice.accuracies, lasso.choice.accuracies])
+def blocks_of(
+    main: Rivals, data: Data, test: Data | None, outer: Sequence[Rivals], folds: Folds, n_folds: int
+) -> tuple[Method, list[Block]]:
+    """The held-out predictions: of the `outer` fits on their `folds`, or else of `main`."""
+    if test is not None:
+        return "test", [_block(main, data, test, np.arange(len(test.y)), 1, 1)]
+    blocks = []
+    for number, (rivals, (train, rows)) in enumerate(zip(outer, folds, strict=True)):
+        repeat, fold = divmod(number, n_folds)
+        blocks.append(_block(rivals, data.take(train), data.take(rows), rows, repeat + 1, fold + 1))
+    return ("nested", blocks) if blocks else ("tuning", _tuning_blocks(main))
+
+
+def _tuning_blocks(rivals: Rivals) -> list[Block]:
+    outcomes, blocks = rivals["network"].training, []
+    if not all(each.folds for each in rivals.values()):
+        return []
+    couples_rows = rivals["network"].estimator.family.couples_rows
+    unseen = {name: pooled(each.folds) for name, each in rivals.items()}
+    for number, (train, test, _) in enumerate(rivals["network"].folds):
+        own = {name: each.folds[number].predictions for name, each in rivals.items()}
+        references = own if couples_rows else unseen
+        models = {name: Scored(own[name][test], references[name][train]) for name in rivals}
+        tested = outcomes.take(test)._replace(reweighted=None)
+        blocks.append(Block(1, number + 1, test, outcomes.take(train), tested, models))
+    return blocks
+
+
+def _block(
+    rivals: Rivals, training: Data, tested: Data, rows: np.ndarray, repeat: int, fold: int
+) -> Block:
+    network = rivals["network"]
+    family = network.estimator.family
+    # A baseline hazard comes from the model's own risks, and a threshold from unseen rows.
+    reference = Fitted.predictions if family.couples_rows else Fitted.unseen
+    models = {
+        name: Scored(each.predictions(tested.X), reference(each, training.X))
+        for name, each in rivals.items()
+    }
+    trained = network.training._replace(side=training.outcomes(family).side)
+    return Block(repeat, fold, rows, trained, tested.outcomes(family), models)
+
+
+def evaluate(held_out: HeldOut, fits: Sequence[Rivals], headline: str | None) -> Evaluation:
+    """`fits` are those behind the blocks."""
+    found = metrics.over_rows(held_out) if held_out.blocks else ()
+    n_rows, n_folds = len(fits[0]["network"].training.y), len(fits[0]["network"].choice.losses)
+    if held_out.method == "tuning":
+        tuned = _over_tuning_folds(fits[0])
+        found = (*tuned, *(m for m in found if m.name not in [each.name for each in tuned]))
+    else:
+        n_rows, n_folds = len(np.unique(held_out.rows)), held_out.blocks[-1].fold
+    if not found:
+        raise ValueError("The held-out rows cannot be scored: no two of them can be compared.")
+    network, lasso = (np.mean([each[name].size for each in fits]) for name in ("network", "lasso"))
+    ordered = tuple(sorted(found, key=lambda metric: metric.name != headline))
+    return Evaluation(
+        held_out.method,
+        n_rows,
+        n_folds,
+        ordered,
+        float(network),
+        float(lasso),
+        n_repeats=held_out.blocks[-1].repeat if held_out.blocks else 1,
+        n_covariates=float(np.mean([len(f["network"].estimator.kept_features_) for f in fits])),
+    )
+
+
+def _over_tuning_folds(rivals: Rivals) -> list[Metric]:
+    """The figures that the searches went by."""
+    network = rivals["network"]
+    losses = np.array([each.choice.losses for each in rivals.values()])
+    accuracies = np.array([each.choice.accuracies for each in rivals.values()])
     family, null_loss = network.estimator.family, -network.estimator.null_score_
     measures = family.fold_measures(losses, accuracies, null_loss, network.training)
-    found = tuple(metrics.over_folds(*each) for each in measures)
-    n_rows = len(network.training.y)
-    return Evaluation("tuning", n_rows, losses.shape[1], found, network.size, lasso.size)
-
-
-def on_test_rows(network: Fitted, lasso: Fitted, test: Data) -> Evaluation:
-    found = metrics.over_rows([_terms(network, lasso, test)], test.groups)
-    return Evaluation("test", len(test.y), 1, found, network.size, lasso.size)
-
-
-def on_outer_folds(fits: Sequence[Fitted], data: Data, folds: Folds) -> Evaluation:
-    """`fits` are the results of `outer_tasks`."""
-    networks, lassos = fits[::2], fits[1::2]
-    terms = [
-        _terms(network, lasso, data.take(test))
-        for network, lasso, (_, test) in zip(networks, lassos, folds, strict=True)
-    ]
-    scored = np.concatenate([test for _, test in folds])
-    found = metrics.over_rows(
-        terms, None if data.groups is None else np.asarray(data.groups)[scored]
-    )
-    sizes = (float(np.mean([each.size for each in kind])) for kind in (networks, lassos))
-    return Evaluation("nested", len(scored), len(folds), found, *sizes)
-
-
-def _terms(network: Fitted, lasso: Fitted, tested: Data) -> list[Terms]:
-    """The measures on the `tested` rows: of the network, the lasso and the constant model."""
-    family = network.estimator.family
-    predictions = (network.predictions(tested.X), lasso.predictions(tested.X), None)
-    outcomes = tested.outcomes(family)
-    return [family.held_out_terms(each, network.training, outcomes) for each in predictions]
+    return [metrics.over_folds(*each) for each in measures]
 
 
 def _for_classes_in(estimator: SpinnEstimator, training: Data) -> SpinnEstimator:

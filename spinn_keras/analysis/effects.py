@@ -1,6 +1,6 @@
 """The numbers behind the dependence plots: mean predictions with some features held fixed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from itertools import combinations, product
 from typing import TYPE_CHECKING
 
@@ -11,12 +11,15 @@ from spinn_keras._utils.types import Features
 from spinn_keras.analysis import fitted
 
 if TYPE_CHECKING:
+    from spinn_keras.analysis.resamples import Resamples
     from spinn_keras.estimators.base import SpinnEstimator
 _MOST_ROWS, _GRID, _MOST_CATEGORIES = 200, 30, 12
 # A large model is averaged over fewer rows: about this many products for each point of a plot.
 _WORK, _FEWEST_ROWS = 20_000_000, 8
 # Every pair is tried, so each gets a coarser look.
 _TOP, _PAIR_ROWS, _PAIR_GRID = 6, 24, 8
+# A table of all effects averages over about this many rows in all.
+_TABLE_ROWS = 1200
 _SCALES = {"log": "log", "cpm": "log CPM", "clr": "CLR"}
 
 
@@ -26,6 +29,8 @@ class Effects:
     Attributes:
         values: The selected columns, with categories as codes and NaN for gaps.
         rows: A fixed sample of them to average over.
+        resamples: If `analyse` made them, they give the curves their bands.
+        case: The one of two classes that the curves show, if not the second.
     """
 
     def __init__(self, estimator: "SpinnEstimator", X: Features) -> None:
@@ -38,6 +43,8 @@ class Effects:
         count = np.clip(_WORK // max(work, 1), _FEWEST_ROWS, _MOST_ROWS)
         self.rows = self.values[np.random.default_rng(0).permutation(len(self.values))[:count]]
         self.predict = estimator.predictor_.on_selected
+        self.resamples: Resamples | None = None
+        self.case: Hashable = None
         self._interactions: dict[int, pd.Series] = {}
 
     @classmethod
@@ -55,13 +62,13 @@ class Effects:
             )
         return name
 
+    def scale_of(self, name: str) -> str:
+        """That of the feature's values, if the model takes their logs."""
+        logs, inputs = self.estimator.predictor_.logs, self.estimator.predictor_.inputs
+        return _SCALES[logs.kind] if logs and inputs[self.names.index(name)] in logs.columns else ""
+
     def axis_name(self, name: str) -> str:
-        """`name`, with the scale of its values if the model takes their logs."""
-        predictor = self.estimator.predictor_
-        logged = (
-            predictor.logs and predictor.inputs[self.names.index(name)] in predictor.logs.columns
-        )
-        return f"{name} ({_SCALES[predictor.logs.kind]})" if predictor.logs and logged else name
+        return f"{name} ({scale})" if (scale := self.scale_of(name)) else name
 
     def seen(self, name: str) -> np.ndarray:
         """The feature's values, without gaps."""
@@ -90,6 +97,12 @@ class Effects:
     def mean(self, names: Sequence[str], grids: Sequence[np.ndarray]) -> np.ndarray:
         """The partial dependence, with an axis for each grid and a last one for the outputs."""
         return self._mean(names, grids, self.rows, self.predict)
+
+    def on_effect_scale(self, name: str, grid: np.ndarray) -> np.ndarray:
+        """`mean`, taken on the scale where a difference is an effect, or the log of one."""
+        forward = self.estimator.family.effect_link.forward
+        rows = self.rows[: max(_TABLE_ROWS // len(self.names), _FEWEST_ROWS)]
+        return self._mean([name], [grid], rows, lambda table: forward(self.predict(table)))
 
     def spread(self) -> np.ndarray:
         """The standard deviation of each output over the rows."""

@@ -13,10 +13,16 @@ _PART_NAMES = {"network": "sparse-input network", "linear": "direct path", "wide
 
 
 def ranking(estimator: "SpinnEstimator") -> pd.Series:
-    """The importance of each feature in use, by name, the most important first."""
+    """The importance of each feature in use, by name, the most important first.
+
+    Kept covariates come last, with shares of their own: no penalty shrinks them, so even those of
+    pure noise would outweigh the markers.
+    """
     names = estimator.get_feature_names_out()
     shares = pd.Series(estimator.feature_importances_[estimator.get_support()], index=names)
-    return shares.sort_values(ascending=False, kind="stable")
+    is_kept = shares.index.isin(estimator.kept_features_)
+    roles = (shares[own] / (shares[own].sum() or 1) for own in (~is_kept, is_kept))
+    return pd.concat([each.sort_values(ascending=False, kind="stable") for each in roles])
 
 
 def recorded(estimator: "SpinnEstimator", attribute: str) -> pd.DataFrame:

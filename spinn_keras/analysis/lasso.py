@@ -1,8 +1,16 @@
-"""The linear lasso that a network is compared with."""
+"""The linear models that a network is compared with."""
 
 from sklearn.base import clone
 
 from spinn_keras.estimators.base import SpinnEstimator
+
+# No feature enters a model under this penalty.
+_BARRING_STRENGTH = 1e9
+
+
+def covariates_like(estimator: SpinnEstimator) -> SpinnEstimator:
+    """The linear model of the kept covariates alone, with no penalty on them."""
+    return lasso_like(estimator).set_params(strength=_BARRING_STRENGTH, selection="best")
 
 
 def lasso_like(estimator: SpinnEstimator) -> SpinnEstimator:

@@ -1,50 +1,103 @@
-"""Measures with standard errors.
+"""Measures with standard errors and 95% intervals.
 
 A measure of held-out rows is a ratio of two sums over them. So folds pool by joining their rows,
 and one linearisation gives every standard error.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, logit, stdtrit
 
-from spinn_keras._utils.types import PerRow
+from spinn_keras._utils.advice import Advice, Argument
+from spinn_keras.analysis.held_out import Block, HeldOut
 from spinn_keras.analysis.results import Metric
 from spinn_keras.families.family import Measure, Terms
 
+# The folds of a cross-validation train on each other's rows, which an error over rows leaves out.
+FOLD_WIDENING = 1.2
 
-def over_rows(folds: Sequence[Sequence[Terms]], groups: PerRow | None) -> tuple[Metric, ...]:
-    """A fold has the terms of a network, a lasso and the constant. `groups` labels the rows."""
-    metrics = []
-    for measure in (each for each in folds[0][0] if all(each in fold[0] for fold in folds)):
-        terms = np.concatenate([[model[measure] for model in fold] for fold in folds], axis=-1)
-        numerators, denominators = terms[:, 0], terms[:, 1]
+
+def over_rows(held_out: HeldOut) -> tuple[Metric, ...]:
+    """A row that several repeats predict counts as one draw, and so do the rows of a group."""
+    models = [_terms(held_out, name) for name in (*held_out.model_names, None)]
+    owners = held_out.rows if held_out.groups is None else held_out.groups[held_out.rows]
+    widening, metrics = 1 if held_out.method == "test" else FOLD_WIDENING, []
+    for measure in models[0]:
+        numerators, denominators = np.array([each[measure] for each in models]).swapaxes(0, 1)
         if not (total := denominators[0].sum()):
             continue
         values = numerators.sum(axis=1) / total
         influences = (numerators - values[:, None] * denominators) / total * (1 + measure.of_pairs)
-        # Rows of one group are not independent, so they count as one.
-        draws = pd.DataFrame({"own": influences[0], "lead": influences[0] - influences[1]})
-        draws = draws if groups is None else draws.groupby(np.ravel(groups)).sum()
-        error, difference_error = (draws.sem() * len(draws)).tolist()
-        metrics.append(_metric(measure, values.tolist(), error, difference_error, len(draws)))
-    if not metrics:
-        raise ValueError("The held-out rows cannot be scored: no two of them can be compared.")
+        draws = pd.DataFrame(influences[:-1].T).groupby(np.ravel(owners)).sum().to_numpy().T
+        metrics.append(_metric(measure, values, draws * draws.shape[1], widening))
     return tuple(metrics)
 
 
 def over_folds(measure: Measure, values: np.ndarray, constant: float) -> Metric:
-    """`values` has a row for the network and one for the lasso, and a column for each fold."""
-    error, difference_error = pd.DataFrame([values[0], values[0] - values[1]]).sem(axis=1)
-    means = [*values.mean(axis=1).tolist(), float(constant)]
-    return _metric(measure, means, error, difference_error, values.shape[1])
+    """`values` has a row for the network and for each baseline, and a column for each fold."""
+    return _metric(measure, np.append(values.mean(axis=1), constant), values, FOLD_WIDENING)
 
 
-def _metric(
-    measure: Measure, values: list[float], error: float, difference_error: float, n_draws: int
-) -> Metric:
-    network, lasso, constant = values
+def measure_named(asked: str, names: Iterable[str]) -> str:
+    """The one of `names` that is `asked` in any spelling, or else the first that begins so."""
+
+    def plain(name: str) -> str:
+        return re.sub(r"[\W_]", "", name.replace("²", "2").lower()).removeprefix("weighted")
+
+    names = sorted(names, key=lambda name: plain(name) != plain(str(asked)))
+    for name in names if plain(str(asked)) else ():
+        if plain(name).startswith(plain(asked)):
+            return name
+    fault = f" must be one of {', '.join(map(repr, names))}. Received: {asked!r}"
+    raise ValueError(Advice(Argument("metric"), fault))
+
+
+def _terms(held_out: HeldOut, model: str | None) -> Terms:
+    """Those that every block has, of a model or of the constant one."""
+    family, asked = held_out.family, held_out.asked
+
+    def of_block(block: Block) -> Terms:
+        scored = block.models[model] if model else None
+        sides = block.training, block.tested
+        terms = family.held_out_terms(scored and scored.predictions, *sides)
+        return terms | family.further_terms(scored, *sides, asked)
+
+    blocks: Sequence[Terms] = list(map(of_block, held_out.blocks))
+    shared = [measure for measure in blocks[0] if all(measure in each for each in blocks)]
+    terms = {m: tuple(np.concatenate([each[m] for each in blocks], axis=1)) for m in shared}
+    predictions = held_out.predictions(model) if model else 0 * held_out.predictions("network")
+    return terms | family.pooled_terms(predictions, held_out.tested, asked)
+
+
+def _metric(measure: Measure, values: np.ndarray, draws: np.ndarray, widening: float) -> Metric:
+    """`values` are the network's, each baseline's and the constant's; `draws` lack the last."""
+    network, lasso, *covariates, constant = values.tolist()
+    n_draws = draws.shape[1]
+    errors = pd.DataFrame([draws[0], *(draws[0] - draws[1:])]).sem(axis=1).to_numpy(copy=True)
     # A perfect score shows no spread, which is not to say that it has none.
-    errors = (error or np.nan, difference_error, n_draws)
-    return Metric(measure.name, measure.higher_is_better, network, lasso, constant, *errors)
+    errors[0] = errors[0] or np.nan
+    margins = np.outer(errors * widening * stdtrit(n_draws - 1, 0.975), [-1, 1])
+    intervals = (
+        margins + np.array([network, network - lasso, *np.subtract(network, covariates)])[:, None]
+    )
+    if measure.is_share and 0 < network < 1:
+        intervals[0] = expit(logit(network) + margins[0] / network / (1 - network))
+    interval, difference_interval, *gain_interval = map(tuple, intervals.tolist())
+    return Metric(
+        measure.name,
+        measure.higher_is_better,
+        network,
+        lasso,
+        constant,
+        error=float(errors[0]),
+        difference_error=float(errors[1]),
+        n_draws=n_draws,
+        interval=interval,
+        difference_interval=difference_interval,
+        covariates=covariates[0] if covariates else None,
+        gain_interval=gain_interval[0] if covariates else None,
+        ranks_models=measure.ranks_models,
+    )

@@ -6,6 +6,8 @@ from typing import Literal
 
 from scipy.special import stdtrit
 
+Method = Literal["test", "nested", "tuning"]
+
 
 @dataclass(frozen=True)
 class Metric:
@@ -15,6 +17,10 @@ class Metric:
         error: The standard error of `network`.
         difference_error: The standard error of `network − lasso`.
         n_draws: The independent rows, groups or folds behind them. With one they are NaN.
+        interval, difference_interval: The 95% intervals of `network` and of `network − lasso`.
+        covariates: The measure of the kept covariates alone, if there are any.
+        gain_interval: The 95% interval of `network − covariates`.
+        ranks_models: Whether the model that does better on it is thereby the better one.
     """
 
     name: str
@@ -25,14 +31,28 @@ class Metric:
     error: float
     difference_error: float
     n_draws: float = math.inf
+    interval: tuple[float, float] | None = None
+    difference_interval: tuple[float, float] | None = None
+    covariates: float | None = None
+    gain_interval: tuple[float, float] | None = None
+    ranks_models: bool = True
 
     @property
     def winner(self) -> Literal["network", "lasso"] | None:
-        """`None` unless a paired t test tells them apart at the 5% level."""
-        lead = (self.network - self.lasso) * (1 if self.higher_is_better else -1)
-        if not abs(lead) > stdtrit(self.n_draws - 1, 0.975) * self.difference_error:
-            return None
-        return "network" if lead > 0 else "lasso"
+        """`None` unless the 95% interval of their difference leaves out 0."""
+        margin = stdtrit(self.n_draws - 1, 0.975) * self.difference_error
+        lead = self.network - self.lasso
+        sign = self._sign(self.difference_interval or (lead - margin, lead + margin))
+        return "network" if sign > 0 else "lasso" if sign < 0 else None
+
+    @property
+    def gain(self) -> int:
+        """1 if the network clearly beats the covariates alone, −1 if it clearly loses, or 0."""
+        return self._sign(self.gain_interval) if self.gain_interval else 0
+
+    def _sign(self, interval: tuple[float, float]) -> int:
+        sign = int(interval[0] > 0) - int(interval[1] < 0)
+        return sign * (1 if self.higher_is_better else -1) * self.ranks_models
 
 
 @dataclass(frozen=True)
@@ -46,14 +66,18 @@ class Evaluation:
         n_folds: The folds that they lie in: 1 for a test set.
         metrics: The first is the headline.
         network_features, lasso_features: The number of features in use, as a mean over outer folds.
+        n_repeats: The times that the outer folds were drawn.
+        n_covariates: The kept covariates among those features.
     """
 
-    method: Literal["test", "nested", "tuning"]
+    method: Method
     n_rows: int
     n_folds: int
     metrics: tuple[Metric, ...]
     network_features: float
     lasso_features: float
+    n_repeats: int = 1
+    n_covariates: float = 0
 
     @property
     def is_optimistic(self) -> bool:
@@ -67,7 +91,9 @@ class Evaluation:
         if self.method == "nested":
             return (
                 f"Measured by nested cross-validation: each of {self.n_folds} outer folds was "
-                "predicted by models that were tuned without it."
+                "predicted by models that were tuned without it"
+                + f", and the folds were drawn {self.n_repeats} times" * (self.n_repeats > 1)
+                + "."
             )
         return (
             f"Measured on the {self.n_folds} folds that also chose the settings, so both scores "
@@ -76,7 +102,33 @@ class Evaluation:
 
     @property
     def verdict(self) -> str:
-        """Whether the network was worth it, as a sentence."""
+        """Whether the network was worth it, and with covariates whether the markers were."""
+        headline, *others = self.metrics
+        sentences = [self._against_the_lasso(), self._against_the_covariates()]
+        if self.network_features > self.n_covariates:
+            for rival, lost in (
+                ("The lasso is", [m for m in others if m.winner == "lasso" != headline.winner]),
+                ("The covariates alone are", [m for m in others if m.gain < 0 <= headline.gain]),
+            ):
+                names = " and ".join(metric.name for metric in lost[:2])
+                sentences.append(f"{rival} clearly better on {names}." * bool(lost))
+        return " ".join(filter(None, sentences))
+
+    def _against_the_covariates(self) -> str:
+        headline = self.metrics[0]
+        if headline.covariates is None:
+            return ""
+        if self.network_features <= self.n_covariates:
+            return "No marker adds to the covariates."
+        if headline.gain > 0:
+            return (
+                f"The markers {'seem to add' if self.is_optimistic else 'add'} to the covariates."
+            )
+        if headline.gain < 0:
+            return "The covariates alone predict better."
+        return "The markers do not clearly add to the covariates."
+
+    def _against_the_lasso(self) -> str:
         predicts = "seems to predict" if self.is_optimistic else "predicts"
         winner = self.metrics[0].winner
         # Two constants differ by a hair in every row alike, which a paired test would detect.

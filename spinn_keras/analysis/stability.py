@@ -2,8 +2,9 @@
 
 import math
 import warnings
+from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from sklearn.utils import check_consistent_length
 
 from spinn_keras._utils import arguments
 from spinn_keras._utils.types import Features, PerRow
+from spinn_keras.analysis import clusters, decoys
 from spinn_keras.estimators.base import SpinnEstimator
 from spinn_keras.estimators.columns import feature_names
 from spinn_keras.estimators.data import Data, side_argument
@@ -22,15 +24,22 @@ from spinn_keras.search.preparation import check_weights
 from spinn_keras.search.space import SearchSpace
 from spinn_keras.search.stages import Runner
 from spinn_keras.search.study import Study
-from spinn_keras.search.subsample import Subsample, unit_ids
+from spinn_keras.search.subsample import Likeness, Subsample, unit_ids
 from spinn_keras.solver.problem import Candidate
 from spinn_keras.solver.sample import Sample
 
+# Finding the stand-ins of a feature takes a pass over the table.
+_MOST_DESCRIBED = 500
 _ASSUMPTIONS = (
     "The bound is on the expected number of selected features that a half of the rows picks no "
     "more often than it would pick one at random, so a feature that only correlates with a real "
     "one can be selected and is not counted as false. It assumes independent rows, or groups of "
     "rows, and settings fixed in advance, whereas these were tuned on the same data."
+)
+_ON_DECOYS = (
+    "The threshold and the false-discovery rate come from decoys: copies of the features with "
+    "their rows shuffled. A feature that only correlates with a real one can be selected, and is "
+    "not counted as false. The rate is an estimate, and holds on average over data sets."
 )
 
 
@@ -40,10 +49,16 @@ class Stability:
 
     Attributes:
         frequencies: The share of the halves that chose each penalised feature, descending.
-        selected: The names of those whose frequency is at least `threshold`.
+        cluster_frequencies: The share that chose some member of a cluster of correlated features,
+            descending, by the name of the member that was chosen most.
+        selected: Those names where the share is at least `threshold`.
+        stand_ins: For each of them, and each feature of the fit, the features that correlate with
+            it by 0.7 or more, the closest first.
+        fdr, estimated_fdr: The false-discovery rate that was asked for, and the decoys' estimate.
         n_per_subsample: q, the most features that one half could choose.
         n_candidates: p, the number of penalised features that are not constant.
-        bound: On the expected number of false selections: q² / ((2 · threshold − 1) · p).
+        bound: On the expected number of false selections. With no clusters it is
+            q² / ((2 · threshold − 1) · p). With `fdr` it is the decoys' estimate of that number.
         assumptions: What the bound means and rests on, in plain sentences.
     """
 
@@ -55,6 +70,25 @@ class Stability:
     n_candidates: int
     bound: float
     assumptions: str
+    cluster_frequencies: pd.Series | None = None
+    stand_ins: Mapping[str, list[str]] = field(default_factory=dict)
+    fdr: float | None = None
+    estimated_fdr: float | None = None
+
+    def centre_of(self, name: str) -> str | None:
+        """The selected feature that `name` is, or stands in for."""
+        centres = [each for each in self.selected if name in self.stand_ins.get(each, ())]
+        return name if name in self.selected else next(iter(centres), None)
+
+    def frequency_of(self, name: str) -> float:
+        """That of the stable cluster in which the feature stands, or else its own."""
+        centre = self.centre_of(name)
+        return float(self.pooled[centre] if centre else self.frequencies.get(name, 0))
+
+    @property
+    def pooled(self) -> pd.Series:
+        """`cluster_frequencies`, or where there are none `frequencies`."""
+        return self.frequencies if self.cluster_frequencies is None else self.cluster_frequencies
 
 
 class Plan(NamedTuple):
@@ -64,6 +98,7 @@ class Plan(NamedTuple):
     threshold: float
     max_false: float
     n_per_subsample: int | None
+    fdr: float | None = None
 
 
 def stability_selection(
@@ -77,9 +112,12 @@ def stability_selection(
     threshold: float = 0.75,
     max_false: float = 1.0,
     n_per_subsample: int | None = None,
+    fdr: float | None = None,
     **per_row: PerRow | None,
 ) -> Stability:
     """Selects the features that most halves of the rows choose, with a bound on the false ones.
+
+    Correlated features pool their votes, and the one that was chosen most stands for them.
 
     Args:
         estimator: It supplies the kind of model, `search`, `n_jobs`, `random_state` and `verbose`,
@@ -89,6 +127,7 @@ def stability_selection(
         threshold: The frequency that selects a feature: above 0.5, and at most 1.
         max_false: The number of false selections to allow in expectation.
         n_per_subsample: The most features that one half may choose. It replaces `max_false`.
+        fdr: A false-discovery rate, such as 0.2. Decoy features then set the threshold.
         per_row: `exposure` or `strata`, where the estimator's `fit` takes it.
 
     Example:
@@ -97,7 +136,7 @@ def stability_selection(
     """
     if not isinstance(estimator, SpinnEstimator):
         arguments.refuse("estimator", "a spinn-keras estimator, such as SpinnRegressor", estimator)
-    plan = Plan(n_subsamples, threshold, max_false, n_per_subsample)
+    plan = Plan(n_subsamples, threshold, max_false, n_per_subsample, fdr)
     check_settings(*plan)
     data = Data(X, y, sample_weight, groups, side_argument(estimator.family, per_row))
     fit = estimator
@@ -111,7 +150,7 @@ def stability_selection(
 
 def select_stable(fit: SpinnEstimator, data: Data, plan: Plan, runner: Runner) -> Stability:
     """`stability_selection`, on a runner that is open already."""
-    n_subsamples, threshold, max_false, n_per_subsample = plan
+    n_subsamples, threshold, max_false, n_per_subsample, fdr = plan
     space = SearchSpace.from_arguments(fit.best_params_)
     kind = ("group_ratio", "ridge", "hidden_units", "concavity", "start")
     settings = {name: getattr(space, name)[0] for name in kind}
@@ -122,45 +161,77 @@ def select_stable(fit: SpinnEstimator, data: Data, plan: Plan, runner: Runner) -
     candidate = Candidate(**settings, ranked=ranked)
 
     twin = _on_halves(fit, data, n_subsamples // 2)
-    problem = twin.prepare(data, n_folds_held=thread_count(twin)).problem
-    names = feature_names(twin)
+    prepared = twin.prepare(data, n_folds_held=thread_count(twin))
+    problem, names = prepared.problem, feature_names(twin)
     if not np.array_equal(names, feature_names(fit)):
         raise ValueError("X must have the columns that the estimator was fitted on, in order.")
     units, penalised = unit_ids(problem), problem.factors > 0
     # A constant can never be chosen, and would lower the bound for nothing.
     p = len(np.unique(units[penalised & (Sample(problem).scaling > 0)]))
     q = _quota(p, threshold, max_false, n_per_subsample)
+    likeness, copies = Likeness(Sample(problem)), 0
+    if fdr is not None:
+        groups = None if data.groups is None else np.ravel(data.groups)[prepared.rows.numbers]
+        problem, copies = decoys.with_decoys(problem, groups)
     subsamples = [Subsample(candidate, q, number) for number in range(2 * len(problem.folds))]
     study = Study(problem, name="stability", plain=True)
     selections = [each.result() for each in runner.executor.map(study, subsamples)]
 
-    votes = np.bincount([unit for each in selections for unit in each], minlength=len(units))
+    found = clusters.gather(selections, Likeness(Sample(problem)) if copies else likeness)
+    real = [each for each in found if each.centre < len(units)]
+    rate = None
+    if fdr is not None:
+        false = [each for each in found if each.centre >= len(units)]
+        threshold, rate = decoys.calibrate(real, false, copies, fdr)
+    stable = [each for each in real if each.frequency >= threshold]
+
     # From here on there is an entry for each column, and no longer for each of its inputs.
-    firsts = np.unique(problem.features_of(np.arange(len(units))), return_index=True)[1]
-    units, penalised = units[firsts], penalised[firsts]
-    frequencies = pd.Series(votes[units] / len(selections), names, name="frequency")[penalised]
-    frequencies = frequencies.rename_axis("feature").sort_values(ascending=False, kind="stable")
-    assumptions = _ASSUMPTIONS
+    features = prepared.problem.features_of(np.arange(len(units)))
+    firsts = np.unique(features, return_index=True)[1]
+    owners, penalised = units[firsts], penalised[firsts]
+
+    def by_name(shares: np.ndarray, among: np.ndarray) -> pd.Series:
+        series = pd.Series(shares[owners], names, name="frequency")[among]
+        return series.rename_axis("feature").sort_values(ascending=False, kind="stable")
+
+    votes = np.bincount([unit for each in selections for unit in each], minlength=len(units))
+    pooled = np.zeros(len(units))
+    pooled[[each.centre for each in real]] = [each.frequency for each in real]
+    cluster_frequencies = by_name(pooled, pooled[owners] > 0)
+    selected = cluster_frequencies.index[cluster_frequencies >= threshold].tolist()
+    described = np.flatnonzero(penalised & (np.isin(names, selected) | fit.get_support()))
+    assumptions = _ASSUMPTIONS if fdr is None else _ON_DECOYS
     filled = np.median([len(each) for each in selections]) == q
-    if filled and len(np.unique(units[penalised & fit.get_support()])) > q:
+    if filled and len(np.unique(owners[penalised & fit.get_support()])) > q:
         assumptions += (
             f" The fit uses more features than the {q} that a half could choose, so real ones may "
             "have been crowded out."
         )
     return Stability(
-        frequencies=frequencies,
-        threshold=float(threshold),
-        selected=frequencies.index[frequencies >= threshold].tolist(),
+        frequencies=by_name(votes / len(selections), penalised),
+        threshold=float(min(threshold, 1)),
+        selected=selected,
         n_subsamples=len(selections),
         n_per_subsample=q,
         n_candidates=p,
-        bound=q**2 / ((2 * threshold - 1) * p),
+        bound=clusters.false_bound(real, q, p, threshold) if rate is None else rate * len(stable),
         assumptions=assumptions,
+        cluster_frequencies=cluster_frequencies,
+        stand_ins={
+            names[column]: names[features[likeness.stand_ins(owners[column])]].tolist()
+            for column in described[np.argsort(-votes[owners[described]])[:_MOST_DESCRIBED]]
+        },
+        fdr=fdr,
+        estimated_fdr=rate,
     )
 
 
 def check_settings(
-    n_subsamples: int, threshold: float, max_false: float, n_per_subsample: int | None = None
+    n_subsamples: int,
+    threshold: float,
+    max_false: float,
+    n_per_subsample: int | None = None,
+    fdr: float | None = None,
 ) -> None:
     """Refuses bad arguments of `stability_selection`, so that no fit is spent on them."""
     if arguments.count("n_subsamples", n_subsamples, least=2) % 2:
@@ -171,6 +242,8 @@ def check_settings(
         arguments.refuse("max_false", "above 0", max_false)
     if n_per_subsample is not None:
         arguments.count("n_per_subsample", n_per_subsample)
+    if fdr is not None and not 0 < arguments.number("fdr", fdr) < 1:
+        arguments.refuse("fdr", "between 0 and 1", fdr)
 
 
 def _quota(p: int, threshold: float, max_false: float, given: int | None) -> int:

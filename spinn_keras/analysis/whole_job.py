@@ -2,8 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -16,7 +16,11 @@ from sklearn.utils import check_consistent_length
 from spinn_keras import _forwarders, tables
 from spinn_keras._utils import arguments
 from spinn_keras._utils.types import Features, PerRow
-from spinn_keras.analysis import comparison
+from spinn_keras.analysis import comparison, metrics
+from spinn_keras.analysis.effect_table import effect_table, listed_features
+from spinn_keras.analysis.effects import Effects
+from spinn_keras.analysis.held_out import HeldOut
+from spinn_keras.analysis.resamples import Resamples
 from spinn_keras.analysis.results import Evaluation
 from spinn_keras.analysis.stability import (
     Plan,
@@ -30,6 +34,8 @@ from spinn_keras.estimators.base import SpinnEstimator
 from spinn_keras.estimators.columns import needs_typing
 from spinn_keras.estimators.data import Data, side_argument
 from spinn_keras.families import Family
+from spinn_keras.families.family import Asked
+from spinn_keras.families.outcomes import Outcomes
 from spinn_keras.search.folds import Folds, draw_seed
 from spinn_keras.search.preparation import check_weights, room_for_fits
 
@@ -43,6 +49,11 @@ class Analysis:
         lasso: The linear lasso, fitted on the same rows.
         evaluation: How well each predicts.
         stability: The selection frequencies, if they were asked for.
+        covariates: The linear model of the kept covariates alone, if there are any.
+        effects: The table of `effects.csv`: a row for each feature and output.
+        predictions: The held-out predictions, for the plots. `held_out` is their table.
+        curves: Give it to `plots.partial_dependence` in place of `X`, for bands.
+        census: Who is among the training rows, in words.
     """
 
     estimator: SpinnEstimator
@@ -50,6 +61,25 @@ class Analysis:
     evaluation: Evaluation
     stability: Stability | None
     X: Features = field(repr=False)
+    covariates: SpinnEstimator | None = None
+    effects: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
+    predictions: HeldOut | None = field(default=None, repr=False)
+    curves: Effects | None = field(default=None, repr=False)
+    census: str = ""
+    n_left_out: int = 0
+
+    @property
+    def held_out(self) -> pd.DataFrame | None:
+        """The table of `held_out.csv`. The trials of the earliest search folders give none."""
+        return self.predictions and self.predictions.table()
+
+    def named(self, outcome_names: Sequence[str], n_left_out: int) -> "Analysis":
+        """The same, with the names that a file gave the outcome, and the rows that it lost."""
+        held_out, effects = self.predictions, self.effects
+        if self.estimator.n_outputs_ == len(outcome_names) == 1:
+            effects = effects.assign(output=outcome_names[0])
+        held_out = held_out and replace(held_out, outcome_names=outcome_names)
+        return replace(self, predictions=held_out, effects=effects, n_left_out=n_left_out)
 
     def save(
         self,
@@ -66,7 +96,7 @@ class Analysis:
         """
         if columns is None and isinstance(self.X, pd.DataFrame):
             columns = {"id": self.X.index.name}
-        findings = {"evaluation": self.evaluation, "stability": self.stability}
+        findings = {"evaluation": self.evaluation, "stability": self.stability, "analysis": self}
         _forwarders.save_run(self.estimator, path, columns, X=self.X, notes=notes, **findings)
 
 
@@ -80,9 +110,13 @@ def analyse(
     test: Sequence[Any] | None = None,
     nested: int | None = None,
     stability: int | Mapping[str, Any] | None = None,
+    repeats: int = 1,
+    metric: str | None = None,
+    positive: Hashable = None,
+    times: PerRow | None = None,
     **per_row: PerRow | None,
 ) -> Analysis:
-    """Fits a clone of `estimator`, and scores it beside a linear lasso on the same rows.
+    """Fits a clone of `estimator`, and scores it beside linear baselines on the same rows.
 
     Without `test` or `nested`, the scores are those of the tuning, and optimistic. Rows with no
     target are left out, with a warning.
@@ -93,6 +127,10 @@ def analyse(
             own comes last, as in `(X, y, {"exposure": years})`.
         nested: A number of outer folds. Each repeats the whole tuning.
         stability: A number of subsamples, or a dict of arguments of `stability_selection`.
+        repeats: The times that the outer folds are drawn.
+        metric: The name of the headline measure, such as `"auc"`. It does not change the fit.
+        positive: The one of two classes that counts as a case. By default the second, in order.
+        times: For survival, the times at which to measure. By default the median of the events'.
         per_row: `exposure` or `strata`, where the estimator's `fit` takes it.
 
     Example:
@@ -111,15 +149,20 @@ def analyse(
     # The arguments are checked before the first fit, which may take minutes.
     if len(data.y) < len(y) and pd.api.types.is_list_like(estimator.cv):
         raise ValueError("`cv` lists row numbers, so remove the rows with no target beforehand.")
-    held_out = None if test is None else _test_data(family, test, data)
-    outer_folds = [] if nested is None else _outer_folds(estimator, data, nested)
+    tested = None if test is None else _test_data(family, test, data)
+    outer_folds = _outer_folds(estimator, data, nested, repeats)
     plan = None if stability is None else _stability_plan(stability)
+    outcomes, names = data.outcomes(family), family.outcome_names(y)
+    asked = family.asked(outcomes, names, positive, times)
+    headline = metric and metrics.measure_named(metric, _measure_names(estimator, outcomes, asked))
 
-    network, lasso = comparison.pair_for(estimator, data)
-    stable, fault = None, None
+    rivals = comparison.rivals_for(estimator, data)
+    network, stable, fault = rivals["network"], None, None
 
-    def fit_network() -> comparison.Fitted:
+    def fit_rival(name: str) -> comparison.Fitted:
         nonlocal stable, fault
+        if name != "network":
+            return comparison.fit(rivals[name], data, runner, name, plain=True)
         fitted = comparison.fit(network, data, runner, "", plain=False)
         try:
             stable = None if plan is None else select_stable(network, data, plan, runner)
@@ -128,21 +171,71 @@ def analyse(
         return fitted
 
     with estimator.running() as runner:
-        fit_lasso = partial(comparison.fit, lasso, data, runner, "lasso", plain=True)
-        tasks: list[Callable[[], comparison.Fitted]] = [fit_network, fit_lasso]
+        tasks: list[Callable[[], comparison.Fitted]] = [partial(fit_rival, n) for n in rivals]
         tasks += comparison.outer_tasks(estimator, data, outer_folds, runner)
-        main, baseline, *outer_fits = runner.executor.together(tasks, room_for_fits(data.X))
+        done = iter(runner.executor.together(tasks, room_for_fits(data.X)))
+    main, *outer = ({name: next(done) for name in rivals} for _ in range(1 + len(outer_folds)))
     if fault:
         warnings.warn(fault, stacklevel=2)
     network.cv = estimator.cv
-    diagnostics.warn_if_empty(network, stacklevel=3)
-    if held_out is not None:
-        evaluation = comparison.on_test_rows(main, baseline, held_out)
-    elif outer_folds:
-        evaluation = comparison.on_outer_folds(outer_fits, data, outer_folds)
-    else:
-        evaluation = comparison.on_tuning_folds(main, baseline)
-    return Analysis(network, lasso, evaluation, stable, data.X)
+    diagnostics.warn_of_the_choice(network, stacklevel=3)
+
+    method, blocks = comparison.blocks_of(main, data, tested, outer, outer_folds, nested or 1)
+    scored = tested or data
+    ids = _ids(X, y) if test is None else _ids(*test[:2])
+    held_out = HeldOut(method, family, asked, blocks, ids, scored.groups, names)  # type: ignore[arg-type]
+    curves, effects = _effects(main, data, asked)
+    return Analysis(
+        network,
+        rivals["lasso"],
+        comparison.evaluate(held_out, outer or [main], headline),
+        stable,
+        data.X,
+        covariates=rivals.get("covariates"),
+        effects=effects,
+        predictions=held_out if blocks else None,
+        curves=curves,
+        census=_census(family, outcomes, asked, data.groups),
+        n_left_out=len(y) - len(data.y),
+    )
+
+
+def _effects(rivals: comparison.Rivals, data: Data, asked: Asked) -> tuple[Effects, pd.DataFrame]:
+    network = rivals["network"]
+    curves, lasso = (Effects(rivals[name].estimator, data.X) for name in ("network", "lasso"))
+    outputs = list(range(network.estimator.n_outputs_))
+    if asked.case is not None:
+        curves.case, outputs = asked.case, [asked.names.index(asked.case)]
+    groups = None if data.groups is None else np.asarray(data.groups)
+    features, unseen = listed_features(curves), network.unseen(data.X)
+    curves.resamples = Resamples(curves, features, outputs, network.training, unseen, groups)
+    return curves, effect_table(curves, lasso, curves.resamples, outputs)
+
+
+def _measure_names(estimator: SpinnEstimator, outcomes: Outcomes, asked: Asked) -> list[str]:
+    """Those that can be the headline."""
+    family = estimator.family
+    if getattr(estimator, "class_weight", None) is not None:
+        outcomes = outcomes._replace(reweighted=outcomes.weights)
+    terms = family.held_out_terms(None, outcomes, outcomes)
+    terms |= family.further_terms(None, outcomes, outcomes, asked)
+    return [measure.name for measure in terms if measure.ranks_models]
+
+
+def _ids(X: Features, y: PerRow) -> pd.Index:
+    """Those of the rows that have a target: a DataFrame's index, or else their positions."""
+    ids = X.index.to_flat_index() if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(y))
+    return ids[_has_target(y)].rename("row" if ids.name is None else ids.name)
+
+
+def _has_target(y: PerRow) -> np.ndarray:
+    return pd.DataFrame(y).notna().all(axis=1).to_numpy()
+
+
+def _census(family: Family, outcomes: Outcomes, asked: Asked, groups: PerRow | None) -> str:
+    words = f"{len(outcomes.y):,} rows"
+    words += "" if groups is None else f" of {len(pd.unique(np.ravel(groups))):,} groups"
+    return f"{words}, with {among}" if (among := family.census(outcomes, asked)) else words
 
 
 def _repeatable(estimator: SpinnEstimator) -> SpinnEstimator:
@@ -156,7 +249,7 @@ def _data(family: Family, given: Data) -> Data:
     """`given`, checked, without its rows that have no target."""
     X, y, weights, groups, side = given
     check_consistent_length(X, y, groups)
-    is_known = pd.DataFrame(y).notna().all(axis=1).to_numpy()
+    is_known = _has_target(y)
     if family.side and side is not None:
         side = family.side.checked(side, len(y), among=is_known)
     groups = None if groups is None else np.asarray(groups)
@@ -200,11 +293,15 @@ def _test_data(family: Family, test: Sequence[Any], training: Data) -> Data:
     return data
 
 
-def _outer_folds(estimator: SpinnEstimator, data: Data, count: int) -> Folds:
+def _outer_folds(estimator: SpinnEstimator, data: Data, count: int | None, repeats: int) -> Folds:
+    if arguments.count("repeats", repeats) > 1 and count is None:
+        raise ValueError("`repeats` draws the outer folds anew, so it needs `nested`.")
+    if count is None:
+        return []
     arguments.count("nested", count, least=2)
     if pd.api.types.is_list_like(estimator.cv):
         arguments.refuse("cv", "a number of folds or a splitter, with `nested`", "a list of splits")
-    return comparison.folds_of(estimator, count, data)
+    return [f for n in range(repeats) for f in comparison.folds_of(estimator, count, data, n)]
 
 
 def _stability_plan(stability: int | Mapping[str, Any]) -> Plan:

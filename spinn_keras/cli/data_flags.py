@@ -14,6 +14,14 @@ def add_reading_flags(parser: argparse.ArgumentParser) -> None:
     add("--id", metavar="COLUMN", help="a column that names the rows and is no feature")
     add("--transpose", action="store_true", help="features are rows, and the header holds IDs")
     add("--labels", metavar="FILE", help="a second table, joined by --id or by its first column")
+    add("--labels-id", metavar="COLUMN", help="its column of IDs, if that has another name")
+    add(
+        "--label-columns",
+        nargs="*",
+        action="extend",
+        metavar="COLUMN",
+        help="read only these of it, and those that other flags name",
+    )
     add(
         "--sheet",
         action="append",
@@ -25,9 +33,13 @@ def add_reading_flags(parser: argparse.ArgumentParser) -> None:
 
 def reading_options(options: argparse.Namespace) -> dict[str, Any]:
     """The values of the flags above, as arguments of `read_samples`."""
-    return {
-        name: getattr(options, name) for name in ("id", "transpose", "labels", "sheet", "decimal")
-    }
+    given = vars(options)
+    names = ("id", "transpose", "labels", "sheet", "decimal", "labels_id", "label_columns")
+    wanted = [given.get(flag) for flag in ("time", "event", "group_by", *SIDE_FLAGS)]
+    wanted += [
+        n for flag in ("target", "keep", "drop", "categorical") for n in given.get(flag) or ()
+    ]
+    return {name: given[name] for name in names} | {"wanted": wanted}
 
 
 def add_side_flags(parser: argparse.ArgumentParser) -> None:

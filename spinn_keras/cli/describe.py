@@ -1,11 +1,14 @@
 """What the commands print about a fit."""
 
+import math
+
 from spinn_keras.analysis.fitted import is_blend, loss_name, model_summary
 from spinn_keras.analysis.results import Evaluation
 from spinn_keras.analysis.stability import Stability
 from spinn_keras.analysis.whole_job import Analysis
 from spinn_keras.estimators.base import SpinnEstimator
 from spinn_keras.runs.writing import selected_features
+from spinn_keras.tables.table import examples
 
 _MOST_LISTED = 200
 
@@ -38,7 +41,8 @@ def describe(estimator: SpinnEstimator) -> str:
         *([f"Model: {model_summary(estimator)}"] if is_blend(estimator) else []),
         f"Settings{' of the best network' * is_blend(estimator)}: {settings}",
         "",
-        f"Selected features: {len(features):,} of {estimator.n_features_in_:,}, by importance",
+        f"Selected features: {len(features):,} of {estimator.n_features_in_:,}, by importance"
+        + " (kept covariates apart)" * bool(kept),
         *(f"  {share:6.1%}  {name}{' (kept)' * (name in kept)}" for name, share in listed),
     ]
     if len(features) > _MOST_LISTED:
@@ -47,36 +51,53 @@ def describe(estimator: SpinnEstimator) -> str:
 
 
 def _comparison(evaluation: Evaluation) -> str:
-    rows = [("", "network (± SE)", "lasso", "no features")]
-    rows += [
-        (
-            m.name,
-            f"{m.network:.3g}" + f" ± {m.error:.2g}" * (m.error > 0),
-            f"{m.lasso:.3g}",
-            f"{m.constant:.3g}",
+    adjusted = evaluation.metrics[0].covariates is not None
+    rows = [("", "network (95% interval)", "lasso", "covariates" if adjusted else "no features")]
+    for each in evaluation.metrics:
+        low, high = each.interval or (math.nan, math.nan)
+        own = _figure(each.network) + f" ({low:.3g} to {high:.3g})" * (low < high)
+        rows.append(
+            (
+                each.name,
+                own,
+                _figure(each.lasso),
+                _figure(each.constant if each.covariates is None else each.covariates),
+            )
         )
-        for m in evaluation.metrics
-    ]
-    rows.append(
-        (
-            "Features",
-            f"{evaluation.network_features:,.0f}",
-            f"{evaluation.lasso_features:,.0f}",
-            "0",
-        )
+    sizes = (
+        evaluation.network_features,
+        evaluation.lasso_features,
+        evaluation.n_covariates * adjusted,
     )
-    lines = [evaluation.verdict, *("  {:18}{:20}{:12}{}".format(*row) for row in rows)]
+    rows.append(("Features", *(f"{size:,.0f}" for size in sizes)))  # type: ignore[arg-type]
+    width = max(len(row[0]) for row in rows) + 2
+    lines = [evaluation.verdict, *("  {1:{0}}{2:28}{3:12}{4}".format(width, *row) for row in rows)]
+    if (gain := evaluation.metrics[0].gain_interval) and gain[0] <= gain[1]:
+        lines.append("  Network − covariates in {}: {:.3g} to {:.3g}".format(rows[1][0], *gain))
     lines.append(f"  {evaluation.basis}")
     if evaluation.is_optimistic:
         lines.append("  For an honest estimate, pass --nested 5 or --test FILE.")
     return "\n".join(lines)
 
 
+def _figure(value: float) -> str:
+    return "–" if math.isnan(value) else f"{value:.3g}"
+
+
 def _stability(stability: Stability) -> str:
+    if stability.fdr is not None and not stability.selected:
+        return f"Stable features: 0. No threshold keeps the false ones to {stability.fdr:.0%}."
     lines = [
         f"Stable features: {len(stability.selected):,}, chosen by at least "
-        f"{stability.threshold:.0%} of {stability.n_subsamples} halves of the rows",
-        *(f"  {stability.frequencies[name]:6.0%}  {name}" for name in stability.selected),
-        f"  Expected false selections: at most {stability.bound:.2g}. {stability.assumptions}",
+        f"{stability.threshold:.0%} of {stability.n_subsamples} halves of the rows"
     ]
-    return "\n".join(lines)
+    for name in stability.selected:
+        others = stability.stand_ins.get(name, [])
+        lines.append(
+            f"  {stability.pooled[name]:6.0%}  {name}"
+            + f", or {examples(others, 3)}" * bool(others)
+        )
+    false = f"Expected false selections: at most {stability.bound:.2g}"
+    if stability.fdr is not None:
+        false = f"Estimated false-discovery rate: {stability.estimated_fdr:.0%}"
+    return "\n".join([*lines, f"  {false}. {stability.assumptions}"])

@@ -45,9 +45,11 @@ def run(options: argparse.Namespace, search: Search | None = None) -> None:
         test=test and (test.X, test.y, test.groups, side_keywords(family, test.side)),
         nested=options.nested,
         stability=_stability(options),
+        **{name: getattr(options, name) for name in ("repeats", "metric", "positive", "times")},
         **side_keywords(family, data.side),
     )
-    result.estimator.target_names_ = outcome_names(options)
+    names = result.estimator.target_names_ = outcome_names(options)
+    result = result.named(names, data.n_left_out)
     notes = data.cautions + _design(options, data) + data.notes
     result.save(options.out, notes=notes, columns=data.columns)
     print(describe_analysis(result))
@@ -68,7 +70,7 @@ def _design(options: argparse.Namespace, data: TrainingData) -> list[str]:
     family = FAMILIES[data.task]
     if family.side and data.side is not None:
         notes.append(family.wording.on_side.format(repr(data.columns[family.side.name])))
-    return notes + family.notes(data.y)
+    return notes
 
 
 def _class_weight(words: list[str], data: TrainingData) -> str | dict[str, float]:
@@ -91,6 +93,10 @@ def _class_weight(words: list[str], data: TrainingData) -> str | dict[str, float
 def _stability(options: argparse.Namespace) -> dict[str, Any] | None:
     if options.stability is None:
         return None
-    flags = {"threshold": options.stability_threshold, "max_false": options.max_false}
+    flags = {
+        "threshold": options.stability_threshold,
+        "max_false": options.max_false,
+        "fdr": options.fdr,
+    }
     given = {name: value for name, value in flags.items() if value is not None}
     return {"n_subsamples": options.stability, **given}

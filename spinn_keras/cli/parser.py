@@ -52,6 +52,10 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         tuned = (options.stability_threshold, options.max_false) != (None, None)
         if tuned and options.stability is None:
             parser.error("--stability-threshold and --max-false need --stability")
+        if options.fdr is not None and (options.stability is None or options.stability_threshold):
+            parser.error("--fdr needs --stability, and takes the place of --stability-threshold")
+        if options.repeats > 1 and options.nested is None:
+            parser.error("--repeats needs --nested")
         if (options.stability or 0) % 2:
             parser.error("--stability must be even, since halves come in pairs")
         if options.stability_threshold is not None and options.stability_threshold <= 0.5:
@@ -104,6 +108,10 @@ def add_fit_flags(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("how sure").add_argument
     add("--nested", type=whole_number(2), metavar="K", help="score honestly, on K outer folds")
+    add("--repeats", type=whole_number(1), default=1, metavar="N", help="draw those folds N times")
+    add("--metric", metavar="NAME", help="the headline measure, such as auc or brier")
+    add("--positive", metavar="LABEL", help="the one of two classes that counts as a case")
+    add("--times", nargs="+", type=_number(), metavar="T", help="for survival: when to measure")
     add(
         "--stability",
         nargs="?",
@@ -111,6 +119,12 @@ def add_fit_flags(parser: argparse.ArgumentParser) -> None:
         type=whole_number(2),
         metavar="N",
         help="how often each feature is chosen on N halves of the rows (default: 100)",
+    )
+    add(
+        "--fdr",
+        type=_number(1),
+        metavar="X",
+        help="let decoys set the threshold, for this rate of false features",
     )
     add("--stability-threshold", type=_number(1), metavar="X", help="default: 0.75")
     add("--max-false", type=_number(), metavar="X", help="expected false selections (default: 1)")

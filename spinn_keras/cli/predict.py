@@ -21,12 +21,15 @@ def run(options: argparse.Namespace) -> None:
             raise ValueError(f"--out would overwrite the data, {source}. Name another file.")
     # Only now, so that a fault in the input is reported without the wait for TensorFlow.
     from spinn_keras.estimators.columns import known_columns, selected_of
+    from spinn_keras.estimators.diagnostics import warn_if_far
     from spinn_keras.runs.loading import load
 
     estimator = load(options.run)
     predictor = estimator.predictor_
     values = known_columns(X, predictor.levels_among(predictor.reads))
-    outputs = predictor.on_selected(selected_of(predictor, values, X.columns))
+    selected = selected_of(predictor, values, X.columns)
+    warn_if_far(estimator, selected)
+    outputs = predictor.on_selected(selected)
     names = summary.get("classes") or summary["columns"].get("target")
     names = names if isinstance(names, list) else range(outputs.shape[1])
     predictions = estimator.family.output_table(outputs, names, side)

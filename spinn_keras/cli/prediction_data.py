@@ -18,10 +18,10 @@ from spinn_keras.tables.targets import gaps
 
 
 def read_rows(options: argparse.Namespace, summary: dict[str, Any]) -> Samples:
-    usual_id = summary["columns"].get("id")
-    return read_samples(
-        options.data, **reading_options(options), usual_id=usual_id, keep_unmatched=True
-    )
+    columns, reading = summary["columns"], reading_options(options)
+    reading["wanted"] += summary.get("read_features") or summary["selected_features"]
+    reading["wanted"] += [columns.get(flag) for flag in SIDE_FLAGS]
+    return read_samples(options.data, **reading, usual_id=columns.get("id"), keep_unmatched=True)
 
 
 def prediction_columns(

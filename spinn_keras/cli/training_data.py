@@ -39,6 +39,7 @@ class TrainingData(NamedTuple):
     notes: list[str]
     cautions: list[str]
     side: np.ndarray | None
+    n_left_out: int
 
 
 def read_training_data(options: argparse.Namespace) -> TrainingData:
@@ -56,6 +57,7 @@ def read_training_data(options: argparse.Namespace) -> TrainingData:
 
     outcomes, task = outcome_names(options), outcome_columns.asked_task(samples, options)
     notes: list[str] = []
+    n_read = len(samples) + len(samples.without_labels) + len(samples.without_data)
     samples = outcome_columns.complete_rows(samples, task, options, notes)
     for name in options.target or []:
         targets.require_variety(samples, name)
@@ -82,7 +84,18 @@ def read_training_data(options: argparse.Namespace) -> TrainingData:
     }
     groups, keep = _read_groups(samples, options.group_by), list(dict.fromkeys(options.keep))
     data = TrainingData(
-        X, y, task, groups, keep, feature_groups, None, columns, notes, cautions, side
+        X,
+        y,
+        task,
+        groups,
+        keep,
+        feature_groups,
+        None,
+        columns,
+        notes,
+        cautions,
+        side,
+        n_read - len(X),
     )
     if held_out is None:
         return data
@@ -125,7 +138,15 @@ def _read_features(samples: Samples, options: argparse.Namespace, notes: list[st
     if X.columns.empty:
         raise ValueError(f"{options.data} has no feature columns beside {examples(samples.names)}.")
     notes += features.describe_gaps(X, "The training set") + features.describe_categories(X)
-    return X
+    return X.set_axis(_row_names(samples))
+
+
+def _row_names(samples: Samples) -> pd.Index:
+    """The IDs, or else where each row is in its file."""
+    table = samples.parts[0]
+    return (
+        table.cells.index.rename(table.row_word) if samples.ids is None else pd.Index(samples.ids)
+    )
 
 
 def _describe_repeats(ids: pd.Series) -> list[str]:
@@ -182,4 +203,9 @@ def _read_test(
     categorical = set(features.category_names(training.X))
     X = samples.typed(names, categorical, numeric=set(names) - categorical)
     training.notes.extend(features.describe_gaps(X, "The test set"))
-    return HeldOutData(X, y, groups, outcome_columns.read_side(samples, training.task, options))
+    return HeldOutData(
+        X.set_axis(_row_names(samples)),
+        y,
+        groups,
+        outcome_columns.read_side(samples, training.task, options),
+    )

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
@@ -21,6 +21,7 @@ from spinn_keras._utils import arguments
 from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.estimators import columns, diagnostics, intake, penalties
 from spinn_keras.estimators.data import Data, side_keywords
+from spinn_keras.estimators.out_of_fold import FoldPredictions, fold_predictions
 from spinn_keras.estimators.settings import Settings, solver_settings, thread_count
 from spinn_keras.export import assembly, portable, serving, stock_model
 from spinn_keras.export.predictor import Levels, one_hot
@@ -47,13 +48,14 @@ class Prepared(NamedTuple):
     space: SearchSpace
     standardised: preparation.Standardised
     levels: Levels
+    rows: preparation.Rows
 
 
 @dataclass
 class Assignment:
     """A fit's place in a whole job. `name` and `plain` are those of a `Study`.
 
-    The fit leaves its training `outcomes` and its `choice` here.
+    The fit leaves its training `outcomes`, its `choice` and the predictions of the `folds` here.
     """
 
     runner: Runner
@@ -61,6 +63,7 @@ class Assignment:
     plain: bool = False
     outcomes: Outcomes | None = None
     choice: Choice | None = None
+    folds: list[FoldPredictions] = field(default_factory=list)
 
 
 class SpinnEstimator(SelectorMixin, Settings):
@@ -226,7 +229,7 @@ class SpinnEstimator(SelectorMixin, Settings):
         arrays = (standardised.features, targets[:, rows.numbers], rows.weights)
         settings |= {"gaps": standardised.gaps, "raw_scaling": standardised.scaling}
         problem = Problem(*arrays, variant, rows.folds, policy=POLICY, **settings)
-        return Prepared(data, outcomes, problem, space, standardised, levels)
+        return Prepared(data, outcomes, problem, space, standardised, levels, rows)
 
     @contextmanager
     def running(self, title: str = "Tuning") -> Iterator[Runner]:
@@ -261,6 +264,7 @@ class SpinnEstimator(SelectorMixin, Settings):
             prepared = self.prepare(data)
             job.choice = self.fit_prepared(prepared, job.runner, job.name, job.plain)
             job.outcomes = prepared.outcomes
+            job.folds = fold_predictions(prepared.problem, prepared.rows, job.choice)
             return self
         earlier = dict(vars(self))
         try:
@@ -270,7 +274,7 @@ class SpinnEstimator(SelectorMixin, Settings):
         except BaseException:
             self.__dict__ = earlier
             raise
-        diagnostics.warn_if_empty(self, stacklevel=4)
+        diagnostics.warn_of_the_choice(self, stacklevel=4)
         return self
 
     def _learn_outcomes(self, outcomes: Outcomes) -> Outcomes:
@@ -307,6 +311,7 @@ class SpinnEstimator(SelectorMixin, Settings):
 
     def _outputs(self, X: Features) -> np.ndarray:
         values = self.selected_values(X)
+        diagnostics.warn_if_far(self, values)
         return self.predictor_.on_selected(values)
 
     def _get_support_mask(self) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The arguments of `fit` that have a value for each row."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
@@ -30,6 +30,7 @@ class Data(NamedTuple):
 
     def outcomes(self, family: Family) -> Outcomes:
         y = np.asarray(family.arranged(self.y))
+        y = y[:, 0] if y.shape[1:] == (1,) and not family.takes_several_columns else y
         side = (
             family.side.checked(self.side, len(y))
             if family.side and self.side is not None
@@ -51,6 +52,6 @@ def side_argument(family: Family, given: Mapping[str, PerRow | None]) -> PerRow 
     return given.get(known)
 
 
-def side_keywords(family: Family, side: PerRow | None) -> dict[str, PerRow]:
+def side_keywords(family: Family, side: PerRow | None) -> dict[str, Any]:
     """The inverse of `side_argument`."""
     return {family.side.name: side} if family.side and side is not None else {}

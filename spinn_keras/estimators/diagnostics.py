@@ -16,6 +16,18 @@ if TYPE_CHECKING:
     from spinn_keras.estimators.base import SpinnEstimator
 
 
+# Training rows lie this many deviations from the mean once in a hundred at the very most...
+_FAR = 10
+# ...so this share of new rows is a change of scale or of population.
+_MANY_FAR = 0.25
+# A model that was chosen by its accuracy is overfitted at this multiple of the lowest loss.
+_OVERFITTED = 1.1
+
+
+class FarFromTrainingWarning(UserWarning):
+    """Many new rows have values unlike any that the model was trained on."""
+
+
 class EmptyModelWarning(UserWarning):
     """The chosen model uses no feature, and predicts a constant."""
 
@@ -64,6 +76,48 @@ def warn_if_panel_is_short(fit: "SpinnEstimator") -> None:
             "rare, or come in groups that are too large for the places left.",
             stacklevel=5,
         )
+
+
+def warn_if_far(fit: "SpinnEstimator", selected: np.ndarray) -> None:
+    """`selected` are the `selected_values` of some rows."""
+    predictor = fit.predictor_
+    if predictor.means is None or predictor.scales is None or not len(selected):
+        return
+    numeric = np.delete(np.arange(len(predictor.inputs)), list(predictor.selected_levels))
+    means, scales = predictor.means[: len(numeric)], predictor.scales[: len(numeric)]
+    shares = np.mean((np.abs(selected[:, numeric] - means) > _FAR * scales) & (scales > 0), axis=0)
+    if count := np.count_nonzero(shares >= _MANY_FAR):
+        worst = shares.argmax()
+        name = fit.get_feature_names_out()[numeric[worst]]
+        warnings.warn(
+            f"The data lie far outside the training range in {count:,} of the {len(numeric):,} "
+            f"numeric features in use: {shares[worst]:.0%} of the rows have {name!r} over {_FAR} "
+            f"standard deviations from its training mean, {means[worst]:.3g}. Check that they are "
+            "in the same units, and not raw counts for a model of logs.",
+            FarFromTrainingWarning,
+            stacklevel=4,
+        )
+
+
+def overfitting(fit: "SpinnEstimator") -> str | None:
+    """A sentence, if `selection` chose by an accuracy a model whose loss is clearly poor."""
+    loss, lowest = -fit.best_score_, -np.max(fit.cv_results_["mean_test_score"])
+    if fit.selection != fit.family.accuracy_name or loss <= min(
+        _OVERFITTED * lowest, -fit.null_score_ + 1e-6
+    ):
+        return None
+    return (
+        f"The model with the best {fit.selection} is overfitted. Its tuning loss is {loss:.3g}, "
+        f"against {lowest:.3g} at best and {-fit.null_score_:.3g} with no features. It may order "
+        "the rows well, but its risks and chances of survival are too extreme. The default "
+        "selection avoids this."
+    )
+
+
+def warn_of_the_choice(fit: "SpinnEstimator", stacklevel: int) -> None:
+    if sentence := overfitting(fit):
+        warnings.warn(sentence, stacklevel=stacklevel)
+    warn_if_empty(fit, stacklevel + 1)
 
 
 def warn_if_empty(fit: "SpinnEstimator", stacklevel: int) -> None:

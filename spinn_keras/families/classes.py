@@ -6,16 +6,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
+from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.types import Fold, PerRow
-from spinn_keras.core.survival import concordant_pairs
+from spinn_keras.families import class_measures
 from spinn_keras.families.family import (
+    Asked,
+    Calibration,
     Family,
     Link,
     Measure,
     OverFolds,
     PerFold,
+    Scored,
     Terms,
     Wording,
     fold_means,
@@ -50,6 +54,7 @@ class Classes(Family):
         all_outputs="Probability",
         linked="log odds",
         on_interactions=", though all flatten near 0 and 1",
+        effect="odds ratio",
     )
 
     def encode(self, outcomes: Outcomes) -> tuple[np.ndarray, Family]:
@@ -98,8 +103,7 @@ class Classes(Family):
         right = hits[np.arange(len(hits)), chances.argmax(axis=1)]
         terms = {_accuracy(training): (weights * right, weights)}
         if len(classes) == 2:
-            pairs = concordant_pairs(1.0 - hits[:, 1], hits[:, 1], weights, chances[:, 1])
-            terms[Measure("AUC", of_pairs=True)] = pairs
+            terms[class_measures.AUC] = class_measures.auc_terms(chances[:, 1], hits[:, 1], weights)
         # A class that the training rows lacked has no probability at all.
         surprise = -np.log(np.maximum((hits * chances).sum(axis=1), 1e-15))
         return terms | {_LOG_LOSS: (weights * surprise, weights)}
@@ -109,6 +113,82 @@ class Classes(Family):
     ) -> list[OverFolds]:
         largest = _class_shares(training.y, training.fit_weights).max()
         return [(_accuracy(training), accuracies, largest), (_LOG_LOSS, losses, null_loss)]
+
+    def asked(
+        self, outcomes: Outcomes, names: Sequence[str], positive: Hashable, times: PerRow | None
+    ) -> Asked:
+        classes = np.unique(outcomes.y).tolist()
+        if len(classes) != 2:
+            return super().asked(outcomes, classes, positive, times)
+        if positive is not None and positive not in classes:
+            fault = f" must be {classes[0]!r} or {classes[1]!r}. Received: {positive!r}"
+            raise ValueError(Advice(Argument("positive"), fault))
+        case = classes[1 if positive is None else classes.index(positive)]
+        return super().asked(outcomes, classes, None, times)._replace(case=case)
+
+    def further_terms(
+        self, scored: Scored | None, training: Outcomes, tested: Outcomes, asked: Asked
+    ) -> Terms:
+        if scored is None:
+            shares = _class_shares(training.y, training.fit_weights)
+            scored = Scored(*(np.tile(shares, (len(each.y), 1)) for each in (tested, training)))
+        columns = self.held_out_columns(scored, training, tested, asked)
+        if asked.case is not None:
+            cases, threshold = tested.y == asked.case, columns["_threshold"][0]
+            return class_measures.two_class_terms(columns[""], cases, tested.weights, threshold)
+        chances = np.column_stack(list(columns.values())[1:])
+        hits = tested.y[:, None] == asked.names
+        return class_measures.many_class_terms(chances, hits, tested.weights, asked.names)
+
+    def pooled_terms(self, predictions: np.ndarray, tested: Outcomes, asked: Asked) -> Terms:
+        if asked.case is None:
+            return {}
+        chances = predictions[:, asked.names.index(asked.case)]
+        return class_measures.slope_terms(chances, tested.y == asked.case, tested.weights)
+
+    def held_out_columns(
+        self, scored: Scored, training: Outcomes, tested: Outcomes, asked: Asked
+    ) -> dict[str, np.ndarray]:
+        """The chance of a case and the threshold; or the likeliest class and each one's chance."""
+        # A tuning fold predicts every class, and an outer fold those that it was trained on.
+        is_whole = scored.predictions.shape[1] == len(asked.names)
+        known = asked.names if is_whole else np.unique(training.y).tolist()
+        chances = pd.DataFrame(scored.predictions, columns=known).reindex(
+            columns=asked.names, fill_value=0.0
+        )
+        if asked.case is None:
+            columns = {f"_{name}": own.to_numpy() for name, own in chances.items()}
+            return {"": chances.idxmax(axis=1).to_numpy()} | columns
+        reference = scored.reference[:, known.index(asked.case)]
+        threshold = class_measures.best_threshold(
+            reference, training.y == asked.case, training.weights
+        )
+        return {"": chances[asked.case].to_numpy(), "_threshold": np.full(len(chances), threshold)}
+
+    def calibration(self, columns: pd.DataFrame, tested: Outcomes, asked: Asked) -> Calibration:
+        if asked.case is None:
+            chances, hits = columns.iloc[:, 1:].to_numpy(), tested.y[:, None] == asked.names
+            return Calibration(chances.ravel(), lambda own: hits.ravel()[own].mean(), "probability")
+        cases, quantity = tested.y == asked.case, f"probability of {asked.case}"
+        return Calibration(columns[""].to_numpy(), lambda own: cases[own].mean(), quantity)
+
+    @property
+    def effect_link(self) -> Link:
+        """The odds of each class against all the others."""
+        return Link("sigmoid", expit, class_measures.log_odds)
+
+    def misfit(self, predictions: np.ndarray, outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
+        hits = outcomes.y[:, None] == np.unique(outcomes.y)
+        return hits - predictions, predictions * (1 - predictions)
+
+    def census(self, outcomes: Outcomes, asked: Asked) -> str:
+        counts = {name: np.sum(outcomes.y == name) for name in asked.names}
+        if asked.case is not None:
+            n_cases, (other,) = counts.pop(asked.case), counts
+            return f"{n_cases:,} cases ({asked.case}) and {counts[other]:,} controls ({other})"
+        if len(counts) > 4:
+            return f"{len(counts)} classes of {min(counts.values()):,} to {max(counts.values()):,}"
+        return ", ".join(f"{count:,} {name}" for name, count in counts.items())
 
     def output_table(
         self, predictions: np.ndarray, names: Sequence[Hashable], side: np.ndarray | None
@@ -156,4 +236,6 @@ def _class_shares(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _accuracy(training: Outcomes) -> Measure:
-    return Measure("Accuracy" if training.reweighted is None else "Weighted accuracy")
+    return Measure(
+        "Accuracy" if training.reweighted is None else "Weighted accuracy", is_share=True
+    )

@@ -8,7 +8,16 @@ import pandas as pd
 from scipy.special import kl_div
 
 from spinn_keras._utils.types import Fold, PerRow
-from spinn_keras.families.family import Family, Link, Measure, PerFold, Scaled, Terms, Wording
+from spinn_keras.families.family import (
+    Asked,
+    Family,
+    Link,
+    Measure,
+    PerFold,
+    Scaled,
+    Terms,
+    Wording,
+)
 from spinn_keras.families.outcomes import Column, Outcomes
 
 if TYPE_CHECKING:
@@ -35,6 +44,7 @@ class Counts(Family):
         on_effects="A rate is the expected count at an exposure of 1.",
         on_interactions=", unless one is a multiple of the other",
         on_side="Each count is taken to be proportional to its exposure, {}.",
+        effect="rate ratio",
     )
 
     def encode(self, outcomes: Outcomes) -> tuple[np.ndarray, Family]:
@@ -102,6 +112,14 @@ class Counts(Family):
             Measure("D²"): (null - deviances, null),
             Measure(self.loss_name, higher_is_better=False): (deviances, tested.weights),
         }
+
+    def misfit(self, predictions: np.ndarray, outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
+        counts, exposure = self._columns(outcomes)
+        expected = predictions * exposure[:, None]
+        return counts[:, None] - expected, expected
+
+    def census(self, outcomes: Outcomes, asked: Asked) -> str:
+        return f"{self._columns(outcomes)[0].sum():,.0f} events"
 
     def output_table(
         self, predictions: np.ndarray, names: Sequence[Hashable], side: np.ndarray | None

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 import numpy as np
 import pandas as pd
 
+from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.types import Fold, PerRow
 from spinn_keras.families.outcomes import Column, Outcomes
 
@@ -30,11 +31,42 @@ class Link(NamedTuple):
 
 
 class Measure(NamedTuple):
-    """A measure of predictions. One `of_pairs` counts each pair of rows in both of them."""
+    """A measure of predictions.
+
+    Attributes:
+        of_pairs: Whether it counts each pair of rows in both of them.
+        ranks_models: Whether a model that does better on it is thereby the better one.
+        is_share: Whether it lies between 0 and 1, as its interval then must.
+    """
 
     name: str
     higher_is_better: bool = True
     of_pairs: bool = False
+    ranks_models: bool = True
+    is_share: bool = False
+
+
+class Asked(NamedTuple):
+    """The names of the outputs, the one of two classes that is a `case`, and times of survival."""
+
+    names: list[Hashable]
+    case: Hashable = None
+    times: tuple[float, ...] = ()
+
+
+class Scored(NamedTuple):
+    """A model's `predictions` of held-out rows, and as `reference` those of its training rows."""
+
+    predictions: np.ndarray
+    reference: np.ndarray
+
+
+class Calibration(NamedTuple):
+    """Predictions of a `quantity`, and a function from some positions to what happened there."""
+
+    predicted: np.ndarray
+    observe: Callable[[np.ndarray], float]
+    quantity: str
 
 
 # Each row's numerator and denominator in each measure. The first measure is the headline.
@@ -62,6 +94,7 @@ class Wording(NamedTuple):
     on_interactions: str = ""
     on_loss: str = ""
     on_side: str = ""
+    effect: str = "difference"
 
 
 @dataclass(frozen=True)
@@ -107,6 +140,13 @@ class Family(ABC):
     def arranged(self, y: PerRow) -> PerRow:
         """`y` in a form that scikit-learn can check."""
         return y
+
+    def outcome_names(self, y: PerRow) -> list[str]:
+        """Those of the columns of `arranged(y)`."""
+        names = pd.DataFrame(y).columns.tolist()
+        if all(isinstance(name, str) for name in names):
+            return names
+        return ["y"] if len(names) == 1 else [f"y{number}" for number in range(len(names))]
 
     @abstractmethod
     def encode(self, outcomes: Outcomes) -> tuple[np.ndarray, "Family"]:
@@ -190,7 +230,62 @@ class Family(ABC):
         explained = Measure(str(self.explained_name)), 1 - losses / (null_loss or 1), 0.0
         return [explained, (Measure(self.loss_name, False), losses, null_loss)]
 
+    def asked(
+        self, outcomes: Outcomes, names: Sequence[str], positive: Hashable, times: PerRow | None
+    ) -> Asked:
+        """Checks what a user asks to have measured. `names` are those of the outcome's columns."""
+        for name, given, need in (
+            ("positive", positive, "two classes"),
+            ("times", times, "survival"),
+        ):
+            if given is not None:
+                raise ValueError(Advice(Argument(name), f" is for {need}."))
+        return Asked(list(names))
+
+    def further_terms(
+        self, scored: Scored | None, training: Outcomes, tested: Outcomes, asked: Asked
+    ) -> Terms:
+        """As `held_out_terms`, for the measures that depend on what was asked."""
+        return {}
+
+    def pooled_terms(self, predictions: np.ndarray, tested: Outcomes, asked: Asked) -> Terms:
+        """The measures that need the rows of all folds at once."""
+        return {}
+
+    def held_out_columns(
+        self, scored: Scored, training: Outcomes, tested: Outcomes, asked: Asked
+    ) -> dict[str, np.ndarray]:
+        """A model's columns of `held_out.csv`, by what follows its name."""
+        table = self.output_table(scored.predictions, asked.names, tested.side)
+        suffixes = [f"_{name}".removeprefix("_prediction") for name in table]
+        return dict(zip(suffixes, (each.to_numpy() for _, each in table.items()), strict=True))
+
+    def calibration(self, columns: pd.DataFrame, tested: Outcomes, asked: Asked) -> Calibration:
+        """`columns` are the `held_out_columns` of the `tested` rows."""
+        y = tested.y.reshape(len(columns), -1)[:, 0].astype(float)
+        return Calibration(
+            columns.iloc[:, 0].to_numpy(),
+            lambda own: y[own].mean(),
+            str(asked.names[0]) if len(asked.names) > 1 else "value",
+        )
+
+    # The effects
+
+    @property
+    def effect_link(self) -> Link:
+        """To the scale on which a difference is `wording.effect`, or the log of it."""
+        return self.link
+
+    def misfit(self, predictions: np.ndarray, outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
+        """The slope of each row's log-likelihood on that scale, and its curvature."""
+        residuals = outcomes.y.reshape(predictions.shape).astype(float) - predictions
+        return residuals, np.ones_like(residuals)
+
     # What the user sees
+
+    def census(self, outcomes: Outcomes, asked: Asked) -> str:
+        """Who is among the rows, in a few words."""
+        return ""
 
     def output_table(
         self, predictions: np.ndarray, names: Sequence[Hashable], side: np.ndarray | None
@@ -208,10 +303,6 @@ class Family(ABC):
         """What is predicted, in a few words."""
         named = 0 < len(target_names) <= 3
         return ", ".join(target_names) if named else self.wording.subject.format(n_outputs)
-
-    def notes(self, y: PerRow) -> list[str]:
-        """Sentences about the responses, for the report."""
-        return []
 
 
 def fold_means(per_row: np.ndarray, weights: np.ndarray, folds: Sequence[Fold]) -> PerFold:

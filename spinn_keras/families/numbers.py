@@ -9,11 +9,13 @@ from sklearn.utils import check_array
 from spinn_keras._utils.types import Fold
 from spinn_keras.core.matrices import column_moments
 from spinn_keras.families.family import (
+    Asked,
     Family,
     Measure,
     OverFolds,
     PerFold,
     Scaled,
+    Scored,
     Terms,
     Wording,
 )
@@ -85,6 +87,22 @@ class Numbers(Family):
         )
         terms = {Measure("R²"): (null - errors, null)}
         return terms | ({Measure("MSE", False): (errors, tested.weights)} if len(mean) == 1 else {})
+
+    def further_terms(
+        self, scored: Scored | None, training: Outcomes, tested: Outcomes, asked: Asked
+    ) -> Terms:
+        """The R² of each of several responses."""
+        if len(asked.names) == 1:
+            return {}
+        y, mean = tested.y.astype(float), np.average(training.y.astype(float), 0, training.weights)
+        errors, nulls = (
+            tested.weights * ((y - each) ** 2).T
+            for each in (mean if scored is None else scored.predictions, mean)
+        )
+        return {
+            Measure(f"R² of {name}", ranks_models=False): (null - error, null)
+            for name, error, null in zip(asked.names, errors, nulls, strict=True)
+        }
 
     def fold_measures(
         self, losses: np.ndarray, accuracies: np.ndarray, null_loss: float, training: Outcomes

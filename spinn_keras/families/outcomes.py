@@ -1,6 +1,6 @@
 """What a family is told of some rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,14 @@ class Outcomes(NamedTuple):
     @property
     def fit_weights(self) -> np.ndarray:
         return self.weights if self.reweighted is None else self.reweighted
+
+    def take(self, rows: np.ndarray) -> "Outcomes":
+        return Outcomes._make(None if each is None else each[rows] for each in self)
+
+    @staticmethod
+    def joined(parts: Sequence["Outcomes"]) -> "Outcomes":
+        fields = zip(*parts, strict=True)
+        return Outcomes._make(None if each[0] is None else np.concatenate(each) for each in fields)
 
 
 class Column(NamedTuple):

@@ -54,15 +54,20 @@ def label(name: object, most: int = 26) -> str:
 def labels(names: Iterable[object], most: int = 26) -> list[str]:
     """Like `label`, but names that were different stay so."""
     texts = [str(name) for name in names]
-    long = [text for text in texts if width(text) > most]
-    # The words that all long names begin with are the first to go.
-    agreeing = takewhile(lambda letters: len(set(letters)) == 1, zip(*long, strict=False))
-    start = "".join(letters[0] for letters in agreeing)
-    shared = re.match(r".{4,}[\W_]", start)
-    if shared and len(long) > 1:
-        texts = ["…" + text[shared.end() :] if text in long else text for text in texts]
+    # The words that all long names begin with are the first to go, and then those they end with.
+    texts = _without_shared_start(texts, most)
+    texts = [text[::-1] for text in _without_shared_start([text[::-1] for text in texts], most)]
     short = [label(text, most) for text in texts]
     return [f"{s} ({place})" if short.count(s) > 1 else s for place, s in enumerate(short, 1)]
+
+
+def _without_shared_start(texts: list[str], most: int) -> list[str]:
+    long = [text for text in texts if width(text) > most]
+    agreeing = takewhile(lambda letters: len(set(letters)) == 1, zip(*long, strict=False))
+    shared = re.match(r".{4,}[\W_]", "".join(letters[0] for letters in agreeing))
+    if not shared or len(long) < 2:
+        return texts
+    return ["…" + text[shared.end() :] if text in long else text for text in texts]
 
 
 def number(value: float, digits: int = 3) -> str:

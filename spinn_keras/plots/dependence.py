@@ -29,6 +29,7 @@ def partial_dependence(
     """The mean prediction over the rows of `X`, as one feature varies. A rug shows its values.
 
     Args:
+        X: The rows, or for a band over resamples the `curves` that `analyse` gives.
         feature: A name, or a position in `X`. By default the most important.
         output: A class, or a target's name or position. By default the second of two classes,
             or else all, up to the eight that vary most. Several targets have no common unit, so
@@ -47,6 +48,18 @@ def partial_dependence(
     lines = _draw(ax, effects, name, grid, curves, canvas.COLOURS)
     if len(lines) > 1:
         canvas.legend(ax, lines)
+    elif effects.resamples and effects.resamples.covers(name, outputs[0]):
+        link, shifts = (
+            estimator.family.effect_link,
+            effects.resamples.shifts(name, grid, outputs[0]),
+        )
+        ends = np.quantile(shifts, [0.025, 0.975], axis=0)
+        low, high = link.inverse(link.forward(means[:, outputs[0]]) + ends)
+        places = lines[0].get_xdata()
+        if lines[0].get_marker() == "o":
+            ax.vlines(places, low, high, color=canvas.BLUE, alpha=0.3, linewidth=5)
+        else:
+            ax.fill_between(places, low, high, color=canvas.BLUE, alpha=0.15, linewidth=0)
     ax.set_ylabel(_quantity(estimator, outputs))
     return ax
 
@@ -152,7 +165,7 @@ def _draw(
         ax.plot(places, curve, color=colour, label=label, **style)[0]
         for (curve, label), colour in zip(curves, colours, strict=False)
     ]
-    title = canvas.label(effects.axis_name(name), 44)
+    title = canvas.label(effects.axis_name(name), 38)
     if categories:
         slanted = sum(canvas.width(str(categories[int(code)])) + 2 for code in grid) > 30
         slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
@@ -175,6 +188,7 @@ def _draw(
 def _outputs(effects: Effects, output: Hashable) -> list[int]:
     """The columns of the predictor's output to draw."""
     names, family = effects.estimator.output_names_, effects.estimator.family
+    output = effects.case if output is None else output
     if output is None:
         spread = effects.spread()
         varied = sorted(family.telling_outputs(len(names)), key=lambda each: -spread[each])

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def importances(estimator: "SpinnEstimator", *, top: int = 20, ax: Axes | None = None) -> Axes:
-    """The importance of the `top` features. Unpenalised covariates are grey, and marked "kept"."""
+    """The importance of the `top` features. Kept covariates follow in grey, ranked apart."""
     shares, ax = fitted.ranking(estimator), canvas.axes(ax)
     if shares.empty:
         return canvas.blank(ax, canvas.NO_FEATURES)
@@ -25,8 +25,8 @@ def importances(estimator: "SpinnEstimator", *, top: int = 20, ax: Axes | None =
 
 
 def stability(stability: "Stability", *, top: int = 20, ax: Axes | None = None) -> Axes:
-    """How often the `top` features were selected. Those that are not stable are grey."""
-    frequencies, ax = stability.frequencies, canvas.axes(ax)
+    """How often the `top` features or their stand-ins were selected. Unstable ones are grey."""
+    frequencies, ax = stability.pooled, canvas.axes(ax)
     if not frequencies.any():
         return canvas.blank(ax, "No subsample selected a feature.")
     unstable = set(frequencies.index).difference(stability.selected)

@@ -6,7 +6,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import matplotlib
@@ -19,6 +19,7 @@ from spinn_keras.plots import canvas
 
 # In inches. One column of the page, and about the width of a phone.
 _WIDTH, _LETTER, _ROW = 4.0, 0.068, 0.2
+_LEAST_PLOT = 2.0
 _STYLE: dict[Any, Any] = {
     # Text stays text, so the browser's fonts draw the scripts that Matplotlib's lack.
     "svg.fonttype": "none",
@@ -48,12 +49,14 @@ class Picture:
         source: The SVG image, as a data URI.
         key: The label, colour and kind of mark of each entry of the legend. The page sets it as
             text, where it can wrap and covers no data.
+        file: For a figure of a paper, the SVG with its legend in it.
     """
 
     source: str
     alt: str
     key: tuple[tuple[str, str, str], ...]
     key_title: str
+    file: bytes = field(default=b"", repr=False)
 
 
 @contextmanager
@@ -74,9 +77,15 @@ def new_axes() -> Axes:
     return ax
 
 
-def picture(ax: Axes, alt: str, named_rows: bool = False) -> Picture:
+def picture(ax: Axes, alt: str, named_rows: bool = False, for_paper: bool = False) -> Picture:
     """Sizes the figure from the lengths of its labels, and renders it."""
-    left, right, bottom, top, height = 0.72, 0.15, 0.5, 0.17, 1.85
+    left, right, bottom, top, height = (
+        0.72,
+        0.15,
+        0.5,
+        0.17,
+        2.4 if ax.get_legend() and for_paper else 1.85,
+    )
     if named_rows and ax.axison:
         names = _fixed_labels(ax.yaxis)
         left = 0.18 + max(map(_inches, names)) + 0.2 * bool(ax.get_ylabel())
@@ -86,22 +95,29 @@ def picture(ax: Axes, alt: str, named_rows: bool = False) -> Picture:
         bottom += 0.6 * max(map(_inches, _fixed_labels(ax.xaxis)))
     if not len(ax.get_xticks()):
         bottom -= 0.18
-    total = bottom + height + top
+    # Long names widen the figure, and do not squeeze the plot.
+    width, total = max(_WIDTH, left + right + _LEAST_PLOT), bottom + height + top
     figure = ax.figure
     assert isinstance(figure, Figure)
-    figure.set_size_inches(_WIDTH, total)
-    ax.set_position((left / _WIDTH, bottom / total, 1 - (left + right) / _WIDTH, height / total))
+    figure.set_size_inches(width, total)
+    ax.set_position((left / width, bottom / total, 1 - (left + right) / width, height / total))
     middle = ax.get_position().intervaly.mean()
-    ax.yaxis.set_label_coords(0.17 / _WIDTH, middle, figure.transFigure)
+    ax.yaxis.set_label_coords(0.17 / width, middle, figure.transFigure)
     for scale in ax.child_axes:
-        scale.yaxis.set_label_coords(1 - 0.17 / _WIDTH, middle, figure.transFigure)
+        scale.yaxis.set_label_coords(1 - 0.17 / width, middle, figure.transFigure)
     ax.xaxis.set_label_coords(ax.get_position().intervalx.mean(), 0.24 / total, figure.transFigure)
+    file = _svg(figure) if for_paper else b""
     key, key_title = _take_legend(ax)
+    svg = file if file and not key else _svg(figure)
+    source = "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
+    return Picture(source, alt, key, key_title, file)
+
+
+def _svg(figure: Figure) -> bytes:
     svg = io.BytesIO()
     unsigned = dict.fromkeys(["Creator", "Date", "Format", "Type"])
     figure.savefig(svg, format="svg", dpi=200, metadata=unsigned)
-    source = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-    return Picture(source, alt, key, key_title)
+    return svg.getvalue()
 
 
 def _inches(text: str) -> float:

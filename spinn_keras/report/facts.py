@@ -9,10 +9,13 @@ import numpy as np
 
 from spinn_keras.analysis import fitted
 from spinn_keras.analysis.results import Evaluation, Metric
+from spinn_keras.families.class_measures import SLOPE
 
 if TYPE_CHECKING:
     from spinn_keras.analysis.stability import Stability
+    from spinn_keras.analysis.whole_job import Analysis
     from spinn_keras.estimators.base import SpinnEstimator
+_MOST_EFFECTS = 12
 _MEANINGS = {
     "strength": "Weight of the penalty that removes features",
     "group_ratio": "1 removes whole features, 0 single weights",
@@ -35,18 +38,37 @@ def scores(estimator: "SpinnEstimator", evaluation: Evaluation | None) -> list[d
 
 def features(estimator: "SpinnEstimator", stability: "Stability | None") -> list[dict[str, Any]]:
     shares, kept = fitted.ranking(estimator), set(estimator.kept_features_)
+    largest, n_markers = shares.groupby(shares.index.isin(kept)).max(), len(shares) - len(kept)
     return [
         {
-            "rank": rank,
+            "rank": rank - n_markers * (name in kept),
             "name": name,
             "importance": share,
-            "bar": share / (shares.iloc[0] or 1),
+            "bar": share / (largest[name in kept] or 1),
             "kept": name in kept,
-            "frequency": stability.frequencies.get(name, 0) if stability else None,
-            "stable": stability is not None and name in stability.selected,
+            "frequency": stability.frequency_of(name) if stability else None,
+            "stable": bool(stability and stability.centre_of(name)),
         }
         for rank, (name, share) in enumerate(shares.items(), start=1)
     ]
+
+
+def effects(result: "Analysis | None") -> list[dict[str, Any]]:
+    """The leading rows of the table of effects for each role, rounded for reading."""
+    if result is None or result.effects.empty:
+        return []
+    table = result.effects.groupby("role").head(_MOST_EFFECTS)
+    several = table["output"].nunique() > 1
+    return [
+        row
+        | {name: _number(row[name]) for name in ("from", "to", "effect", "low", "high")}
+        | {"output": row["output"] if several else "", "bent": row["far_from_linear"] is True}
+        for row in table.to_dict("records")
+    ]
+
+
+def _number(value: object) -> str:
+    return value if isinstance(value, str) else format(value, ".3g").replace("-", "−")
 
 
 def chosen_settings(estimator: "SpinnEstimator") -> list[tuple[str, str, str]]:
@@ -72,21 +94,28 @@ def _rounded(metric: Metric) -> dict[str, Any]:
     values = {name: value for name, value in vars(metric).items() if name in ("network", "lasso")}
     values |= {"constant": metric.constant, "error": metric.error}
     values |= {"difference": metric.network - metric.lasso}
-    values |= {"difference_error": metric.difference_error}
+    values |= {"covariates": math.nan if metric.covariates is None else metric.covariates}
+    values |= {"gain": metric.network - values["covariates"]}
     size = max((abs(value) for value in values.values() if math.isfinite(value)), default=0)
     # Three digits, and more where the standard error would otherwise read as zero.
     decimals = 2 - math.floor(math.log10(size * 0.9999 or 1))
     if 0 < metric.error < math.inf:
         decimals = max(decimals, min(decimals + 2, -math.floor(math.log10(metric.error))))
     form = f"z,.{max(decimals, 0)}f" if -5 < decimals < 8 else "z.3g"
-    shown = {
-        name: format(value, form).replace("-", "−") if math.isfinite(value) else None
-        for name, value in values.items()
-    }
+
+    def text(value: float) -> str | None:
+        return format(value, form).replace("-", "−") if math.isfinite(value) else None
+
+    shown = {name: text(value) for name, value in values.items()}
+    for name in ("interval", "difference_interval", "gain_interval"):
+        ends = [text(end) for end in getattr(metric, name) or [math.nan]]
+        shown[name] = "{} to {}".format(*ends) if all(ends) else None
     lead = (metric.network - metric.constant) * (1 if metric.higher_is_better else -1)
     return shown | {
         "name": metric.name,
-        "better": "higher" if metric.higher_is_better else "lower",
+        "better": "1 is best"
+        if metric.name == SLOPE.name
+        else f"{'higher' if metric.higher_is_better else 'lower'} is better",
         "weak": lead <= 0 or lead < 2 * metric.error,
     }
 

@@ -8,11 +8,13 @@ from spinn_keras import plots
 from spinn_keras._utils.types import Features
 from spinn_keras.analysis import fitted
 from spinn_keras.analysis.effects import Effects
+from spinn_keras.plots.performance import has_roc
 from spinn_keras.report import drawing
 from spinn_keras.report.drawing import Picture, new_axes, picture
 
 if TYPE_CHECKING:
     from spinn_keras.analysis.stability import Stability
+    from spinn_keras.analysis.whole_job import Analysis
     from spinn_keras.estimators.base import SpinnEstimator
 _DEPENDENCE_PLOTS, _ROWS = 4, 15
 # Shares of the variance of the predictions. Where the truth is additive, a regressor stays below
@@ -20,7 +22,7 @@ _DEPENDENCE_PLOTS, _ROWS = 4, 15
 _NEGLIGIBLE, _WEAK = 0.01, 0.05
 
 
-def figures(estimator: "SpinnEstimator", X: Features | None = None) -> dict[str, Any]:
+def figures(estimator: "SpinnEstimator", X: Features | Effects | None = None) -> dict[str, Any]:
     """The plots of a fit, for `write_report`. They are nearly all of a report's work.
 
     They need no evaluation, so they can be drawn while it runs. Matplotlib's settings are changed
@@ -46,8 +48,31 @@ def figures(estimator: "SpinnEstimator", X: Features | None = None) -> dict[str,
             ax = plots.first_layer(estimator, top=_ROWS, ax=new_axes())
             drawn["first_layer"] = picture(ax, "Map of the first layer's weights", named_rows=True)
         if X is not None:
-            drawn |= _effects(Effects(estimator, X))
+            drawn |= _effects(Effects.of(estimator, X))
     return drawn
+
+
+def performance_figures(result: "Analysis") -> dict[str, Picture]:
+    if (held_out := result.predictions) is None or not result.evaluation.network_features:
+        return {}
+    wanted = [
+        (plots.roc, has_roc(held_out), "ROC curves of the held-out rows"),
+        (plots.kaplan_meier, held_out.asked.times, "Kaplan–Meier curves by held-out risk"),
+        (plots.calibration, True, "Observed against predicted outcomes of the held-out rows"),
+    ]
+    with drawing.style():
+        return {
+            plot.__name__: picture(plot(result, ax=new_axes()), alt, for_paper=True)
+            for plot, applies, alt in wanted
+            if applies
+        }
+
+
+def files(drawn: dict[str, Any]) -> dict[str, bytes]:
+    """The figures of a paper among those `drawn`, by the names of their files."""
+    effects = {f"effect_{n}": each for n, each in enumerate(drawn.get("dependence", ()), start=1)}
+    pictures = {name: each for name, each in (drawn | effects).items() if isinstance(each, Picture)}
+    return {f"{name}.svg": each.file for name, each in pictures.items() if each.file}
 
 
 def stability_figure(stability: "Stability") -> Picture:
@@ -85,6 +110,6 @@ def _dependence(effects: Effects) -> list[Picture]:
     for ax in panels:
         ax.set_ylim(min(limits), max(limits))
     return [
-        picture(ax, f"Mean prediction as {name} varies")
+        picture(ax, f"Mean prediction as {name} varies", for_paper=True)
         for ax, name in zip(panels, names, strict=True)
     ]

@@ -11,11 +11,14 @@ import jinja2
 from spinn_keras._utils.types import Features
 from spinn_keras._utils.version import VERSION
 from spinn_keras.analysis import fitted
+from spinn_keras.analysis.effect_table import CAUTION
 from spinn_keras.analysis.results import Evaluation
-from spinn_keras.report import facts, gallery
+from spinn_keras.estimators import diagnostics
+from spinn_keras.report import facts, gallery, methods
 
 if TYPE_CHECKING:
     from spinn_keras.analysis.stability import Stability
+    from spinn_keras.analysis.whole_job import Analysis
     from spinn_keras.estimators.base import SpinnEstimator
 
 
@@ -29,6 +32,7 @@ def write_report(
     title: str | None = None,
     notes: Iterable[str] = (),
     figures: dict[str, Any] | None = None,
+    analysis: "Analysis | None" = None,
 ) -> None:
     """Writes one HTML page about a fitted estimator. It has no scripts, and loads nothing.
 
@@ -38,7 +42,11 @@ def write_report(
         stability: The result of stability selection.
         notes: Sentences about the data.
         figures: What `figures(estimator, X)` returned, if they were drawn ahead of time.
+        analysis: What `analyse` returned. It adds who is in the study, the figures of the held-out
+            rows, the table of effects and the methods.
     """
+    if analysis:
+        evaluation, stability = analysis.evaluation, analysis.stability
     features, candidates = facts.features(estimator, stability), fitted.candidates(estimator)
     subject = estimator.family.subject(
         getattr(estimator, "target_names_", []), estimator.n_outputs_
@@ -55,7 +63,12 @@ def write_report(
         features=features,
         stability=stability,
         stability_figure=stability and gallery.stability_figure(stability),
-        figures=gallery.figures(estimator, X) if figures is None else figures,
+        figures=all_figures(estimator, X, analysis) if figures is None else figures,
+        analysis=analysis,
+        effects=facts.effects(analysis),
+        on_effects=CAUTION,
+        overfitting=diagnostics.overfitting(estimator),
+        methods=analysis and methods.paragraph(analysis),
         n_candidates=len(candidates),
         n_folds=fitted.n_folds(estimator),
         settings=facts.chosen_settings(estimator),
@@ -64,6 +77,14 @@ def write_report(
         version=VERSION,
     )
     Path(path).write_text(page, encoding="utf-8", errors="replace")
+
+
+def all_figures(
+    estimator: "SpinnEstimator", X: Features | None, analysis: "Analysis | None"
+) -> dict[str, Any]:
+    if analysis is None:
+        return gallery.figures(estimator, X)
+    return gallery.figures(estimator, analysis.curves) | gallery.performance_figures(analysis)
 
 
 @cache

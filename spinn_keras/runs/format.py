@@ -58,10 +58,11 @@ def task_of(summary: dict[str, Any]) -> str:
     return next(task for task, name in ESTIMATORS.items() if name == summary["estimator"])
 
 
-def own_tables(path: str | os.PathLike[str]) -> list[str]:
-    """The CSV files that an earlier run wrote there, and that its successor must not inherit."""
+def own_files(path: str | os.PathLike[str]) -> list[str]:
+    """The files that an earlier run wrote there, and that its successor must not inherit."""
     try:
-        return list(read_summary(path)["table_rows"])
+        summary = read_summary(path)
+        return [*summary["table_rows"], *summary.get("files", ())]
     except (OSError, ValueError, KeyError, TypeError):
         return []
 

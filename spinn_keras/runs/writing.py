@@ -12,14 +12,17 @@ import pandas as pd
 from spinn_keras._utils.folders import replacing
 from spinn_keras._utils.types import Features
 from spinn_keras._utils.version import VERSION
+from spinn_keras.analysis.effect_table import CAUTION
 from spinn_keras.analysis.fitted import ranking
 from spinn_keras.analysis.results import Evaluation
 from spinn_keras.analysis.stability import Stability
+from spinn_keras.analysis.whole_job import Analysis
 from spinn_keras.estimators import ESTIMATORS
 from spinn_keras.estimators.base import SpinnEstimator
 from spinn_keras.estimators.columns import feature_names
 from spinn_keras.estimators.penalties import by_name
-from spinn_keras.report import write_report
+from spinn_keras.report import gallery, methods
+from spinn_keras.report.page import all_figures, write_report
 from spinn_keras.runs import format
 from spinn_keras.tables import write_table
 
@@ -33,6 +36,7 @@ def save_run(
     evaluation: Evaluation | None = None,
     stability: Stability | None = None,
     notes: Sequence[str] = (),
+    analysis: Analysis | None = None,
 ) -> None:
     """`columns` names the target and ID columns of the fitted table. The rest is for the report."""
     format.check_run_target(path)
@@ -45,24 +49,48 @@ def save_run(
             json.dumps(asdict(evaluation)), parse_constant=lambda _: None
         )
     if stability:
-        summary["stability"] = {k: v for k, v in vars(stability).items() if k != "frequencies"}
-        tables["stability.csv"] = stability.frequencies.reset_index()
-        frequencies = tables["features.csv"]["feature"].map(stability.frequencies)
-        tables["features.csv"]["selection_frequency"] = frequencies
+        summary["stability"] = {k: v for k, v in vars(stability).items() if "frequencies" not in k}
+        tables["stability.csv"], features = (
+            stability.frequencies.reset_index(),
+            tables["features.csv"],
+        )
+        features["selection_frequency"] = features["feature"].map(stability.frequencies)
+        stand_ins = {name: "; ".join(each) for name, each in stability.stand_ins.items()}
+        for table in (tables["stability.csv"], features):
+            table["cluster_frequency"] = table["feature"].map(stability.pooled)
+            table["stand_ins"] = table["feature"].map(stand_ins)
+    tables["features.csv"]["kept"] = tables["features.csv"]["feature"].isin(
+        estimator.kept_features_
+    )
+    figures = all_figures(estimator, X, analysis)
+    files = {f"figures/{name}": content for name, content in gallery.files(figures).items()}
+    if analysis:
+        files["methods.txt"] = f"{methods.paragraph(analysis)}\n\n{CAUTION}\n".encode(
+            errors="replace"
+        )
+        tables["effects.csv"] = analysis.effects
+        tables |= {} if (held_out := analysis.held_out) is None else {"held_out.csv": held_out}
+    summary["files"] = list(files)
     summary["table_rows"] = {name: len(table) for name, table in tables.items()}
-    with replacing(path, without=format.own_tables(path), shared=["saved_model"]) as folder:
+    with replacing(
+        path, without=format.own_files(path), shared=["saved_model", "figures"]
+    ) as folder:
         text = json.dumps(summary, indent=2, default=str)
         (folder / "summary.json").write_text(text + "\n", encoding="utf-8")
         estimator.model_.save(folder / "model.keras")
         estimator.export(folder / "saved_model" / "1")
         for name, table in tables.items():
             write_table(table, folder / name)
+        for name, content in files.items():
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_bytes(content)
         findings: dict[str, Any] = {"evaluation": evaluation, "stability": stability}
-        write_report(folder / "report.html", estimator, X=X, notes=notes, **findings)
+        findings |= {"analysis": analysis, "figures": figures}
+        write_report(folder / "report.html", estimator, notes=notes, **findings)
 
 
 def selected_features(estimator: SpinnEstimator) -> pd.DataFrame:
-    """The features in use, the most important first."""
+    """The features in use, the most important first, and kept covariates last."""
     return ranking(estimator).rename_axis("feature").reset_index(name="importance")
 
 

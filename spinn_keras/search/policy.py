@@ -171,6 +171,8 @@ class Policy(PathPolicy):
     long_list_charge: float = 8
     # If no path scored the empty model, it is sought at this multiple of the highest strength.
     empty_strength_factor: float = 10
+    # A network of the kept covariates alone is scored at this many strengths, with ever more units.
+    covariate_steps: int = 4
     # On noise one length can be lucky, but the long lists seldom gain this / n on average.
     list_chance_gain: float = 7
     # On pure noise, the best of a search gains about this / n of the loss by chance.
@@ -195,6 +197,8 @@ class Policy(PathPolicy):
     nothing_left: float = 0.01
     # Concavity makes halves disagree, but with none a dense start sheds its interactions.
     ranking_concavity: float = 3.0
+    # Two features that correlate this much share half their variance, and stand in for each other.
+    stand_in_correlation: float = 0.7
 
 
 POLICY = Policy()

@@ -16,11 +16,15 @@ from spinn_keras.solver.problem import Intake
 
 
 class Rows(NamedTuple):
-    """The distinct rows that count: their numbers in the data, summed weights and folds."""
+    """The distinct rows that count: their numbers in the data, summed weights and folds.
+
+    `owners` has, for each row of the data, its position among them, or −1 if it has no weight.
+    """
 
     numbers: np.ndarray
     weights: np.ndarray
     folds: tuple[tuple[np.ndarray, np.ndarray], ...]
+    owners: np.ndarray
 
 
 class Standardised(NamedTuple):
@@ -113,7 +117,9 @@ def distinct_rows(X: Matrix, targets: np.ndarray, weights: np.ndarray, folds: Fo
     usable = tuple((train, test) for train, test in splits if len(train) and len(test))
     if not usable:
         raise ValueError("No split of `cv` has rows of positive weight on both of its sides.")
-    return Rows(numbers, np.bincount(merged, weights[counted]), usable)
+    owners = np.full(X.shape[0], -1)
+    owners[counted] = merged
+    return Rows(numbers, np.bincount(merged, weights[counted]), usable, owners)
 
 
 def standardise(X: Matrix, rows: Rows, common_scale: bool) -> Standardised:

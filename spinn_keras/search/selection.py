@@ -57,7 +57,7 @@ def short_or_long(
     if rival.loss * (1 + gain) <= to_beat:
         chosen = rival
     empty = _empty_model(scores, problem, among_all=True)
-    if empty is None or isinstance(chosen.parts[0], Score):
+    if empty is None or (isinstance(chosen.parts[0], Score) and chosen.loss < empty.loss):
         return chosen
     typical = statistics.fmean(
         [each.loss for each in lists if each.length >= min(usual, lists[-1].length)]
@@ -111,8 +111,10 @@ def _charged(model: Score | Choice, problem: Problem, size_charge: float) -> flo
 def _empty_model(
     scores: Sequence[Score], problem: Problem, among_all: bool = False
 ) -> Score | None:
-    """Where a path begins, so that the final fit is surely empty too."""
+    """Where a path begins, or above, so that the final fit is surely empty too."""
     empty = _empty(scores if among_all else _contenders(scores, problem), problem)
+    if problem.n_unpenalised and (sought := [s for s in empty if s.candidate.strengths]):
+        return min(sought, key=lambda score: score.loss)
     return max(empty, key=lambda s: (s.candidate.start != "dense", s.strength), default=None)
 
 

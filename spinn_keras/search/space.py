@@ -118,11 +118,23 @@ class SearchSpace:
         if winner.loss <= POLICY.rival_margin * self.rival_loss:
             variations = self.variations(problem, winner.candidate)
             second = [each for each in _distinct(variations) if each not in first]
-        if self.is_automatic and min(each.size for each in scores) > problem.n_unpenalised:
+        strength = POLICY.empty_strength_factor * max(each.strength for each in scores)
+        if self.strength is None and problem.n_unpenalised:
+            second += self._on_covariates(first[-1], strength)
+        elif self.is_automatic and min(each.size for each in scores) > 0:
             # The choice needs the empty model, and a concave path can begin with an input.
-            strength = POLICY.empty_strength_factor * max(each.strength for each in scores)
             second.append(replace(first[-1], strengths=(strength,)))
         return scores + (score(second) if second else [])
+
+    def _on_covariates(self, kind: Candidate, strength: float) -> list[Candidate]:
+        """Models of the unpenalised features alone: no other enters near `strength`."""
+        # Each step gives a network a few more units.
+        steps = POLICY.covariate_steps
+        strengths = tuple(strength * (1 + step / steps) for step in range(steps))
+        models = [replace(kind, start="sparse", strengths=strengths)]
+        if self.hidden_units is None:
+            models.append(Candidate(1.0, 0.0, (), 0.0, "sparse", strengths=(strength,)))
+        return models if kind.hidden_units else []
 
     def explore(self, study: Study, executor: Executor, most: int | None = None) -> list[Score]:
         """`search`, with each candidate a job of `executor`, and `most` of them in all."""

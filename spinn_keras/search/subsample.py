@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from spinn_keras._utils.executor import MapFunction
+from spinn_keras.core.matrices import blocks
 from spinn_keras.search.policy import POLICY
 from spinn_keras.search.study import Study
 from spinn_keras.solver.network import Network
@@ -33,8 +34,49 @@ def unit_ids(problem: Problem) -> np.ndarray:
     return np.arange(problem.n_inputs) if problem.group_ids is None else problem.group_ids
 
 
+class Likeness:
+    """Which units of a sample stand in for each other. Groups and categories stand alone."""
+
+    def __init__(self, sample: Sample) -> None:
+        self.sample, units = sample, unit_ids(sample.problem)
+        self._is_plain = (np.bincount(units)[units] == 1) & (sample.problem.factors > 0)
+
+    def distinct(self, units: list[int]) -> list[int]:
+        """`units` without those that stand in for an earlier one."""
+        columns = self._unit_columns(np.array(units, np.intp))
+        alike = np.abs(columns * self.sample.shares @ columns.T) >= POLICY.stand_in_correlation
+        places: list[int] = []
+        for place in range(len(units)):
+            places += [] if alike[place, places].any() else [place]
+        return [units[place] for place in places]
+
+    def stand_ins(self, unit: int) -> np.ndarray:
+        """Those of `unit`, the most like it first."""
+        column = self._unit_columns(np.array([unit])) * self.sample.shares
+        sizes = np.abs(self.sample.correlate(column)[:, 0]) * self._scaling
+        sizes[unit] = 0
+        alike = np.flatnonzero(sizes >= POLICY.stand_in_correlation)
+        return alike[np.argsort(-sizes[alike], kind="stable")]
+
+    @cached_property
+    def _scaling(self) -> np.ndarray:
+        problem = self.sample.problem
+        parts = blocks(problem.n_inputs, problem.n_rows)
+        return np.concatenate([self._inverse_spreads(self.sample.columns(p), p) for p in parts])
+
+    def _unit_columns(self, units: np.ndarray) -> np.ndarray:
+        columns = self.sample.columns(units)
+        return columns * self._inverse_spreads(columns, units)[:, None]
+
+    def _inverse_spreads(self, columns: np.ndarray, inputs: np.ndarray | slice) -> np.ndarray:
+        """Under a common scale they are not 1. A unit that stands alone has 0."""
+        return self._is_plain[inputs] / np.sqrt(np.square(columns) @ self.sample.shares + 1e-30)
+
+
 def select_units(problem: Problem, subsample: Subsample) -> tuple[int, ...]:
     """The strongest penalised units of the sparsest model on the path that fills the quota.
+
+    Of units that stand in for each other only the strongest counts: copies would crowd the rest.
 
     Raises:
         FloatingPointError: If a fit diverges.
@@ -45,15 +87,16 @@ def select_units(problem: Problem, subsample: Subsample) -> tuple[int, ...]:
     sample = sample.ranked() if candidate.ranked else sample
     path = Path(sample, candidate, np.random.default_rng([problem.seed, 2, subsample.number]))
     kept: list[int] = []
+    likeness = Likeness(sample)
     for strength, _ in schedule(sample, candidate):
         solution = path.advance(strength)
         if not np.isfinite(solution.objective):
             raise FloatingPointError(f"{subsample} diverged at strength {strength:.3g}.")
-        ranked = _ranked_units(problem, solution.network)
+        ranked = likeness.distinct(_ranked_units(problem, solution.network))
         if candidate.start == "dense":
             if len(ranked) <= quota:
                 # One step can shed many, so the model before it supplies the rest.
-                return tuple(dict.fromkeys(ranked + kept))[:quota]
+                return tuple(likeness.distinct(list(dict.fromkeys(ranked + kept))))[:quota]
         elif len(ranked) >= quota or sample.unexplained(solution.outputs) <= POLICY.nothing_left:
             return tuple(ranked[:quota])
         kept = ranked

@@ -5,16 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from spinn_keras.tables.table import Table, count, examples, require_columns
+from spinn_keras.tables.table import Table, count, examples
 
 
-def align(data: Table, ids: pd.Series, labels: Table) -> tuple[Table, np.ndarray, tuple[str, ...]]:
+def align(
+    data: Table, ids: pd.Series, labels: Table, key: str
+) -> tuple[Table, np.ndarray, tuple[str, ...]]:
     """`labels` with a row for each of `ids`, which of those it had, and the IDs left over."""
-    require_columns(labels.cells, [ids.name], labels.source)
-    label_ids = labels.text(ids.name)
+    label_ids = labels.text(key)
     data.require_distinct(ids, "ID")
     labels.require_distinct(label_ids, "ID")
-    cells = labels.cells.drop(columns=ids.name)
+    cells = labels.cells.drop(columns=key)
     if len(clashes := cells.columns.intersection(data.cells.columns)):
         raise ValueError(
             f"{data.source} and {labels.source} both have {count(len(clashes), 'column')} named "
@@ -25,7 +26,7 @@ def align(data: Table, ids: pd.Series, labels: Table) -> tuple[Table, np.ndarray
     if not matched.any():
         raise ValueError(
             f"{data.source} and {labels.source} have no ID in common. The first has "
-            f"{examples(ids, 3)}; the second, in column {ids.name!r}, {examples(label_ids, 3)}."
+            f"{examples(ids, 3)}; the second, in column {key!r}, {examples(label_ids, 3)}."
             f"{_near_miss(ids.tolist(), label_ids.tolist())}"
         )
     # No line is numbered 0, so an ID without labels gets a row of gaps.

@@ -107,10 +107,19 @@ def read_samples(
     labels: FilePath | None = None,
     sheet: str | Sequence[str] | None = None,
     decimal: str | None = None,
+    labels_id: str | None = None,
+    label_columns: Sequence[str] | None = None,
+    wanted: Collection[str | None] = (),
     usual_id: str | None = None,
     keep_unmatched: bool = False,
 ) -> Samples:
-    """`usual_id` stands in for `id` if there is such a column. Workbooks take `sheet` in turn."""
+    """`usual_id` stands in for `id` if there is such a column. Workbooks take `sheet` in turn.
+
+    With `label_columns`, the labels give only those, and any `wanted` ones that the data lack.
+    """
+    if labels is None and (labels_id is not None or label_columns):
+        name = "label_columns" if labels_id is None else "labels_id"
+        raise ValueError(Advice(Argument(name), " needs ", Argument("labels"), "."))
     sheets = iter(_listed(sheet or ()))
     data, *others = (
         load_table(file, sheet=next(sheets, None) if is_workbook(file) else None, decimal=decimal)
@@ -118,11 +127,11 @@ def read_samples(
     )
     if transpose:
         data = data.transposed()
-    naming = others if transpose else [data, *others]
-    if id is None and all(usual_id in table.cells.columns for table in naming):
+    naming = [data] * (not transpose) + others * (labels_id is None)
+    if id is None and naming and all(usual_id in table.cells.columns for table in naming):
         id = usual_id
     if id is None and others:
-        id = others[0].cells.columns[0]
+        id = naming[-1].cells.columns[0] if naming else labels_id
     if transpose:
         ids = pd.Series(data.cells.index, dtype=object, name="id" if id is None else id)
     elif id is None:
@@ -134,7 +143,16 @@ def read_samples(
         ids = data.text(id)
     if not others:
         return Samples((data,), ids.reset_index(drop=True))
-    aligned, matched, without_data = align(data, ids, others[0])
+    table, key = others[0], str(ids.name if labels_id is None else labels_id)
+    advice = Advice(" Name its column of IDs with ", Argument("labels_id"), ".")
+    require_names(
+        set(table.cells.columns), [key], table.source, advice if labels_id is None else ""
+    )
+    if label_columns is not None:
+        require_names(set(table.cells.columns), label_columns, table.source)
+        lacking = set(wanted) - set(data.cells.columns)
+        table = table.only(table.among([key, *label_columns, *lacking]))
+    aligned, matched, without_data = align(data, ids, table, key)
     joined = Samples(
         (data, aligned), ids.reset_index(drop=True), tuple(ids[~matched]), without_data
     )
@@ -152,6 +170,8 @@ def read_data(
     text: Sequence[str] = (),
     sheet: str | Sequence[str] | None = None,
     decimal: str | None = None,
+    labels_id: str | None = None,
+    label_columns: Sequence[str] | None = None,
 ) -> pd.DataFrame:
     """Reads a CSV, TSV, Parquet or Excel file as the `spinn` command does.
 
@@ -166,6 +186,8 @@ def read_data(
         text: Columns to keep as written, such as class labels and patient IDs.
         sheet: The sheet of a workbook, or two if `labels` is a workbook too.
         decimal: "." or ",", for a file that leaves it open.
+        labels_id: The column of IDs in `labels`, if it has another name than `id`.
+        label_columns: The columns of `labels` to read, beside those in `categorical` and `text`.
 
     Returns:
         Columns of float64 or `category`, and those in `text`, all with NaN for gaps.
@@ -176,7 +198,15 @@ def read_data(
     """
     drop, categorical, text = _listed(drop), _listed(categorical), _listed(text)
     samples = read_samples(
-        path, id=id, transpose=transpose, labels=labels, sheet=sheet, decimal=decimal
+        path,
+        id=id,
+        transpose=transpose,
+        labels=labels,
+        sheet=sheet,
+        decimal=decimal,
+        labels_id=labels_id,
+        label_columns=None if label_columns is None else _listed(label_columns),
+        wanted=[*drop, *categorical, *text],
     )
     samples.require([*drop, *categorical, *text])
     for sentence in samples.unmatched():

@@ -38,6 +38,7 @@ def test_a_matrix_and_a_clinical_sheet(genes, signal, capsys):
     tables = ["matrix.tsv.gz", "--transpose", "--labels", "clinical.xlsx"]
     flags = ["--target", "status", "--keep", "sex", "--group-by", "patient", "--stability", "4"]
     flags += ["--feature-groups", "groups.csv", "--class-weight", "ill=2"]
+    flags += ["--positive", "ill", "--metric", "auc"]
     assert main(["fit", *tables, *flags, *QUICK]) == 0
     printed = capsys.readouterr().out
     assert all(text in printed for text in ("Left out 1 row", "sex (kept)", "Stable features"))
@@ -47,8 +48,11 @@ def test_a_matrix_and_a_clinical_sheet(genes, signal, capsys):
     assert (fit.class_weight, fit.groups) == ({"ill": 2.0}, {"=1+1": "a", "gene 7": "a"})
     expected = fit.predict_proba(genes.join(clinical))[:, 0]
     np.testing.assert_allclose(predictions(*tables).probability_ill[genes.index], expected)
+    held_out = pd.read_csv("run/held_out.csv", dtype={"id": str}, index_col="id")
+    assert held_out.status.equals(clinical.status.dropna()) and set(held_out.basis) == {"tuning"}
+    assert "Left out: 1 row" in Path("run/report.html").read_text()
     assert "<script>" not in Path("run/report.html").read_text()
-    for name in ("features.csv", "stability.csv", "path.csv"):
+    for name in ("features.csv", "stability.csv", "path.csv", "effects.csv"):
         text = Path("run", name).read_text()
         assert text.count("=1+1") == text.count("'=1+1") == 1
 

@@ -97,8 +97,9 @@ def test_the_answer_is_on_the_first_screen(show, regressor, figures, stability):
 
 def test_the_table_ranks_features_with_their_frequencies(show, regressor, figures, stability):
     page = show(regressor, stability=stability, figures=figures)
+    markers = np.delete(regressor.feature_importances_, 5)
     rows = [row.split("\t") for row in page.locator(".features tbody tr").all_inner_texts()]
-    assert rows[0] == ["1", SCRIPT, f"{regressor.feature_importances_[0]:.0%}", "98%"]
+    assert rows[0] == ["1", SCRIPT, f"{markers[0] / markers.sum():.0%}", "98%"]
     frequencies = {row[1]: row[3] for row in rows}
     assert len(frequencies) == regressor.get_support().sum()
     assert [frequencies[name] for name in ("$x^$", "_under", "age kept")] == ["40%", "0%", "–"]

@@ -71,3 +71,18 @@ def test_unmatched_ids_are_reported_for_both_sides(write):
 def test_a_fault_is_placed_in_the_file_that_has_it(write, change, cause):
     with pytest.raises(ValueError, match=re.escape(cause)):
         joined(write, **change)
+
+
+def test_the_labels_may_name_their_ids_otherwise_and_give_only_some_columns(tmp_path):
+    (data := tmp_path / "data.csv").write_text("sample,gene,batch\n01,5,1\n02,6,2\n")
+    (labels := tmp_path / "labels.csv").write_text(
+        "batch,Patient ID,age,status\n9,02,70,ill\n8,01,60,well\n"
+    )
+    table = read_data(
+        data, labels=labels, labels_id="Patient ID", label_columns="age", text="status"
+    )
+    assert table.loc["01"].to_dict() == {"gene": 5, "batch": 1, "age": 60, "status": "well"}
+    with pytest.raises(ValueError, match="`labels_id`"):
+        read_data(data, id="sample", labels=labels)
+    with pytest.raises(ValueError, match="'weight'"):
+        read_data(data, labels=labels, labels_id="Patient ID", label_columns=["weight"])

@@ -1,0 +1,107 @@
+"""The table of a paper: what each feature does, in units that a reader knows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from spinn_keras.analysis import fitted
+from spinn_keras.analysis.effects import Effects
+from spinn_keras.analysis.resamples import Resamples
+
+COLUMNS = ["feature", "role", "output", "direction", "from", "to", "scale", "measure", "effect"]
+COLUMNS += ["low", "high", "nonlinear_share", "far_from_linear", "lasso_coefficient", "importance"]
+CAUTION = (
+    "The features were selected on these same rows, and the fit shrinks their effects. So the "
+    "intervals show the spread over resamples with the list held fixed: they are not confidence "
+    "intervals, and no test."
+)
+# A longer table is no table, and every feature costs a pass of the model.
+_MOST_MARKERS = 200
+_SHAPE_SHARES = (np.arange(7) + 0.5) / 7
+# A curve is far from linear if a line leaves this share of its variance.
+_FAR_FROM_LINEAR = 0.2
+# It has no one direction if it goes back by this share of the way that it goes.
+_TURN = 0.25
+
+
+def listed_features(effects: Effects) -> list[str]:
+    kept = effects.estimator.kept_features_
+    markers = [name for name in effects.ranked if name not in kept][:_MOST_MARKERS]
+    listed = markers + [name for name in effects.ranked if name in kept]
+    return [name for name in listed if len(np.unique(effects.seen(name))) > 1]
+
+
+def effect_table(
+    effects: Effects, lasso: Effects, resamples: Resamples, outputs: Sequence[int]
+) -> pd.DataFrame:
+    estimator, rows = effects.estimator, []
+    family, shares = estimator.family, fitted.ranking(estimator)
+    kept, categories = estimator.kept_features_, estimator.categories_
+    for name in listed_features(effects):
+        labels = categories.get(name)
+        grid = effects.grid(name) if labels else _numeric_grid(effects, name)
+        curves = effects.on_effect_scale(name, grid)
+        for output in outputs:
+            curve = curves[:, output]
+            places = _categorical_contrast(effects, name, grid, curve) if labels else [0, 1]
+            ends, change = grid[places], float(np.diff(curve[places])[0])
+            spread = np.diff(resamples.shifts(name, ends, output))[:, 0]
+            sizes = np.array([change, *(change + np.quantile(spread, [0.025, 0.975]))])
+            row: dict[str, Any] = {
+                "feature": name,
+                "role": "covariate" if name in kept else "marker",
+                "output": estimator.output_names_[output],
+                "direction": "higher" if change > 0 else "lower" if change < 0 else "none",
+                "scale": "category" if labels else effects.scale_of(name) or "raw",
+                "measure": family.wording.effect,
+                "lasso_coefficient": _lasso_slope(lasso, name, ends, output, bool(labels)),
+                "importance": shares[name],
+            }
+            row["from"], row["to"] = [labels[int(end)] for end in ends] if labels else ends
+            as_ratio = family.wording.effect != "difference"
+            row["effect"], row["low"], row["high"] = np.exp(sizes) if as_ratio else sizes
+            rows.append(row if labels else row | _shape(grid[2:], curve[2:]))
+    return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def _numeric_grid(effects: Effects, name: str) -> np.ndarray:
+    """The quartiles, and then the values that show the shape."""
+    seen = effects.seen(name)
+    low, high = np.quantile(seen, [0.25, 0.75])
+    if len(np.unique(seen)) == 2:
+        low, high = seen.min(), seen.max()
+    elif low == high and (seen > high).any():
+        # Most rows share one value, as when a gene is mostly absent: it is set against the others.
+        high = np.median(seen[seen > high])
+    elif low == high:
+        low = np.median(seen[seen < low])
+    return np.array([low, high, *effects.typical(name, _SHAPE_SHARES)])
+
+
+def _categorical_contrast(
+    effects: Effects, name: str, grid: np.ndarray, curve: np.ndarray
+) -> list[int]:
+    """The commonest label, and the one that differs most from it."""
+    usual = int(np.argmax((effects.seen(name)[:, None] == grid).sum(axis=0)))
+    distances = np.where(np.arange(len(grid)) == usual, -1, np.abs(curve - curve[usual]))
+    return [usual, int(distances.argmax())]
+
+
+def _shape(values: np.ndarray, curve: np.ndarray) -> dict[str, Any]:
+    if np.ptp(values) == 0 or np.ptp(curve) < 1e-9:
+        return {"nonlinear_share": 0.0, "far_from_linear": False}
+    share = round(max(1 - np.corrcoef(values, curve)[0, 1] ** 2, 0), 6)
+    shape = {"nonlinear_share": share, "far_from_linear": bool(share >= _FAR_FROM_LINEAR)}
+    steps = np.diff(curve)
+    less, more = sorted([steps[steps > 0].sum(), -steps[steps < 0].sum()])
+    return shape | ({"direction": "mixed"} if less > _TURN * more else {})
+
+
+def _lasso_slope(lasso: Effects, name: str, ends: np.ndarray, output: int, is_label: bool) -> float:
+    """For each unit of the feature, or between the two labels."""
+    if name not in lasso.names:
+        return 0.0
+    change = np.diff(lasso.on_effect_scale(name, ends)[:, output])[0]
+    return float(change if is_label else change / (ends[1] - ends[0]))

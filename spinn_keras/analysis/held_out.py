@@ -1,0 +1,89 @@
+"""The predictions of every model for rows that it was not trained on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from spinn_keras.analysis.results import Method
+from spinn_keras.families.family import Asked, Family, Scored
+from spinn_keras.families.outcomes import Outcomes
+
+
+class Block(NamedTuple):
+    """One fold: the positions of its `rows`, and the network's and each baseline's predictions."""
+
+    repeat: int
+    fold: int
+    rows: np.ndarray
+    training: Outcomes
+    tested: Outcomes
+    models: Mapping[str, Scored]
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Every measure and figure of a comparison follows from this.
+
+    Attributes:
+        method: As in `Evaluation`.
+        ids, groups: Those of the rows that a block's positions refer to.
+        outcome_names: Those of the outcome's columns.
+    """
+
+    method: Method
+    family: Family
+    asked: Asked
+    blocks: Sequence[Block]
+    ids: pd.Index
+    groups: np.ndarray | None
+    outcome_names: Sequence[str]
+
+    @cached_property
+    def tested(self) -> Outcomes:
+        """The outcomes of all blocks, in turn."""
+        return Outcomes.joined([block.tested for block in self.blocks])
+
+    @property
+    def rows(self) -> np.ndarray:
+        return np.concatenate([block.rows for block in self.blocks])
+
+    @property
+    def model_names(self) -> list[str]:
+        return list(self.blocks[0].models)
+
+    def predictions(self, model: str) -> np.ndarray:
+        return np.concatenate([block.models[model].predictions for block in self.blocks])
+
+    def columns(self, model: str) -> pd.DataFrame:
+        """A model's columns of `table`, by what follows its name, for all blocks in turn."""
+        per_block = (
+            self.family.held_out_columns(each.models[model], each.training, each.tested, self.asked)
+            for each in self.blocks
+        )
+        return pd.concat(map(pd.DataFrame, per_block), ignore_index=True)
+
+    def table(self) -> pd.DataFrame:
+        """What `held_out.csv` holds: a row for each row and repeat, in the data's order."""
+        tested, sizes = self.tested, [len(block.rows) for block in self.blocks]
+        repeats, folds = np.repeat([block[:2] for block in self.blocks], sizes, axis=0).T
+        models = [self.columns(name).add_prefix(name) for name in self.model_names]
+        own = pd.concat(
+            [each.iloc[:, :1] for each in models] + [m.iloc[:, 1:] for m in models], axis=1
+        )
+        own = own.assign(repeat=repeats, basis=self.method, honest=self.method != "tuning")
+        users = [(self.ids.name, self.ids[self.rows])]
+        users += zip(self.outcome_names, tested.y.reshape(len(folds), -1).T, strict=True)
+        if self.family.side and tested.side is not None:
+            users.append((self.family.side.name, tested.side))
+        if self.groups is not None:
+            users.append(("group", self.groups[self.rows]))
+        own.insert(0, "fold", folds)
+        for place, (name, values) in enumerate(users):
+            while name in own:
+                name = f"{name}_"
+            own.insert(place + (place > 0), name, np.asarray(values))
+        return own.iloc[np.lexsort((self.rows, repeats))].reset_index(drop=True)

@@ -1,0 +1,70 @@
+"""What a marker study reports of predicted probabilities, beside accuracy and the log loss."""
+
+import numpy as np
+from scipy.special import expit, logit
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_curve
+
+from spinn_keras.core.survival import concordant_pairs
+from spinn_keras.families.family import Measure, Terms
+
+AUC = Measure("AUC", of_pairs=True, is_share=True)
+_BRIER = Measure("Brier score", higher_is_better=False, is_share=True)
+SLOPE = Measure("Calibration slope", ranks_models=False)
+# Log odds that vary less than this are those of a constant model, fitted on other rows each time.
+_LEAST_SPREAD = 0.05
+
+
+def log_odds(chances: np.ndarray) -> np.ndarray:
+    return logit(np.clip(chances, 1e-12, 1 - 1e-12))
+
+
+def auc_terms(
+    chances: np.ndarray, cases: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    return concordant_pairs(1.0 - cases, cases, weights, chances)
+
+
+def best_threshold(chances: np.ndarray, cases: np.ndarray, weights: np.ndarray) -> float:
+    """Youden's: to call a case from this chance up gives the most sensitivity + specificity."""
+    known = ~np.isnan(chances)
+    if len(np.unique(cases[known])) < 2:
+        return 0.5
+    false, true, thresholds = roc_curve(cases[known], chances[known], sample_weight=weights[known])
+    return float(min(thresholds[np.argmax(true - false)], 1))
+
+
+def two_class_terms(
+    chances: np.ndarray, cases: np.ndarray, weights: np.ndarray, threshold: float
+) -> Terms:
+    right = weights * ((chances >= threshold) == cases)
+    sides = {"Sensitivity": cases, "Specificity": ~cases}
+    return {_BRIER: (weights * (chances - cases) ** 2, weights)} | {
+        Measure(name, ranks_models=False, is_share=True): (right * own, weights * own)
+        for name, own in sides.items()
+    }
+
+
+def many_class_terms(
+    chances: np.ndarray, hits: np.ndarray, weights: np.ndarray, names: list[object]
+) -> Terms:
+    terms = {_BRIER._replace(is_share=False): (weights * ((chances - hits) ** 2).sum(1), weights)}
+    for name, own, cases in zip(names, chances.T, hits.T, strict=True):
+        terms[AUC._replace(name=f"AUC of {name}", ranks_models=False)] = auc_terms(
+            own, cases, weights
+        )
+    return terms
+
+
+def slope_terms(chances: np.ndarray, cases: np.ndarray, weights: np.ndarray) -> Terms:
+    """The slope of a logistic regression on the log odds, with each row's influence on it."""
+    odds = log_odds(chances)
+    separates = not cases.any() or cases.all() or odds[cases].min() >= odds[~cases].max()
+    if separates or odds.std() < _LEAST_SPREAD:
+        return {SLOPE: (np.full(len(odds), np.nan), weights)}
+    line = LogisticRegression(C=1e8, tol=1e-8).fit(odds[:, None], cases, weights)
+    fitted, design = expit(line.decision_function(odds[:, None])), np.stack([odds**0, odds])
+    information = design * weights * fitted * (1 - fitted) @ design.T
+    influences = (np.linalg.pinv(information) @ design)[1] * weights * (cases - fitted)
+    influences -= influences.mean()
+    return {SLOPE: (line.coef_.item() * weights + influences * weights.sum(), weights)}

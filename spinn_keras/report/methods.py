@@ -1,0 +1,117 @@
+"""A paragraph of methods, from a run's own settings."""
+
+import platform
+from importlib.metadata import version
+from typing import TYPE_CHECKING
+
+from spinn_keras._utils.version import VERSION
+from spinn_keras.analysis import fitted
+from spinn_keras.analysis.metrics import FOLD_WIDENING
+from spinn_keras.analysis.resamples import N_RESAMPLES
+from spinn_keras.report.facts import given_arguments
+from spinn_keras.search.policy import POLICY
+
+if TYPE_CHECKING:
+    from spinn_keras.analysis.whole_job import Analysis
+_SCALES = {
+    "auto": "standardised",
+    "none": "standardised",
+    "rank": "replaced by their ranks",
+    "log": "log-transformed and standardised",
+    "cpm": "converted to log counts per million and standardised",
+    "clr": "converted to centred log-ratios and standardised",
+}
+
+
+def paragraph(result: "Analysis") -> str:
+    return " ".join([*_model(result), *_evaluation(result), *_stability(result), _software(result)])
+
+
+def _model(result: "Analysis") -> list[str]:
+    fit, kept = result.estimator, result.estimator.kept_features_
+    subject = fit.family.subject(fit.target_names_, fit.n_outputs_)
+    sentences = [
+        f"We predicted {subject} from {fit.n_features_in_:,} candidate features, with sparse-input "
+        "neural networks (Feng and Simon) as implemented in spinn-keras.",
+        f"The training data were {result.census}.",
+        f"Within each training set, numeric features were {_SCALES[fit.preprocess]}, and missing "
+        "values were replaced by the mean.",
+    ]
+    if fit.min_prevalence:
+        sentences.append(
+            f"Features present in under {fit.min_prevalence:.0%} of rows were excluded."
+        )
+    if kept:
+        sentences.append(f"{', '.join(kept)} entered every model without penalty.")
+    n_markers = int(fit.get_support().sum()) - len(kept)
+    sentences.append(
+        f"The settings and the features were chosen by {fitted.n_folds(fit)}-fold cross-"
+        f"validation. The final model was fitted on all training rows and selected {n_markers:,} "
+        f"feature{'s' * (n_markers != 1)} ({fitted.model_summary(fit)})."
+    )
+    return sentences
+
+
+def _evaluation(result: "Analysis") -> list[str]:
+    found, held_out = result.evaluation, result.predictions
+    repeated = f", repeated {found.n_repeats} times" * (found.n_repeats > 1)
+    how = {
+        "test": f"on {found.n_rows:,} test rows that played no part in the fit",
+        "nested": f"by nested cross-validation with {found.n_folds} outer folds{repeated}",
+        "tuning": "on the folds that also chose the settings, and is therefore optimistic",
+    }[found.method]
+    others = " and with a linear model of the covariates alone" * (result.covariates is not None)
+    grouped = held_out is not None and held_out.groups is not None
+    draw = "group of rows" if grouped else "row"
+    sentences = [
+        f"Performance was measured {how}, with {found.metrics[0].name} as the main measure, and "
+        f"was compared on the same rows with a lasso{others}.",
+        *["The rows of a group were never split."] * grouped,
+        f"95% intervals are t intervals that treat each {draw} as one draw"
+        + " (each fold, for the measures that tuning used)" * found.is_optimistic
+        + f", widened by {FOLD_WIDENING - 1:.0%} for the overlap of folds"
+        * (found.method != "test")
+        + ".",
+    ]
+    if held_out is not None and held_out.asked.case is not None:
+        sentences.append(
+            f"The class {held_out.asked.case} counted as a case. Sensitivity and specificity are "
+            "at the threshold with the best cross-validated Youden index on the training rows."
+        )
+    if held_out is not None and held_out.asked.times:
+        sentences.append(
+            "The AUC and the Brier score at a time were weighted by the inverse probability of "
+            "censoring."
+        )
+    if len(result.effects):
+        sentences.append(
+            f"Effects are {result.estimator.family.wording.effect}s between a feature's quartiles, "
+            f"averaged over rows. Their intervals come from {N_RESAMPLES} bootstrap refits of an "
+            "additive adjustment to the model, and do not account for selection."
+        )
+    return sentences
+
+
+def _stability(result: "Analysis") -> list[str]:
+    if (stable := result.stability) is None:
+        return []
+    rule = f"a threshold of {stable.threshold:.0%}"
+    if stable.fdr is not None:
+        rule = f"a threshold set by permuted decoys for a false-discovery rate of {stable.fdr:.0%}"
+    return [
+        f"Stability selection ran on {stable.n_subsamples} complementary halves of the rows, each "
+        f"choosing at most {stable.n_per_subsample} features, with votes pooled over features that "
+        f"correlate by {POLICY.stand_in_correlation} or more, and {rule}."
+    ]
+
+
+def _software(result: "Analysis") -> str:
+    # Its package has several names.
+    from tensorflow import __version__ as tensorflow_version
+
+    call = ", ".join(f"{name}={value}" for name, value in given_arguments(result.estimator))
+    packages = ", ".join(f"{name} {version(name)}" for name in ("keras", "scikit-learn", "scipy"))
+    return (
+        f"The call was {type(result.estimator).__name__}({call}), in spinn-keras {VERSION} on "
+        f"Python {platform.python_version()} with TensorFlow {tensorflow_version}, {packages}."
+    )
