@@ -20,12 +20,13 @@ SLOPES = np.array([0.6, 0.4, 0.8, -0.6, 0.4] + [0] * (INPUTS - 5))
 LINEAR = {"hidden_units": (), "concavity": 0, "group_ratio": 1, "ridge": 0, "start": "sparse"}
 LINEAR |= {"strength": [0.1, 0.05, 0.025], "cv": 3, "n_restarts": 1, "selection": "best"}
 TASKS = {"classes": "SpinnClassifier", "survival": "SpinnCox", "numbers": "SpinnRegressor"}
+TASKS["curved"] = TASKS["numbers"]
 
 
 def simulate(task: str, slopes: np.ndarray, n: int, rng: np.random.Generator) -> tuple[Any, Any]:
     X = rng.normal(size=(n, INPUTS))
-    if task == "numbers":
-        return X, X @ slopes + rng.normal(size=n)
+    if task in ("numbers", "curved"):
+        return X, X @ slopes + rng.normal(size=n) + (task == "curved") * X[:, 0] ** 2
     if task == "classes":
         return X, (X @ slopes + rng.logistic(size=n) > 0).astype(int)
     times, ends = rng.exponential(np.exp(-X @ slopes)), rng.exponential(2, n)
@@ -56,7 +57,7 @@ def measure(problem: str, method: str, seed: int, data: Path) -> dict[str, float
     effects = result.effects
     slope = slopes[effects["feature"].str[1:].astype(int)]
     true = slope * (effects["to"] - effects["from"])
-    true = true if task == "numbers" else np.exp(true)
+    true = np.exp(true) if task in ("classes", "survival") else true
     covered = (effects["low"] <= true) & (true <= effects["high"])
     is_marker = effects["role"] == "marker"
     kinds = {"covariates": ~is_marker, "real markers": is_marker & (slope != 0)}
@@ -71,7 +72,8 @@ def main() -> None:
         f"{task}{markers}" for task in list(TASKS)[:2] for markers in ("", ", useless markers")
     ]
     jobs = harness.crossed(problems, ["linear, nested"], options.seeds)
-    jobs += harness.crossed(["numbers", *problems], ["default, test rows"], options.seeds // 4)
+    problems = ["numbers", "curved, useless markers", *problems]
+    jobs += harness.crossed(problems, ["default, test rows"], options.seeds // 4)
     fits = harness.run(measure, jobs, options, "study").drop(columns="seed")
     groups = fits.groupby(["method", "problem"], sort=False)
     table = groups.mean().round(2).fillna("").assign(runs=groups.size())

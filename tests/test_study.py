@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from scipy.optimize import minimize
 from sklearn import metrics
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import RepeatedKFold
 from sksurv.metrics import brier_score, cumulative_dynamic_auc
 from sksurv.util import Surv
 
@@ -72,6 +73,7 @@ def test_every_measure_of_two_classes_follows_from_the_held_out_table(classes):
     assert (brier.error, brier.n_draws) == pytest.approx((errors.sem(), 45))
     assert brier.interval[0] < brier.network - 2 * brier.error and brier.gain == 1
     assert "The markers add to the covariates" in classes.evaluation.verdict
+    assert 0.2 < classes.threshold < 0.8
 
 
 def test_the_baseline_is_the_logistic_regression_on_the_covariates(classes):
@@ -124,11 +126,7 @@ def test_survival_is_measured_as_scikit_survival_and_lifelines_do():
     result = analyse(
         SpinnCox(**LINEAR, keep=["x0"]), X[:60], y[:60], test=(X[60:], y[60:]), times=[0.5]
     )
-    training, tested = (
-        Surv.from_arrays(each[:, 1], np.minimum(each[:, 0], 2)) for each in (y[:60], y[60:])
-    )
-    tested["event"] &= tested["time"] < 2
-    tested["time"] = np.minimum(tested["time"], 1.9)
+    tested = training = Surv.from_arrays(y[60:, 1], y[60:, 0])
     chances, found = result.estimator.predict_survival(X[60:], [0.5]), by_name(result)
     np.testing.assert_allclose(result.held_out["network_survival_0.5"], chances[0.5])
     auc = cumulative_dynamic_auc(training, tested, result.held_out.network, [0.5])[0][0]
@@ -167,7 +165,9 @@ def test_an_effects_spread_is_that_of_least_squares_and_a_bend_is_flagged(quick)
     )
     assert len(band.collections) == 1
 
-    bent = analyse(SpinnRegressor(**quick, keep=["x2"]), X, X.x2**2).effects.set_index("feature")
+    curved = analyse(SpinnRegressor(**quick, keep=["x2"]), X, X.x2**2)
+    bent = curved.effects.set_index("feature")
+    assert curved.evaluation.metrics[0].covariates > 0.8
     assert bent.far_from_linear["x2"] and bent.direction["x2"] == "mixed"
 
 
@@ -230,3 +230,11 @@ def test_data_on_another_scale_and_an_overfitted_choice_get_a_word(classes):
     with pytest.warns(UserWarning, match="best concordance is overfitted"):
         fit = SpinnCox(**LINEAR | {"strength": 0.001}, selection="concordance").fit(X, noise)
     assert overfitting(fit.set_params(selection="auto")) is None
+
+
+@pytest.mark.filterwarnings("ignore:The least populated class")
+def test_a_class_of_one_row_and_a_splitter_that_repeats():
+    rare = np.append("rare", STATUS[1:])
+    model = SpinnClassifier(**LINEAR | {"cv": RepeatedKFold(n_splits=3, n_repeats=2)})
+    table = analyse(model, X, rare).held_out
+    assert table.groupby("repeat").size().tolist() == [90, 90] and table.network_rare[0] < 0.01

@@ -1,5 +1,6 @@
 """The three ways to score a network beside its baselines: tuning folds, test rows, outer folds."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -109,17 +110,22 @@ def blocks_of(
 
 
 def _tuning_blocks(rivals: Rivals) -> list[Block]:
-    outcomes, blocks = rivals["network"].training, []
     if not all(each.folds for each in rivals.values()):
         return []
-    couples_rows = rivals["network"].estimator.family.couples_rows
+    outcomes, family = rivals["network"].training, rivals["network"].estimator.family
     unseen = {name: pooled(each.folds) for name, each in rivals.items()}
+    blocks, repeat, scored = [], 1, np.zeros(len(outcomes.y), bool)
     for number, (train, test, _) in enumerate(rivals["network"].folds):
+        # A splitter may come back to a row.
+        if scored[test].any():
+            repeat, scored[:] = repeat + 1, False
+        scored[test] = True
         own = {name: each.folds[number].predictions for name, each in rivals.items()}
-        references = own if couples_rows else unseen
-        models = {name: Scored(own[name][test], references[name][train]) for name in rivals}
+        references = own if family.couples_rows else unseen
+        models = {name: Scored(own[name][test], references[name]) for name in rivals}
         tested = outcomes.take(test)._replace(reweighted=None)
-        blocks.append(Block(1, number + 1, test, outcomes.take(train), tested, models))
+        # A tuning fold predicts every class, even one that it has no row of.
+        blocks.append(Block(repeat, number + 1, test, outcomes.only(train), tested, models))
     return blocks
 
 
@@ -138,17 +144,22 @@ def _block(
     return Block(repeat, fold, rows, trained, tested.outcomes(family), models)
 
 
-def evaluate(held_out: HeldOut, fits: Sequence[Rivals], headline: str | None) -> Evaluation:
-    """`fits` are those behind the blocks."""
+def evaluate(held_out: HeldOut, fits: Sequence[Rivals], headlines: Sequence[str]) -> Evaluation:
+    """`fits` are those behind the blocks. The first of `headlines` that has a value leads."""
     found = metrics.over_rows(held_out) if held_out.blocks else ()
-    n_rows, n_folds = len(fits[0]["network"].training.y), len(fits[0]["network"].choice.losses)
+    main = fits[0]["network"]
+    n_rows, n_folds = len(main.training.y), len(main.choice.losses)
+    if held_out.blocks:
+        n_rows, n_folds = len(np.unique(held_out.rows)), held_out.blocks[-1].fold
     if held_out.method == "tuning":
         tuned = _over_tuning_folds(fits[0])
         found = (*tuned, *(m for m in found if m.name not in [each.name for each in tuned]))
-    else:
-        n_rows, n_folds = len(np.unique(held_out.rows)), held_out.blocks[-1].fold
-    if not found:
+    headline = next((name for name in headlines if name in [m.name for m in found]), None)
+    if headline is None:
         raise ValueError("The held-out rows cannot be scored: no two of them can be compared.")
+    if headline != headlines[0]:
+        message = f"{headlines[0]} cannot be measured on the held-out rows, so {headline} leads."
+        warnings.warn(message, stacklevel=3)
     network, lasso = (np.mean([each[name].size for each in fits]) for name in ("network", "lasso"))
     ordered = tuple(sorted(found, key=lambda metric: metric.name != headline))
     return Evaluation(

@@ -48,8 +48,9 @@ def is_blend(estimator: "SpinnEstimator") -> bool:
 
 
 def model_summary(estimator: "SpinnEstimator") -> str:
+    names = _PART_NAMES | ({"network": "sparse linear model"} if is_linear(estimator) else {})
     return " + ".join(
-        f"{_PART_NAMES[kind]} on {size:,} feature{'s' * (size != 1)}"
+        f"{names[kind]} on {size:,} feature{'s' * (size != 1)}"
         for kind, size in estimator.parts_.items()
     )
 

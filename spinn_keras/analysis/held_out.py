@@ -55,9 +55,6 @@ class HeldOut:
     def model_names(self) -> list[str]:
         return list(self.blocks[0].models)
 
-    def predictions(self, model: str) -> np.ndarray:
-        return np.concatenate([block.models[model].predictions for block in self.blocks])
-
     def columns(self, model: str) -> pd.DataFrame:
         """A model's columns of `table`, by what follows its name, for all blocks in turn."""
         per_block = (

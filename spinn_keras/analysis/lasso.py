@@ -1,16 +1,27 @@
-"""The linear models that a network is compared with."""
+"""The models that a network is compared with."""
 
 from sklearn.base import clone
 
 from spinn_keras.estimators.base import SpinnEstimator
+from spinn_keras.search.policy import POLICY
+from spinn_keras.search.space import SearchSpace
 
-# No feature enters a model under this penalty.
-_BARRING_STRENGTH = 1e9
+# No feature enters a model under these penalties. At each, a network gains a few more units.
+_BARRING_STRENGTHS = [1e9 * (1 + step) for step in range(POLICY.covariate_steps)]
 
 
 def covariates_like(estimator: SpinnEstimator) -> SpinnEstimator:
-    """The linear model of the kept covariates alone, with no penalty on them."""
-    return lasso_like(estimator).set_params(strength=_BARRING_STRENGTH, selection="best")
+    """The best model of the kept covariates alone: linear, or a network if `estimator` may be one.
+
+    Against a line alone, a covariate that acts along a curve would pass for a gain of the markers.
+    """
+    widths = SearchSpace.from_arguments(estimator.get_params(deep=False)).hidden_units
+    return lasso_like(estimator).set_params(
+        hidden_units=[(), *(widths or [(POLICY.narrow_width,)])],
+        strength=_BARRING_STRENGTHS,
+        ridge=estimator.ridge,
+        selection="best",
+    )
 
 
 def lasso_like(estimator: SpinnEstimator) -> SpinnEstimator:

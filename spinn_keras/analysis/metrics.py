@@ -68,17 +68,18 @@ def _terms(held_out: HeldOut, model: str | None) -> Terms:
     blocks: Sequence[Terms] = list(map(of_block, held_out.blocks))
     shared = [measure for measure in blocks[0] if all(measure in each for each in blocks)]
     terms = {m: tuple(np.concatenate([each[m] for each in blocks], axis=1)) for m in shared}
-    predictions = held_out.predictions(model) if model else 0 * held_out.predictions("network")
-    return terms | family.pooled_terms(predictions, held_out.tested, asked)
+    columns = held_out.columns(model) if model else None
+    return terms | family.pooled_terms(columns, held_out.tested, asked)
 
 
 def _metric(measure: Measure, values: np.ndarray, draws: np.ndarray, widening: float) -> Metric:
     """`values` are the network's, each baseline's and the constant's; `draws` lack the last."""
-    network, lasso, *covariates, constant = values.tolist()
+    # Sums of weights round, and a perfect AUC is to be 1.
+    network, lasso, *covariates, constant = (float(f"{value:.14g}") for value in values)
     n_draws = draws.shape[1]
     errors = pd.DataFrame([draws[0], *(draws[0] - draws[1:])]).sem(axis=1).to_numpy(copy=True)
     # A perfect score shows no spread, which is not to say that it has none.
-    errors[0] = errors[0] or np.nan
+    errors[0] = errors[0] if errors[0] > 1e-13 * abs(network) else np.nan
     margins = np.outer(errors * widening * stdtrit(n_draws - 1, 0.975), [-1, 1])
     intervals = (
         margins + np.array([network, network - lasso, *np.subtract(network, covariates)])[:, None]

@@ -42,6 +42,10 @@ class Resamples:
         self._places = dict(zip(names, map(slice, edges, edges[1:]), strict=False))
         design = np.hstack([np.ones((n_rows, 1)), *blocks])
 
+        # The fit shrinks neither the constant nor the kept covariates.
+        kept = effects.estimator.kept_features_
+        is_free = np.repeat([True, *(name in kept for name in names)], np.diff(edges, prepend=0))
+
         owners = np.arange(n_rows) if groups is None else pd.factorize(np.ravel(groups))[0]
         count = owners.max() + 1
         draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), N_RESAMPLES)
@@ -56,7 +60,7 @@ class Resamples:
             ridges = weights.sum() * np.geomspace(1e-4, 1, 9)
             used = weights > 0
             ridge = RidgeCV(ridges).fit(design[used], working[used], weights[used]).alpha_
-            information = design.T * weights @ design + ridge * np.diag(np.arange(edges[-1]) > 0)
+            information = design.T * weights @ design + np.diag(np.where(is_free, ridges[0], ridge))
             pulls = np.zeros((count, edges[-1]))
             np.add.at(
                 pulls, owners, design * (outcomes.fit_weights * residuals[:, output])[:, None]
@@ -77,6 +81,7 @@ class Resamples:
         distinct, both = np.unique(seen), np.append(seen, values)[:, None]
         if name in self._effects.estimator.categories_:
             terms = 1.0 * (both == distinct)
+            terms /= np.sqrt(terms[: len(seen)].var(axis=0).sum()) or 1
         else:
             terms = (both - seen.mean()) / (seen.std() or 1)
             if self._bends and len(distinct) > 2:

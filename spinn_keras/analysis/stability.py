@@ -75,6 +75,11 @@ class Stability:
     fdr: float | None = None
     estimated_fdr: float | None = None
 
+    @property
+    def has_threshold(self) -> bool:
+        """False if the decoys found none that meets `fdr`."""
+        return self.fdr is None or bool(self.selected)
+
     def centre_of(self, name: str) -> str | None:
         """The selected feature that `name` is, or stands in for."""
         centres = [each for each in self.selected if name in self.stand_ins.get(each, ())]

@@ -34,6 +34,7 @@ from spinn_keras.estimators.base import SpinnEstimator
 from spinn_keras.estimators.columns import needs_typing
 from spinn_keras.estimators.data import Data, side_argument
 from spinn_keras.families import Family
+from spinn_keras.families.class_measures import best_threshold
 from spinn_keras.families.family import Asked
 from spinn_keras.families.outcomes import Outcomes
 from spinn_keras.search.folds import Folds, draw_seed
@@ -49,11 +50,12 @@ class Analysis:
         lasso: The linear lasso, fitted on the same rows.
         evaluation: How well each predicts.
         stability: The selection frequencies, if they were asked for.
-        covariates: The linear model of the kept covariates alone, if there are any.
+        covariates: The best model of the kept covariates alone, if there are any.
         effects: The table of `effects.csv`: a row for each feature and output.
         predictions: The held-out predictions, for the plots. `held_out` is their table.
         curves: Give it to `plots.partial_dependence` in place of `X`, for bands.
-        census: Who is among the training rows, in words.
+        census, test_census: Who is among the training rows, and any test rows, in words.
+        threshold: For two classes, the probability from which `estimator` best calls a case.
     """
 
     estimator: SpinnEstimator
@@ -66,7 +68,9 @@ class Analysis:
     predictions: HeldOut | None = field(default=None, repr=False)
     curves: Effects | None = field(default=None, repr=False)
     census: str = ""
+    test_census: str = ""
     n_left_out: int = 0
+    threshold: float | None = None
 
     @property
     def held_out(self) -> pd.DataFrame | None:
@@ -116,7 +120,7 @@ def analyse(
     times: PerRow | None = None,
     **per_row: PerRow | None,
 ) -> Analysis:
-    """Fits a clone of `estimator`, and scores it beside linear baselines on the same rows.
+    """Fits a clone of `estimator`, and scores it beside its baselines on the same rows.
 
     Without `test` or `nested`, the scores are those of the tuning, and optimistic. Rows with no
     target are left out, with a warning.
@@ -154,7 +158,8 @@ def analyse(
     plan = None if stability is None else _stability_plan(stability)
     outcomes, names = data.outcomes(family), family.outcome_names(y)
     asked = family.asked(outcomes, names, positive, times)
-    headline = metric and metrics.measure_named(metric, _measure_names(estimator, outcomes, asked))
+    measures = _measure_names(estimator, outcomes, asked)
+    headlines = [metrics.measure_named(metric, measures), measures[0]] if metric else measures[:1]
 
     rivals = comparison.rivals_for(estimator, data)
     network, stable, fault = rivals["network"], None, None
@@ -188,7 +193,7 @@ def analyse(
     return Analysis(
         network,
         rivals["lasso"],
-        comparison.evaluate(held_out, outer or [main], headline),
+        comparison.evaluate(held_out, outer or [main], headlines),
         stable,
         data.X,
         covariates=rivals.get("covariates"),
@@ -196,7 +201,11 @@ def analyse(
         predictions=held_out if blocks else None,
         curves=curves,
         census=_census(family, outcomes, asked, data.groups),
-        n_left_out=len(y) - len(data.y),
+        test_census=_census(family, tested.outcomes(family), asked, tested.groups)
+        if tested
+        else "",
+        n_left_out=len(y) - len(data.y) + (len(test[1]) - len(scored.y) if test else 0),
+        threshold=_threshold(main["network"], data, asked),
     )
 
 
@@ -210,6 +219,13 @@ def _effects(rivals: comparison.Rivals, data: Data, asked: Asked) -> tuple[Effec
     features, unseen = listed_features(curves), network.unseen(data.X)
     curves.resamples = Resamples(curves, features, outputs, network.training, unseen, groups)
     return curves, effect_table(curves, lasso, curves.resamples, outputs)
+
+
+def _threshold(network: comparison.Fitted, data: Data, asked: Asked) -> float | None:
+    if asked.case is None:
+        return None
+    chances, training = network.unseen(data.X)[:, asked.names.index(asked.case)], network.training
+    return best_threshold(chances, training.y == asked.case, training.weights)
 
 
 def _measure_names(estimator: SpinnEstimator, outcomes: Outcomes, asked: Asked) -> list[str]:
@@ -233,8 +249,9 @@ def _has_target(y: PerRow) -> np.ndarray:
 
 
 def _census(family: Family, outcomes: Outcomes, asked: Asked, groups: PerRow | None) -> str:
-    words = f"{len(outcomes.y):,} rows"
-    words += "" if groups is None else f" of {len(pd.unique(np.ravel(groups))):,} groups"
+    outcomes = outcomes.take(counted := np.flatnonzero(outcomes.weights))
+    words = f"{len(counted):,} rows"
+    words += "" if groups is None else f" of {len(pd.unique(np.ravel(groups)[counted])):,} groups"
     return f"{words}, with {among}" if (among := family.census(outcomes, asked)) else words
 
 

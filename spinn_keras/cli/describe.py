@@ -15,6 +15,9 @@ _MOST_LISTED = 200
 
 def describe_analysis(result: Analysis) -> str:
     parts = [_comparison(result.evaluation), describe(result.estimator)]
+    if result.curves and result.threshold is not None:
+        best = f"The best threshold for {result.curves.case} is {result.threshold:.3g}"
+        parts[0] += f"\n  {best}. Accuracy and spinn predict use 0.5."
     if result.stability:
         parts.append(_stability(result.stability))
     return "\n\n".join(parts)
@@ -85,8 +88,9 @@ def _figure(value: float) -> str:
 
 
 def _stability(stability: Stability) -> str:
-    if stability.fdr is not None and not stability.selected:
-        return f"Stable features: 0. No threshold keeps the false ones to {stability.fdr:.0%}."
+    if not stability.has_threshold:
+        rate = f"a false-discovery rate as low as {stability.fdr:.0%}"
+        return f"Stable features: 0. Too few stand above the decoys to show {rate}."
     lines = [
         f"Stable features: {len(stability.selected):,}, chosen by at least "
         f"{stability.threshold:.0%} of {stability.n_subsamples} halves of the rows"

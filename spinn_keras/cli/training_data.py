@@ -99,7 +99,9 @@ def read_training_data(options: argparse.Namespace) -> TrainingData:
     )
     if held_out is None:
         return data
-    return data._replace(test=_read_test(held_out, data, samples.ids, options))
+    test = _read_test(held_out, data, samples.ids, options)
+    n_lost = len(held_out) + len(held_out.without_labels) - len(test.X)
+    return data._replace(test=test, n_left_out=data.n_left_out + n_lost)
 
 
 def _side_columns(options: argparse.Namespace) -> dict[str, str]:

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 _FAR = 10
 # ...so this share of new rows is a change of scale or of population.
 _MANY_FAR = 0.25
+# Fewer such values than this may be those of a rare feature in a row or two.
+_FEWEST_FAR = 3
 # A model that was chosen by its accuracy is overfitted at this multiple of the lowest loss.
 _OVERFITTED = 1.1
 
@@ -81,12 +83,16 @@ def warn_if_panel_is_short(fit: "SpinnEstimator") -> None:
 def warn_if_far(fit: "SpinnEstimator", selected: np.ndarray) -> None:
     """`selected` are the `selected_values` of some rows."""
     predictor = fit.predictor_
-    if predictor.means is None or predictor.scales is None or not len(selected):
+    # A common scale is no column's own deviation.
+    if predictor.scales is None or predictor.means is None or fit.scale == "common":
         return
     numeric = np.delete(np.arange(len(predictor.inputs)), list(predictor.selected_levels))
     means, scales = predictor.means[: len(numeric)], predictor.scales[: len(numeric)]
-    shares = np.mean((np.abs(selected[:, numeric] - means) > _FAR * scales) & (scales > 0), axis=0)
-    if count := np.count_nonzero(shares >= _MANY_FAR):
+    is_far = (np.abs(selected[:, numeric] - means) > _FAR * scales) & (scales > 0)
+    shares = is_far.sum(axis=0) / max(len(selected), 1)
+    is_moved = shares >= _MANY_FAR
+    if is_far[:, is_moved].sum() >= _FEWEST_FAR:
+        count = is_moved.sum()
         worst = shares.argmax()
         name = fit.get_feature_names_out()[numeric[worst]]
         warnings.warn(

@@ -5,7 +5,6 @@ from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_curve
 
-from spinn_keras.core.survival import concordant_pairs
 from spinn_keras.families.family import Measure, Terms
 
 AUC = Measure("AUC", of_pairs=True, is_share=True)
@@ -22,12 +21,18 @@ def log_odds(chances: np.ndarray) -> np.ndarray:
 def auc_terms(
     chances: np.ndarray, cases: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    return concordant_pairs(1.0 - cases, cases, weights, chances)
+    """For each row, the weight of its case-control pairs that are in order, and of all."""
+    ranks = np.unique(chances, return_inverse=True)[1]
+    ill, well = (np.bincount(ranks, weights * side) for side in (cases, ~cases))
+    # Equal chances count half.
+    beaten, beating = np.cumsum(well) - well / 2, ill.sum() - np.cumsum(ill) + ill / 2
+    right = np.where(cases, beaten[ranks], beating[ranks])
+    return weights * right, weights * np.where(cases, well.sum(), ill.sum())
 
 
 def best_threshold(chances: np.ndarray, cases: np.ndarray, weights: np.ndarray) -> float:
     """Youden's: to call a case from this chance up gives the most sensitivity + specificity."""
-    known = ~np.isnan(chances)
+    known = ~np.isnan(chances) & (weights > 0)
     if len(np.unique(cases[known])) < 2:
         return 0.5
     false, true, thresholds = roc_curve(cases[known], chances[known], sample_weight=weights[known])

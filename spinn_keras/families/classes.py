@@ -1,5 +1,6 @@
 """Two classes or more, under the log loss."""
 
+import warnings
 from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 _LOG_LOSS = Measure("Log loss", higher_is_better=False)
 # No class has a chance of 0 or 1, even if a fold lacks it.
 _RAREST = 1e-4
+_NAMES_OF_CONTROLS = ("control", "ctrl", "healthy", "negative", "normal")
 
 
 def _centred_logs(chances: np.ndarray) -> np.ndarray:
@@ -120,17 +122,27 @@ class Classes(Family):
         classes = np.unique(outcomes.y).tolist()
         if len(classes) != 2:
             return super().asked(outcomes, classes, positive, times)
-        if positive is not None and positive not in classes:
+        # A flag gives text, and 1.0 in a file is the label 1.
+        numbers = pd.to_numeric(pd.Series([positive, *classes], dtype=object), errors="coerce")
+        matches = [
+            c for c, n in zip(classes, numbers[1:], strict=True) if c == positive or n == numbers[0]
+        ]
+        if positive is not None and not matches:
             fault = f" must be {classes[0]!r} or {classes[1]!r}. Received: {positive!r}"
             raise ValueError(Advice(Argument("positive"), fault))
-        case = classes[1 if positive is None else classes.index(positive)]
+        case = classes[1] if positive is None else matches[0]
+        if positive is None and str(case).lower() in _NAMES_OF_CONTROLS:
+            hint = Advice(
+                f"{case!r} counts as a case, being the second class. For the other, pass "
+            )
+            warnings.warn(Advice(hint, Argument("positive", str(classes[0])), "."), stacklevel=3)
         return super().asked(outcomes, classes, None, times)._replace(case=case)
 
     def further_terms(
         self, scored: Scored | None, training: Outcomes, tested: Outcomes, asked: Asked
     ) -> Terms:
         if scored is None:
-            shares = _class_shares(training.y, training.fit_weights)
+            shares = _class_shares(training.y, training.weights)
             scored = Scored(*(np.tile(shares, (len(each.y), 1)) for each in (tested, training)))
         columns = self.held_out_columns(scored, training, tested, asked)
         if asked.case is not None:
@@ -140,19 +152,18 @@ class Classes(Family):
         hits = tested.y[:, None] == asked.names
         return class_measures.many_class_terms(chances, hits, tested.weights, asked.names)
 
-    def pooled_terms(self, predictions: np.ndarray, tested: Outcomes, asked: Asked) -> Terms:
+    def pooled_terms(self, columns: pd.DataFrame | None, tested: Outcomes, asked: Asked) -> Terms:
         if asked.case is None:
             return {}
-        chances = predictions[:, asked.names.index(asked.case)]
+        chances = np.zeros(len(tested.y)) if columns is None else columns[""].to_numpy()
         return class_measures.slope_terms(chances, tested.y == asked.case, tested.weights)
 
     def held_out_columns(
         self, scored: Scored, training: Outcomes, tested: Outcomes, asked: Asked
     ) -> dict[str, np.ndarray]:
         """The chance of a case and the threshold; or the likeliest class and each one's chance."""
-        # A tuning fold predicts every class, and an outer fold those that it was trained on.
-        is_whole = scored.predictions.shape[1] == len(asked.names)
-        known = asked.names if is_whole else np.unique(training.y).tolist()
+        # An outer fold predicts only the classes that it was trained on.
+        known = np.unique(training.y).tolist()
         chances = pd.DataFrame(scored.predictions, columns=known).reindex(
             columns=asked.names, fill_value=0.0
         )

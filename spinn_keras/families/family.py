@@ -248,8 +248,8 @@ class Family(ABC):
         """As `held_out_terms`, for the measures that depend on what was asked."""
         return {}
 
-    def pooled_terms(self, predictions: np.ndarray, tested: Outcomes, asked: Asked) -> Terms:
-        """The measures that need the rows of all folds at once."""
+    def pooled_terms(self, columns: pd.DataFrame | None, tested: Outcomes, asked: Asked) -> Terms:
+        """The measures that need the `held_out_columns` of all folds at once."""
         return {}
 
     def held_out_columns(

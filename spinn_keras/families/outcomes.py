@@ -30,6 +30,12 @@ class Outcomes(NamedTuple):
     def take(self, rows: np.ndarray) -> "Outcomes":
         return Outcomes._make(None if each is None else each[rows] for each in self)
 
+    def only(self, rows: np.ndarray) -> "Outcomes":
+        """The same rows, with no weight on any but `rows`."""
+        mask = np.isin(np.arange(len(self.y)), rows)
+        reweighted = None if self.reweighted is None else self.reweighted * mask
+        return self._replace(weights=self.weights * mask, reweighted=reweighted)
+
     @staticmethod
     def joined(parts: Sequence["Outcomes"]) -> "Outcomes":
         fields = zip(*parts, strict=True)

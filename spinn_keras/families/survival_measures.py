@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 from scipy.stats import CensoredData, ecdf
 
-from spinn_keras.core.survival import concordant_pairs, cumulative_hazard
+from spinn_keras.core.survival import cumulative_hazard
+from spinn_keras.families.class_measures import auc_terms
 from spinn_keras.families.family import Measure, Scored, Terms
 from spinn_keras.families.outcomes import Outcomes
 
-# A row counts at most as the inverse of this, however few training rows were followed as long.
+# A row counts at most as the inverse of this, however few were followed as long.
 _LEAST_FOLLOWED = 0.02
 
 
@@ -24,7 +25,8 @@ def survival_at(time: float, scored: Scored, training: Outcomes, tested: Outcome
     hazards = np.zeros(len(tested.y))
     trained, strata = (np.zeros(len(o.y)) if o.side is None else o.side for o in (training, tested))
     for label, own in pd.Series(strata).groupby(strata).indices.items():
-        known = (trained == label) | ~np.any(trained == label)
+        known = (trained == label) & (training.weights > 0)
+        known = known if known.any() else training.weights > 0
         (seen, events), weights = training.y[known].T, training.weights[known]
         risks = np.nan_to_num(scored.reference[known, 0]).clip(max=500)
         times, baseline = cumulative_hazard(seen, events, weights, risks)
@@ -37,12 +39,13 @@ def timed_terms(time: float, scored: Scored, training: Outcomes, tested: Outcome
     inverse of its chance to be followed that long."""
     times, events = tested.y.T
     cases, controls = (times <= time) & (events > 0), times > time
-    followed = kaplan_meier(training.y[:, 0], 1 - training.y[:, 1], np.minimum(times, time))
+    # Of these rows, since a test cohort has its own follow-up. A case was seen until just before.
+    followed = kaplan_meier(times, 1 - events, np.where(cases, np.nextafter(times, -1), time))
     weights = tested.weights * (cases | controls) / np.maximum(followed, _LEAST_FOLLOWED)
     chances = survival_at(time, scored, training, tested)
     auc = Measure(f"AUC at {time:.15g}", of_pairs=True, is_share=True)
     brier = Measure(f"Brier score at {time:.15g}", higher_is_better=False, is_share=True)
     return {
-        auc: concordant_pairs(1.0 - cases, cases, weights, -chances),
+        auc: auc_terms(-chances, cases, weights),
         brier: (weights * (chances - controls) ** 2, tested.weights),
     }

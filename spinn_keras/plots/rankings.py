@@ -31,9 +31,10 @@ def stability(stability: "Stability", *, top: int = 20, ax: Axes | None = None) 
         return canvas.blank(ax, "No subsample selected a feature.")
     unstable = set(frequencies.index).difference(stability.selected)
     _bars(ax, frequencies, min(top, (frequencies > 0).sum()), faded=unstable)
-    label = f"Threshold, {stability.threshold:.0%}"
-    line = ax.axvline(stability.threshold, color=canvas.ORANGE, ls="--", lw=1.2, label=label)
-    canvas.legend(ax, [line], loc="lower right")
+    if stability.has_threshold:
+        label = f"Threshold, {stability.threshold:.0%}"
+        line = ax.axvline(stability.threshold, color=canvas.ORANGE, ls="--", lw=1.2, label=label)
+        canvas.legend(ax, [line], loc="lower right")
     ax.set(xlabel="Selection frequency", xlim=(0, 1), xticks=[0, 0.5, 1])
     return ax
 

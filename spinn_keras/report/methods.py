@@ -14,7 +14,7 @@ from spinn_keras.search.policy import POLICY
 if TYPE_CHECKING:
     from spinn_keras.analysis.whole_job import Analysis
 _SCALES = {
-    "auto": "standardised",
+    "auto": "standardised, and for the models on a list also ranked",
     "none": "standardised",
     "rank": "replaced by their ranks",
     "log": "log-transformed and standardised",
@@ -34,7 +34,7 @@ def _model(result: "Analysis") -> list[str]:
         f"We predicted {subject} from {fit.n_features_in_:,} candidate features, with sparse-input "
         "neural networks (Feng and Simon) as implemented in spinn-keras.",
         f"The training data were {result.census}.",
-        f"Within each training set, numeric features were {_SCALES[fit.preprocess]}, and missing "
+        f"Within each training set, numeric markers were {_SCALES[fit.preprocess]}. Missing "
         "values were replaced by the mean.",
     ]
     if fit.min_prevalence:
@@ -56,11 +56,11 @@ def _evaluation(result: "Analysis") -> list[str]:
     found, held_out = result.evaluation, result.predictions
     repeated = f", repeated {found.n_repeats} times" * (found.n_repeats > 1)
     how = {
-        "test": f"on {found.n_rows:,} test rows that played no part in the fit",
+        "test": f"on a test set that played no part in the fit ({result.test_census})",
         "nested": f"by nested cross-validation with {found.n_folds} outer folds{repeated}",
         "tuning": "on the folds that also chose the settings, and is therefore optimistic",
     }[found.method]
-    others = " and with a linear model of the covariates alone" * (result.covariates is not None)
+    others = " and with the best model of the covariates alone" * (result.covariates is not None)
     grouped = held_out is not None and held_out.groups is not None
     draw = "group of rows" if grouped else "row"
     sentences = [

@@ -68,6 +68,8 @@ def save_run(
         files["methods.txt"] = f"{methods.paragraph(analysis)}\n\n{CAUTION}\n".encode(
             errors="replace"
         )
+        if analysis.curves and analysis.threshold is not None:
+            summary["threshold"] = {"case": analysis.curves.case, "from": analysis.threshold}
         tables["effects.csv"] = analysis.effects
         tables |= {} if (held_out := analysis.held_out) is None else {"held_out.csv": held_out}
     summary["files"] = list(files)

@@ -128,7 +128,7 @@ def read_samples(
     if transpose:
         data = data.transposed()
     naming = [data] * (not transpose) + others * (labels_id is None)
-    if id is None and naming and all(usual_id in table.cells.columns for table in naming):
+    if id is None and all(usual_id in table.cells.columns for table in naming):
         id = usual_id
     if id is None and others:
         id = naming[-1].cells.columns[0] if naming else labels_id
