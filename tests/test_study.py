@@ -118,6 +118,9 @@ def test_effects_are_odds_ratios_of_a_case_and_the_run_folder_has_it_all(classes
     assert not {"held_out.csv", "effects.csv", "methods.txt"} & {
         path.name for path in run.iterdir()
     }
+    (run / "effects.csv").write_text("mine")
+    classes.save(run)
+    assert (run / "effects_earlier.csv").read_text() == "mine"
 
 
 def test_survival_is_measured_as_scikit_survival_and_lifelines_do():

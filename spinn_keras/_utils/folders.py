@@ -10,6 +10,7 @@ from pathlib import Path
 
 def check_replaceable(path: str | os.PathLike[str], marks: Collection[str], kind: str) -> None:
     """Refuses a `path` that holds something, but not the files `marks` that make it a `kind`."""
+    recover(path)
     target = Path(path)
     existing = next(each for each in (target, *target.absolute().parents) if each.exists())
     if not existing.is_dir():
@@ -28,49 +29,74 @@ def check_replaceable(path: str | os.PathLike[str], marks: Collection[str], kind
 
 
 @contextmanager
-def replacing(
-    path: str | os.PathLike[str], without: Collection[str] = (), shared: Collection[str] = ()
-) -> Iterator[Path]:
+def replacing(path: str | os.PathLike[str], without: Collection[str] = ()) -> Iterator[Path]:
     """Gives an empty folder, which takes the place of `path` if the block succeeds.
 
-    Whatever else the user kept at the top of the earlier folder, or of its subfolders `shared`,
-    is carried over, except the relative paths in `without`.
+    Every other file of the earlier folder stays, as the same file, but for the relative paths in
+    `without`. A kill in the middle leaves the earlier folder where `recover` finds it.
     """
-    target = Path(path).resolve()
+    target = recover(path)
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{target.name}-", dir=target.parent) as scratch:
-        new, old = Path(scratch, "new"), Path(scratch, "old")
+        new = Path(scratch, "new")
         new.mkdir()
 
         def replaced(folder: str, names: list[str]) -> list[str]:
-            paths = {name: Path(folder, name).relative_to(target).as_posix() for name in names}
-            merged = {name for name in shared if _is_folder(target / name)}
+            paths = {name: Path(folder, name).relative_to(target) for name in names}
             return [
                 name
                 for name, own in paths.items()
-                if own in without or (own not in merged and (new / own).exists())
+                if own.as_posix() in without
+                or ((new / own).exists() and not _is_folder(target / own))
             ]
 
         yield new
         try:
             if target.exists():
-                shutil.copytree(target, new, symlinks=True, ignore=replaced, dirs_exist_ok=True)
-                target.rename(old)
+                shutil.copytree(target, new, True, replaced, _link, dirs_exist_ok=True)
+                shutil.rmtree(_aside(target), ignore_errors=True)
+                target.rename(_aside(target))
             new.rename(target)
         finally:
-            if old.exists() and not target.exists():
-                old.rename(target)
+            recover(target)
+        shutil.rmtree(_aside(target), ignore_errors=True)
+
+
+def recover(path: str | os.PathLike[str]) -> Path:
+    """Puts back a folder whose replacement was cut short, and gives its absolute path."""
+    target = Path(path).resolve()
+    if not target.exists() and _aside(target).is_dir():
+        _aside(target).rename(target)
+    return target
+
+
+@contextmanager
+def replacing_file(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Gives a name to write to. That file takes the place of `path` if the block succeeds."""
+    # A pipe or a device holds nothing to lose, and must stay what it is.
+    if Path(path).exists() and not Path(path).is_file():
+        yield Path(path)
+        return
+    target = Path(path).resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".{target.name}-", dir=target.parent) as scratch:
+        yield (new := Path(scratch, target.name))
+        if target.exists():
+            shutil.copymode(target, new)
+        os.replace(new, target)
+
+
+def _aside(target: Path) -> Path:
+    return target.with_name(f".{target.name}.being-replaced")
 
 
 def _is_folder(path: Path) -> bool:
     return path.is_dir() and not path.is_symlink()
 
 
-@contextmanager
-def replacing_file(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Gives a name to write to. That file takes the place of `path` if the block succeeds."""
-    target = Path(path).resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{target.name}-", dir=target.parent) as scratch:
-        yield Path(scratch, target.name)
-        os.replace(Path(scratch, target.name), target)
+def _link(source: str, destination: str) -> None:
+    """A program that has the file open goes on writing to it. Some file systems can only copy."""
+    try:
+        os.link(source, destination)
+    except OSError:
+        shutil.copy2(source, destination)

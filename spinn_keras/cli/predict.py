@@ -2,17 +2,21 @@
 
 import argparse
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 from spinn_keras import tables
+from spinn_keras._utils.folders import replacing_file
 from spinn_keras.cli.prediction_data import prediction_columns, read_rows, side_values
-from spinn_keras.runs.format import read_summary
+from spinn_keras.runs.format import check_not_in_run, read_summary
 
 
 def run(options: argparse.Namespace) -> None:
     summary = read_summary(options.run)
     if options.times and "cumulative_hazard.csv" not in summary["table_rows"]:
         raise ValueError(f"--times needs a survival model, and {options.run} holds none.")
+    if options.out:
+        check_not_in_run(options.out, options.run)
     samples = read_rows(options, summary)
     X, ids = prediction_columns(samples, options, summary)
     side = side_values(samples, options, summary)
@@ -39,4 +43,5 @@ def run(options: argparse.Namespace) -> None:
     if ids is not None:
         name = "id" if ids.name in predictions.columns else ids.name
         predictions.insert(0, name, ids.to_numpy())
-    tables.write_table(predictions, options.out or sys.stdout)
+    with replacing_file(options.out) if options.out else nullcontext(sys.stdout) as destination:
+        tables.write_table(predictions, destination)

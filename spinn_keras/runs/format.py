@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from spinn_keras._utils.folders import check_replaceable
+from spinn_keras._utils.folders import check_replaceable, recover
 from spinn_keras.estimators import ESTIMATORS
 
 # 3 adds `side_name` to 2. 4 adds models of several `parts`, `logs` and the size curve.
@@ -19,6 +19,7 @@ PLAIN_ATTRIBUTES = (
     "target_names_",
     "side_name_",
 )
+_ALWAYS_WRITTEN = ("summary.json", "model.keras", "report.html", "features.csv", "saved_model")
 # What `spinn predict` reads before it loads the model.
 _NEEDED = {
     "estimator": str,
@@ -38,7 +39,7 @@ def check_run_target(path: str | os.PathLike[str]) -> None:
 
 def read_summary(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The folder's summary.json, in the current format."""
-    file = Path(path, "summary.json")
+    file = recover(path) / "summary.json"
     if not file.is_file():
         raise FileNotFoundError(f"{path} is not a run folder: it has no summary.json.")
     try:
@@ -65,6 +66,14 @@ def own_files(path: str | os.PathLike[str]) -> list[str]:
         return [*summary["table_rows"], *summary.get("files", ())]
     except (OSError, ValueError, KeyError, TypeError):
         return []
+
+
+def check_not_in_run(file: str | os.PathLike[str], run: str | os.PathLike[str]) -> None:
+    """Refuses a `file` to write that is one of the run's own."""
+    target = Path(file).resolve()
+    own = [Path(run, name).resolve() for name in (*_ALWAYS_WRITTEN, *own_files(run))]
+    if any(map(target.is_relative_to, own)):
+        raise FileExistsError(f"{file} is part of the run folder {run}. Name another file.")
 
 
 def _from_format_1(summary: dict[str, Any]) -> dict[str, Any]:

@@ -2,8 +2,10 @@
 
 import json
 import os
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -74,9 +76,14 @@ def save_run(
         tables |= {} if (held_out := analysis.held_out) is None else {"held_out.csv": held_out}
     summary["files"] = list(files)
     summary["table_rows"] = {name: len(table) for name, table in tables.items()}
-    with replacing(
-        path, without=format.own_files(path), shared=["saved_model", "figures"]
-    ) as folder:
+    earlier = format.own_files(path)
+    with replacing(path, without=earlier) as folder:
+        # A file of the user's may have a name that this release has taken.
+        for name in {*tables, *files}.difference(earlier) if earlier else ():
+            if (theirs := Path(path, name)).is_file():
+                spared = folder / Path(name).with_stem(f"{theirs.stem}_earlier")
+                spared.parent.mkdir(exist_ok=True)
+                shutil.copy2(theirs, spared)
         text = json.dumps(summary, indent=2, default=str)
         (folder / "summary.json").write_text(text + "\n", encoding="utf-8")
         estimator.model_.save(folder / "model.keras")

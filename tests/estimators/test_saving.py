@@ -15,6 +15,7 @@ import tensorflow as tf
 from sklearn.model_selection import KFold
 
 from spinn_keras import SpinnClassifier, SpinnRegressor, export, load, run_format, serving
+from spinn_keras.cli.main import main
 from spinn_keras.estimators import run_folder
 from spinn_keras.runs.format import read_summary
 from spinn_keras.runs.writing import save_run
@@ -130,15 +131,44 @@ def test_an_interrupted_save_leaves_the_earlier_folder(saved, run, monkeypatch):
 
 def test_saving_never_removes_the_users_files(saved, run):
     mine = [run / "notes.txt", run / "stability.csv", run / "saved_model" / "2" / "saved_model.pb"]
-    stale = run / "saved_model" / "1" / "stale"
-    for file in (*mine, stale):
+    mine.append(run / "saved_model" / "1" / "assets.extra" / "warm_up")
+    for file in mine:
         file.parent.mkdir(exist_ok=True)
         file.write_text("mine")
-    saved[0].save(run)
-    assert {file.read_text() for file in mine} == {"mine"} and not stale.exists()
+    with mine[0].open("a") as log:
+        saved[0].save(run)
+        log.write(" still")
+    assert [file.read_text() for file in mine] == ["mine still"] + ["mine"] * 3
+    assert [path.name for path in run.parent.iterdir()] == ["run"]
     for write in (saved[0].save, saved[0].export):
         with pytest.raises(FileExistsError, match="holds other files"):
             write(run.parent)
+
+
+def test_a_kill_between_the_renames_leaves_the_earlier_run(saved, run):
+    code = (
+        "import os, pathlib, sys\n"
+        "from spinn_keras._utils.folders import replacing\n"
+        "rename = pathlib.Path.rename\n"
+        "pathlib.Path.rename = lambda *paths: (rename(*paths), os._exit(9))\n"
+        "with replacing(sys.argv[1]): pass\n"
+    )
+    assert subprocess.run([sys.executable, "-c", code, run]).returncode == 9 and not run.exists()
+    np.testing.assert_array_equal(load(run).predict(saved[1]), saved[0].predict(saved[1]))
+
+
+def test_predictions_overwrite_neither_the_run_nor_half_a_file(saved, run, monkeypatch, capsys):
+    def full_disk(table, file):
+        file.write_text("half")
+        raise OSError("No space left on device")
+
+    saved[1].to_csv(new := run.parent / "new.csv", index=False)
+    (out := run / "predictions.csv").write_text("earlier")
+    before = contents(run)
+    monkeypatch.setattr("spinn_keras.tables.write_table", full_disk)
+    for file in (run / "summary.json", run / "saved_model" / "1" / "x", out):
+        assert main(["predict", str(run), str(new), "--out", str(file)]) == 1
+    assert capsys.readouterr().err.count("part of the run folder") == 2 and contents(run) == before
 
 
 @pytest.mark.parametrize("name", ["summary.json", "model.keras", "cv_results.csv", "path.csv"])
