@@ -27,6 +27,7 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     """The longest files start first, so that no worker is left to finish one alone."""
     longest = ("test_scikit_learn", "test_private_ray", "test_ray_cluster", "test_keras_tuners")
+    longest += ("test_lists", "test_elsewhere")
     items.sort(key=lambda item: item.path.stem not in longest)
 
 
@@ -64,6 +65,12 @@ def quick():
         "n_restarts": 2,
         "random_state": 0,
     }
+
+
+@pytest.fixture
+def stays_sparse(monkeypatch):
+    """A small sparse matrix that is rather full then takes the way of a large and empty one."""
+    monkeypatch.setattr("spinn_keras.estimators.columns.DENSE_SHARE", 2)
 
 
 @pytest.fixture

@@ -29,17 +29,21 @@ def add_reading_flags(parser: argparse.ArgumentParser) -> None:
         help="the sheet of a workbook; give it twice if DATA and --labels both are workbooks",
     )
     add("--decimal", choices=[".", ","], metavar="MARK", help=". or , if the file leaves it open")
+    add("--encoding", metavar="NAME", help="of text that is not UTF-8, UTF-16 or Windows-1252")
 
 
 def reading_options(options: argparse.Namespace) -> dict[str, Any]:
     """The values of the flags above, as arguments of `read_samples`."""
     given = vars(options)
     names = ("id", "transpose", "labels", "sheet", "decimal", "labels_id", "label_columns")
-    wanted = [given.get(flag) for flag in ("time", "event", "group_by", *SIDE_FLAGS)]
-    wanted += [
-        n for flag in ("target", "keep", "drop", "categorical") for n in given.get(flag) or ()
-    ]
-    return {name: given[name] for name in names} | {"wanted": wanted}
+
+    def columns(*flags: str) -> list[str]:
+        return [name for flag in flags for name in given.get(flag) or ()]
+
+    written = [given.get(flag) for flag in ("time", "event", "group_by", *SIDE_FLAGS)]
+    written += columns("target", "categorical")
+    chosen = {"written": written, "wanted": written + columns("keep", "drop")}
+    return {name: given[name] for name in (*names, "encoding")} | chosen
 
 
 def add_side_flags(parser: argparse.ArgumentParser) -> None:
@@ -49,7 +53,9 @@ def add_side_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def add_training_flags(parser: argparse.ArgumentParser) -> None:
-    data = parser.add_argument("data", metavar="DATA", help="a CSV, TSV, Parquet or Excel table")
+    data = parser.add_argument(
+        "data", metavar="DATA", help="a table: text, Excel, Parquet or AnnData"
+    )
     # --target swallows a DATA that follows it, and `check` takes that back.
     data.required = False
 

@@ -40,8 +40,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except (ValueError, OSError, MemoryError, FloatingPointError) as error:
-        _say(f"error: {with_flags(error)}")
+    except (ValueError, OSError, MemoryError, FloatingPointError, ModuleNotFoundError) as error:
+        _say(f"error: {with_flags(error) or type(error).__name__}")
         return 1
     finally:
         gc.set_threshold(*thresholds)

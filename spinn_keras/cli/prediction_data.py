@@ -12,7 +12,8 @@ from spinn_keras.cli.outcome_columns import read_column
 from spinn_keras.families import FAMILIES
 from spinn_keras.runs.format import task_of
 from spinn_keras.tables.cells import looks_like_number
-from spinn_keras.tables.samples import Samples, read_samples
+from spinn_keras.tables.gathering import read_samples
+from spinn_keras.tables.samples import Samples
 from spinn_keras.tables.table import count
 from spinn_keras.tables.targets import gaps
 
@@ -20,7 +21,10 @@ from spinn_keras.tables.targets import gaps
 def read_rows(options: argparse.Namespace, summary: dict[str, Any]) -> Samples:
     columns, reading = summary["columns"], reading_options(options)
     reading["wanted"] += summary.get("read_features") or summary["selected_features"]
-    reading["wanted"] += [columns.get(flag) for flag in SIDE_FLAGS]
+    reading["wanted"] += (sides := [columns.get(flag) for flag in SIDE_FLAGS])
+    reading["written"] += [*sides, *summary.get("categories", ())]
+    if summary.get("categories") and "feature_names" not in summary:
+        reading["written"] = None
     return read_samples(options.data, **reading, usual_id=columns.get("id"), keep_unmatched=True)
 
 
@@ -33,12 +37,15 @@ def prediction_columns(
         absent = len(set(selected) - set(samples.names))
         few = options.labels is None and (absent < len(selected) or absent <= 3)
         samples.require(selected, " If it is in a second table, pass --labels." if few else "")
+        samples.require_repeats_as_in(selected, summary["feature_names"])
         names = selected
     else:
         names = _by_position(samples, summary, options)
     labelled = summary.get("categories") or {}
-    categorical = {name for name, known in zip(names, selected, strict=True) if known in labelled}
-    X = samples.typed(names, categorical, numeric=set(names) - categorical)
+    known = {
+        name: labelled[own] for name, own in zip(names, selected, strict=True) if own in labelled
+    }
+    X = samples.typed(names, known, numeric=set(names) - set(known))
     # A labels file may well list more samples than there are to predict.
     lacking = samples.unmatched("predicted with gaps for its columns")[:1]
     for sentence in samples.notes + (lacking if samples.without_labels else []):
@@ -84,6 +91,10 @@ def _by_position(
 ) -> list[str]:
     source, others = options.data, [samples.id_name, *map(vars(options).get, SIDE_FLAGS)]
     names = [name for name in samples.names if name not in others]
+    positions = summary.get("read_positions") or summary["selected_positions"]
+    if (numbered := summary.get("column_labels")) and set(numbered) & set(names):
+        samples.require(needed := [numbered[position] for position in positions])
+        return needed
     if len(names) != summary["n_features_in"]:
         raise ValueError(
             "The model was fitted without column names, so it needs just its "
@@ -97,5 +108,4 @@ def _by_position(
                 f"{source} needs a header: its first row holds numbers, as {names[0]}."
             )
         warnings.warn(f"The numbers in the first row of {source} are read as names.", stacklevel=1)
-    positions = summary.get("read_positions") or summary["selected_positions"]
     return [names[position] for position in positions]

@@ -16,7 +16,8 @@ from spinn_keras.cli.outcome_columns import outcome_names
 from spinn_keras.families import FAMILIES
 from spinn_keras.tables import features, targets
 from spinn_keras.tables.cells import case_twins
-from spinn_keras.tables.samples import Samples, read_samples
+from spinn_keras.tables.gathering import read_samples
+from spinn_keras.tables.samples import Samples
 from spinn_keras.tables.table import count, examples
 
 
@@ -48,7 +49,11 @@ def read_training_data(options: argparse.Namespace) -> TrainingData:
     _check_roles(samples, options)
     held_out = None
     if options.test is not None:
-        held_out = read_samples(options.test, **reading_options(options))
+        reading = reading_options(options)
+        # A column of words here may hold only numbers there, and they are labels all the same.
+        for types in (part.cells.dtypes for part in samples.parts):
+            reading["written"] += [name for name, dtype in types.items() if dtype.kind == "O"]
+        held_out = read_samples(options.test, **reading)
         # One labels file serves both tables, so neither misses the IDs of the other.
         tested = set() if held_out.ids is None else set(held_out.ids)
         unused = tuple(id for id in samples.without_data if id not in tested)
@@ -67,14 +72,18 @@ def read_training_data(options: argparse.Namespace) -> TrainingData:
     X = _read_features(samples, options, notes)
     labelled = FAMILIES[task].target.holds_labels
     cautions = features.describe_giveaways(X, np.asarray(y)) if labelled else []
+    cautions += features.describe_dates(X.columns.tolist())
     if options.group_by is None and samples.ids is not None:
         cautions += _describe_repeats(samples.ids)
     cautions = [with_flags(sentence) for sentence in cautions]
+    notes = [with_flags(sentence) for sentence in notes]
     for sentence in cautions:
         warnings.warn(sentence, stacklevel=1)
     feature_groups = None
     if options.feature_groups is not None:
-        feature_groups, unknown = features.read_feature_groups(options.feature_groups, list(X))
+        feature_groups, unknown = features.read_feature_groups(
+            options.feature_groups, list(X), options.encoding
+        )
         notes += unknown
     columns = {
         "target": outcomes[0] if len(outcomes) == 1 else options.target,
@@ -124,13 +133,16 @@ def _check_roles(samples: Samples, options: argparse.Namespace) -> None:
             raise ValueError(f"{first[name]} and {flag} both name the column {name!r}.")
         first[name] = flag
     samples.require([name for name in first if name != samples.id_name])
+    samples.require_single(first)
 
 
 def _read_features(samples: Samples, options: argparse.Namespace, notes: list[str]) -> pd.DataFrame:
     others = [*outcome_names(options), *_side_columns(options).values(), options.group_by]
-    names = samples.features(without=[*others, *options.drop])
+    asked_for = [*options.keep, *options.categorical, *(options.label_columns or ())]
+    names, left_out = samples.features([*others, *options.drop], asked_for)
+    notes += left_out
     X = samples.typed(names, options.categorical)
-    is_empty = X.isna().to_numpy().all(axis=0)
+    is_empty = X.count().to_numpy() == 0
     empty = X.columns[is_empty]
     if len(kept := empty.intersection(options.keep)):
         raise ValueError(f"--keep names {kept[0]!r}, which has no values.")
@@ -187,6 +199,7 @@ def _read_test(
     outcomes, names = outcome_names(options), training.X.columns.tolist()
     grouping = [] if options.group_by in (None, samples.id_name) else [options.group_by]
     samples.require([*outcomes, *_side_columns(options).values(), *grouping, *names])
+    samples.require_repeats_as_in([*outcomes, *grouping, *names], names)
     samples = outcome_columns.complete_rows(samples, training.task, options, training.notes)
     groups = _read_groups(samples, options.group_by)
     pairs = ("ID", ids, samples.ids), (f"{options.group_by!r} label", training.groups, groups)
@@ -202,8 +215,8 @@ def _read_test(
         y = targets.known_classes(samples, outcomes[0], np.unique(training.y).tolist())
     else:
         y, _ = outcome_columns.read_outcome(samples, training.task, options)
-    categorical = set(features.category_names(training.X))
-    X = samples.typed(names, categorical, numeric=set(names) - categorical)
+    known = {name: training.X[name].cat.categories for name in features.category_names(training.X)}
+    X = samples.typed(names, known, numeric=set(names) - set(known))
     training.notes.extend(features.describe_gaps(X, "The test set"))
     return HeldOutData(
         X.set_axis(_row_names(samples)),

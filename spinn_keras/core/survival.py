@@ -53,6 +53,6 @@ def concordance(
     risks: np.ndarray,
     strata: np.ndarray | None = None,
 ) -> float:
-    """The share of comparable pairs in which the higher risk fails first; 0.5 if none compares."""
+    """The share of comparable pairs in which the higher risk fails first; NaN if none compares."""
     right, comparable = concordant_pairs(times, events, weights, risks, strata)
-    return float(right.sum() / comparable.sum()) if comparable.any() else 0.5
+    return float(right.sum() / comparable.sum()) if comparable.any() else np.nan

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import keras
 import numpy as np
@@ -88,6 +88,8 @@ class SpinnEstimator(SelectorMixin, Settings):
     loss_name_: ClassVar[str]
     table_columns_: dict[str, str | list[str] | None] | None = None
     side_name_: str | None = None
+    # Numbers that name a DataFrame's columns, which scikit-learn takes for no names.
+    column_labels_: list[str] | None = None
     _assignment: Assignment | None = None
 
     def fit(
@@ -146,6 +148,11 @@ class SpinnEstimator(SelectorMixin, Settings):
         return assembly.part_sizes(self.predictor_)
 
     @property
+    def cautions_(self) -> list[str]:
+        """What the fit warned of in its scores, for a report to repeat."""
+        return diagnostics.cautions(self)
+
+    @property
     def first_layer_(self) -> pd.DataFrame:
         """The weights from each input in use to each unit, per standard deviation."""
         return assembly.first_layer(self.predictor_, self.get_feature_names_out())
@@ -157,6 +164,10 @@ class SpinnEstimator(SelectorMixin, Settings):
         """
         check_is_fitted(self)
         return columns.selected_matrix(self, X)
+
+    def transform(self, X: Features) -> Features:
+        """The selected columns of `X`, as they are."""
+        return super().transform(columns.in_training_order(self, X))
 
     def export(
         self, path: str | os.PathLike[str], dtype: str = "auto", format: str = "saved_model"
@@ -320,6 +331,10 @@ class SpinnEstimator(SelectorMixin, Settings):
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in super().__getstate__().items() if name != "model_"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # The first release kept no names of targets.
+        super().__setstate__({"target_names_": []} | state if "predictor_" in state else state)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

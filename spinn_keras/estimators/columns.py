@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
+from pandas.api.types import is_list_like, is_numeric_dtype
 from scipy.sparse import csr_array, issparse
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from spinn_keras import tables
 from spinn_keras._utils.advice import Advice, Argument
@@ -16,10 +16,16 @@ from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.core.matrices import Matrix, dense
 from spinn_keras.export.predictor import Levels, Predictor
 from spinn_keras.search.preparation import check_finite
+from spinn_keras.tables.cells import as_text
+from spinn_keras.tables.columns import is_sparse
+from spinn_keras.tables.non_data import numbered_ids
+from spinn_keras.tables.table import Table, examples
 
 if TYPE_CHECKING:
     from spinn_keras.estimators.base import SpinnEstimator
 
+# A sparse matrix that is fuller than this takes less room and time as a dense one.
+DENSE_SHARE = 0.25
 _ARRAY_CHECKS: dict[str, Any] = {
     "dtype": [np.float64, np.float32],
     "ensure_all_finite": False,
@@ -46,17 +52,71 @@ def training_matrix(
             # One with no label at all is still a column, and a constant one.
             levels[column] = sorted(X.iloc[:, column].dropna().unique()) or ["missing"]
         X = _coded(X, levels)
+    estimator.column_labels_ = _numeric_names(X)
+    if isinstance(X, pd.DataFrame):
+        X = _without_ids(estimator, X)
+        if (sparse := is_sparse(X)).any():
+            # scikit-learn keeps a frame sparse only if every column is.
+            X = X.astype(dict.fromkeys(X.columns[~sparse], pd.SparseDtype(float, 0)))
     X, y = validate_data(estimator, X, y, multi_output=multi_output, **_ARRAY_CHECKS)
     if issparse(X):
         X = csr_array(X, copy=True)
         X.sum_duplicates()
         X.eliminate_zeros()
+        if X.nnz >= DENSE_SHARE * X.shape[0] * X.shape[1]:
+            X = X.toarray()
     return X, y, levels
+
+
+def in_training_order(estimator: "SpinnEstimator", X: Features) -> Features:
+    """Where `X` or the training table has numbers for names, matches them as text."""
+    check_is_fitted(estimator)
+    numbered, trained = _numeric_names(X), estimator.column_labels_
+    if not isinstance(X, pd.DataFrame) or not (numbered or trained):
+        return X
+    given, positions = list(map(as_text, X.columns.tolist())), range(estimator.n_features_in_)
+    if hasattr(estimator, "feature_names_in_"):
+        is_match = set(given) & set(estimator.feature_names_in_)
+        return X.set_axis(given, axis=1) if is_match else X
+    names = trained or list(map(str, positions))
+    shared = set(given) & set(names)
+    # Numbers that only count the columns, on either side, say nothing against going by position.
+    are_names = trained and (numbered or (shared and not is_numeric_dtype(X.columns)))
+    if given == names:
+        return X.set_axis(positions, axis=1)
+    if not (are_names or len(shared) == len(names)):
+        return X
+    tables.require_columns(named := X.set_axis(given, axis=1), names, "X")
+    return named[names].set_axis(positions, axis=1)
+
+
+def _numeric_names(X: Features) -> list[str] | None:
+    """Such as wavelengths, but not the 0, 1, 2 and so on of a DataFrame without names."""
+    if not (isinstance(X, pd.DataFrame) and is_numeric_dtype(X.columns.infer_objects())):
+        return None
+    is_default = np.array_equal(X.columns, np.arange(X.shape[1]))
+    return None if is_default else list(map(as_text, X.columns.tolist()))
+
+
+def _without_ids(estimator: "SpinnEstimator", X: pd.DataFrame) -> pd.DataFrame:
+    """Makes a constant of each column such as `Unnamed: 0`, so that it is never selected."""
+    keep: Any = estimator.keep
+    kept = list(keep) if is_list_like(keep) else [keep]
+    found = np.flatnonzero(numbered_ids(Table(X, "X"))).tolist()
+    ids = [column for column in found if column not in kept and X.columns[column] not in kept]
+    if ids:
+        names = examples(X.columns[ids])
+        message = f"{names} only numbers the rows, and is no feature unless it is in `keep`."
+        warnings.warn(message, stacklevel=6)
+        X = X.copy(deep=False)
+        for column in ids:
+            X.isetitem(column, np.zeros(len(X)))
+    return X
 
 
 def selected_matrix(estimator: "SpinnEstimator", X: Features) -> np.ndarray:
     """The selected columns of `X`: by name if both have names, and otherwise by position."""
-    predictor = estimator.predictor_
+    predictor, X = estimator.predictor_, in_training_order(estimator, X)
     reads = predictor.reads
     levels = predictor.levels_among(reads)
     names = column_names(estimator)
@@ -107,7 +167,7 @@ def known_columns(frame: pd.DataFrame, levels: Levels) -> np.ndarray:
     if frame.columns.has_duplicates:
         repeated = frame.columns[frame.columns.duplicated()][0]
         raise ValueError(f"X has more than one column named {repeated!r}.")
-    categorical = [names[column] for column in levels]
+    categorical = {names[column]: labels for column, labels in levels.items()}
     numeric = [name for name in names if name not in categorical]
     frame = tables.typed_columns(frame, "X", categorical=categorical, numeric=numeric)
     for column, labels in levels.items():

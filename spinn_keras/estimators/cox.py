@@ -1,11 +1,13 @@
 """The estimator for censored times."""
 
+import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import pandas as pd
+from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils import check_consistent_length
 
 from spinn_keras._utils import arguments
@@ -118,7 +120,11 @@ class SpinnCox(SpinnEstimator):
         risks, tested = self.predict(X), self._tested(Data(X, y, sample_weight, side=strata))
         check_consistent_length(risks, tested.y)
         times, events = tested.y.T
-        return concordance(times, events, tested.weights, risks, tested.side)
+        if np.isnan(score := concordance(times, events, tested.weights, risks, tested.side)):
+            message = "No row outlives an event, so these rows cannot be scored. This gives 0.5."
+            warnings.warn(message, UndefinedMetricWarning, stacklevel=2)
+            return 0.5
+        return score
 
     def _learn_outcomes(self, outcomes: Outcomes) -> Outcomes:
         return outcomes if outcomes.side is None else outcomes._replace(side=_labels(outcomes.side))

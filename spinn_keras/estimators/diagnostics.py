@@ -120,8 +120,24 @@ def overfitting(fit: "SpinnEstimator") -> str | None:
     )
 
 
+def unscored_folds(fit: "SpinnEstimator") -> str | None:
+    name = fit.family.accuracy_name
+    own = [key for key in fit.cv_results_ if key.startswith("split") and key.endswith(f"_{name}")]
+    if not (n_unscored := sum(np.isnan(fit.cv_results_[key][fit.best_index_]) for key in own)):
+        return None
+    fate = "are left out of its mean" if n_unscored < len(own) else "it is given as 0.5"
+    return (
+        f"In {n_unscored} of the {len(own)} tuning folds no row outlives an event, so they have no "
+        f"{name}, and {fate}."
+    )
+
+
+def cautions(fit: "SpinnEstimator") -> list[str]:
+    return [sentence for sentence in (overfitting(fit), unscored_folds(fit)) if sentence]
+
+
 def warn_of_the_choice(fit: "SpinnEstimator", stacklevel: int) -> None:
-    if sentence := overfitting(fit):
+    for sentence in cautions(fit):
         warnings.warn(sentence, stacklevel=stacklevel)
     warn_if_empty(fit, stacklevel + 1)
 

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array, hstack, issparse
 
 from spinn_keras.core.logs import Logs
+from spinn_keras.core.matrices import Matrix, dense
 from spinn_keras.core.parts import Part, total
 from spinn_keras.families import LINKS
 
@@ -111,18 +113,18 @@ class Predictor:
         return LINKS[self.link].inverse(total(self.parts, values.T).T)
 
 
-def one_hot(values: np.ndarray, levels: Levels) -> np.ndarray:
+def one_hot(values: Matrix, levels: Levels) -> Matrix:
     """The numeric columns, then an indicator for each label of each categorical one.
 
     A gap is NaN in all of its indicators.
     """
     if not levels:
         return values
-    parts = [np.delete(values, list(levels), axis=1)]
+    parts = [values[:, np.delete(np.arange(values.shape[1]), list(levels))]]
     for column, labels in sorted(levels.items()):
-        codes = values[:, [column]]
+        codes = dense(values[:, [column]])
         parts.append(np.where(np.isnan(codes), np.nan, codes == np.arange(len(labels))))
-    return np.hstack(parts)
+    return csr_array(hstack(parts)) if issparse(values) else np.hstack(parts)
 
 
 def one_hot_sources(n_columns: int, levels: Levels) -> np.ndarray:

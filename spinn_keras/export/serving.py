@@ -14,12 +14,14 @@ import tensorflow as tf
 # No public name: the schema of saved_model.pb, which TensorFlow Serving reads too.
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
-from spinn_keras._utils.folders import check_replaceable, replacing
+from spinn_keras._utils.folders import check_replaceable
 from spinn_keras.export.predictor import Predictor
-from spinn_keras.export.stock_model import input_columns, keras_model
+from spinn_keras.export.stock_model import input_columns, keras_model, written_out
 
 # Each name is an input of its own, and nobody sends thousands by name.
 _MOST_NAMED = 1000
+# All that Python's `str.split` splits at.
+_SPACES = r"[\p{Z}\t-\r\x{1c}-\x{1f}\x{85}]+"
 
 
 def saved_model(
@@ -67,8 +69,7 @@ def saved_model(
             for j in own
         }
         archive.add_endpoint("selected", selected, [named])
-    with replacing(path) as folder:
-        archive.write_out(str(folder), verbose=False)
+    with written_out(archive, path) as folder:
         if by_name:
             _restore_names(folder / "saved_model.pb", aliases)
 
@@ -76,7 +77,7 @@ def saved_model(
 def _as_labels(cells: tf.Tensor, labels: Sequence[str] = ()) -> tf.Tensor:
     """Respells them as `tables.cells.as_label` did in training: 1.0 is 1, and TRUE is True."""
     replace_all = tf.strings.regex_replace
-    text = replace_all(tf.strings.strip(cells), r"\s+", " ")
+    text = tf.strings.strip(replace_all(cells, _SPACES, " "))
     # TensorFlow cannot compose accents, so each label's decomposed spelling is looked for.
     for label in labels:
         if (decomposed := unicodedata.normalize("NFD", label)) != label:

@@ -1,8 +1,10 @@
 """A fitted network as a Keras model of stock layers."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 import keras
@@ -118,8 +120,22 @@ def saved_model(model: keras.Model, path: str | os.PathLike[str], dtype: str) ->
         lambda features: tf.cast(model(tf.cast(features, tf.float64)), dtype),
         [tf.TensorSpec(model.input_shape, dtype, "features")],
     )
+    with written_out(archive, path):
+        pass
+
+
+@contextmanager
+def written_out(
+    archive: keras.export.ExportArchive, path: str | os.PathLike[str]
+) -> Iterator[Path]:
+    """Gives the new folder, before it takes the place of `path`."""
     with replacing(path) as folder:
-        archive.write_out(str(folder), verbose=False)
+        try:
+            archive.write_out(str(folder), verbose=False)
+        except tf.errors.OpError as error:
+            cause = error.message.rpartition("; ")[2].partition(" [Op:")[0].split("\n")[0]
+            raise OSError(f"Could not write the SavedModel {path}: {cause}") from None
+        yield folder
 
 
 def _part(

@@ -191,7 +191,8 @@ class Survival(Family):
     def fold_measures(
         self, losses: np.ndarray, accuracies: np.ndarray, null_loss: float, training: Outcomes
     ) -> list[OverFolds]:
-        return [(_CONCORDANCE, accuracies, 0.5)]
+        scored = accuracies[:, ~np.isnan(accuracies).any(axis=0)]
+        return [(_CONCORDANCE, scored if scored.size else np.full_like(accuracies, 0.5), 0.5)]
 
     def subject(self, target_names: Sequence[str], n_outputs: int) -> str:
         return self.wording.subject

@@ -13,7 +13,6 @@ from spinn_keras._utils.version import VERSION
 from spinn_keras.analysis import fitted
 from spinn_keras.analysis.effect_table import CAUTION
 from spinn_keras.analysis.results import Evaluation
-from spinn_keras.estimators import diagnostics
 from spinn_keras.report import facts, gallery, methods
 
 if TYPE_CHECKING:
@@ -67,7 +66,7 @@ def write_report(
         analysis=analysis,
         effects=facts.effects(analysis),
         on_effects=CAUTION,
-        overfitting=diagnostics.overfitting(estimator),
+        cautions=estimator.cautions_,
         methods=analysis and methods.paragraph(analysis),
         n_candidates=len(candidates),
         n_folds=fitted.n_folds(estimator),

@@ -1,6 +1,8 @@
 """Reading a run folder."""
 
+import io
 import os
+import re
 import zipfile
 from ast import literal_eval
 from pathlib import Path
@@ -40,6 +42,7 @@ def _restore(summary: dict[str, Any], folder: Path) -> SpinnEstimator:
     for name in PLAIN_ATTRIBUTES:
         setattr(estimator, name, summary[name.rstrip("_")])
     estimator.best_params_, estimator.table_columns_ = summary["best_params"], summary["columns"]
+    estimator.column_labels_ = summary.get("column_labels")
     if "classes" in summary:
         estimator.classes_ = np.array(summary["classes"], dtype=summary["classes_dtype"])
     if "feature_names" in summary:
@@ -91,8 +94,10 @@ def _bare_predictor(summary: dict[str, Any]) -> Predictor:
 
 
 def _read_values(path: Path, n_rows: int, columns: list[str] | None) -> pd.DataFrame:
-    cells = pd.read_csv(path, dtype=object, usecols=columns)
-    if len(cells) != n_rows or cells.isna().any(axis=None) or not path.read_bytes().endswith(b"\n"):
+    # Earlier releases left a name with a lone carriage return unquoted.
+    text = re.sub(rb"\r(?!\n)", b" ", path.read_bytes())
+    cells = pd.read_csv(io.BytesIO(text), dtype=object, usecols=columns)
+    if len(cells) != n_rows or cells.iloc[:, -1].isna().any() or not text.endswith(b"\n"):
         raise ValueError(f"{path.name} is cut short")
     # Python's own parser returns every digit, and tuples of widths as tuples.
-    return cells.map(lambda cell: cell if cell.islower() and cell.isalpha() else literal_eval(cell))
+    return cells.map(lambda c: c if c.islower() and c.isalpha() else literal_eval(c), "ignore")

@@ -158,6 +158,8 @@ def _summary(estimator: SpinnEstimator, columns: Mapping[str, Any]) -> dict[str,
         summary["strata"] = (
             estimator.cumulative_hazard_.groupby("stratum", sort=False).size().to_dict()
         )
+    if estimator.column_labels_:
+        summary["column_labels"] = estimator.column_labels_
     if hasattr(estimator, "feature_names_in_"):
         summary["feature_names"] = estimator.feature_names_in_.tolist()
     return summary

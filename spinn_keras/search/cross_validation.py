@@ -27,7 +27,8 @@ class Score(Validated):
 
     Attributes:
         losses: The validation loss, as the family defines it.
-        accuracies: The validation accuracy or concordance. Empty if the family has none.
+        accuracies: The validation accuracy or concordance: NaN in a fold that cannot be scored,
+            and empty if the family has none.
         n_features: The number of features in use.
         agreement: The chance that an input of one fold's model is in another's too.
         norms: The strongest features, each with its ‖θ_j ⊙ β‖ as a mean over the folds.
@@ -148,7 +149,7 @@ def _is_past_its_best(scores: list[Score], problem: Problem) -> bool:
     A level score is not enough: while the same inputs stay in use, a unit can still find a new
     shape and the loss drop again.
     """
-    best, n_unpenalised = 0, problem.n_unpenalised
+    best, n_unpenalised = 0, problem.n_features(np.flatnonzero(problem.nearly_free))
     for position, score in enumerate(scores):
         not_begun = max(score.size, scores[best].size) <= n_unpenalised
         if not_begun or score.loss < POLICY.improvement * scores[best].loss:
@@ -165,7 +166,7 @@ def _is_past_its_best(scores: list[Score], problem: Problem) -> bool:
         return emptied or stale or (shrunk and excess > POLICY.clearly_worse)
     if problem.family.erratic_loss and not last.candidate.hidden_units:
         # A lasso often orders the rows best well after such a loss has turned.
-        accuracies = [np.mean(score.accuracies) for score in scores]
+        accuracies = [score.accuracy for score in scores]
         if len(scores) - np.argmax(accuracies) <= POLICY.patience:
             return False
     # At the limit the path beneath goes on growing, though the scored models do not.

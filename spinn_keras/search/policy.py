@@ -18,6 +18,8 @@ class Policy(PathPolicy):
     most_strengths: int = 38
     # A sparse path begins this far above the first entry, so that every fold starts empty.
     sparse_start_headroom: float = 2
+    # Penalty factors that lie this far from all the usual ones do not stretch the grid.
+    factor_gap: float = 8
     # A dense path begins at the noise level over √n, where the noise counts as this at most.
     dense_start_noise_cap: float = 0.5
 
@@ -151,6 +153,9 @@ class Policy(PathPolicy):
     least_share: float = 0.03
     # A network is tuned further, and blended with a list, within this multiple of that list's loss.
     rival_margin: float = 1.05
+    # Networks also try ranks where the median input correlates less than this with its own ranks.
+    # Under a milder skew the ranks in the lists are enough.
+    skewed_correlation: float = 0.6
 
     # The choice
 

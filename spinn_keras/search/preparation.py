@@ -138,19 +138,18 @@ def standardise(X: Matrix, rows: Rows, common_scale: bool) -> Standardised:
 
 def unscaled(X: Matrix, rows: Rows, intake: Intake) -> Standardised:
     """As `standardise`, for folds that must see the raw values: a 0 stays 0."""
-    origins = np.zeros(X.shape[1])
+    unmoved = intake.columns if intake.logs else np.empty(0, np.intp)
     features: Matrix
     if isinstance(X, np.ndarray):
-        # A column far from 0 is moved nearer, though not onto it, or float32 would blur it.
-        low, high = np.fmin.reduce(X), np.fmax.reduce(X)
-        origins = np.where((low > 0) | (high < 0), 2 * low - high, 0.0).astype(np.float64)
-        origins[intake.columns if intake.logs else []] = 0
+        origins = _origins(X)
+        origins[unmoved] = 0
         features = np.empty((X.shape[1], len(rows.numbers)), np.float32)
         for block in blocks(*features.shape):
             features[block] = (X[rows.numbers, block] - origins[block]).T
         gaps, values = csr_array(np.isnan(features)), features
     else:
-        features = csr_array(X[rows.numbers].T, dtype=np.float32)
+        moved, origins = _near_zero(csr_array(X[rows.numbers].T), unmoved)
+        features = moved.astype(np.float32)
         gaps, values = features.astype(bool), features.data
         gaps.data = np.isnan(values)
         gaps.eliminate_zeros()
@@ -176,14 +175,31 @@ def _scale_dense(X: np.ndarray, rows: Rows) -> Standardised:
 
 def _scale_sparse(X: csr_array, rows: Rows) -> Standardised:
     """Centring would fill it, so that is left to the folds."""
-    columns = csr_array(X[rows.numbers].T)
+    columns, origins = _near_zero(csr_array(X[rows.numbers].T), np.empty(0, np.intp))
     gaps = columns.astype(bool)
     gaps.data = np.isnan(columns.data)
     columns.data[gaps.data] = 0
     gaps.eliminate_zeros()
     _, scaling = column_moments(columns, rows.weights, gaps=gaps)
     features = (diags_array(scaling) @ columns).astype(np.float32)
-    return Standardised(features, np.zeros(len(scaling)), scaling, gaps if gaps.nnz else None)
+    return Standardised(features, origins, scaling, gaps if gaps.nnz else None)
+
+
+def _near_zero(columns: csr_array, unmoved: np.ndarray) -> tuple[csr_array, np.ndarray]:
+    """Moves the inputs that have no zero to their `_origins`. Only they can lie far from it."""
+    columns, origins = columns.astype(np.float64), np.zeros(columns.shape[0])
+    full = np.setdiff1d(np.flatnonzero(np.diff(columns.indptr) == columns.shape[1]), unmoved)
+    for each in full.tolist():
+        values = columns.data[columns.indptr[each] : columns.indptr[each + 1]]
+        origins[each] = _origins(values)
+        values -= origins[each]
+    return columns, origins
+
+
+def _origins(X: np.ndarray) -> np.ndarray:
+    """A column far from 0 is moved nearer, though not onto it, or float32 would blur it."""
+    low, high = np.fmin.reduce(X), np.fmax.reduce(X)
+    return np.where((low > 0) | (high < 0), 2 * low - high, 0.0).astype(np.float64)
 
 
 def _content(X: Matrix, row: int) -> bytes:

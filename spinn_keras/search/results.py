@@ -50,7 +50,7 @@ def results_table(tuned: Tuned, metric: str | None) -> tuple[dict[str, Any], int
     table["rank_test_score"] = rankdata(-table["mean_test_score"], method="min")
     if scores[0].accuracies:
         per_fold = np.array([score.accuracies for score in scores])
-        table[f"mean_test_{metric}"] = per_fold.mean(axis=1)
+        table[f"mean_test_{metric}"] = np.array([score.accuracy for score in scores])
         table |= {f"split{fold}_test_{metric}": column for fold, column in enumerate(per_fold.T)}
     table["mean_n_features"] = np.array([score.size for score in scores])
     table["feature_agreement"] = np.array([score.agreement for score in scores])

@@ -88,7 +88,7 @@ def short_enough(lists: Sequence[ListScore], problem: Problem) -> list[ListScore
 def by_rule(models: Sequence[Model], rule: str) -> Model:
     best = min(models, key=lambda each: each.loss)
     if rule == "concordance":
-        return max(models, key=lambda each: (np.mean(each.accuracies), -each.loss))
+        return max(models, key=lambda each: (each.accuracy, -each.loss))
     if rule == "one_se":
         within = [each for each in models if each.loss <= best.loss + standard_error(best.losses)]
         return min(within, key=lambda each: (round(each.size), each.loss))
@@ -134,8 +134,8 @@ def _is_clearly_accurate(model: Validated, baseline: Score, problem: Problem) ->
     if not problem.family.erratic_loss:
         return False
     chance = problem.family.chance_accuracy_deviation(problem.targets, problem.row_weights)
-    bar = np.mean(baseline.accuracies) + POLICY.clear_accuracy_deviations * chance
-    return bool(np.mean(model.accuracies) > bar) and model.loss < baseline.loss
+    bar = baseline.accuracy + POLICY.clear_accuracy_deviations * chance
+    return model.accuracy > bar and model.loss < baseline.loss
 
 
 def _chance_gain(problem: Problem) -> float:

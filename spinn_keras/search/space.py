@@ -155,6 +155,8 @@ class SearchSpace:
         if self.is_automatic:
             # Lists do the work of the paper's penalty, which keeps many weak features.
             kinds = [kind for kind in kinds if kind.concavity]
+            if self.preprocess == "auto" and _is_skewed(problem):
+                kinds += [replace(kind, ranked=True) for kind in kinds]
         return _distinct(
             replace(kind, group_ratio=group_ratio, ridge=ridge, hidden_units=hidden_units)
             for kind in kinds
@@ -194,6 +196,18 @@ class SearchSpace:
         if self.group_ratio is None and problem.group_ids is None:
             changes.append({"group_ratio": POLICY.mixed_group_ratio})
         return [replace(winner, **change) for change in changes]
+
+
+def _is_skewed(problem: Problem) -> bool:
+    """Whether ranks differ enough from the values to be tried too, and are few enough to hold."""
+    sample = Sample.of(problem)
+    inputs = np.flatnonzero(sample.scaling > 0)
+    if not len(inputs) or problem.n_inputs * problem.n_rows > POLICY.most_ranked_cells:
+        return False
+    inputs = inputs[:: -(-len(inputs) // POLICY.elastic_net_inputs)]
+    raw, ranks = sample.curves(inputs, ["none", "rank"])[1].swapaxes(0, 1)
+    correlations = (raw * ranks) @ sample.shares / (raw**2 @ sample.shares)
+    return bool(np.median(correlations) < POLICY.skewed_correlation)
 
 
 def _distinct(candidates: Iterable[Candidate]) -> list[Candidate]:

@@ -21,6 +21,12 @@ class Validated:
         return float(np.mean(self.losses))
 
     @property
+    def accuracy(self) -> float:
+        """The mean over the folds that can be scored, or else that of chance for a concordance."""
+        scored = [each for each in self.accuracies if not np.isnan(each)]
+        return float(np.mean(scored or [0.5]))
+
+    @property
     def size(self) -> float:
         return float(np.mean(self.n_features))
 

@@ -48,7 +48,7 @@ def compiled_loop(family: Family, activation: str, depth: int, grouped: bool) ->
     stalled: the line search found no step.
     """
     with _TRACING, full_float32():
-        return full_float32()(_trace(family, activation, depth, grouped))
+        return _trace(family, activation, depth, grouped)
 
 
 @functools.cache
@@ -110,4 +110,4 @@ def _trace(family: Family, activation: str, depth: int, grouped: bool) -> Loop:
     matrix, vector = tf.TensorSpec((None, None)), tf.TensorSpec((None,))
     signature = [matrix, matrix, vector, vector, tf.TensorSpec((None,), tf.int32), vector]
     traced = tf.function(loop, jit_compile=True, autograph=False)
-    return traced.get_concrete_function(*signature, *[matrix, vector] * (depth + 1))
+    return full_float32()(traced.get_concrete_function(*signature, *[matrix, vector] * (depth + 1)))

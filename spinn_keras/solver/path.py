@@ -72,7 +72,7 @@ class Path:
         validated: int = 0,
     ) -> None:
         self._sample, self._candidate, self._rng = sample, candidate, rng
-        self._validated = validated
+        self._validated, self._is_penalised = validated, ~sample.problem.nearly_free
         dense_inputs = sample.problem.policy.dense_inputs
         allowed = screen(sample, dense_inputs) if candidate.start == "dense" else None
         self._solver = WorkingSetSolver(sample, candidate, allowed)
@@ -87,7 +87,7 @@ class Path:
 
     def advance(self, strength: float) -> Solution:
         problem = self._sample.problem
-        penalised = problem.factors[self._network.inputs] > 0
+        penalised = self._is_penalised[self._network.inputs]
         size = 1.0 if penalised.any() else self._first_seed
         n_seeds = problem.policy.seeds_a_step
         network = clear_idle_units(self._network, penalised, n_seeds)

@@ -12,6 +12,7 @@ class PathPolicy:
     seeds_a_step: int
     seed_size_factor: float
     largest_seed: float
+    factor_gap: float
     dense_inputs: int
     dense_weight_size: float
     most_paired_inputs: int

@@ -101,6 +101,27 @@ class Problem:
         return self.n_features(np.flatnonzero(self.factors == 0))
 
     @property
+    def usual_factors(self) -> np.ndarray:
+        """Which inputs' factors are linked to that nearest 1 by small steps. They set the scale of
+        the strengths, so that beside them one input can be nearly free, or nearly excluded."""
+        levels = np.log(distinct := np.unique(self.factors[self.factors > 0]))
+        if not len(levels):
+            return self.factors > 0
+        tiers = np.cumsum(np.diff(levels, prepend=levels[0]) > np.log(self.policy.factor_gap))
+        own = distinct[tiers == tiers[np.abs(levels).argmin()]]
+        return (own[0] <= self.factors) & (self.factors <= own[-1])
+
+    @property
+    def nearly_free(self) -> np.ndarray:
+        """Which inputs have a factor of 0, or one far below the usual ones."""
+        return self.factors < self.factors[self.usual_factors].min(initial=np.inf)
+
+    @property
+    def typical_factor(self) -> float:
+        usual = self.factors[self.usual_factors]
+        return float(np.median(usual)) if len(usual) else 1.0
+
+    @property
     def is_one_assay(self) -> bool:
         """Whether the table is so wide that its inputs are likely of one kind and unit."""
         return self.n_inputs > max(self.policy.assay_inputs, self.n_rows)

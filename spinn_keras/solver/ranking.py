@@ -32,13 +32,14 @@ class Ranking:
     """
 
     def __init__(self, sample: Sample, scales: Sequence[str], given: Sequence[int] = ()) -> None:
-        """The inputs `given` head every list, after the unpenalised ones."""
+        """The inputs `given` and the nearly free head every list, after the unpenalised ones."""
         self.sample, problem = sample, sample.problem
         self._policy = problem.policy
+        cheap = problem.nearly_free & (problem.factors > 0)
         self.inputs = _promising(sample, np.array(given, np.intp))
         self.curves, self.copies = sample.curves(self.inputs, scales)
         self.free = problem.factors[self.inputs] == 0
-        self._given = np.isin(self.inputs, given)
+        self._given = np.isin(self.inputs, given) | cheap[self.inputs]
         self._units = self.inputs if problem.group_ids is None else problem.group_ids[self.inputs]
 
         self.rows = np.flatnonzero(sample.shares)
@@ -51,7 +52,7 @@ class Ranking:
         self.responses, self.base_fit = self.whitened(sample.once(Sample.working_responses))
 
         factors = np.where(self.free, np.inf, problem.factors[self.inputs])
-        self._cheapness = (np.median(factors[~self.free]) if not self.free.all() else 1) / factors
+        self._cheapness = np.where(cheap[self.inputs], 1, problem.typical_factor / factors)
         self._cheapness *= _favour_of_spread(sample, self.inputs)
         self._evidence, self._path = self._elastic_net()
         self._orders: dict[int, tuple[np.ndarray, np.ndarray]] = {}

@@ -12,7 +12,7 @@ def screen(sample: Sample, count: int) -> np.ndarray:
     chosen = np.arange(problem.n_inputs)
     if problem.n_inputs > count:
         chosen = np.argsort(-sample.once(_evidence), kind="stable")[:count]
-    chosen = np.union1d(chosen, np.flatnonzero(problem.factors == 0))
+    chosen = np.union1d(chosen, np.flatnonzero(problem.nearly_free))
     chosen = problem.with_whole_groups(chosen)
     return chosen[sample.scaling[chosen] > 0]
 

@@ -12,9 +12,9 @@ def entry_gradient(sample: Sample) -> float:
     """The largest gradient that a penalised input of a linear model has at the constant fit."""
     problem = sample.problem
     residuals = sample.once(Sample.residuals) * sample.shares
-    penalised = problem.factors > 0
+    penalised = problem.usual_factors
     gradients = np.linalg.norm(sample.correlate(residuals), axis=1)[penalised]
-    # Up to the median, factors say which inputs come first; a tiny one would stretch the grid.
+    # Up to a point, factors say which inputs come first; the smallest would stretch the grid.
     factors = problem.factors[penalised]
     if not gradients.any():
         return 1.0
@@ -42,8 +42,7 @@ def schedule(sample: Sample, candidate: Candidate) -> list[tuple[float, bool]]:
     if candidate.start == "dense":
         squares = np.square(sample.once(Sample.residuals)).sum(axis=0)
         noise = math.sqrt(squares @ sample.shares) or 1.0
-        factors = sample.problem.factors[sample.problem.factors > 0]
-        typical = np.median(factors) if len(factors) else 1.0
+        typical = sample.problem.typical_factor
         noise = min(policy.dense_start_noise_cap * sample.loss_unit, noise)
         first, direction = noise / math.sqrt(sample.n_observations) / typical, -1
     else:

@@ -2,8 +2,8 @@
 
 from spinn_keras.tables.cells import is_missing
 from spinn_keras.tables.columns import numbers, typed_columns
+from spinn_keras.tables.gathering import read_data
 from spinn_keras.tables.reading import read_table
-from spinn_keras.tables.samples import read_data
 from spinn_keras.tables.table import require_columns
 from spinn_keras.tables.writing import write_table
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,8 @@ import pyarrow.compute as pc
 _MISSING = frozenset(
     ["", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "null", "missing", "\\n", "?", "."]
 )
+# Those of TCGA, as cBioPortal and the GDC give them.
+_MISSING |= {"[not available]", "[not applicable]", "[not evaluated]", "[unknown]", "'--"}
 # These are real labels beside "Mild" or "+", and gaps only beside numbers.
 _NO_NUMBER = _MISSING | {"none", "-", "--", "–", "—"}
 
@@ -19,6 +22,13 @@ _EXPONENT = r"([eE][+-]?\d+)?"
 _DRESSED_NUMBER = re.compile(
     r"[-+−–<>=≤≥~$€£¥('\s]*[.,]?\d[\d.,'’\s]*([eEdD][+-]?\d+)?(\s*[-%$€£)*]|\s+[^\d\s]+)?"
 )
+_BEYOND_LIMIT = re.compile(
+    r"([<>≤≥]=?|below|above|under)\s*([lu]?l?o[dq]|[lm]?dl|(the )?(detection|limit|range).*)"
+    r"|b?[lu]?l?o[dq]|bdl|b[lq][lq]|n\.?/?d\.?|oor\s*[<>]?|undetermined|(un|not )detect(ed|able)",
+    re.IGNORECASE,
+)
+# It stands in a workbook's cell, so that only a column that is read is refused.
+UNSAVED_FORMULA = "=(no saved value)"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
     rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){{1,2}}|\d\d?:\d\d(:\d\d)?"
@@ -38,6 +48,17 @@ def is_missing_number(cell: str) -> bool:
 def looks_like_number(cell: str) -> bool:
     """Also true of 1,234.5, 12%, <0.1 and 5 mg, which must not pass for categories."""
     return _DRESSED_NUMBER.fullmatch(cell) is not None
+
+
+def is_beyond_limit(cell: str) -> bool:
+    """Whether it is an assay's word for a value that it could not measure, such as <LOD."""
+    return _BEYOND_LIMIT.fullmatch(cell) is not None
+
+
+def is_name_turned_date(name: str) -> bool:
+    """Excel makes 1-Mar, Mar-01 or a whole date of the gene MARCH1."""
+    short = re.fullmatch(rf"\d\d?[-. ]+{_MONTH}|{_MONTH}[-. ]\d\d", name, re.IGNORECASE)
+    return bool(short) or looks_like_date(name)
 
 
 def looks_like_date(cell: str) -> bool:
@@ -74,14 +95,17 @@ def case_twins(labels: list[str]) -> tuple[str, str] | None:
 
 
 def parse_numbers(cells: np.ndarray, decimal: str | None) -> tuple[np.ndarray, np.ndarray]:
-    """The cells in float64, NaN where there is no number, and which of those are no gap either.
-
-    Arrow converts to the last bit, which pandas does not, and in one call for all columns.
-    """
+    """The cells in float64, NaN where there is no number, and which of those are no gap either."""
     if cells.strides[0] < cells.strides[-1]:  # Twice as fast in memory order.
         values, stray = parse_numbers(cells.T, decimal)
         return values.T, stray.T
-    text = pc.replace_substring(pc.utf8_trim_whitespace(_strings(cells)), "−", "-")
+    values, stray = parse_text(pc.utf8_trim_whitespace(_strings(cells)), decimal)
+    return values.reshape(cells.shape), stray.reshape(cells.shape)
+
+
+def parse_text(text: pa.Array, decimal: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """As `parse_numbers`. Arrow converts to the last bit, which pandas does not."""
+    text = pc.replace_substring(text, "−", "-")
     pattern = rf"^[+-]?({_DIGITS[decimal]}{_EXPONENT}|(?i:inf|infinity))$"
     is_number = pc.match_substring_regex(text, pattern)
     digits = pc.if_else(is_number, text, "nan")
@@ -91,18 +115,19 @@ def parse_numbers(cells: np.ndarray, decimal: str | None) -> tuple[np.ndarray, n
     stray = np.isnan(values)
     others = pc.utf8_lower(text.filter(pc.invert(is_number)))
     stray[stray.copy()] = ~np.array(pc.is_in(others, pa.array(sorted(_NO_NUMBER), text.type)))
-    return values.reshape(cells.shape), stray.reshape(cells.shape)
+    return values, stray
 
 
-def decimal_mark(cells: np.ndarray, separator: str) -> str | None:
+def decimal_mark(blocks: Iterable[pa.Array], separator: str) -> str | None:
     """The mark that most of a file's fractions use. None if all could be thousands instead."""
-    text = _strings(cells)
-
-    def matches(pattern: str) -> int:
-        return pc.sum(pc.match_substring_regex(text, f"^[+−-]?{pattern}$")).as_py()
-
-    found = {mark: matches(rf"\d*[{mark}]\d+{_EXPONENT}") for mark in ".,"}
-    certain = {mark: found[mark] - matches(rf"[1-9]\d?\d?[{mark}]\d\d\d") for mark in ".,"}
+    found, certain = dict.fromkeys(".,", 0), dict.fromkeys(".,", 0)
+    for text, mark in ((text, mark) for text in blocks for mark in ".,"):
+        fractions = text.filter(
+            pc.match_substring_regex(text, rf"^[+−-]?\d*[{mark}]\d+{_EXPONENT}$")
+        )
+        doubtful = pc.match_substring_regex(fractions, rf"^[+−-]?[1-9]\d?\d?[{mark}]\d\d\d$")
+        found[mark] += len(fractions)
+        certain[mark] += doubtful.false_count
     # Between commas, a quoted "3,1" is more likely a name than a number, if any point stands.
     if separator == "," and found["."]:
         return "."

@@ -1,16 +1,20 @@
 """Deciding whether each column holds numbers or categories."""
 
-import itertools
 import re
-from collections.abc import Collection, Hashable
-from typing import NoReturn
+from collections.abc import Collection, Hashable, Mapping
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from spinn_keras._utils.advice import Advice, Argument
+from spinn_keras.core.matrices import blocks
 from spinn_keras.tables import cells
+from spinn_keras.tables.grid import side_by_side
 from spinn_keras.tables.table import Table
+
+# The names of columns, perhaps each with the labels that a model knows.
+Categorical: TypeAlias = Collection[Hashable] | Mapping[Hashable, Collection[str]]
 
 _FEW_LABELS, _MOST_LABELS = 20, 1000
 _TRUTH = {"true": 1.0, "false": 0.0}
@@ -20,7 +24,7 @@ def typed_columns(
     frame: pd.DataFrame,
     source: object,
     *,
-    categorical: Collection[Hashable] = (),
+    categorical: Categorical = (),
     numeric: Collection[Hashable] = (),
 ) -> pd.DataFrame:
     """`frame` with each column as float64 or as `category` with text labels, and NaN for gaps.
@@ -45,30 +49,29 @@ def numbers(table: pd.DataFrame, source: object) -> pd.DataFrame:
 
 
 def typed(
-    table: Table, *, categorical: Collection[Hashable] = (), numeric: Collection[Hashable] = ()
+    table: Table, *, categorical: Categorical = (), numeric: Collection[Hashable] = ()
 ) -> pd.DataFrame:
-    frame, dtypes = table.cells, table.cells.dtypes.tolist()
-    as_numbers, as_labels = table.among(numeric), table.among(categorical)
-    as_labels |= np.array([isinstance(d, pd.CategoricalDtype) for d in dtypes], bool) & ~as_numbers
-    has_numbers = np.array([dtype.kind in "biuf" for dtype in dtypes], bool)
+    frame, sparse = table.cells, is_sparse(table.cells)
+    must_be_numbers, as_labels = table.among(numeric), table.among(categorical)
+    is_declared = np.array(
+        [isinstance(d, pd.CategoricalDtype) for d in frame.dtypes.tolist()], bool
+    )
+    as_labels |= is_declared & ~must_be_numbers
+    known = categorical if isinstance(categorical, Mapping) else {}
+    values, stray = as_numbers(table, unless=as_labels | sparse)
 
-    # Whole blocks at a time: a pandas call for each of 12,000 columns takes seconds.
-    values, stray = np.zeros(frame.shape), np.zeros(frame.shape, bool)
-    ready, text = has_numbers & ~as_labels, ~has_numbers & ~as_labels
-    values[:, ready] = table.only(ready).cells.to_numpy(np.float64, na_value=np.nan)
-    block = table.only(text).cells.to_numpy(object)
-    values[:, text], stray[:, text] = cells.parse_numbers(block, table.decimal)
-
-    categories = {}
+    others: dict[int, Any] = {j: frame.iloc[:, j].array for j in np.flatnonzero(sparse).tolist()}
     for position in np.flatnonzero(as_labels | stray.any(axis=0)).tolist():
-        name, labels = frame.columns[position], _labels(frame.iloc[:, position], table.decimal)
+        name = frame.columns[position]
+        labels = _labels(frame.iloc[:, position], table.decimal, known.get(name, ()))
+        table.require_saved(np.asarray(labels == cells.UNSAVED_FORMULA), name)
         if not as_labels[position]:
             truths = [_TRUTH.get(label.lower()) for label in labels.categories]
             if None not in truths:
                 values[:, position] = np.array([*truths, np.nan])[labels.codes]
                 continue
             first_stray = int(stray[:, position].argmax())
-            if as_numbers[position]:
+            if must_be_numbers[position]:
                 _refuse_cell(table, first_stray, position)
             _require_words(table, position, labels, first_stray)
         if twins := cells.case_twins(labels.categories.tolist()):
@@ -77,35 +80,58 @@ def typed(
                 f"{table.source} has both {twins[0]!r} and {twins[1]!r} in "
                 f"{table.place((labels == rarer).argmax(), name)}. Spell each category one way."
             )
-        categories[position], values[:, position] = labels, 0
-    for row, position in np.argwhere(np.isinf(values))[:1]:
+        others[position] = labels
+    replaced = np.isin(np.arange(frame.shape[1]), list(others))
+    peaks = np.fmax(*(abs(f.reduce(values, 0, initial=0)) for f in (np.fmax, np.fmin)))
+    for position in np.flatnonzero(~replaced & np.isinf(peaks))[:1]:
+        row = int(np.isinf(values[:, position]).argmax())
         raise ValueError(
             f"{table.source} has an infinite value ({frame.iat[row, position]}) in "
             f"{table.place(row, frame.columns[position])}."
         )
-    return _assemble(values, categories).set_axis(frame.index).set_axis(frame.columns, axis=1)
+
+    def other_run(span: slice) -> pd.DataFrame:
+        return pd.DataFrame({j: others[j] for j in range(span.start, span.stop)}, copy=False)
+
+    done = side_by_side(values, replaced, other_run)
+    return done.set_axis(frame.index).set_axis(frame.columns, axis=1)
 
 
-def _assemble(values: np.ndarray, categories: dict[int, pd.Categorical]) -> pd.DataFrame:
-    """Run by run, because reordering or dropping columns splits pandas' block into thousands."""
-    runs = [pd.DataFrame(values[:, :0])]
-    for has_labels, run in itertools.groupby(range(values.shape[1]), categories.__contains__):
-        span = list(run)
-        cut = {j: categories[j] for j in span} if has_labels else values[:, span[0] : span[-1] + 1]
-        runs.append(pd.DataFrame(cut, copy=False))
-    return pd.concat(runs, axis=1, ignore_index=True)
+def as_numbers(table: Table, unless: np.ndarray | bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """`cells.parse_numbers` for a table, but for the columns `unless`."""
+    frame = table.cells
+    has_numbers = np.array([dtype.kind in "biuf" for dtype in frame.dtypes.tolist()], bool)
+    values, stray = np.zeros(frame.shape, order="F"), np.zeros(frame.shape, bool, order="F")
+    # Many columns at a time: a pandas call for each of 12,000 takes seconds, and all take room.
+    for kind in (has_numbers, ~has_numbers):
+        positions = np.flatnonzero(kind & ~np.asarray(unless))
+        for own in (positions[block] for block in blocks(len(positions), len(frame) + 1)):
+            if kind is has_numbers:
+                values[:, own] = frame.iloc[:, own].to_numpy(np.float64, na_value=np.nan)
+            else:
+                text = frame.iloc[:, own].to_numpy(object)
+                values[:, own], stray[:, own] = cells.parse_numbers(text, table.decimal)
+    return values, stray
 
 
-def _labels(column: pd.Series, decimal: str | None) -> pd.Categorical:
+def is_sparse(frame: pd.DataFrame) -> np.ndarray:
+    """Which columns are sparse, with zeros left out."""
+    dtypes = frame.dtypes.tolist()
+    return np.array([isinstance(d, pd.SparseDtype) and d.fill_value == 0 for d in dtypes], bool)
+
+
+def _labels(column: pd.Series, decimal: str | None, known: Collection[str]) -> pd.Categorical:
+    """A label that is `known`, or a category of the column's dtype, is never a gap."""
     try:
         codes, distinct = column.array.factorize()
     except TypeError as error:
         raise ValueError(f"The column {column.name!r} holds more than one value a cell.") from error
     labels = [cells.as_label(value, decimal) for value in distinct]
-    known = sorted({label for label in labels if not cells.is_missing(label)})
-    code_of = {label: code for code, label in enumerate(known)}
+    declared = set(labels if isinstance(column.dtype, pd.CategoricalDtype) else known) - {""}
+    kept = sorted({label for label in labels if label in declared or not cells.is_missing(label)})
+    code_of = {label: code for code, label in enumerate(kept)}
     recoded = np.array([*(code_of.get(label, -1) for label in labels), -1])[codes]
-    return pd.Categorical.from_codes(recoded, pd.Index(known, dtype=str))
+    return pd.Categorical.from_codes(recoded, pd.Index(kept, dtype=str))
 
 
 def _require_words(table: Table, position: int, labels: pd.Categorical, first_stray: int) -> None:
@@ -123,7 +149,10 @@ def _require_words(table: Table, position: int, labels: pd.Categorical, first_st
         )
         raise ValueError(Advice(fault, drop, ".", force))
     is_number = np.array([cells.looks_like_number(label) for label in distinct])
-    if dtype.kind == "c" or rows @ is_number >= rows.sum() / 2 or is_number.mean() > 0.5:
+    is_beyond = np.array([cells.is_beyond_limit(label) for label in distinct])
+    is_assay = is_number.any() and (is_beyond | is_number).all()
+    mostly_numbers = rows @ is_number >= rows.sum() / 2 or is_number.mean() > 0.5
+    if dtype.kind == "c" or is_assay or mostly_numbers:
         _refuse_cell(table, first_stray, position, force)
     if len(distinct) > min(_MOST_LABELS, max(_FEW_LABELS, rows.sum() / 2)):
         fault = (
@@ -158,6 +187,8 @@ def _refuse_cell(table: Table, row: int, position: int, advice: str = "") -> NoR
             mark = "comma" if table.decimal == "," else "point"
             cause = f" Numbers here need a decimal {mark}, and no thousands separators."
             advice = Advice(cause, advice)
+    elif cells.is_beyond_limit(cell):
+        advice = Advice(" Give such cells a number, such as half the limit of detection.", advice)
     place = table.place(row, table.cells.columns[position])
     raise ValueError(
         Advice(f"{table.source} has {cell!r}, which is not a number, in {place}.", advice)

@@ -1,53 +1,83 @@
-"""The rows of a text file with separators, compressed or not."""
+"""The rows of a text file with separators."""
 
-import bz2
 import collections
 import contextlib
 import csv
-import gzip
 import io
 import itertools
-import lzma
 import re
-import zipfile
-import zlib
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 from typing import IO, TYPE_CHECKING
 
+import numpy as np
+from bs4 import UnicodeDammit
+
+from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.tables import limits
-from spinn_keras.tables.layout import TOP_ROWS, Row
+from spinn_keras.tables.layout import TOP_ROWS, Row, Rows
+from spinn_keras.tables.unpacking import BLOCK_BYTES
 
 if TYPE_CHECKING:
     from _csv import Reader
 
 # In the order that settles a tie: commas also occur in the numbers of the first two kinds.
 _SEPARATORS = "\t;,|"
+_TOP_CHARACTERS = 2_000_000
+# Unless a byte-order mark says otherwise. The second is Excel's on Windows; the last takes all.
+_ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
+_PASS_ENCODING = Advice("pass ", Argument("encoding"), ", such as cp1251 or utf-16-le.")
 
 
-def read_delimited(path: Path) -> tuple[list[Row], str]:
-    """The rows of the file, and the separator between their cells."""
-    data = _unpacked(path)
+def read_delimited(file: IO[bytes], source: str, encoding: str | None) -> Rows:
+    counts, sample, notes = np.zeros(256, np.int64), b"", []
+    while block := file.read(BLOCK_BYTES) + file.readline(BLOCK_BYTES):
+        counts += np.bincount(np.frombuffer(block, np.uint8), minlength=256)
+        # The first part beyond ASCII speaks for the file. It is filled up to whole characters.
+        sample = sample or (b"" if block.isascii() else block + bytes(-len(block) % 4))
+    if encoding is None:
+        encoding = UnicodeDammit(sample, user_encodings=_ENCODINGS).original_encoding or "utf-8"
+        if not encoding.startswith("utf"):
+            guess = f"{source} is not in UTF-8, and was read as {encoding}. If names look wrong, "
+            notes.append(Advice(guess, _PASS_ENCODING))
+    file.seek(0)
+    lines, top, size = _lines(file, source, encoding), [], 0
+    while size < _TOP_CHARACTERS and (line := next(lines, "")):
+        top.append(line)
+        size += len(line)
+    if top and re.match(r"\s*<(\?xml|!doctype|html|table|meta)", top[0], re.IGNORECASE):
+        raise ValueError(f"{source} is a web page or XML. Open it in Excel, and save it as CSV.")
+    separator = _separator(top)
+    line_ends = max(counts[ord("\n")], counts[ord("\r")])
+    limits.check_size(source, n_cells=counts[ord(separator)] + line_ends)
+    rows = _rows(itertools.chain(top, lines), separator, source)
+    return Rows(rows, source, "line", separator, tuple(notes))
+
+
+def _lines(file: IO[bytes], source: str, encoding: str) -> Iterator[str]:
+    fault = f"{source} is no table in {encoding} text. Save it as CSV in UTF-8, or "
     try:
-        if b"\0" in data:
-            raise UnicodeError
-        separator = _separator(data)
-        line_ends = max(data.count(b"\n"), data.count(b"\r"))
-        limits.check_size(path, n_cells=data.count(separator.encode()) + line_ends)
-        if separator != " ":
-            # The csv module takes a space after a closing quote for a fault.
-            data = re.sub(rb'" +(?=[%b\r\n]|\Z)' % separator.encode(), b'"', data)
-        return list(_rows(data, separator, path)), separator
+        with io.TextIOWrapper(file, encoding, newline="") as text:
+            for line in text:
+                if "\0" in line:
+                    raise UnicodeError
+                # GEO quotes each value of these lines, but does not double the quotes within one.
+                is_loose = line.startswith(("!Series_", "!Sample_")) and "\t" in line
+                yield line.replace('"', "") if is_loose else line.removeprefix("\ufeff")
     except UnicodeError as error:
-        raise ValueError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from error
+        raise ValueError(Advice(fault, _PASS_ENCODING)) from error
+    except LookupError as error:
+        raise ValueError(f"There is no text encoding named {encoding!r}.") from error
 
 
-def _rows(data: bytes, separator: str, source: object) -> Iterator[Row]:
-    reader = _reader(data, separator, strict=True)
-    line = 1
+def _rows(lines: Iterable[str], separator: str, source: str) -> Iterator[Row]:
+    if separator != " ":
+        # The csv module takes a space after a closing quote for a fault.
+        spaced = re.compile(rf'" +(?=[{separator}\r\n]|\Z)')
+        lines = (spaced.sub('"', line) if '" ' in line else line for line in lines)
+    reader, line = _reader(lines, separator, strict=True), 1
     try:
         for cells in reader:
-            yield line, list(map(str.strip, cells))
+            yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
         raise ValueError(
@@ -56,19 +86,15 @@ def _rows(data: bytes, separator: str, source: object) -> Iterator[Row]:
         ) from error
 
 
-def _reader(data: bytes, separator: str, strict: bool) -> "Reader":
+def _reader(lines: Iterable[str], separator: str, strict: bool) -> "Reader":
     # Unlike pandas, the csv module tells a short row from empty cells, and counts lines on disk.
-    text = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", newline="")
-    return csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def _separator(data: bytes) -> str:
+def _separator(top: list[str]) -> str:
     """The one that cuts the most rows at the top into the same number of cells."""
-    top = data[: data.find(b"\n", 2_000_000) + 1 or None]
 
     def shape(separator: str) -> tuple[int, int]:
-        if separator.encode() not in top:
-            return 0, 0
         widths: collections.Counter[int] = collections.Counter()
         with contextlib.suppress(csv.Error):
             for cells in itertools.islice(filter(any, _reader(top, separator, False)), TOP_ROWS):
@@ -84,30 +110,4 @@ def _separator(data: bytes) -> str:
     if rows:
         return best
     # Spaces, as R writes by default, only if every line has them: names may have some too.
-    lines = [line.strip() for line in top.splitlines() if line.strip()]
-    return " " if all(b" " in line for line in lines) else ","
-
-
-def _only_member(path: Path, mode: str) -> IO[bytes]:
-    with zipfile.ZipFile(path) as archive:
-        if len(archive.namelist()) != 1:
-            raise ValueError(f"{path} must hold just one file, the table.")
-        return archive.open(archive.namelist()[0])
-
-
-_OPENERS: dict[str, Callable[..., IO[bytes] | io.BufferedIOBase]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zip": _only_member,
-}
-
-
-def _unpacked(path: Path) -> bytes:
-    try:
-        with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
-            data = file.read(limits.MAX_BYTES + 1)
-    except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, zipfile.BadZipFile) as error:
-        raise ValueError(f"{path} is damaged or cut short: {error}") from error
-    limits.check_size(path, n_bytes=len(data))
-    return data
+    return " " if all(" " in line for line in filter(None, map(str.strip, top))) else ","

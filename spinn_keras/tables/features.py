@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from spinn_keras._utils.advice import Advice, Argument
-from spinn_keras.tables.cells import is_missing
-from spinn_keras.tables.reading import FilePath, load_table
+from spinn_keras.tables.cells import is_missing, is_name_turned_date
+from spinn_keras.tables.formats import FilePath
+from spinn_keras.tables.reading import Reader
 from spinn_keras.tables.table import count, examples, suggestion
 
 # With fewer rows than these, a column can match the classes by chance.
@@ -19,7 +20,7 @@ def category_names(X: pd.DataFrame) -> list[str]:
 
 
 def describe_gaps(X: pd.DataFrame, source: str) -> list[str]:
-    gaps = X.isna().to_numpy().sum(axis=0)
+    gaps = len(X) - X.count().to_numpy()
     if not gaps.any():
         return []
     return [
@@ -34,6 +35,16 @@ def describe_categories(X: pd.DataFrame) -> list[str]:
     listed = [f"{name} ({examples(X[name].cat.categories, 4)})" for name in names[:10]]
     more = f"; and {len(names) - 10:,} more columns" if len(names) > 10 else ""
     return [f"Read as categories: {'; '.join(listed)}{more}."] if names else []
+
+
+def describe_dates(names: Sequence[str]) -> list[str]:
+    """Where most of the names are dates, they are meant to be."""
+    dates = list(filter(is_name_turned_date, names))
+    finding = (
+        f"Excel seems to have turned the names of {count(len(dates), 'feature')} into dates, as it "
+        f"does MARCH1 and SEPT2: {examples(dates)}. Take the names from the original file."
+    )
+    return [finding] if 0 < len(dates) <= len(names) / 2 else []
 
 
 def describe_giveaways(X: pd.DataFrame, classes: np.ndarray) -> list[str]:
@@ -62,10 +73,10 @@ def _nested(labels: np.ndarray, classes: np.ndarray) -> bool:
 
 
 def read_feature_groups(
-    path: FilePath, features: Sequence[str]
+    path: FilePath, features: Sequence[str], encoding: str | None = None
 ) -> tuple[dict[str, str], list[str]]:
     """The group of each feature that the file lists, and notes on the names that are none."""
-    table, known = load_table(path), set(features)
+    table, known = Reader(iter(()), encoding=encoding).table(path), set(features)
     header = table.cells.columns
     if len(header) != 2:
         raise ValueError(
@@ -73,7 +84,7 @@ def read_feature_groups(
         )
     pairs = list(zip(table.text(header[0]), table.text(header[1]), strict=True))
     if header[0] in known:  # There is no header.
-        pairs.insert(0, tuple(header))
+        pairs.insert(0, (header[0], header[0] if table.repeated else header[1]))
     groups: dict[str, str] = {}
     for name, group in pairs:
         if name in known and not is_missing(group) and groups.setdefault(name, group) != group:

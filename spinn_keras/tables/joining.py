@@ -1,11 +1,16 @@
 """Matching the rows of two tables by ID."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
+from spinn_keras._utils.advice import Advice, Argument
+from spinn_keras.tables.cells import as_text
 from spinn_keras.tables.table import Table, count, examples
+
+_READS_FILE = re.compile(r"^.*/(?=[^/]*\.[bs]am$)|([._]?(Aligned|sorted\w*|out))*\.[bs]am$")
 
 
 def align(
@@ -22,16 +27,21 @@ def align(
             f"{examples(clashes)}. Rename or delete one of each pair."
         )
     rows = pd.Index(label_ids).get_indexer(ids)
+    if (rows < 0).all():
+        # featureCounts names a sample by the path of its reads.
+        stems = [_READS_FILE.sub("", id) for id in ids]
+        rows = pd.Index(label_ids).get_indexer(stems) if len(set(stems)) == len(stems) else rows
     matched = rows >= 0
     if not matched.any():
-        raise ValueError(
+        fault = (
             f"{data.source} and {labels.source} have no ID in common. The first has "
             f"{examples(ids, 3)}; the second, in column {key!r}, {examples(label_ids, 3)}."
-            f"{_near_miss(ids.tolist(), label_ids.tolist())}"
         )
+        hint = _other_key(ids, labels) or _near_miss(ids.tolist(), label_ids.tolist())
+        raise ValueError(Advice(fault, hint))
     # No line is numbered 0, so an ID without labels gets a row of gaps.
     cells = cells.reindex(np.where(matched, cells.index[rows], 0))
-    return labels.holding(cells), matched, tuple(label_ids[~label_ids.isin(ids)])
+    return labels.holding(cells), matched, tuple(np.delete(label_ids.to_numpy(), rows[matched]))
 
 
 def unmatched(
@@ -49,10 +59,20 @@ def unmatched(
     return sentences
 
 
+def _other_key(ids: pd.Series, labels: Table) -> str:
+    described, wanted = (labels.annotations or labels).cells, set(ids)
+    for name in described.columns[:100]:
+        if len(wanted.intersection(map(as_text, described[name]))) > len(wanted) / 2:
+            return Advice(f" Its column {name!r} has them: pass ", Argument("labels_id", name), ".")
+    return ""
+
+
 def _near_miss(these: Sequence[str], those: Sequence[str]) -> str:
     for simplify, cause in (
         (lambda id: id.lstrip("0"), "leading zeros, which Excel drops unless a column is text"),
         (str.lower, "letter case"),
+        (lambda id: re.sub(r"\W", ".", id.removeprefix("X")), "what R changes in a column's name"),
+        (lambda id: re.sub(r"^(TCGA-\w+-\w+).*", r"\1", id), "that one names a patient's sample"),
     ):
         simple = {simplify(id): id for id in those}
         for id in these:

@@ -1,6 +1,7 @@
-"""The columns of a Parquet file, with the types and the index that it stores."""
+"""The columns of a Parquet file or of a folder of parts, with the types and the index stored."""
 
 from pathlib import Path
+from typing import IO
 
 import pandas as pd
 import pyarrow as pa
@@ -8,33 +9,44 @@ import pyarrow.parquet as pq
 
 from spinn_keras.tables import limits
 from spinn_keras.tables.cells import as_text
+from spinn_keras.tables.grid import Stored
+from spinn_keras.tables.layout import Body
 
 
-def is_parquet(path: Path) -> bool:
-    return path.suffix.lower() in (".parquet", ".pq")
-
-
-def read_parquet(path: Path) -> pd.DataFrame:
+def read_parquet(file: IO[bytes] | Path, source: str) -> Body:
     try:
-        with pq.ParquetFile(path) as file:
-            about = file.metadata
-            n_bytes = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
-            limits.check_size(path, n_bytes=n_bytes, n_cells=about.num_rows * about.num_columns)
-            frame = file.read().to_pandas()
-            written = (file.schema_arrow.pandas_metadata or {}).get("columns", [])
-    except (pa.ArrowException, OSError) as error:
-        raise ValueError(f"{path} is damaged or no Parquet file: {error}") from error
+        dataset = pq.ParquetDataset(file)
+        parts = [fragment.metadata for fragment in dataset.fragments]
+        groups = [part.row_group(i) for part in parts for i in range(part.num_row_groups)]
+        n_bytes = sum(group.total_byte_size for group in groups)
+        n_cells = sum(group.num_rows * group.num_columns for group in groups)
+        # Arrow would fill a column that a part lacks with gaps, or drop one that the first lacks.
+        if len({frozenset(part.schema.names) for part in parts}) > 1:
+            raise pa.ArrowInvalid("its parts have different columns")
+        if n_bytes <= limits.MAX_BYTES and n_cells <= limits.MAX_CELLS:
+            frame = _with_stored_types(dataset)
+    except MemoryError:
+        raise
+    except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
+        kind = "folder of Parquet parts" if isinstance(file, Path) else "Parquet file"
+        raise ValueError(f"{source} is damaged or no {kind}: {error}") from error
+    limits.check_size(source, n_bytes=n_bytes, n_cells=n_cells)
     if frame.empty:
-        raise ValueError(f"{path} has no rows of data.")
+        raise ValueError(f"{source} has no rows of data.")
+    names = list(map(as_text, frame.columns.tolist()))
+    return Body(names, Stored(frame), pd.RangeIndex(1, len(frame) + 1), source)
+
+
+def _with_stored_types(dataset: pq.ParquetDataset) -> pd.DataFrame:
+    frame = dataset.read().to_pandas()
     # Arrow restores categories of text, but not those of numbers.
-    for column in written:
+    for column in (dataset.schema.pandas_metadata or {}).get("columns", []):
         if column.get("pandas_type") == "categorical" and column["name"] in frame.columns:
             frame[column["name"]] = frame[column["name"]].astype("category")
     index = frame.index
-    if index.names != [None] or not isinstance(index, pd.RangeIndex):
-        stored = index.to_frame().set_axis([name or "" for name in index.names], axis=1)
-        # set_index(drop=False) stores a column twice.
-        stored = stored.loc[:, ~stored.columns.isin(frame.columns)]
-        frame = pd.concat([part.reset_index(drop=True) for part in (stored, frame)], axis=1)
-    rows = pd.RangeIndex(1, len(frame) + 1)
-    return frame.set_axis(rows).set_axis([as_text(name) for name in frame.columns], axis=1)
+    if index.names == [None] and isinstance(index, pd.RangeIndex):
+        return frame
+    stored = index.to_frame().set_axis([name or "" for name in index.names], axis=1)
+    # set_index(drop=False) stores a column twice.
+    stored = stored.loc[:, ~stored.columns.isin(frame.columns)]
+    return pd.concat([part.reset_index(drop=True) for part in (stored, frame)], axis=1)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import itertools
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import Self
 
@@ -9,22 +10,36 @@ import numpy as np
 import pandas as pd
 
 from spinn_keras._utils.advice import Advice
-from spinn_keras.tables.cells import as_text
+from spinn_keras.tables.cells import UNSAVED_FORMULA, as_text, is_missing
+
+RECALCULATE = "Open the workbook in a spreadsheet program, and save it again."
 
 
 @dataclasses.dataclass(frozen=True)
 class Table:
-    """Cells that are not typed yet. Their index is the place of each row in `source`."""
+    """Cells that are not checked yet. Their index is the place of each row in `source`.
+
+    Attributes:
+        decimal: None where the file leaves open whether 1,234 is a fraction.
+        column_lines: For a transposed table, the line of the file that each column was on.
+        notes: On how the file was read.
+        changes: Notes on what was left out or renamed.
+        annotations: What the file says about its rows. Only columns that are asked for are read.
+        repeated: The names that the file gives to several columns.
+        counters: The columns that only number the rows.
+    """
 
     cells: pd.DataFrame
     source: str
-    # None where the file leaves open whether 1,234 is a fraction.
     decimal: str | None = "."
     row_word: str = "line"
-    # For a transposed table: the line of the file that each column was on.
     column_lines: dict[str, int] | None = None
     is_file: bool = True
     notes: tuple[str, ...] = ()
+    changes: tuple[str, ...] = ()
+    annotations: "Table | None" = None
+    repeated: frozenset[str] = frozenset()
+    counters: frozenset[str] = frozenset()
 
     def holding(self, cells: pd.DataFrame) -> Self:
         return dataclasses.replace(self, cells=cells)
@@ -40,7 +55,22 @@ class Table:
     def text(self, name: str) -> pd.Series:
         """One column as written."""
         column = self.cells[name]
-        return pd.Series([as_text(cell) for cell in column.array], column.index, object, name)
+        text = pd.Series([as_text(cell) for cell in column.array], column.index, object, name)
+        self.require_saved(text.to_numpy() == UNSAVED_FORMULA, name)
+        return text
+
+    def gaps(self, name: str) -> np.ndarray:
+        """Where one column has no value. A category of its dtype is a value, even if it is NA."""
+        text = self.text(name)
+        is_declared = isinstance(self.cells[name].dtype, pd.CategoricalDtype)
+        return (text == "" if is_declared else text.map(is_missing)).to_numpy(bool)
+
+    def require_saved(self, is_unsaved: np.ndarray, name: Hashable) -> None:
+        if is_unsaved.any():
+            raise ValueError(
+                f"{self.source} has {count(is_unsaved.sum(), 'formula')} with no saved value, the "
+                f"first in {self.place(int(is_unsaved.argmax()), name)}. {RECALCULATE}"
+            )
 
     def place(self, row: int, name: Hashable) -> str:
         """Where the cell at position `row` of column `name` is to be found in the source."""
@@ -49,15 +79,9 @@ class Table:
             return f"column {label!r}, {self.row_word} {self.column_lines[str(name)]}"
         return f"column {name!r}, {self.row_word} {label}"
 
-    def transposed(self) -> Self:
-        """The first column becomes the header, and the header the index."""
-        if self.cells.shape[1] < 2:
-            raise ValueError(f"{self.source} has only one column, so it cannot be transposed.")
-        names = self.text(self.cells.columns[0])
-        self.require_distinct(names, "feature name")
-        cells = self.cells.iloc[:, 1:].T.set_axis(pd.Index(names.to_numpy()), axis=1)
-        lines = dict(zip(names, names.index, strict=True))
-        return dataclasses.replace(self, cells=cells, column_lines=lines)
+    def row_place(self, row: int) -> str:
+        label = self.cells.index[row]
+        return f"{self.row_word} {label}" if self.column_lines is None else f"column {label!r}"
 
     def require_distinct(self, column: pd.Series, what: str) -> None:
         if (column == "").any():
@@ -98,5 +122,5 @@ def count(number: int, noun: str) -> str:
 
 
 def examples(items: Collection[object], most: int = 5) -> str:
-    listed = ", ".join(map(repr, list(items)[:most]))
+    listed = ", ".join(map(repr, itertools.islice(items, most)))
     return listed if len(items) <= most else f"{listed} and {len(items) - most:,} more"

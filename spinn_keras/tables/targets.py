@@ -1,5 +1,6 @@
 """From the target columns of a table to what an estimator is fitted on."""
 
+import re
 import warnings
 from collections.abc import Sequence
 
@@ -14,9 +15,9 @@ from spinn_keras.tables.table import Table, examples
 _FEW_VALUES = 10
 _AS_CLASSES = Argument("task", "classification")
 _EVENTS = {
-    **dict.fromkeys(["1", "true", "t", "yes", "y", "event", "1:deceased"], 1.0),
+    **dict.fromkeys(["1", "true", "t", "yes", "y", "event", "recurred/progressed"], 1.0),
     **dict.fromkeys(["dead", "died", "death", "deceased"], 1.0),
-    **dict.fromkeys(["0", "false", "f", "no", "n", "no event", "0:living"], 0.0),
+    **dict.fromkeys(["0", "false", "f", "no", "n", "no event", "diseasefree"], 0.0),
     **dict.fromkeys(["alive", "living", "censored"], 0.0),
 }
 
@@ -31,8 +32,11 @@ def holds_words(table: Table, name: str) -> bool:
     # "<60" and ">60" are classes, but a column of many values like "12%" is not.
     if words.nunique() > _FEW_VALUES and words.map(cells.looks_like_number).mean() > 0.5:
         return False
-    # Nor are many measurements beside one "undetectable".
-    if len(np.unique(values[np.isfinite(values)])) > max(_FEW_VALUES, words.nunique()):
+    # Nor are measurements beside "<LOD", "<0.5" or one other word, however often that stands.
+    numbers, spellings = np.unique(values[np.isfinite(values)]), words.unique()
+    is_censored = any(cells.is_beyond_limit(w) or re.match("[<>≤≥]", w) for w in spellings)
+    are_many = len(numbers) > (2 if len(spellings) == 1 else max(_FEW_VALUES, len(spellings)))
+    if len(numbers) and (is_censored or are_many or (numbers != numbers.round()).any()):
         return False
     return len(words) > np.isfinite(values).sum()
 
@@ -43,7 +47,7 @@ def gaps(samples: Samples, names: Sequence[str], as_words: bool) -> np.ndarray:
     for name in names:
         table = samples.part_with(name)
         text = table.text(name)
-        missing = text.map(cells.is_missing).to_numpy(bool)
+        missing = table.gaps(name)
         if as_words and text[~missing].nunique() == 1:
             # Beside a single class, such as "present", the word is the other class.
             missing = missing & (text.str.lower() != "missing").to_numpy(bool)
@@ -136,7 +140,9 @@ def survival(samples: Samples, time: str, event: str) -> pd.DataFrame:
         )
     table = samples.part_with(event)
     text = table.text(event)
-    events = [_EVENTS.get(cells.as_label(cell, table.decimal).lower()) for cell in text]
+    # cBioPortal puts the code before each word, as in 1:PROGRESSION.
+    words = (re.sub(r"^([01]):\D.*", r"\1", cells.as_label(cell, table.decimal)) for cell in text)
+    events = [_EVENTS.get(word.lower()) for word in words]
     if None in events:
         row = events.index(None)
         recode = " If 1 is censored and 2 an event, subtract 1." if text.iloc[row] == "2" else ""

@@ -1,71 +1,94 @@
 """The rows of one sheet of an Excel or OpenDocument workbook."""
 
-import os
-import re
-import zipfile
-import zlib
-from pathlib import Path
+from collections.abc import Container, Iterator
+from typing import IO
+from xml.etree.ElementTree import ParseError
+from xml.parsers.expat import ExpatError
 
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.tables import limits
-from spinn_keras.tables.cells import as_text
-from spinn_keras.tables.layout import Row
+from spinn_keras.tables.cells import UNSAVED_FORMULA, as_text
+from spinn_keras.tables.layout import Row, Rows, peek, title_rows
+from spinn_keras.tables.sheet_survey import Survey, survey
 from spinn_keras.tables.table import examples, suggestion
+from spinn_keras.tables.unpacking import ARCHIVE_ERRORS
+
+WORKBOOKS = ("xlsx", "xls", "ods")
+_FAULTS = (*ARCHIVE_ERRORS, CalamineError, ExpatError, ParseError, LookupError, OSError)
 
 
-def is_workbook(path: str | os.PathLike[str]) -> bool:
-    return Path(path).suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods")
-
-
-def read_sheet(path: Path, sheet: str | None, decimal: str | None) -> list[Row]:
+def read_sheet(
+    file: IO[bytes], kind: str, source: str, sheet: str | None, decimal: str | None
+) -> Rows:
     try:
-        _check_archive(path)
-        with path.open("rb") as file:
-            book = CalamineWorkbook.from_filelike(file)
-        chosen = book.get_sheet_by_name(_sheet_name(book, sheet, path))
-    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
-        raise ValueError(f"{path} is damaged, locked or no workbook: {error}") from error
-    limits.check_size(path, n_cells=chosen.height * chosen.width)
+        surveys = survey(file, kind, source, sheet)
+        file.seek(0)
+        book = CalamineWorkbook.from_filelike(file)
+        chosen = _chosen_sheet(book, sheet, source)
+    except _FAULTS as error:
+        raise ValueError(f"{source} is damaged, locked or no workbook: {error}") from error
+    limits.check_size(source, n_cells=chosen.height * chosen.width)
+    found = surveys.get(chosen.name, Survey())
+    found.merged += chosen.merged_cell_ranges or []
 
-    def text(cell: object) -> str:
-        written = as_text(cell)
-        return written.replace(".", decimal) if decimal and isinstance(cell, float) else written
+    def rows(header_line: int, columns: Container[int]) -> Iterator[Row]:
+        return _merged(_rows(chosen, found, decimal), found, header_line, columns)
 
-    first = chosen.start[0] + 1 if chosen.start else 1
-    return [(line, list(map(text, row))) for line, row in enumerate(chosen.to_python(), first)]
+    # A title that is merged across the table would pass for its header, so that is found first.
+    top, _ = peek(rows(0, ()))
+    top = top[title_rows([cells for _, cells in top]) :] if top else top
+    used = {column for _, cells in top for column, cell in enumerate(cells) if cell}
+    return Rows(rows(top[0][0] if top else 0, used), source, "row")
 
 
-def _sheet_name(book: CalamineWorkbook, sheet: str | None, path: Path) -> str:
+def _chosen_sheet(book: CalamineWorkbook, sheet: str | None, source: str) -> CalamineSheet:
     names = book.sheet_names
     if sheet is None:
-        filled = [name for name in names if book.get_sheet_by_name(name).height]
+        filled = [name for name in names if len(names) == 1 or book.get_sheet_by_name(name).height]
         if len(filled) > 1:
-            fault = f"{path} has several sheets: {examples(filled, 10)}."
+            fault = f"{source} has several sheets: {examples(filled, 10)}."
             raise ValueError(Advice(fault, " Choose one with ", Argument("sheet"), "."))
-        return (filled or names)[0]
+        sheet = (filled or names)[0]
     if sheet not in names:
         hint = suggestion(sheet, names) or f" It has {examples(names, 10)}."
-        raise ValueError(f"{path} has no sheet {sheet!r}.{hint}")
-    return sheet
+        raise ValueError(f"{source} has no sheet {sheet!r}.{hint}")
+    return book.get_sheet_by_name(sheet)
 
 
-def _check_archive(path: Path) -> None:
-    """Calamine reserves the whole rectangle around a sheet's cells, and aborts if it cannot."""
-    if not zipfile.is_zipfile(path):
-        return
-    with zipfile.ZipFile(path) as archive:
-        limits.check_size(path, n_bytes=sum(member.file_size for member in archive.infolist()))
-        for name in archive.namelist():
-            if name.startswith("xl/worksheets/"):
-                xml = archive.read(name)
-                # Only cells with content: an empty one that is merely formatted closes itself.
-                letters = set(re.findall(rb'<c r="([A-Z]+)\d+"[^>/]*>', xml))
-                rows = re.findall(rb'<c r="[A-Z]+(\d+)"[^>/]*>', xml)
-                width = max(map(_column_number, letters), default=0)
-                limits.check_size(path, n_cells=width * max(map(int, set(rows)), default=0))
+def _rows(sheet: CalamineSheet, found: Survey, decimal: str | None) -> Iterator[Row]:
+    """From the first column on, so that a cell's place is that in the sheet."""
+
+    def text(cell: object) -> str:
+        written = as_text(cell).replace("\0", "")
+        return written.replace(".", decimal) if decimal and isinstance(cell, float) else written
+
+    margin = [""] * sheet.start[1] if sheet.start else []
+    for row, values in enumerate(sheet.iter_rows() if sheet.start else ()):
+        cells = margin + list(map(text, values))
+        if unsaved := found.unsaved_formulas:
+            cells = [UNSAVED_FORMULA if (row, j) in unsaved else c for j, c in enumerate(cells)]
+        yield row + 1, cells
 
 
-def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(letters[::-1]))
+def _merged(
+    rows: Iterator[Row], found: Survey, header_line: int, columns: Container[int]
+) -> Iterator[Row]:
+    """Copies a merged cell down its range, and from the header on across it, into `columns`.
+
+    A row with nothing of its own stays empty: it only makes the one above it taller.
+    """
+    waiting = sorted(found.merged, reverse=True)
+    active: list[tuple[int, range, str]] = []
+    for line, cells in rows:
+        while waiting and waiting[-1][0][0] < line:
+            (_, left), (last, right) = waiting.pop()
+            if left < len(cells):
+                active.append((last, range(left, min(right + 1, len(cells))), cells[left]))
+        active = [each for each in active if each[0] >= line - 1]
+        for _, span, value in active if any(cells) else ():
+            for column in span:
+                if column == span.start or (line >= header_line and column in columns):
+                    cells[column] = value
+        yield line, cells

@@ -1,5 +1,6 @@
 """Writing tables that are safe to open in a spreadsheet."""
 
+import csv
 import os
 from typing import IO
 
@@ -9,13 +10,16 @@ import pandas as pd
 
 def write_table(table: pd.DataFrame, destination: str | os.PathLike[str] | IO[str]) -> None:
     """Writes a CSV file in which no text can run as a spreadsheet formula."""
-    safe = table.copy()
+    safe, text = table.copy(), table.columns.tolist()
     for position, dtype in enumerate(table.dtypes):
         if dtype.kind not in "biuf":
             safe.isetitem(position, table.iloc[:, position].astype(object).map(_as_text))
+            text.extend(safe.iloc[:, position].unique())
+    # The csv module leaves a lone "\r" without quotes, and a reader would end the row there.
+    quoting = csv.QUOTE_NONNUMERIC if any("\r" in str(each) for each in text) else csv.QUOTE_MINIMAL
     # Not pandas' default, os.linesep: on Windows a text stream would add a second "\r" to it.
     safe.rename(columns=_as_text).to_csv(
-        destination, index=False, encoding="utf-8", lineterminator="\n"
+        destination, index=False, encoding="utf-8", lineterminator="\n", quoting=quoting
     )
 
 

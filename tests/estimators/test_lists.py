@@ -177,6 +177,7 @@ AWKWARD = {
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.usefixtures("stays_sparse")
 @pytest.mark.parametrize("case", AWKWARD)
 @pytest.mark.parametrize("goal", [{}, {"prefer": "prediction"}])
 def test_an_awkward_table_gives_one_finite_model(case, goal, signal):

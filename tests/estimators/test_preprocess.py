@@ -64,6 +64,7 @@ def test_a_scale_lives_in_the_model_and_in_its_files(scale, reads, quick, tmp_pa
 
 
 @pytest.mark.parametrize("scale", ["cpm", "clr"])
+@pytest.mark.usefixtures("stays_sparse")
 def test_depth_changes_no_prediction_and_sparse_input_no_fit(scale, reads, quick):
     X, y = reads[0].to_numpy(), reads[1]
     fit = SpinnRegressor(**quick, preprocess=scale).fit(X[:90], y[:90])

@@ -49,6 +49,7 @@ def problem_of(estimator, X, y, groups=None):
     return estimator.prepare(Data(X, y, groups=groups)).problem
 
 
+@pytest.mark.usefixtures("stays_sparse")
 @pytest.mark.parametrize("form", [np.asarray, sparse.csc_matrix])
 def test_each_fold_imputes_and_scales_from_its_own_rows(form):
     rng = np.random.default_rng(0)
@@ -179,6 +180,7 @@ def test_groups_and_factors_go_by_name(clinic, groups):
 
 def test_serving_spells_labels_as_training_does():
     cells = ["1.0", "10.0", "10", "0.50", "01.0", "-2.00", " a  b ", "TRUE", "false", "v1.0", ""]
+    cells += [f"{space}a{space}b{space}" for space in map(chr, range(0x3001)) if space.isspace()]
     cells += ["Z\u00fcrich", "Zu\u0308rich"]
     served = [label.decode() for label in _as_labels(tf.constant(cells), ["Z\u00fcrich"]).numpy()]
     assert served == list(map(as_label, cells))
@@ -203,6 +205,7 @@ def test_no_patient_is_on_both_sides_of_a_fold():
             )
 
 
+@pytest.mark.usefixtures("stays_sparse")
 def test_a_sparse_matrix_gives_the_dense_result_and_stays_sparse(signal, quick):
     X, y = np.where(np.abs(signal[0]) > 0.5, signal[0], 0), signal[1]
     fits = [SpinnRegressor(**quick, strength=0.2).fit(each, y) for each in (X, sparse.coo_array(X))]

@@ -8,7 +8,7 @@ from sklearn.linear_model import Lasso, LogisticRegression
 
 from spinn_keras import GISTModel, GISTSequential, ProximalCallback, SparseInputDense
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:.*can escape")
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(100, 8)).astype("float32")
@@ -125,7 +125,6 @@ def test_a_one_hot_column_is_in_or_out_as_a_whole_in_a_deep_classifier():
     assert history["accuracy"][-1] == 1
 
 
-@pytest.mark.filterwarnings("ignore:.*can escape")
 def test_a_functional_model_saves_loads_and_goes_on_where_it_was(tmp_path):
     left, right = keras.Input((4,)), keras.Input((4,))
     frozen = SparseInputDense(2, strength=100.0, trainable=False)
@@ -241,7 +240,6 @@ def test_layers_that_defeat_the_line_search_are_refused(layer, message):
         linear_model(layer()).fit(X, Y, verbose=0)
 
 
-@pytest.mark.filterwarnings("ignore:.*can escape")
 def test_inactive_random_layers_and_mixed_dtypes_are_accepted():
     frozen = keras.layers.BatchNormalization(trainable=False)
     model = linear_model(

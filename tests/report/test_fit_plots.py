@@ -60,8 +60,11 @@ def test_the_path_names_the_top_features_and_draws_the_rest(regressor, table, ax
 
 def test_importances_are_ranked_and_kept_covariates_marked(regressor, table, ax):
     plots.importances(regressor, ax=ax)
-    expected = np.sort(regressor.feature_importances_[regressor.get_support()])[::-1]
-    np.testing.assert_array_equal([bar.get_width() for bar in ax.patches], expected)
+    shares = regressor.feature_importances_[regressor.get_support()]
+    markers = np.sort(shares[regressor.get_feature_names_out() != "age"])[::-1]
+    np.testing.assert_allclose(
+        [bar.get_width() for bar in ax.patches], [*markers / markers.sum(), 1]
+    )
     assert rows(ax)[0] == table[0].columns[0] and ax.yaxis_inverted()
     assert {"age (kept)", "long_long_lo…ong_long_end"} < set(rows(ax))
     ax.clear()

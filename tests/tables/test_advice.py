@@ -25,7 +25,7 @@ NAMES = "y,full name\n" + "".join(f"{row},n{row}\n" for row in range(30))
         ("y,day\n1,2024-01-02\n", {}, "or pass `drop=['day']`.", "or pass --drop day."),
         ("a\n1\n2\nhigh\n", {}, "pass `categorical=['a']`.", "pass --categorical a."),
         ("a;b\n1,234;5\n", {}, "`decimal=','` or `decimal='.'`", "--decimal , or --decimal . "),
-        (",a\nr,1\n", {}, "pass `id=''`.", "pass --id ''."),
+        ("a,,b\n1,r,1\n", {}, "pass `id=''`.", "pass --id ''."),
         ("g,s\nx,1\ny,2\n", {"drop": "y"}, "pass `transpose=True`.", "pass --transpose."),
         (
             "a,b\n1,2\n",

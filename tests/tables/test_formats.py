@@ -1,3 +1,4 @@
+import gzip
 import re
 import subprocess
 import sys
@@ -10,7 +11,8 @@ import pandas as pd
 import pytest
 from openpyxl.chart import BarChart
 
-from spinn_keras.tables import limits, numbers, read_data, read_table, write_table
+from spinn_keras.cli.training_data import read_training_data
+from spinn_keras.tables import delimited, limits, numbers, read_data, read_table, write_table
 
 CLEAN = "id,gene a,dose,sex\n01,1.5,-2,F\n02,,3,M\n03,0.25,1e3,\n"
 EXPECTED = pd.DataFrame(
@@ -63,11 +65,11 @@ def test_numbers_are_read_to_the_last_bit(write):
         ("", "no header"),
         ("a,b\n", "no rows"),
         ("a\n1,5\n2,5\n", "2 cells in line 2, but 1 in its header"),
-        ("a,a\n1,2\n", "more than one column named 'a'"),
+        ("0,0\n1,2\n", "needs a header"),
         ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "2 cells in line 3, but 3 in its header"),
         ("a,b\n1,2\n4,5,6\n7,8\n", "3 cells in line 3, but 2 in its header"),
         ('a,b\n1,"x\n2,y\n', "not closed, or a cell that is too long, in line 2"),
-        ("a,b\nx,1\ny,2\nTotal,3\n", "row of totals, 'Total' in line 4"),
+        ("a,b\nx,1\ny,2\nTotal,3\n", "summary of the other rows: 'Total', from line 4"),
         ("a;b\n1,5;2\n1.234;3\n", "'1.234', which is not a number, in column 'a', line 3"),
         ("a;b\n1,5;1.234\n2,5;3.456\n", "'1.234', which is not a number, in column 'b', line 2"),
         ('a,b\n"1,234",0.5\n"2,345",1\n', "no thousands separators"),
@@ -93,11 +95,12 @@ def test_a_mark_that_may_group_thousands_is_not_guessed(write, mark):
 @pytest.mark.parametrize(
     ("name", "data", "cause"),
     [
-        ("a.csv", "a,b\né,1\n".encode("latin-1"), "not UTF-8"),
-        ("a.csv", CLEAN.encode("utf-16-le"), "not UTF-8"),
-        ("a.csv.gz", CLEAN.encode(), "damaged"),
-        ("a.parquet", CLEAN.encode(), "damaged"),
-        ("a.xlsx", CLEAN.encode(), "damaged"),
+        ("a.csv", CLEAN.encode("utf-16-le"), "pass `encoding`"),
+        ("a.csv.gz", gzip.compress(CLEAN.encode())[:-9], "damaged"),
+        ("a.parquet", b"PAR1\x15" + CLEAN.encode(), "damaged"),
+        ("a.xlsx", b"PK\x03\x04" + CLEAN.encode(), "damaged"),
+        ("a.h5ad", b"\x89HDF" + CLEAN.encode(), "damaged"),
+        ("a.xls", b"<html><table><tr><td>a,b</td></tr>\n1,2</table>", "web page"),
         ("a.xls", Path(__file__).with_name("cut_short.xls").read_bytes(), "damaged"),
     ],
     ids=lambda value: "bytes" if isinstance(value, bytes) else None,
@@ -106,6 +109,40 @@ def test_other_bytes_are_refused(name, data, cause):
     Path(name).write_bytes(data)
     with pytest.raises(ValueError, match=cause):
         read_data(name)
+
+
+@pytest.mark.parametrize("name", ["data.xls", "data.csv.gz", "data.parquet", "data"])
+def test_the_content_counts_and_not_the_name(name):
+    Path(name).write_text(FORMS["tabs"])
+    pd.testing.assert_frame_equal(read_data(name, id="id"), EXPECTED)
+    EXPECTED.to_excel("book.xlsx")
+    Path(name).write_bytes(gzip.compress(Path("book.xlsx").read_bytes()))
+    pd.testing.assert_frame_equal(read_data(name, id="id"), EXPECTED)
+
+
+def test_another_encoding_is_noted_and_can_be_named(parse):
+    Path("data.csv").write_text("y,доза\n0.5,1\n0.7,2\n0.1,4\n", "cp1251")
+    assert "pass --encoding" in read_training_data(parse("data.csv --target y")).notes[0]
+    assert read_data("data.csv", encoding="cp1251").columns[1] == "доза"
+    with pytest.raises(ValueError, match="no text encoding named 'cp99'"):
+        read_data("data.csv", encoding="cp99")
+
+
+def test_an_accent_far_down_a_file_of_excel_is_found(monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 64)
+    Path("data.csv").write_text("a,b\n" + "1,x\n" * 100 + "2,é\n", "cp1252")
+    assert read_data("data.csv").b.iloc[-1] == "é"
+
+
+def test_a_folder_of_parquet_parts_is_one_table():
+    Path("data").mkdir()
+    Path("data/_SUCCESS").touch()
+    EXPECTED[:2].to_parquet("data/part-0.parquet")
+    EXPECTED[2:].to_parquet("data/part-1.parquet")
+    pd.testing.assert_frame_equal(read_data("data", id="id"), EXPECTED)
+    EXPECTED[["dose"]].to_parquet("data/part-2.parquet")
+    with pytest.raises(ValueError, match="different columns"):
+        read_data("data", id="id")
 
 
 def test_parquet_keeps_its_index_and_its_types():
@@ -159,9 +196,12 @@ def test_one_far_cell_is_refused_before_the_sheet_is_reserved():
         read_table("data.xlsx")
 
 
-def test_an_archive_of_several_files_is_refused():
+def test_an_archive_holds_one_table_beside_what_the_finder_adds():
     with zipfile.ZipFile("data.zip", "w") as archive:
         archive.writestr("a.csv", CLEAN)
+        archive.writestr("__MACOSX/._a.csv", "junk")
+    pd.testing.assert_frame_equal(read_data("data.zip", id="id"), EXPECTED)
+    with zipfile.ZipFile("data.zip", "a") as archive:
         archive.writestr("b.csv", CLEAN)
     with pytest.raises(ValueError, match="just one file"):
         read_table("data.zip")
@@ -171,6 +211,11 @@ def test_written_text_is_no_formula():
     frame = pd.DataFrame({"=a": ["=1+1", "-2"], "b": pd.Categorical(["@x", "+"]), "c": [-1, 2]})
     write_table(frame, "out.csv")
     assert Path("out.csv").read_text("utf-8").split() == ["'=a,b,c", "'=1+1,'@x,-1", "-2,+,2"]
+
+
+def test_a_lone_carriage_return_stays_in_its_cell():
+    write_table(pd.DataFrame({"a\r=1+1": ["b\r=2"], "c": [0.5]}), "out.csv")
+    assert pd.read_csv("out.csv").to_dict("list") == {"a\r=1+1": ["b\r=2"], "c": [0.5]}
 
 
 def test_reading_needs_no_tensorflow():

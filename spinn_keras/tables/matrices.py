@@ -1,0 +1,71 @@
+"""Tables with a row for each feature: how to tell one, and which of its columns are samples."""
+
+import re
+
+import numpy as np
+
+from spinn_keras.tables.cells import is_beyond_limit, looks_like_number, parse_numbers
+from spinn_keras.tables.layout import TOP_ROWS, Body
+
+# The header of featureCounts, and that of cBioPortal's molecular data.
+_HEADERS = (["geneid", "chr", "start", "end", "strand", "length"], ["hugo_symbol"])
+# The rows that HTSeq and STAR add for the reads of no feature.
+COUNTING_TOTALS = re.compile(
+    r"(__)?(no_feature|too_low_aQual|not_aligned|alignment_not_unique)|__ambiguous"
+    r"|N_(unmapped|multimapping|noFeature|ambiguous)"
+)
+# In lower case, without punctuation. Any other column of words beside numbers is one too.
+_ANNOTATION = re.compile(
+    r"(gene|transcript|probe|probeset|protein|feature|entrez(gene)?|ensembl(gene)?|hugo|locus)?"
+    r"(ids?|names?|symbol|description|title|(bio)?type|length|start|end)|gene|entrez"
+    r"|chr|chrom|chromosome|seqnames|strand|width|pos|position|cytoband|gc(content)?"
+    r"|effectivelength|taxonomy|annotation|mz|rt|retentiontime(min)?|mass"
+)
+_USUAL_ANNOTATIONS = 4
+_CORNER = re.compile(r"(gene|feature|ensembl|probe)?[ _.]?(id|name|symbol)?s?", re.IGNORECASE)
+
+
+def has_features_in_rows(body: Body) -> bool:
+    """True only for the formats and the tools that never have anything else."""
+    if body.features_in_rows is not None:
+        return body.features_in_rows
+    names = [name.lower() for name in body.header[:6]]
+    return any(names[: len(header)] == header for header in _HEADERS) or _is_counted(body)
+
+
+def lacks_header(body: Body) -> bool:
+    """HTSeq and STAR write none unless they are asked to."""
+    corner, *others = body.header
+    return all(map(str.isdecimal, others)) and not _CORNER.fullmatch(corner) and _is_counted(body)
+
+
+def annotation_columns(body: Body, columns: np.ndarray, decimal: str | None) -> np.ndarray:
+    """Which of `columns` describe the features."""
+    plain = (re.sub(r"[\W_]", "", body.header[column].lower()) for column in columns)
+    is_known = np.array([_ANNOTATION.fullmatch(name) is not None for name in plain], bool)
+    n_rows = min(len(body.lines), TOP_ROWS if len(columns) < 2000 else 10)
+    rows = np.linspace(0, len(body.lines) - 1, n_rows).astype(int)
+    values, stray = parse_numbers(cells := body.cells.text(columns, rows), decimal)
+    # A feature that is a category has words for every sample.
+    numbers, words = (each[:, ~is_known].sum(axis=1) for each in (np.isfinite(values), stray))
+    measured = (numbers > 0) & (words <= np.maximum(numbers, _USUAL_ANNOTATIONS))
+    n_words, n_numbers = (each[measured].sum(axis=0) for each in (stray, np.isfinite(values)))
+    # A sample whose cells are mostly like <LOD or 1,234 is at fault, and no annotation.
+    is_prose = n_words > n_numbers
+    for place in np.flatnonzero(is_prose):
+        faulty = [
+            looks_like_number(word) or is_beyond_limit(word)
+            for word in cells[stray[:, place], place]
+        ]
+        is_prose[place] = np.mean(faulty) < 0.5
+    return is_known | is_prose
+
+
+def feature_names(body: Body, first: int, annotations: np.ndarray) -> list[str]:
+    """cBioPortal leaves the symbol of some genes empty, and gives their number beside it."""
+    return [row[0] or row[-1] for row in body.cells.text(np.array([first, *annotations[:1]]))]
+
+
+def _is_counted(body: Body) -> bool:
+    ends = np.unique([0, len(body.lines) - 1])
+    return any(map(COUNTING_TOTALS.fullmatch, body.cells.text(np.array([0]), ends)[:, 0]))

@@ -1,0 +1,87 @@
+"""The bytes of a file, and what kind they are. A file's name says nothing that they do not."""
+
+import bz2
+import gzip
+import lzma
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from spinn_keras.tables import limits
+from spinn_keras.tables.table import examples
+
+# What the readers of archives raise on bad bytes. A password is a RuntimeError.
+ARCHIVE_ERRORS = (EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+BLOCK_BYTES = 1 << 22
+_MOST_LAYERS = 3
+_SIGNATURES = {
+    b"\x1f\x8b": "gzip",
+    **{b"BZh%d1AY" % level: "bzip2" for level in range(1, 10)},
+    b"\xfd7zXZ": "xz",
+    b"PK\x03\x04": "zip",
+    b"PAR1\x15": "parquet",
+    b"\x89HDF": "h5ad",
+    b"\xd0\xcf\x11\xe0": "xls",
+}
+_WORKBOOK_PARTS = {"xl/workbook.xml": "xlsx", "content.xml": "ods"}
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[tuple[IO[bytes], str]]:
+    """An unpacked file that can be read twice, and its kind: that of a signature, or "text"."""
+    with ExitStack() as files:
+
+        def copy_of(stream: IO[bytes]) -> IO[bytes]:
+            copy = files.enter_context(tempfile.SpooledTemporaryFile(BLOCK_BYTES))
+            while block := stream.read(BLOCK_BYTES):
+                limits.check_size(path, n_bytes=copy.tell() + len(block))
+                copy.write(block)
+            return copy
+
+        limits.check_size(path, n_bytes=path.stat().st_size)
+        file: IO[bytes] = files.enter_context(path.open("rb"))
+        file = file if path.is_file() else copy_of(file)
+        try:
+            for _ in range(_MOST_LAYERS):
+                if (kind := _kind(file)) not in _UNPACKERS:
+                    break
+                file = copy_of(files.enter_context(_UNPACKERS[kind](file)))
+            else:
+                raise zipfile.BadZipFile("it holds archives within archives")
+        except (*ARCHIVE_ERRORS, OSError, UnicodeError) as error:
+            raise ValueError(f"{path} is damaged, or cannot be unpacked: {error}") from error
+        yield file, kind
+
+
+def _kind(file: IO[bytes]) -> str:
+    file.seek(0)
+    start = file.read(8)
+    kind = next((kind for mark, kind in _SIGNATURES.items() if start.startswith(mark)), "text")
+    if kind == "zip":
+        names = {name.lower() for name in zipfile.ZipFile(file).namelist()}
+        kind = next((kind for part, kind in _WORKBOOK_PARTS.items() if part in names), kind)
+    file.seek(0)
+    return kind
+
+
+def _only_member(file: IO[bytes]) -> IO[bytes]:
+    """Folders, and the hidden files that macOS adds, do not count."""
+    archive = zipfile.ZipFile(file)
+    names = [n for n in archive.namelist() if n[-1:] != "/" and PurePosixPath(n).name[:1] != "."]
+    if len(names) != 1:
+        raise zipfile.BadZipFile(
+            f"it must hold just one file, the table, and has {examples(names)}"
+        )
+    return archive.open(names[0])
+
+
+_UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
+    "gzip": gzip.open,
+    "bzip2": bz2.open,
+    "xz": lzma.open,
+    "zip": _only_member,
+}

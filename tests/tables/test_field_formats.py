@@ -1,0 +1,177 @@
+"""Files as tools and portals write them. Each must give what its clean form gives."""
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.sparse import csr_matrix
+
+from spinn_keras.cli.prediction_data import prediction_columns, read_rows
+from spinn_keras.cli.training_data import read_training_data
+from spinn_keras.tables import limits, read_data
+
+IDS, GENES = [f"S{j}" for j in range(12)], ["GENEA", "MAX", "GENEC"]
+COUNTS = pd.DataFrame(np.random.default_rng(0).poisson(50, (12, 3)), IDS, GENES)
+STATUS = ["case", "control"] * 6
+
+
+def lines(*rows):
+    return "".join("\t".join(map(str, row)) + "\n" for row in rows)
+
+
+def genes(*annotations):
+    return lines(*([gene, *annotations, *COUNTS[gene]] for gene in GENES))
+
+
+def quoted(cells):
+    return [f'"{cell}"' for cell in cells]
+
+
+# The characteristics are not in the same line for every sample.
+ABOUT = [
+    (f"status: {s}", f"age: {50 + j % 5}")[:: 1 if j % 3 else -1] for j, s in enumerate(STATUS)
+]
+GEO_TOP = lines(
+    ["!Series_title", '"A "made-up" study, of genes"'],
+    [],
+    ["!Sample_title", *quoted(f"Patient {j}" for j in range(12))],
+    ["!Sample_geo_accession", *quoted(IDS)],
+    *(["!Sample_characteristics_ch1", *quoted(row)] for row in zip(*ABOUT, strict=True)),
+    ["!series_matrix_table_begin"],
+    quoted(["ID_REF", *IDS]),
+)
+GEO_END = "!series_matrix_table_end\n"
+TOTALS = lines(*([name, *range(900, 912)] for name in ("__ambiguous", "__alignment_not_unique")))
+MATRICES = {
+    "GEO": GEO_TOP + genes() + GEO_END,
+    "GCT 1.2": lines(["#1.2"], [3, 12], ["Name", "Description", *IDS]) + genes("na"),
+    "GCT 1.3": lines(["#1.3"], [3, 12, 2, 1], ["id", "u", "v", *IDS], ["status", "", "", *STATUS])
+    + genes(7, 8),
+    "featureCounts": '# Program:featureCounts v2.0.6; Command:"featureCounts" "-a" "x.gtf"\n'
+    + lines(["Geneid", "Chr", "Start", "End", "Strand", "Length", *IDS])
+    + genes("1;1", 1, 2400, "+", 1302),
+    "HTSeq": lines(["", *IDS]) + genes() + TOTALS,
+    "cBioPortal": lines(["Hugo_Symbol", "Entrez_Gene_Id", *IDS]) + genes(4149),
+}
+
+
+@pytest.fixture
+def labels(write):
+    return write(lines(["sample", "status"], *zip(IDS[::-1], STATUS[::-1], strict=True)), "l.tsv")
+
+
+def assert_clean(data):
+    pd.testing.assert_frame_equal(
+        data.X, COUNTS.astype(float), check_names=False, check_index_type=False
+    )
+    assert data.y.tolist() == STATUS
+
+
+@pytest.mark.parametrize("flag", ["", "--transpose"])
+@pytest.mark.parametrize("kind", MATRICES)
+def test_a_matrix_works_as_downloaded_in_fit_and_predict(write, parse, labels, kind, flag):
+    name = write(MATRICES[kind], "m.txt.gz")
+    assert_clean(read_training_data(parse(f"{name} {flag} --labels {labels} --target status")))
+    options = parse(f"{name} {flag} --target unused")
+    summary = {"feature_names": GENES, "selected_features": ["MAX"], "columns": {"id": "sample"}}
+    X, ids = prediction_columns(read_rows(options, summary), options, summary)
+    assert (ids.name, ids.tolist(), X.MAX.tolist()) == ("sample", IDS, COUNTS.MAX.tolist())
+
+
+@pytest.mark.parametrize("kind", ["GEO", "GCT 1.3"])
+def test_the_target_may_be_in_the_file_itself(write, parse, kind):
+    assert_clean(read_training_data(parse(f"{write(MATRICES[kind])} --target status")))
+    with pytest.raises(ValueError, match=r"describes its samples by .*'status'"):
+        read_training_data(parse("data.csv --target outcome"))
+
+
+def test_a_series_without_measurements_gives_the_labels(write, parse):
+    series = write(GEO_TOP + GEO_END, "series.txt")
+    with pytest.raises(ValueError, match="give this file as `labels`"):
+        read_data(series)
+    counts = write(lines(["gene", *(f"Patient {j}" for j in range(12))]) + genes())
+    flags = f"{counts} --transpose --labels {series} --target status --keep age"
+    with pytest.raises(ValueError, match="`labels_id='title'`"):
+        read_training_data(parse(flags))
+    data = read_training_data(parse(f"{flags} --labels-id title"))
+    assert (data.y.tolist(), data.X.age.tolist()) == (STATUS, [50 + j % 5 for j in range(12)])
+    assert list(data.X) == [*GENES, "age"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (GEO_TOP + genes(), "cut short"),
+        (
+            MATRICES["GCT 1.2"].replace("3\t12", "4\t12"),
+            "has 3 features, and its second line says 4",
+        ),
+        (MATRICES["GCT 1.2"].replace("3\t12", "3\t11"), "does not fit the sizes"),
+        (genes() + TOTALS, "no header"),
+    ],
+)
+def test_an_incomplete_file_is_refused(write, text, cause):
+    with pytest.raises(ValueError, match=cause):
+        read_data(write(text))
+
+
+def test_the_files_of_the_reads_name_the_samples(write, parse, labels):
+    text = MATRICES["featureCounts"]
+    for id in IDS[::-1]:
+        text = text.replace(f"\t{id}", f"\t/bam/{id}_Aligned.sortedByCoord.out.bam")
+    data = read_training_data(parse(f"{write(text)} --labels {labels} --target status"))
+    assert data.y.tolist() == STATUS and not any("lacks" in note for note in data.notes)
+
+
+def test_a_clinical_file_of_cbioportal_gives_survival(write, parse):
+    states = ["1:PROGRESSION", "0:CENSORED", "[Not Available]"] * 4
+    clinical = lines(
+        ["#Patient Identifier", "Status", "Months"],
+        ["#STRING", "STRING", "NUMBER"],
+        ["#1", 1, 1],
+        ["PATIENT_ID", "PFS_STATUS", "PFS_MONTHS"],
+        *zip(IDS, states, range(5, 65, 5), strict=True),
+    )
+    files = f"{write(MATRICES['cBioPortal'])} --labels {write(clinical, 'clinical.txt')}"
+    data = read_training_data(parse(f"{files} --time PFS_MONTHS --event PFS_STATUS"))
+    assert data.y.to_dict("list") == {"time": [5, 10, 20, 25, 35, 40, 50, 55], "event": [1, 0] * 4}
+
+
+def test_a_header_may_begin_as_a_comment_does(write):
+    text = "# Constructed from biom file\n" + lines(["#OTU ID", *IDS, "taxonomy"])
+    text += lines(*([gene, *COUNTS[gene], "k__Bacteria; p__Firmicutes"] for gene in GENES))
+    with pytest.warns(UserWarning, match="about the features: 'taxonomy'"):
+        np.testing.assert_array_equal(read_data(write(text), transpose=True), COUNTS)
+
+
+@pytest.mark.parametrize("corner", ["", "Unnamed: 0"])
+def test_row_names_of_r_and_pandas_are_ids_and_their_row_numbers_nothing(parse, labels, corner):
+    table = COUNTS.assign(status=STATUS)
+    table.to_csv("data.csv", index_label=corner, quoting=2)
+    assert_clean(read_training_data(parse("data.csv --target status")))
+    COUNTS.to_csv("data.csv", index_label=corner)
+    assert_clean(read_training_data(parse(f"data.csv --labels {labels} --target status")))
+    COUNTS.rename_axis("sample").reset_index().to_csv("data.csv", index_label=corner)
+    table[::-1].status.rename_axis("sample").reset_index().to_csv("l.csv", index_label=corner)
+    assert_clean(read_training_data(parse("data.csv --labels l.csv --target status")))
+
+
+def write_h5ad(matrix):
+    names = [pd.Index(each, dtype=object) for each in (IDS, GENES)]
+    status = pd.Categorical(STATUS, pd.Index(["case", "control"], dtype=object))
+    obs = pd.DataFrame({"status": status, "age": np.arange(12) % 5, "leak": [0, 1] * 6}, names[0])
+    with pd.option_context("future.infer_string", False):
+        anndata.AnnData(matrix, obs, pd.DataFrame(index=names[1])).write_h5ad("data.h5ad")
+
+
+def test_anndata_stays_sparse_and_obs_gives_what_is_asked_for(parse, monkeypatch):
+    write_h5ad(COUNTS.to_numpy(float))
+    assert_clean(read_training_data(parse("data.h5ad --target status")))
+    write_h5ad(csr_matrix(thinned := COUNTS.where(COUNTS > 52, 0).to_numpy()))
+    data = read_training_data(parse("data.h5ad --target status --keep age"))
+    assert list(data.X) == [*GENES, "age"] and data.X.index.tolist() == IDS
+    assert data.X[GENES].sparse.to_coo().nnz == np.count_nonzero(thinned) < 20
+    np.testing.assert_array_equal(data.X, np.c_[thinned, np.arange(12) % 5])
+    monkeypatch.setattr(limits, "MAX_CELLS", 30)
+    with pytest.raises(ValueError, match="too large"):
+        read_data("data.h5ad")

@@ -1,0 +1,111 @@
+import re
+import zipfile
+
+import openpyxl
+import pytest
+
+from spinn_keras.tables import limits, read_data, read_table
+
+ROWS = [["id", "site", "a", "b"], ["p", "north", 1, 2], ["q", None, 3, None], ["r", "south", 5, 6]]
+FILLED = {"site": ["north", "north", "south"], "a": [1, 3, 5], "b": [2, 3, 6]}
+
+
+def workbook(rows, *merged, margin=0):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append([None] * margin + row)
+    for cells in merged:
+        book.active.merge_cells(cells)
+    book.save("data.xlsx")
+    return "data.xlsx"
+
+
+def rewritten(name, pattern, replacement):
+    with zipfile.ZipFile(name) as old, zipfile.ZipFile("new.xlsx", "w") as new:
+        for member in old.namelist():
+            new.writestr(member, re.sub(pattern, replacement, old.read(member).decode()))
+    return "new.xlsx"
+
+
+def open_document(rows):
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
+    )
+    with zipfile.ZipFile("data.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr(
+            "content.xml",
+            f"<office:document-content {spaces}><office:body><office:spreadsheet>"
+            f'<table:table table:name="A">{rows}</table:table>'
+            "</office:spreadsheet></office:body></office:document-content>",
+        )
+    return "data.ods"
+
+
+def ods_cell(text, more=""):
+    kind = 'office:value-type="string"' if text else ""
+    return (
+        f"<table:table-cell {kind} {more}>{text and f'<text:p>{text}</text:p>'}</table:table-cell>"
+    )
+
+
+def ods_row(*cells, times=1):
+    return (
+        f'<table:table-row table:number-rows-repeated="{times}">{"".join(cells)}</table:table-row>'
+    )
+
+
+@pytest.mark.parametrize(
+    ("rows", "merged", "margin"),
+    [
+        (ROWS, ["B2:B3", "C3:D3"], 0),
+        ([[], ["My study"], *ROWS], ["B2:E2", "C4:C5", "D5:E5"], 1),
+        (
+            [["id", "site", "Markers"], [None, None, "a", "b"], *ROWS[1:]],
+            ["A1:A2", "B1:B2", "C1:D1", "B3:B4", "C4:D4"],
+            0,
+        ),
+        ([ROWS[0], [], *ROWS[1:]], ["A1:A2", "B1:B2", "C1:C2", "D1:D2", "B3:B4", "C4:D4"], 0),
+    ],
+    ids=["in the data", "a title", "a header of two levels", "a tall header"],
+)
+def test_a_merged_cell_fills_its_range(rows, merged, margin):
+    assert read_data(workbook(rows, *merged, margin=margin), id="id").to_dict("list") == FILLED
+
+
+def test_a_merged_cell_and_a_formula_in_an_open_document():
+    header = ods_row(ods_cell("site"), ods_cell("a"))
+    rows = ods_row(ods_cell("north", 'table:number-rows-spanned="2"'), ods_cell("1"))
+    rows += ods_row("<table:covered-table-cell/>", ods_cell("2"))
+    rows += ods_row(ods_cell("", 'table:number-columns-repeated="1024"'), times=1_000_000)
+    assert read_data(open_document(header + rows)).site.tolist() == ["north", "north"]
+    rows = ods_row(ods_cell("north"), ods_cell("", 'table:formula="of:=1+1"'))
+    with pytest.raises(ValueError, match="no saved value, the first in column 'a', row 2"):
+        read_data(open_document(header + rows))
+
+
+def test_formulas_with_no_saved_value_are_named_if_they_are_read():
+    name = workbook([["a", "b"], [1, "=A2*2"], [2, "=A3*2"]])
+    empty_value = r"<v ?/>|<v></v>"
+    for file in (name, rewritten(name, empty_value, "<v>0</v>")):
+        for given in ({}, {"text": "b"}, {"id": "b"}):
+            with pytest.raises(ValueError, match=r"2 formulas with no saved value.* 'b', row 2"):
+                read_data(file, **given)
+    assert read_data(name, drop="b").a.tolist() == [1, 2]
+    assert read_data(rewritten(name, empty_value, "<v>7</v>")).b.tolist() == [7, 7]
+
+
+@pytest.mark.parametrize(("text", "times"), [("1", 1_048_576), ("x" * 1000, 100)])
+def test_a_small_open_document_that_repeats_itself_is_refused_unread(text, times):
+    rows = ods_row(ods_cell(text, 'table:number-columns-repeated="16384"'), times=times)
+    with pytest.raises(ValueError, match="too large"):
+        read_table(open_document(rows))
+
+
+def test_a_text_counts_once_for_each_cell_that_shares_it(monkeypatch):
+    name = workbook([["a"], *[["x" * 30_000]] * 100])
+    monkeypatch.setattr(limits, "MAX_BYTES", 1_000_000)
+    with pytest.raises(ValueError, match="too large"):
+        read_table(name)
