@@ -53,6 +53,9 @@ class Ranking:
 
         factors = np.where(self.free, np.inf, problem.factors[self.inputs])
         self._cheapness = np.where(cheap[self.inputs], 1, problem.typical_factor / factors)
+        # Every listed input keeps some weight, but not one whose factor is far above the usual.
+        is_dear = ~(problem.usual_factors | problem.nearly_free)[self.inputs]
+        self._discount = np.where(is_dear, self._cheapness, 1)[:, None]
         self._cheapness *= _favour_of_spread(sample, self.inputs)
         self._evidence, self._path = self._elastic_net()
         self._orders: dict[int, tuple[np.ndarray, np.ndarray]] = {}
@@ -122,7 +125,7 @@ class Ranking:
         usual = shares[shares.any(axis=1)].mean()
         shares[self._given] = np.maximum(shares[self._given], usual)
         shares += policy.copy_pooling * shares.mean(axis=1, keepdims=True) + 0.01 * usual
-        return merits, shares**policy.merit_power
+        return merits, shares**policy.merit_power * self._discount
 
     def _by_pruning(self, pool: np.ndarray, merits: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Drops the group that a ridge fit misses least, in turn: the last to go merits most.

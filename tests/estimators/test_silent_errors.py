@@ -66,7 +66,8 @@ def test_the_row_numbers_of_pandas_are_no_feature(model, signal):
     X = pd.DataFrame(signal[0][order, 1:]).add_prefix("g").assign(**{"Unnamed: 0": range(90)})
     with pytest.warns(UserWarning, match="'Unnamed: 0' only numbers the rows"):
         assert not model.fit(X, signal[1][order]).get_support()[-1]
-    assert model.set_params(keep="Unnamed: 0").fit(X, signal[1][order]).get_support()[-1]
+    with warnings.catch_warnings(action="ignore"):
+        assert model.set_params(keep="Unnamed: 0").fit(X, signal[1][order]).get_support()[-1]
 
 
 def test_a_declared_na_and_a_carriage_return_survive_a_run_folder(model, signal, tmp_path):
