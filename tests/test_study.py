@@ -37,7 +37,7 @@ def by_name(result):
 @pytest.fixture(scope="module")
 def classes():
     model = SpinnClassifier(**LINEAR, keep=["x1"])
-    asked = {"metric": "brier", "positive": "case", "groups": np.arange(90) // 2}
+    asked = {"metric": "brier", "groups": np.arange(90) // 2}
     return analyse(model, X, STATUS, nested=2, repeats=2, **asked)
 
 

@@ -86,6 +86,8 @@ def _metric(measure: Measure, values: np.ndarray, draws: np.ndarray, widening: f
     )
     if measure.is_share and 0 < network < 1:
         intervals[0] = expit(logit(network) + margins[0] / network / (1 - network))
+    elif not measure.higher_is_better:
+        intervals[0] = intervals[0].clip(0)
     interval, difference_interval, *gain_interval = map(tuple, intervals.tolist())
     return Metric(
         measure.name,

@@ -133,7 +133,8 @@ def analyse(
         stability: A number of subsamples, or a dict of arguments of `stability_selection`.
         repeats: The times that the outer folds are drawn.
         metric: The name of the headline measure, such as `"auc"`. It does not change the fit.
-        positive: The one of two classes that counts as a case. By default the second, in order.
+        positive: The one of two classes that counts as a case. By default the second in order,
+            unless that is named as controls are.
         times: For survival, the times at which to measure. By default the median of the events'.
         per_row: `exposure` or `strata`, where the estimator's `fit` takes it.
 

@@ -20,7 +20,10 @@ from spinn_keras.tables.targets import gaps
 
 def read_rows(options: argparse.Namespace, summary: dict[str, Any]) -> Samples:
     columns, reading = summary["columns"], reading_options(options)
-    reading["wanted"] += summary.get("read_features") or summary["selected_features"]
+    needed = summary.get("read_features") or summary["selected_features"]
+    # A feature may come in another letter case, but not in that of another feature.
+    folded = {name.casefold() for name in needed}
+    reading["wanted"] += [n for n in summary.get("feature_names", needed) if n.casefold() in folded]
     reading["wanted"] += (sides := [columns.get(flag) for flag in SIDE_FLAGS])
     reading["written"] += [*sides, *summary.get("categories", ())]
     if summary.get("categories") and "feature_names" not in summary:

@@ -1,6 +1,5 @@
 """Two classes or more, under the log loss."""
 
-import warnings
 from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
@@ -130,12 +129,8 @@ class Classes(Family):
         if positive is not None and not matches:
             fault = f" must be {classes[0]!r} or {classes[1]!r}. Received: {positive!r}"
             raise ValueError(Advice(Argument("positive"), fault))
-        case = classes[1] if positive is None else matches[0]
-        if positive is None and str(case).lower() in _NAMES_OF_CONTROLS:
-            hint = Advice(
-                f"{case!r} counts as a case, being the second class. For the other, pass "
-            )
-            warnings.warn(Advice(hint, Argument("positive", str(classes[0])), "."), stacklevel=3)
+        usual = classes[0] if str(classes[1]).lower() in _NAMES_OF_CONTROLS else classes[1]
+        case = usual if positive is None else matches[0]
         return super().asked(outcomes, classes, None, times)._replace(case=case)
 
     def further_terms(

@@ -35,7 +35,8 @@ def read_delimited(file: IO[bytes], source: str, encoding: str | None) -> Rows:
         # The first part beyond ASCII speaks for the file. It is filled up to whole characters.
         sample = sample or (b"" if block.isascii() else block + bytes(-len(block) % 4))
     if encoding is None:
-        encoding = UnicodeDammit(sample, user_encodings=_ENCODINGS).original_encoding or "utf-8"
+        # Given no bytes, the library logs a complaint.
+        encoding = str(UnicodeDammit(sample or b"\n", user_encodings=_ENCODINGS).original_encoding)
         if not encoding.startswith("utf"):
             guess = f"{source} is not in UTF-8, and was read as {encoding}. If names look wrong, "
             notes.append(Advice(guess, _PASS_ENCODING))

@@ -14,7 +14,7 @@ from spinn_keras.tables.joining import align
 from spinn_keras.tables.non_data import is_unnamed, row_counters, summary_rows
 from spinn_keras.tables.reading import TRANSPOSE, Reader
 from spinn_keras.tables.samples import Samples
-from spinn_keras.tables.table import Table, count, examples, require_names
+from spinn_keras.tables.table import Table, count, examples, other_cases, require_names
 
 _ON_JOINING = Advice(
     *(" ", Argument("labels"), " joins by it: name another with ", Argument("id")),
@@ -48,8 +48,11 @@ def read_samples(
     written = None if written is None else [*written, id, labels_id, usual_id]
     reader = Reader(iter(_listed(sheet or ())), decimal, encoding, written, labels is not None)
     data = _without_summaries(reader.table(path, transpose or None, [id, *wanted]), id)
-    asked = {id, *wanted, *(label_columns or ())} - set(data.cells.columns.tolist())
-    if labels is None:
+    table = None if labels is None else _without_summaries(reader.labels(labels), labels_id or id)
+    asked = {*wanted, *(label_columns or ())}
+    data, table = _spelled_as_asked(data, table, asked, usual_id if id is None else id, labels_id)
+    asked = {id, *asked} - set(data.cells.columns.tolist())
+    if table is None:
         if label_columns and not data.annotations:
             raise ValueError(Advice(Argument("label_columns"), " needs ", Argument("labels"), "."))
         samples = _described(data, asked)
@@ -62,7 +65,6 @@ def read_samples(
         ):
             samples = _identified(samples, id, usual_id)
     else:
-        table = _without_summaries(reader.labels(labels), labels_id or id)
         offered = set(table.cells.columns) - {id if labels_id else None}
         samples = _described(data, asked - offered)
         id, key = _keys(samples, table, id, labels_id, usual_id)
@@ -75,6 +77,18 @@ def read_samples(
         samples = samples if keep_unmatched else samples.matched()
     samples.require([name for name in label_columns or () if name != samples.id_name])
     return samples
+
+
+def _spelled_as_asked(
+    data: Table, labels: Table | None, asked: set[str | None], id: str | None, labels_id: str | None
+) -> tuple[Table, Table | None]:
+    """Each table has its own key, while any other column may be in either."""
+    if labels is None:
+        return data.respelled(other_cases([id, *asked], data)), None
+    labels = labels.respelled(other_cases([labels_id or id], labels))
+    data = data.respelled(other_cases([id or labels_id or labels.names()[0]], data))
+    names = other_cases(asked, data, labels)
+    return data.respelled(names), labels.respelled(names)
 
 
 def _joined(

@@ -39,6 +39,15 @@ def lacks_header(body: Body) -> bool:
     return all(map(str.isdecimal, others)) and not _CORNER.fullmatch(corner) and _is_counted(body)
 
 
+def lacks_names(body: Body, columns: np.ndarray) -> bool:
+    """Whether the first column is named as the next two are, as S1 is, and holds numbers."""
+    shapes = {re.sub(r"\d+", "0", body.header[column]) for column in columns[:3]}
+    if len(columns) < 3 or len(shapes) > 1 or "0" not in shapes.pop():
+        return False
+    rows = np.arange(min(len(body.lines), TOP_ROWS))
+    return all(map(looks_like_number, body.cells.text(columns[:1], rows)[:, 0]))
+
+
 def annotation_columns(body: Body, columns: np.ndarray, decimal: str | None) -> np.ndarray:
     """Which of `columns` describe the features."""
     plain = (re.sub(r"[\W_]", "", body.header[column].lower()) for column in columns)

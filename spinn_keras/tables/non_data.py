@@ -1,5 +1,6 @@
 """Columns that only number the rows, and rows that only sum up the others."""
 
+import itertools
 import re
 
 import numpy as np
@@ -87,6 +88,23 @@ def summary_rows(labels: pd.Series, table: Table) -> np.ndarray:
             "Delete it, or rename it if it is data."
         )
     return np.zeros(len(labels), bool)
+
+
+@np.errstate(all="ignore")
+def summary_features(table: Table) -> list[str]:
+    """The last rows of a transposed table, if they are named as summaries and one is a sum or mean.
+
+    A name alone is no sign: Mean and Variance are also features of an image.
+    """
+    names = table.cells.columns.tolist() if table.column_lines else []
+    pattern = re.compile(f"({_SUMMARY}|{_MAYBE_SUMMARY})[.:]?", re.IGNORECASE)
+    if not (last := list(itertools.takewhile(pattern.fullmatch, names[::-1]))[::-1]):
+        return []
+    above, below = np.hsplit(as_numbers(table.holding(table.cells.iloc[:10]))[0], [-len(last)])
+    sums = np.nansum(above, axis=1, keepdims=True)
+    means = sums / np.isfinite(above).sum(axis=1, keepdims=True)
+    is_computed = any(np.isclose(below, each, 0.01, 0.005).all(0).any() for each in (sums, means))
+    return last if is_computed else []
 
 
 @np.errstate(all="ignore")

@@ -95,6 +95,11 @@ class Reader:
                 f"{source} has counts in its first {table.row_word}, and no header. Add one that "
                 "names the samples, as htseq-count does when it is asked for a header."
             )
+        if matrices.lacks_names(body, columns):
+            raise ValueError(
+                f"{source} needs the names of the features in its first column, and has what seems "
+                f"to be the sample {body.header[first]!r} there."
+            )
         if body.about_samples is None:
             describes = matrices.annotation_columns(body, others, table.decimal)
         else:
@@ -135,8 +140,9 @@ class Reader:
         return table, np.flatnonzero(used)
 
     def _are_written(self, names: list[str]) -> np.ndarray:
-        written = set(names if self.written is None else self.written)
-        return np.array([name in written or is_unnamed(name) for name in names], bool)
+        asked = names if self.written is None else self.written
+        written = {name.casefold() for name in asked if name}
+        return np.array([name.casefold() in written or is_unnamed(name) for name in names], bool)
 
 
 def _annotations(about: pd.DataFrame, source: str) -> Table:

@@ -12,7 +12,7 @@ from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.tables.columns import Categorical, typed
 from spinn_keras.tables.joining import unmatched
 from spinn_keras.tables.matrices import COUNTING_TOTALS
-from spinn_keras.tables.non_data import refuse_computed_rows
+from spinn_keras.tables.non_data import refuse_computed_rows, summary_features
 from spinn_keras.tables.reading import TRANSPOSE
 from spinn_keras.tables.table import Table, examples, require_names
 
@@ -114,6 +114,7 @@ class Samples:
         counters, notes = frozenset().union(*(part.counters for part in self.parts)), []
         for is_idle, cause in (
             (counters.__contains__, "column{} with nothing but numbers for the rows"),
+            (summary_features(self.parts[0]).__contains__, "row{} with a summary of the features"),
             (COUNTING_TOTALS.fullmatch, "total{} of the counting tool"),
         ):
             if idle := dict.fromkeys(n for n in names if is_idle(n) and n not in asked_for):

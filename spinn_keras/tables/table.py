@@ -1,5 +1,6 @@
 """A table that knows where its cells came from, and the wording of messages about it."""
 
+import collections
 import dataclasses
 import difflib
 import itertools
@@ -51,6 +52,27 @@ class Table:
 
     def only(self, columns: np.ndarray) -> Self:
         return self if columns.all() else self.holding(self.cells.iloc[:, columns])
+
+    def names(self) -> list[str]:
+        """Those of the columns, and of the annotations."""
+        return self.cells.columns.tolist() + (self.annotations.names() if self.annotations else [])
+
+    def respelled(self, names: dict[str, str]) -> Self:
+        """The keys of `names` become their values, with a note."""
+        if not (own := [name for name in self.cells.columns.tolist() if name in names]):
+            about = self.annotations and self.annotations.respelled(names)
+            return dataclasses.replace(self, annotations=about)
+        note = f"Read {examples(own)} of {self.source} as {examples([names[n] for n in own])}."
+        lines = self.column_lines
+        return dataclasses.replace(
+            self,
+            cells=self.cells.rename(columns=names),
+            column_lines=lines and {names.get(name, name): line for name, line in lines.items()},
+            changes=(*self.changes, note),
+            annotations=self.annotations and self.annotations.respelled(names),
+            repeated=frozenset(names.get(name, name) for name in self.repeated),
+            counters=frozenset(names.get(name, name) for name in self.counters),
+        )
 
     def text(self, name: str) -> pd.Series:
         """One column as written."""
@@ -109,6 +131,16 @@ def require_names(
         others = f" (nor {len(missing) - 1} more that are needed)" if len(missing) > 1 else ""
         hint = suggestion(missing[0], set(known) - set(names))
         raise ValueError(Advice(f"{source} has no column {missing[0]!r}{others}.{hint}", advice))
+
+
+def other_cases(asked: Iterable[str | None], *tables: Table) -> dict[str, str]:
+    """The names that stand, in another letter case and with no rival, for `asked` ones."""
+    known, wanted = {name for table in tables for name in table.names()}, set(filter(None, asked))
+    spellings = collections.defaultdict(list)
+    for name in known | wanted if wanted - known else ():
+        spellings[name.casefold()].append(name)
+    pairs = (sorted(each, key=wanted.__contains__) for each in spellings.values() if len(each) == 2)
+    return {old: new for old, new in pairs if old not in wanted and new not in known}
 
 
 def suggestion(name: str, known: Iterable[Hashable]) -> str:

@@ -94,7 +94,7 @@ def test_a_bad_cell_is_reported_by_its_place(table, capsys, column, cell, cause)
         (lambda t: t.head(2).to_csv(index=False), "Too few rows"),
         (lambda t: t.head(0).to_csv(index=False), "no rows"),
         (lambda t: "", "no header"),
-        (lambda t: t.rename(columns={"y": "Y"}).to_csv(index=False), "Did you mean 'Y'?"),
+        (lambda t: t.rename(columns={"y": "z"}).to_csv(index=False), "has no column 'y'"),
         (lambda t: t.rename(columns={"gene_1": "gene_0"}).to_csv(index=False), "more than one"),
         (lambda t: t.to_csv(), "has no name"),
     ],

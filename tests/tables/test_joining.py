@@ -66,8 +66,8 @@ def test_unmatched_ids_are_reported_for_both_sides(write):
         ({"genes": GENES.replace("02", "01")}, "more than one column named '01'"),
         ({"labels": "age,sample\n5,01\n6,02\n"}, "pass `labels_id='sample'`"),
         ({"genes": GENES.replace("\t0", "\tX0")}, "what R changes"),
-        ({"drop": ["AGE"]}, "no column 'AGE'. Did you mean 'age'?"),
-        ({"id": "Sample"}, "Did you mean 'sample'?"),
+        ({"drop": ["AGES"]}, "no column 'AGES'. Did you mean 'age'?"),
+        ({"id": "Samples"}, "Did you mean 'sample'?"),
     ],
 )
 def test_a_fault_is_placed_in_the_file_that_has_it(write, change, cause):
@@ -88,3 +88,15 @@ def test_the_labels_may_name_their_ids_otherwise_and_give_only_some_columns(tmp_
         read_data(data, id="sample", labels=labels)
     with pytest.raises(ValueError, match="'weight'"):
         read_data(data, labels=labels, labels_id="Patient ID", label_columns=["weight"])
+
+
+def test_a_name_in_another_letter_case_is_found_unless_it_has_a_rival(write):
+    data = write("SAMPLE,KIT,Age,AGE\n01,1,5,7\n02,2,6,9\n")
+    labels = write("Sample,kit,STATUS\n02,no,02\n01,yes,01\n", "labels.csv")
+    for id in ("sample", None):
+        with pytest.warns(UserWarning, match="Read '(SAMPLE|Sample|STATUS)' of"):
+            found = read_data(data, id=id, labels=labels, text=["kit", "status"])
+        assert found.columns.tolist() == ["KIT", "Age", "AGE", "kit", "status"]
+        assert found.index.tolist() == found.status.tolist() == ["01", "02"]
+    with pytest.raises(ValueError, match="no column 'age'"):
+        read_data(data, drop=["age"])

@@ -130,3 +130,23 @@ def test_repeated_genes_are_told_apart_and_dates_get_a_warning(write, parse):
 def test_a_repeated_target_is_refused(read, table):
     with pytest.raises(ValueError, match="more than one column named 'y'"):
         read(table[["sample", "gene", "y", "y"]])
+
+
+@pytest.mark.parametrize("computed", [True, False])
+def test_a_last_feature_is_a_summary_only_if_it_sums_up_the_others(computed):
+    matrix = pd.DataFrame(np.random.default_rng(0).poisson(50, (6, 12))).add_prefix("S")
+    matrix = matrix.rename(index="g{}".format)
+    matrix.loc["Total"], matrix.loc["SD"] = matrix.sum() if computed else 7, matrix.std()
+    matrix.to_csv("data.csv")
+    if computed:
+        with pytest.warns(UserWarning, match="2 rows with a summary of the features"):
+            assert read_data("data.csv", transpose=True).columns[-1] == "g5"
+    else:
+        assert read_data("data.csv", transpose=True).columns[-1] == "SD"
+
+
+def test_a_sample_is_not_taken_for_the_names_of_the_features(write):
+    with pytest.raises(ValueError, match="seems to be the sample 'S3'"):
+        read_data(write("S3,S2,S1,gene\n5,6,7,a\n8,9,1,b\n"), transpose=True)
+    found = read_data(write("entrez,S2,S1\n5,6,7\n8,9,1\n"), transpose=True)
+    assert found.columns.tolist() == ["5", "8"]

@@ -106,7 +106,7 @@ def test_events_in_their_usual_spellings(read, study, words):
         ({"gene": ""}, "--target y --keep gene", "has no values"),
         ({"name": [f"n{j}" for j in range(40)]}, "--target y", "pass --id name"),
         ({"": ["a", "b"] * 20}, "--target y", "pass --id ''"),
-        ({}, "--target y --keep Sex", "Did you mean 'sex'?"),
+        ({}, "--target y --keep Sexe", "Did you mean 'sex'?"),
         ({}, "--target y --keep sex --drop sex", "--drop and --keep both name"),
         ({}, "--target sample", "--id and --target both name"),
         ({}, "--target y --drop gene sex", "no feature columns"),
