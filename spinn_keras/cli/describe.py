@@ -73,8 +73,9 @@ def _comparison(evaluation: Evaluation) -> str:
         evaluation.n_covariates * adjusted,
     )
     rows.append(("Features", *(f"{size:,.0f}" for size in sizes)))  # type: ignore[arg-type]
-    width = max(len(row[0]) for row in rows) + 2
-    lines = [evaluation.verdict, *("  {1:{0}}{2:28}{3:12}{4}".format(width, *row) for row in rows)]
+    widths = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)]
+    lines = [evaluation.verdict]
+    lines += ("  " + "".join(map(str.ljust, row, widths)).rstrip() for row in rows)
     if (gain := evaluation.metrics[0].gain_interval) and gain[0] <= gain[1]:
         lines.append("  Network − covariates in {}: {:.3g} to {:.3g}".format(rows[1][0], *gain))
     lines.append(f"  {evaluation.basis}")

@@ -69,11 +69,12 @@ def own_files(path: str | os.PathLike[str]) -> list[str]:
 
 
 def check_not_in_run(file: str | os.PathLike[str], run: str | os.PathLike[str]) -> None:
-    """Refuses a `file` to write that is one of the run's own."""
+    """Refuses a `file` to write that belongs to this run, or to one that it lies in."""
     target = Path(file).resolve()
-    own = [Path(run, name).resolve() for name in (*_ALWAYS_WRITTEN, *own_files(run))]
-    if any(map(target.is_relative_to, own)):
-        raise FileExistsError(f"{file} is part of the run folder {run}. Name another file.")
+    for folder in (run, *(each for each in target.parents if (each / "model.keras").is_file())):
+        own = [Path(folder, name).resolve() for name in (*_ALWAYS_WRITTEN, *own_files(folder))]
+        if Path(folder, "summary.json").is_file() and any(map(target.is_relative_to, own)):
+            raise FileExistsError(f"{file} is part of the run folder {folder}. Name another file.")
 
 
 def _from_format_1(summary: dict[str, Any]) -> dict[str, Any]:

@@ -102,6 +102,9 @@ def _separator(top: list[str]) -> str:
                 widths[len(cells)] += 1
         return max(((rows, width) for width, rows in widths.items() if width > 1), default=(0, 0))
 
+    # The header of R's write.table, whose cells may hold any of the others.
+    if top and re.fullmatch(r'"[^"]*"( "[^"]*")+\s*', top[0]):
+        return " "
     shapes = {separator: shape(separator) for separator in _SEPARATORS}
     best = max(shapes, key=lambda separator: shapes[separator][0])
     rows, width = shapes[best]

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from spinn_keras._utils.advice import Advice, Argument
@@ -97,7 +98,7 @@ def _joined(
     """Of the `labels`, the columns that are `asked` for, or else the `whole` but its counters."""
     assert samples.ids is not None
     Samples((labels,), None).require_single([key])
-    unnamed_counters = labels.among(filter(is_unnamed, labels.counters))
+    unnamed_counters = labels.among(name for name in labels.counters if is_unnamed(name))
     labels = labels.only(labels.among([key, *asked]) | (whole & ~unnamed_counters))
     aligned, matched, without_data = align(samples.parts[0], samples.ids, labels, key)
     return Samples(
@@ -159,12 +160,17 @@ def _without_summaries(table: Table, id: str | None) -> Table:
         names = dict.fromkeys([*names[names == id], *names[:2]])
         wordy = (table.cells[name] for name in names if table.cells[name].dtype.kind == "O")
         candidates = [pd.Series(list(map(as_text, column.array)), dtype=object) for column in wordy]
+    eligible = np.ones(len(table.cells), bool)
     for labels in candidates:
-        if (found := summary_rows(labels, table)).any():
+        if (found := summary_rows(labels, table, eligible)).any():
             what = count(found.sum(), "row" if table.column_lines is None else "column")
-            note = f"Left out {what} of {table.source} with a summary: {examples(labels[found])}."
+            listed = examples(labels[found], 10)
+            note = f"Left out {what} of {table.source} with a summary or a note: {listed}."
             table = replace(table, cells=table.cells.iloc[~found], changes=(*table.changes, note))
             return replace(table, counters=row_counters(table))
+        # A row with an ID of its own is a sample, whatever its other cells say.
+        if labels.nunique() > len(labels) / 2:
+            eligible &= (labels == "").to_numpy()
     return table
 
 

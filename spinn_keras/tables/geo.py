@@ -1,5 +1,6 @@
 """GEO's series matrix: lines about the study and its samples, and then a table between marks."""
 
+import re
 from collections.abc import Iterator
 
 import pandas as pd
@@ -8,6 +9,9 @@ from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.tables.layout import Row, Rows
 
 _BEGIN, _END = "!series_matrix_table_begin", "!series_matrix_table_end"
+_ACCESSION = ("geo_accession", "Sample_geo_accession")
+# A key may explain its codes in brackets: `status (0: alive, 1: dead): 1`.
+_TRAIT = re.compile(r"((?:\([^()]*\)|[^:])*+):(.*)")
 
 
 def is_series_matrix(first_cell: str) -> bool:
@@ -16,17 +20,24 @@ def is_series_matrix(first_cell: str) -> bool:
 
 def read_series_matrix(file: Rows) -> Rows:
     """A characteristic such as `age: 54` is known by its key, whichever line it is in."""
-    fields: dict[str, dict[int, str]] = {"geo_accession": {}}
+    # Each has a short name, and a long one for when another has taken that.
+    traits: dict[tuple[str, str], dict[int, str]] = {}
+    own: dict[tuple[str, str], dict[int, str]] = {_ACCESSION: {}}
     for _, cells in file.rows:
         name, *values = [cell.strip() for cell in cells] or [""]
         if name == _BEGIN:
             break
         for sample, value in enumerate(values if name.startswith("!Sample_") else ()):
-            key, colon, rest = value.partition(":")
-            if not (colon and name.startswith("!Sample_characteristics")):
-                key, rest = name.removeprefix("!Sample_"), value
-            if rest.strip():
-                fields.setdefault(key.strip(), {}).setdefault(sample, rest.strip())
+            found, names = own, (name.removeprefix("!Sample_"), name[1:])
+            if name.startswith("!Sample_characteristics") and (pair := _TRAIT.fullmatch(value)):
+                key, value = map(str.strip, pair.groups())
+                found, names = traits, (key, f"{key}:{name.rpartition('_')[2]}")
+            if value:
+                found.setdefault(names, {}).setdefault(sample, value)
+    fields, taken = {"geo_accession": own.pop(_ACCESSION)}, {"geo_accession"}
+    for (short, long), field in (traits | own).items():
+        fields[long if short.lower() in taken else short] = field
+        taken.add(short.lower())
     line, header = next((row for row in file.rows if any(row[1])), (0, []))
     ids = [cell.strip() for cell in header[1:] if cell.strip()]
     if not ids:

@@ -10,7 +10,13 @@ from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.tables.cells import as_text
 from spinn_keras.tables.table import Table, count, examples
 
-_READS_FILE = re.compile(r"^.*/(?=[^/]*\.[bs]am$)|([._]?(Aligned|sorted\w*|out))*\.[bs]am$")
+# Where a sample's ID holds that of the labels: in a file of reads, or its folder, as featureCounts
+# names it; and in the barcode of a sample, which begins with the patient's.
+_STEMS = (
+    r"(?:.*/)?([^/]*?)(?:[._]?(?:Aligned|sorted\w*+|markdup|dedup|out))*+\.[bs]am",
+    r"(?:.*/)?([^/]+)/[^/]*\.[bs]am",
+    r"(TCGA-\w+-\w+)-.*",
+)
 
 
 def align(
@@ -27,17 +33,18 @@ def align(
             f"{examples(clashes)}. Rename or delete one of each pair."
         )
     rows = pd.Index(label_ids).get_indexer(ids)
-    if (rows < 0).all():
-        # featureCounts names a sample by the path of its reads.
-        stems = [_READS_FILE.sub("", id) for id in ids]
-        rows = pd.Index(label_ids).get_indexer(stems) if len(set(stems)) == len(stems) else rows
+    other_key = _other_key(ids, labels) if (rows < 0).all() else ""
+    for pattern in () if other_key else _STEMS:
+        if (rows < 0).all():
+            stems = ids.astype(object).str.replace(re.compile(f"^{pattern}$"), r"\1", regex=True)
+            rows = pd.Index(label_ids).get_indexer(stems) if stems.is_unique else rows
     matched = rows >= 0
     if not matched.any():
         fault = (
             f"{data.source} and {labels.source} have no ID in common. The first has "
             f"{examples(ids, 3)}; the second, in column {key!r}, {examples(label_ids, 3)}."
         )
-        hint = _other_key(ids, labels) or _near_miss(ids.tolist(), label_ids.tolist())
+        hint = other_key or _near_miss(ids.tolist(), label_ids.tolist())
         raise ValueError(Advice(fault, hint))
     # No line is numbered 0, so an ID without labels gets a row of gaps.
     cells = cells.reindex(np.where(matched, cells.index[rows], 0))

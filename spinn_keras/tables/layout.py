@@ -148,7 +148,11 @@ def _comment_rows(top: list[list[str]]) -> int:
 def _begins_table(rows: list[list[str]]) -> bool:
     """Whether the first has only names, and the second has numbers."""
     has_numbers = [any(map(looks_like_number, cells)) for cells in rows[:2]]
-    return has_numbers == [False, True] and not any(map(is_missing, filter(None, rows[0])))
+    if has_numbers != [False, True]:
+        return False
+    # Only the corner and the margins of a header may be empty.
+    names = (name for name, cell in list(zip(*rows[:2], strict=False))[1:] if name or cell)
+    return not any(map(is_missing, [*filter(None, rows[0][:1]), *names]))
 
 
 def _lacks_row_names(header: list[str], body: list[list[str]]) -> bool:

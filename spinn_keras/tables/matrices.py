@@ -4,22 +4,31 @@ import re
 
 import numpy as np
 
-from spinn_keras.tables.cells import is_beyond_limit, looks_like_number, parse_numbers
+from spinn_keras.tables.cells import is_beyond_limit, is_missing, looks_like_number, parse_numbers
 from spinn_keras.tables.layout import TOP_ROWS, Body
+from spinn_keras.tables.non_data import is_unnamed
 
-# The header of featureCounts, and that of cBioPortal's molecular data.
-_HEADERS = (["geneid", "chr", "start", "end", "strand", "length"], ["hugo_symbol"])
-# The rows that HTSeq and STAR add for the reads of no feature.
+# The header of featureCounts, and those of cBioPortal's molecular data.
+_HEADERS = (
+    ["geneid", "chr", "start", "end", "strand", "length"],
+    *(["hugo_symbol"], ["entrez_gene_id"], ["composite.element.ref"]),
+)
+# The rows that HTSeq and STAR add for the reads of no feature. R puts an X before a `_`.
 COUNTING_TOTALS = re.compile(
-    r"(__)?(no_feature|too_low_aQual|not_aligned|alignment_not_unique)|__ambiguous"
+    r"(X?__)?(no_feature|too_low_aQual|not_aligned|alignment_not_unique)|X?__ambiguous"
     r"|N_(unmapped|multimapping|noFeature|ambiguous)"
 )
 # In lower case, without punctuation. Any other column of words beside numbers is one too.
 _ANNOTATION = re.compile(
     r"(gene|transcript|probe|probeset|protein|feature|entrez(gene)?|ensembl(gene)?|hugo|locus)?"
     r"(ids?|names?|symbol|description|title|(bio)?type|length|start|end)|gene|entrez"
-    r"|chr|chrom|chromosome|seqnames|strand|width|pos|position|cytoband|gc(content)?"
-    r"|effectivelength|taxonomy|annotation|mz|rt|retentiontime(min)?|mass"
+    r"|chr|chrom|chromosome|seqnames|strand|width|position|cytoband|taxonomy|annotation"
+)
+# A sample may have these in its name too, so they count only before or after the samples.
+_ANNOTATION_WORD = re.compile(
+    r"\b(ids?|entrez|length|len|start|end|pos|position|gc|mass|weight|(m ?z|rt)(med|min|max)?"
+    r"|retention|npeaks|peptides|coverage|score|charge|base ?mean|ave ?expr|fold ?change|stat"
+    r"|log ?(fc|cpm)|lfc ?se|padj|fdr|[pq] ?val(ue)?)\b"
 )
 _USUAL_ANNOTATIONS = 4
 _CORNER = re.compile(r"(gene|feature|ensembl|probe)?[ _.]?(id|name|symbol)?s?", re.IGNORECASE)
@@ -29,7 +38,7 @@ def has_features_in_rows(body: Body) -> bool:
     """True only for the formats and the tools that never have anything else."""
     if body.features_in_rows is not None:
         return body.features_in_rows
-    names = [name.lower() for name in body.header[:6]]
+    names = [name.lower() for name in body.header[is_unnamed(body.header[0]) :][:6]]
     return any(names[: len(header)] == header for header in _HEADERS) or _is_counted(body)
 
 
@@ -67,12 +76,35 @@ def annotation_columns(body: Body, columns: np.ndarray, decimal: str | None) -> 
             for word in cells[stray[:, place], place]
         ]
         is_prose[place] = np.mean(faulty) < 0.5
-    return is_known | is_prose
+    names = [_words(body.header[column]) for column in columns]
+    is_plain = np.array([re.search(r"\d", name) is None for name in names], bool)
+    is_likely = is_plain & [_ANNOTATION_WORD.search(name) is not None for name in names]
+    # Most samples are numbered. If none is, any other name may be a sample's.
+    outer = is_known | is_prose | (is_likely if is_plain.all() else is_plain)
+    at_an_edge = np.logical_and.accumulate(outer) | np.logical_and.accumulate(outer[::-1])[::-1]
+    return is_known | is_prose | (is_likely & at_an_edge & ~outer.all())
+
+
+def name_column(body: Body, first: int, annotations: np.ndarray) -> int:
+    """The `first`, unless it only numbers the rows and words follow, as R and pandas save them."""
+    if not len(annotations):
+        return first
+    numbers, words = body.cells.text(np.array([first, annotations[0]])).T
+    if not all(map(str.isdecimal, numbers)) or any(map(is_missing, words)):
+        return first
+    counts = np.sort(numbers.astype(float))
+    are_rows = is_unnamed(body.header[first]) or (counts[0] <= 1 and (np.diff(counts) == 1).all())
+    return annotations[0] if are_rows and not all(map(looks_like_number, words)) else first
 
 
 def feature_names(body: Body, first: int, annotations: np.ndarray) -> list[str]:
     """cBioPortal leaves the symbol of some genes empty, and gives their number beside it."""
     return [row[0] or row[-1] for row in body.cells.text(np.array([first, *annotations[:1]]))]
+
+
+def _words(name: str) -> str:
+    """`log2FoldChange` and `chrom_start` become `log fold change` and `chrom start`."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+|(?<=[Ll]og)(2|10)", " ", name).lower()
 
 
 def _is_counted(body: Body) -> bool:

@@ -16,8 +16,9 @@ from spinn_keras.tables.table import Table, examples
 _FEWEST_ROWS = 10
 _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|\.\.\.\d+|__index_level_\d+__")
 _ID_NAME = re.compile(
-    r"#|index|idx|level_0|(.*[ _.-])?id"
-    r"|(row|record|sample|patient|subject|participant|case)[ _.-]?(id|no\.?|nr\.?|num|number)?",
+    r"#|index|idx|level_0|(.*[ _.-])?id|mrn|eid|n[or]\.|row[ _.]?names?"
+    r"|(row|record|serial|sample|pat|patient|subject|participant|case)"
+    r"[ _.-]?(id|no\.?|nr\.?|num|number)?",
     re.IGNORECASE,
 )
 _SUMMARY = (
@@ -27,6 +28,7 @@ _SUMMARY = (
 )
 # These are also names, states and genes, so one alone is no sign.
 _MAYBE_SUMMARY = r"s\.?d|std|se|sem|min|max|n|count|cv|var|range|iqr|(25|50|75)%"
+_SUMMARY_WORD = r"(^|[^a-z])(mean|average|avg|median|s\.?d|std|stdev|s\.?e\.?m|cv)($|[^a-z])"
 
 
 def is_unnamed(name: str) -> bool:
@@ -36,49 +38,58 @@ def is_unnamed(name: str) -> bool:
 
 @np.errstate(all="ignore")
 def numbered_ids(table: Table) -> np.ndarray:
-    """Which columns are named as IDs are, and hold distinct whole numbers."""
+    """Which columns hold whole numbers, and have no name, or that of an ID and many values."""
     names = [as_text(name) for name in table.cells.columns.tolist()]
-    enough = len(table.cells) >= _FEWEST_ROWS
-    found = np.array(
-        [is_unnamed(n) or (enough and bool(_ID_NAME.fullmatch(n))) for n in names], bool
-    )
-    values = as_numbers(table.only(found))[0]
-    are_distinct = (np.diff(np.sort(values, axis=0), axis=0) > 0).all(axis=0)
-    found[found.copy()] = are_distinct & (values == values.round()).all(axis=0)
+    unnamed = np.array(list(map(is_unnamed, names)), bool)
+    found = unnamed | np.array([bool(_ID_NAME.fullmatch(name)) for name in names], bool)
+    values, stray = as_numbers(table.only(found))
+    are_whole = (np.isnan(values) | (values == values.round())).all(axis=0) & ~stray.any(axis=0)
+    n_distinct = pd.DataFrame(values).nunique().to_numpy()
+    found[found.copy()] = are_whole & (n_distinct >= np.where(unnamed[found], 1, _FEWEST_ROWS))
     return found
 
 
 @np.errstate(all="ignore")
-def row_counters(table: Table) -> frozenset[str]:
-    """`numbered_ids`, and the columns that go up or down by 1 from each row to the next."""
-    found, counting = numbered_ids(table), ~is_sparse(table.cells)
-    counting &= len(table.cells) >= _FEWEST_ROWS
-    for rows in (slice(3), slice(None)):
-        values = as_numbers(table.holding(table.cells.iloc[rows, counting]))[0]
+def sorted_columns(table: Table) -> pd.Series:
+    """Of each column of whole numbers that only rise or only fall, the share of steps of 1."""
+    found = ~is_sparse(table.cells) & (len(table.cells) >= _FEWEST_ROWS)
+    for rows in (slice(_FEWEST_ROWS), slice(None)):
+        values = as_numbers(table.holding(table.cells.iloc[rows, found]))[0]
         steps = np.diff(values, axis=0)
-        are_steady = (steps == 1).all(axis=0) | (steps == -1).all(axis=0)
-        counting[counting.copy()] = are_steady & (values[0] == values[0].round())
-    return frozenset(table.cells.columns[found | counting])
+        are_sorted = (steps > 0).all(axis=0) | (steps < 0).all(axis=0)
+        found[found.copy()] = (own := are_sorted & (values == values.round()).all(axis=0))
+    return pd.Series((abs(steps[:, own]) == 1).sum(axis=0) / len(steps), table.cells.columns[found])
 
 
-def summary_rows(labels: pd.Series, table: Table) -> np.ndarray:
-    """Which of `table`'s rows `labels` calls a mean, a total or the like.
+def row_counters(table: Table) -> frozenset[str]:
+    """`numbered_ids`, and the columns that count the rows, of which a few may have been deleted."""
+    shares = sorted_columns(table)
+    return frozenset([*table.cells.columns[numbered_ids(table)], *shares.index[shares >= 0.8]])
+
+
+def summary_rows(labels: pd.Series, table: Table, eligible: np.ndarray) -> np.ndarray:
+    """Which of the `eligible` rows `labels` calls a mean, a total or the like.
 
     Among a few categories, "average" or "total" may be one of them.
     """
     text = pa.array(labels.to_numpy(), pa.large_string())
-    is_sure, is_doubtful = (
-        np.array(pc.match_substring_regex(text, f"^({words})[.:]?$", ignore_case=True))
-        for words in (_SUMMARY, _MAYBE_SUMMARY)
+    is_sure, is_doubtful, has_word = (
+        np.array(pc.match_substring_regex(text, words, ignore_case=True)) & eligible
+        for words in (f"^({_SUMMARY})[.:]?$", f"^({_MAYBE_SUMMARY})[.:]?$", _SUMMARY_WORD)
     )
+    is_odd = _are_odd(text) & eligible
+    is_sure |= has_word & is_odd
     marked = is_sure | is_doubtful
-    if not marked.any():
-        return marked
     runs = labels[marked].groupby(np.cumsum(~marked)[marked])
-    in_company = runs.transform("nunique").to_numpy() > 1
-    marked[marked.copy()] = is_sure[marked] | in_company
+    marked[marked.copy()] = is_sure[marked] | (runs.transform("nunique").to_numpy() > 1)
+    # Whatever follows a summary or a footnote at the end, and is not named as the samples are.
+    for row in np.flatnonzero(np.logical_and.accumulate((marked | is_odd)[::-1])[::-1]):
+        filled = (cell for cell in table.cells.iloc[row] if as_text(cell))
+        if marked[row] or (" " in labels.iloc[row] and len([*itertools.islice(filled, 2)]) == 1):
+            marked[row:] = True
+            break
     others = labels[~marked & (labels != "")]
-    if others.nunique() >= max(5, len(others) / 2):
+    if not marked.any() or others.nunique() >= max(5, len(others) / 2):
         return marked
     trailing = np.logical_and.accumulate(marked[::-1])[::-1]
     if trailing.any() and not labels.duplicated(keep=False)[trailing].any():
@@ -88,6 +99,13 @@ def summary_rows(labels: pd.Series, table: Table) -> np.ndarray:
             "Delete it, or rename it if it is data."
         )
     return np.zeros(len(labels), bool)
+
+
+def _are_odd(labels: pa.Array) -> np.ndarray:
+    """Where most labels differ from several others only in their digits, those that do not."""
+    shapes = pc.replace_substring_regex(labels, r"\d+", "0").dictionary_encode().indices.to_numpy()
+    is_odd = np.bincount(shapes)[shapes] < 5
+    return is_odd & (is_odd.sum() < len(shapes) / 2)
 
 
 @np.errstate(all="ignore")

@@ -88,7 +88,8 @@ class Reader:
 
     def _transposed(self, body: Body) -> Table:
         """The first column becomes the header, and the header the index."""
-        table, columns = self._outline(body)
+        # HTSeq names no column before the samples.
+        table, columns = self._outline(body, next(j for j, name in enumerate(body.header) if name))
         source, first, others = table.source, columns[0], columns[1:]
         if matrices.lacks_header(body):
             raise ValueError(
@@ -107,7 +108,9 @@ class Reader:
             table = replace(table, annotations=_annotations(body.about_samples, source))
         if describes.all():
             raise ValueError(f"{source} has no column of a sample, so it cannot be transposed.")
-        if left_out := [body.header[column] for column in others[describes]]:
+        about = np.array([first, *others[describes]])
+        naming = matrices.name_column(body, first, about[1:])
+        if left_out := [body.header[column] for column in about if column != naming]:
             note = f"Left out {count(len(left_out), 'column')} of {source} about the features: "
             table = replace(table, changes=(f"{note}{examples(left_out, 10)}.",))
         ids = pd.Index([body.header[column] for column in others[~describes]])
@@ -115,7 +118,7 @@ class Reader:
             raise ValueError(
                 f"{source} has more than one column named {ids[ids.duplicated()][0]!r}."
             )
-        names = matrices.feature_names(body, first, others[describes])
+        names = matrices.feature_names(body, naming, about[about > naming])
         if "" in names:
             place = f"column {body.header[first]!r}, {table.row_word} {body.lines[names.index('')]}"
             raise ValueError(f"{source} has no feature name in {place}.")
@@ -125,7 +128,7 @@ class Reader:
         lines = dict(zip(table.cells.columns.tolist(), body.lines.tolist(), strict=True))
         return replace(table, column_lines=lines, counters=row_counters(table))
 
-    def _outline(self, body: Body) -> tuple[Table, np.ndarray]:
+    def _outline(self, body: Body, n_unnamed: int = 1) -> tuple[Table, np.ndarray]:
         """A table that has no cells yet, and the columns that have a name or some content."""
         decimal: str | None = "."
         if isinstance(body.cells, Grid):
@@ -134,7 +137,7 @@ class Reader:
         used = np.array([name != "" for name in body.header])
         nameless = np.flatnonzero(~used)
         used[nameless] = (body.cells.text(nameless) != "").any(axis=0)
-        if used[nameless].sum() > 1:
+        if used[nameless].sum() > max(n_unnamed, 1):
             raise ValueError(f"{body.source} has columns with no name: is its header right?")
         table = Table(pd.DataFrame(), body.source, decimal, body.row_word, notes=body.notes)
         return table, np.flatnonzero(used)

@@ -12,7 +12,7 @@ from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.tables.columns import Categorical, typed
 from spinn_keras.tables.joining import unmatched
 from spinn_keras.tables.matrices import COUNTING_TOTALS
-from spinn_keras.tables.non_data import refuse_computed_rows, summary_features
+from spinn_keras.tables.non_data import refuse_computed_rows, sorted_columns, summary_features
 from spinn_keras.tables.reading import TRANSPOSE
 from spinn_keras.tables.table import Table, examples, require_names
 
@@ -112,8 +112,10 @@ class Samples:
         others = {*without, None if is_a_feature_too else self.id_name}
         names = [name for name in self.names if name not in others]
         counters, notes = frozenset().union(*(part.counters for part in self.parts)), []
+        row_names = {part.cells.columns[0] for part in self.parts if part.cells.shape[1]} & {""}
         for is_idle, cause in (
             (counters.__contains__, "column{} with nothing but numbers for the rows"),
+            (row_names.__contains__, "column{} with no name before the others"),
             (summary_features(self.parts[0]).__contains__, "row{} with a summary of the features"),
             (COUNTING_TOTALS.fullmatch, "total{} of the counting tool"),
         ):
@@ -125,6 +127,9 @@ class Samples:
             part = self.part_with("")
             fault = f"Column {part.cells.columns.get_loc('') + 1} of {part.source} has no name."
             raise ValueError(Advice(fault, " If it names the rows, pass ", Argument("id", ""), "."))
+        in_order = {name for part in self.parts for name in sorted_columns(part).index}
+        if doubtful := [name for name in names if name in in_order and name not in asked_for]:
+            notes.append(f"The rows are sorted by {examples(doubtful)}. If that is an ID, drop it.")
         return names, notes
 
     def typed(

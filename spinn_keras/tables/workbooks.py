@@ -34,7 +34,7 @@ def read_sheet(
     found.merged += chosen.merged_cell_ranges or []
 
     def rows(header_line: int, columns: Container[int]) -> Iterator[Row]:
-        return _merged(_rows(chosen, found, decimal), found, header_line, columns)
+        return _merged(_rows(chosen, found, decimal), found, header_line, columns, source)
 
     # A title that is merged across the table would pass for its header, so that is found first.
     top, _ = peek(rows(0, ()))
@@ -73,22 +73,30 @@ def _rows(sheet: CalamineSheet, found: Survey, decimal: str | None) -> Iterator[
 
 
 def _merged(
-    rows: Iterator[Row], found: Survey, header_line: int, columns: Container[int]
+    rows: Iterator[Row], found: Survey, header_line: int, columns: Container[int], source: str
 ) -> Iterator[Row]:
     """Copies a merged cell down its range, and from the header on across it, into `columns`.
 
-    A row with nothing of its own stays empty: it only makes the one above it taller.
+    A row with nothing of its own stays empty: it only makes the one above it taller. A cell that
+    is alone in its row, as a footnote is, is not copied across.
     """
     waiting = sorted(found.merged, reverse=True)
-    active: list[tuple[int, range, str]] = []
+    active: list[tuple[int, int, range, str]] = []
     for line, cells in rows:
         while waiting and waiting[-1][0][0] < line:
-            (_, left), (last, right) = waiting.pop()
+            (first, left), (last, right) = waiting.pop()
             if left < len(cells):
-                active.append((last, range(left, min(right + 1, len(cells))), cells[left]))
-        active = [each for each in active if each[0] >= line - 1]
-        for _, span, value in active if any(cells) else ():
+                span = range(left, min(right + 1, len(cells)))
+                active.append((first + 1, last + 1, span, cells[left]))
+        active = [each for each in active if each[1] >= line]
+        is_across = line >= header_line and (len(active) > 1 or sum(map(bool, cells)) > 1)
+        for first, _, span, value in active if any(cells) else ():
+            if first <= header_line < line:
+                raise ValueError(
+                    f"{source} has a header of merged cells in rows {first} to {line}. Give each "
+                    "column one name, in one row."
+                )
             for column in span:
-                if column == span.start or (line >= header_line and column in columns):
+                if column == span.start or (is_across and column in columns):
                     cells[column] = value
         yield line, cells

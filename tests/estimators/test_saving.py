@@ -166,9 +166,10 @@ def test_predictions_overwrite_neither_the_run_nor_half_a_file(saved, run, monke
     (out := run / "predictions.csv").write_text("earlier")
     before = contents(run)
     monkeypatch.setattr("spinn_keras.tables.write_table", full_disk)
-    for file in (run / "summary.json", run / "saved_model" / "1" / "x", out):
+    other = shutil.copytree(run, run.with_name("other")) / "features.csv"
+    for file in (run / "summary.json", run / "saved_model" / "1" / "x", other, out):
         assert main(["predict", str(run), str(new), "--out", str(file)]) == 1
-    assert capsys.readouterr().err.count("part of the run folder") == 2 and contents(run) == before
+    assert capsys.readouterr().err.count("part of the run folder") == 3 and contents(run) == before
 
 
 @pytest.mark.parametrize("name", ["summary.json", "model.keras", "cv_results.csv", "path.csv"])

@@ -36,7 +36,10 @@ GEO_TOP = lines(
     [],
     ["!Sample_title", *quoted(f"Patient {j}" for j in range(12))],
     ["!Sample_geo_accession", *quoted(IDS)],
+    ["!Sample_status", *quoted(["Public on Jan 01 2020"] * 12)],
     *(["!Sample_characteristics_ch1", *quoted(row)] for row in zip(*ABOUT, strict=True)),
+    ["!Sample_characteristics_ch2", *quoted(["status: pool"] * 12)],
+    ["!Sample_characteristics_ch2", *quoted(["sex (0: f, 1: m): 1"] * 12)],
     ["!series_matrix_table_begin"],
     quoted(["ID_REF", *IDS]),
 )
@@ -51,6 +54,8 @@ MATRICES = {
     + lines(["Geneid", "Chr", "Start", "End", "Strand", "Length", *IDS])
     + genes("1;1", 1, 2400, "+", 1302),
     "HTSeq": lines(["", *IDS]) + genes() + TOTALS,
+    "HTSeq with names": lines(["", "", *IDS]) + genes("x") + TOTALS.replace("\t900", "\t\t900"),
+    "cBioPortal proteins": lines(["Composite.Element.REF", *IDS]) + genes(),
     "cBioPortal": lines(["Hugo_Symbol", "Entrez_Gene_Id", *IDS]) + genes(4149),
 }
 
@@ -85,6 +90,12 @@ def test_the_target_may_be_in_the_file_itself(write, parse, kind):
         read_training_data(parse("data.csv --target outcome"))
 
 
+def test_fields_of_one_name_in_a_series_are_all_within_reach(write):
+    names = ["status", "Sample_status", "status:ch2", "sex (0: f, 1: m)"]
+    found = read_data(write(MATRICES["GEO"]), text=names)[names].iloc[0].tolist()
+    assert found == ["case", "Public on Jan 01 2020", "pool", "1"]
+
+
 def test_a_series_without_measurements_gives_the_labels(write, parse):
     series = write(GEO_TOP + GEO_END, "series.txt")
     with pytest.raises(ValueError, match="give this file as `labels`"):
@@ -115,10 +126,11 @@ def test_an_incomplete_file_is_refused(write, text, cause):
         read_data(write(text))
 
 
-def test_the_files_of_the_reads_name_the_samples(write, parse, labels):
-    text = MATRICES["featureCounts"]
-    for id in IDS[::-1]:
-        text = text.replace(f"\t{id}", f"\t/bam/{id}_Aligned.sortedByCoord.out.bam")
+@pytest.mark.parametrize(
+    "path", ["/bam/{}_Aligned.sortedByCoord.out.bam", "{}.markdup.sorted.bam", "/d/{}/Aligned.bam"]
+)
+def test_the_files_of_the_reads_name_the_samples(write, parse, labels, path):
+    text = MATRICES["featureCounts"].replace("\t".join(IDS), "\t".join(map(path.format, IDS)))
     data = read_training_data(parse(f"{write(text)} --labels {labels} --target status"))
     assert data.y.tolist() == STATUS and not any("lacks" in note for note in data.notes)
 
@@ -135,6 +147,27 @@ def test_a_clinical_file_of_cbioportal_gives_survival(write, parse):
     files = f"{write(MATRICES['cBioPortal'])} --labels {write(clinical, 'clinical.txt')}"
     data = read_training_data(parse(f"{files} --time PFS_MONTHS --event PFS_STATUS"))
     assert data.y.to_dict("list") == {"time": [5, 10, 20, 25, 35, 40, 50, 55], "event": [1, 0] * 4}
+
+
+def test_a_barcode_finds_its_patient_unless_the_labels_have_it_too(write):
+    matrix = write("Hugo_Symbol,TCGA-A-1-01,TCGA-A-2-01\nMAX,5,6\n")
+    labels = write("PATIENT_ID,age\nTCGA-A-2,60\nTCGA-A-1,50\n", "l.csv")
+    assert read_data(matrix, labels=labels).age.tolist() == [50, 60]
+    labels = write("PATIENT_ID,SAMPLE_ID\nTCGA-A-2,TCGA-A-2-01\nTCGA-A-1,TCGA-A-1-01\n", "l.csv")
+    with pytest.raises(ValueError, match="`labels_id='SAMPLE_ID'`"):
+        read_data(matrix, labels=labels)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "#SampleID\tsite\tph\nS0\tgut, left\t\nS1\tskin\t5.5\n",
+        '"#SampleID" "site" "ph"\n"S0" "gut, left" NA\n"S1" "skin" 5.5\n',
+    ],
+)
+def test_metadata_with_a_gap_in_its_first_row(write, text):
+    found = read_data(write(text), id="#SampleID")
+    assert (found.site["S0"], found.ph["S1"]) == ("gut, left", 5.5)
 
 
 def test_a_header_may_begin_as_a_comment_does(write):

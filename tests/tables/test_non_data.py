@@ -1,5 +1,7 @@
 """What stands in a table and is no measurement, and what only looks so."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -36,7 +38,10 @@ def read(parse):
         ("age", SHUFFLED + 20, True),
         ("age", np.sort(SHUFFLED * 3 // 2), True),
         ("body mass index", SHUFFLED, True),
-        ("record", SHUFFLED // 2, True),
+        ("patient_id", [None, *SHUFFLED[1:] // 2], False),
+        ("Unnamed: 0", SHUFFLED % 4, False),
+        ("X", np.delete(np.arange(42), [3, 30]), False),
+        ("case", SHUFFLED % 2, True),
     ],
 )
 def test_a_column_that_only_numbers_the_rows_is_no_feature(read, table, name, values, is_feature):
@@ -44,6 +49,9 @@ def test_a_column_that_only_numbers_the_rows_is_no_feature(read, table, name, va
     data = read(table)
     assert (name in data.X) == is_feature
     assert any(f"for the rows: {name!r}" in note for note in data.notes) != is_feature
+    assert any("sorted by" in note for note in data.notes) == (
+        is_feature and table[name].is_monotonic_increasing
+    )
 
 
 def test_a_counter_that_is_asked_for_stays(read, table):
@@ -52,13 +60,24 @@ def test_a_counter_that_is_asked_for_stays(read, table):
         assert "day" not in read_data("data.csv", id="sample")
 
 
-@pytest.mark.parametrize("labels", [["Mean", "SD"], ["Average:"], ["min", "max"], ["TOTAL"]])
+@pytest.mark.parametrize(
+    "labels", [["Mean", "SD"], ["Average:"], ["min", "max"], ["TOTAL"], ["SD"], ["Treated mean"]]
+)
 @pytest.mark.parametrize("place", [0, 20, 40])
 def test_summary_rows_are_left_out_with_a_note(read, table, labels, place):
     extra = pd.DataFrame({"sample": labels, "gene": "#DIV/0!", "y": 1.5, "dose": 9})
     data = read(pd.concat([table[:place], extra, table[place:]]))
     pd.testing.assert_frame_equal(data.X, read(table).X)
     assert repr(labels[0]) in " ".join(data.notes)
+
+
+@pytest.mark.parametrize(
+    "extra", [{"sample": ["Mean", "Q1", None], "y": 2}, {"sample": ["* in mg", "Source"]}]
+)
+def test_what_follows_a_summary_or_a_footnote_is_no_sample(read, table, extra):
+    assert read(pd.concat([table, pd.DataFrame(extra)])).n_left_out == 0
+    with pytest.warns(UserWarning, match="a summary or a note"):
+        assert len(read_data("data.csv", id="sample")) == 40
 
 
 def test_a_summary_column_of_a_matrix_is_no_sample_and_a_feature_may_be_a_mean(write):
@@ -70,7 +89,7 @@ def test_a_summary_column_of_a_matrix_is_no_sample_and_a_feature_may_be_a_mean(w
 
 def test_a_name_or_a_category_may_be_such_a_word(read, table):
     table.loc[39, "sample"] = "Max"
-    table.insert(0, "quality", ["good", "average"] * 20)
+    table.insert(0, "quality", ["good", "average"] * 19 + ["good", "total"])
     assert len(read(table).X) == 40
 
 
@@ -135,7 +154,7 @@ def test_a_repeated_target_is_refused(read, table):
 @pytest.mark.parametrize("computed", [True, False])
 def test_a_last_feature_is_a_summary_only_if_it_sums_up_the_others(computed):
     matrix = pd.DataFrame(np.random.default_rng(0).poisson(50, (6, 12))).add_prefix("S")
-    matrix = matrix.rename(index="g{}".format)
+    matrix = matrix.rename(index="g{}".format).astype(float)
     matrix.loc["Total"], matrix.loc["SD"] = matrix.sum() if computed else 7, matrix.std()
     matrix.to_csv("data.csv")
     if computed:
@@ -150,3 +169,40 @@ def test_a_sample_is_not_taken_for_the_names_of_the_features(write):
         read_data(write("S3,S2,S1,gene\n5,6,7,a\n8,9,1,b\n"), transpose=True)
     found = read_data(write("entrez,S2,S1\n5,6,7\n8,9,1\n"), transpose=True)
     assert found.columns.tolist() == ["5", "8"]
+
+
+@pytest.mark.parametrize(
+    ("header", "samples"),
+    [
+        ("row m/z,Copies,chromStart,S1,S2,log2FoldChange,padj", ["Copies", "S1", "S2"]),
+        ("mz,rt,a,b,c,d,e", list("abcde")),
+        ("S1,RT,Pos,S2,S3,P1_start,P1_end", None),
+        ("Ctrl,RT,Pos,Neg,A start,A end,B", None),
+    ],
+)
+def test_numbers_about_the_features_stand_before_or_after_the_samples(write, header, samples):
+    with warnings.catch_warnings(action="ignore"):
+        found = read_data(write(f"f,{header}\nu,1,2,3,4,5,6,7\n"), transpose=True)
+    assert found.index.tolist() == (samples or header.split(","))
+
+
+@pytest.mark.parametrize(
+    ("corner", "numbers", "names"),
+    [
+        ("", (7, 2), ["TP53", "MYC"]),
+        ("id", (0, 1), ["TP53", "MYC"]),
+        ("entrez", (7, 2), ["7", "2"]),
+    ],
+)
+def test_row_numbers_do_not_name_the_features(write, corner, numbers, names):
+    text = "{},gene,a,b\n{},TP53,1,2\n{},MYC,3,4\n".format(corner, *numbers)
+    with pytest.warns(UserWarning, match="1 column"):
+        assert read_data(write(text), transpose=True).loc["b"].to_dict() == {
+            names[0]: 2,
+            names[1]: 4,
+        }
+
+
+def test_row_names_beside_an_id_are_no_feature(read, table):
+    table.insert(0, "", "r" + table["sample"])
+    assert list(read(table).X) == ["gene", "dose"]

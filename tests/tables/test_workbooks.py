@@ -75,6 +75,14 @@ def test_a_merged_cell_fills_its_range(rows, merged, margin):
     assert read_data(workbook(rows, *merged, margin=margin), id="id").to_dict("list") == FILLED
 
 
+def test_a_merged_footnote_and_a_second_row_of_the_header_are_no_samples():
+    rows = [[f"p{j}", j % 3, j % 4] for j in range(6)]
+    with pytest.warns(UserWarning, match="'in mg'"):
+        assert len(read_data(workbook([["id", "a", "b"], *rows, ["in mg"]], "A8:C8"), id="id")) == 6
+    with pytest.raises(ValueError, match="header of merged cells in rows 1 to 2"):
+        read_data(workbook([["id", "Day 0"], [None, 1, 2], *rows], "A1:A2", "B1:C1"))
+
+
 def test_a_merged_cell_and_a_formula_in_an_open_document():
     header = ods_row(ods_cell("site"), ods_cell("a"))
     rows = ods_row(ods_cell("north", 'table:number-rows-spanned="2"'), ods_cell("1"))
