@@ -76,7 +76,7 @@ def main() -> None:
     jobs += harness.crossed(problems, ["default, test rows"], options.seeds // 4)
     fits = harness.run(measure, jobs, options, "study").drop(columns="seed")
     groups = fits.groupby(["method", "problem"], sort=False)
-    table = groups.mean().round(2).fillna("").assign(runs=groups.size())
+    table = groups.mean().round(2).astype(object).fillna("").assign(runs=groups.size())
     harness.print_table(table.reset_index().to_dict("records"))
 
 

@@ -78,7 +78,7 @@ def annotation_columns(body: Body, columns: np.ndarray, decimal: str | None) -> 
         is_prose[place] = np.mean(faulty) < 0.5
     names = [_words(body.header[column]) for column in columns]
     is_plain = np.array([re.search(r"\d", name) is None for name in names], bool)
-    is_likely = is_plain & [_ANNOTATION_WORD.search(name) is not None for name in names]
+    is_likely = is_plain & np.array([bool(_ANNOTATION_WORD.search(name)) for name in names], bool)
     # Most samples are numbered. If none is, any other name may be a sample's.
     outer = is_known | is_prose | (is_likely if is_plain.all() else is_plain)
     at_an_edge = np.logical_and.accumulate(outer) | np.logical_and.accumulate(outer[::-1])[::-1]

@@ -114,6 +114,8 @@ class Reader:
             note = f"Left out {count(len(left_out), 'column')} of {source} about the features: "
             table = replace(table, changes=(f"{note}{examples(left_out, 10)}.",))
         ids = pd.Index([body.header[column] for column in others[~describes]])
+        if "" in ids:
+            raise ValueError(f"{source} has a sample with no name: is its header right?")
         if ids.has_duplicates:
             raise ValueError(
                 f"{source} has more than one column named {ids[ids.duplicated()][0]!r}."

@@ -206,3 +206,12 @@ def test_row_numbers_do_not_name_the_features(write, corner, numbers, names):
 def test_row_names_beside_an_id_are_no_feature(read, table):
     table.insert(0, "", "r" + table["sample"])
     assert list(read(table).X) == ["gene", "dose"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("f\nu\n", "no column of a sample"), (",,a,b,c\nu,1,2,3,4\n", "with no name")],
+)
+def test_a_matrix_needs_samples_with_names(write, text, cause):
+    with pytest.raises(ValueError, match=cause):
+        read_data(write(text), transpose=True)
