@@ -95,8 +95,8 @@ def test_a_bad_cell_is_reported_by_its_place(table, capsys, column, cell, cause)
         (lambda t: t.head(0).to_csv(index=False), "no rows"),
         (lambda t: "", "no header"),
         (lambda t: t.rename(columns={"y": "z"}).to_csv(index=False), "has no column 'y'"),
-        (lambda t: t.rename(columns={"gene_1": "gene_0"}).to_csv(index=False), "more than one"),
-        (lambda t: t.to_csv(), "has no name"),
+        (lambda t: t.rename(columns={"gene_1": "y"}).to_csv(index=False), "more than one"),
+        (lambda t: t.assign(**{"": 0.5}).to_csv(index=False), "has no name"),
     ],
 )
 def test_a_bad_table_gets_one_line(table, capsys, spoil, cause):

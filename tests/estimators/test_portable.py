@@ -8,7 +8,6 @@ import pytest
 import tensorflow as tf
 
 from spinn_keras import SpinnClassifier, SpinnRegressor
-from spinn_keras.solver import compiled
 
 
 @pytest.fixture(scope="module")
@@ -53,15 +52,9 @@ def test_what_cannot_be_written_is_named_and_loses_nothing(fitted, tmp_path, mon
 
 
 def test_the_solver_runs_without_tf32_and_leaves_the_switch_as_it_was(signal, quick, monkeypatch):
-    is_on, trace, seen = (
-        tf.config.experimental.tensor_float_32_execution_enabled,
-        compiled._trace,
-        [],
-    )
-
-    def watched(*kind):
-        return lambda *arguments: seen.append(is_on()) or trace(*kind)(*arguments)
-
-    monkeypatch.setattr(compiled, "_trace", watched)
+    is_on = tf.config.experimental.tensor_float_32_execution_enabled
+    graph = type(tf.function(lambda: 0).get_concrete_function())
+    call, seen = graph.__call__, []
+    monkeypatch.setattr(graph, "__call__", lambda *given: seen.append(is_on()) or call(*given))
     SpinnRegressor(**quick, strength=0.1, n_jobs=2).fit(*signal)
     assert set(seen) == {False} and is_on()
