@@ -17,7 +17,7 @@ import pandas as pd
 from plain_algorithm import PATIENCE_SECONDS, race
 
 RACES = ["riboflavin", "additive 500 50", "complex 500 50", "high-dimensional 500 1000"]
-SIZES = ["500 1000", "5000 1000", "500 10000", "200 100000", "200 1000000"]
+SIZES = ["500 1000", "5000 1000", "10000 50", "500 10000", "200 100000", "200 1000000"]
 PARTS = ["lassonet", "algorithm", "sizes"]
 
 

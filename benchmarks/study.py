@@ -72,7 +72,8 @@ def main() -> None:
         f"{task}{markers}" for task in list(TASKS)[:2] for markers in ("", ", useless markers")
     ]
     jobs = harness.crossed(problems, ["linear, nested"], options.seeds)
-    problems = ["numbers", "curved, useless markers", *problems]
+    jobs += harness.crossed(problems[::2], ["default, test rows"], options.seeds)
+    problems = ["numbers", "curved, useless markers", *problems[1::2]]
     jobs += harness.crossed(problems, ["default, test rows"], options.seeds // 4)
     fits = harness.run(measure, jobs, options, "study").drop(columns="seed")
     groups = fits.groupby(["method", "problem"], sort=False)
