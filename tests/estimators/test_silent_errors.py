@@ -53,6 +53,7 @@ def test_numbers_for_names_are_matched_as_names(model, signal, tmp_path, capsys)
     with pytest.raises(ValueError, match="no column '400'"):
         model.predict(X.set_axis(range(401, 421), axis=1))
     backwards.to_csv(tmp_path / "new.csv", index=False)
+    capsys.readouterr()  # An older Keras prints as it exports.
     assert main(["predict", str(tmp_path / "run"), str(tmp_path / "new.csv")]) == 0
     np.testing.assert_allclose(np.float64(capsys.readouterr().out.split()[1:]), expected)
 
