@@ -68,13 +68,12 @@ def measure(problem: str, method: str, seed: int, data: Path) -> dict[str, float
 
 def main() -> None:
     options = harness.make_parser(__doc__, seeds=40).parse_args()
-    problems = [
-        f"{task}{markers}" for task in list(TASKS)[:2] for markers in ("", ", useless markers")
-    ]
-    jobs = harness.crossed(problems, ["linear, nested"], options.seeds)
-    jobs += harness.crossed(problems[::2], ["default, test rows"], options.seeds)
-    problems = ["numbers", "curved, useless markers", *problems[1::2]]
-    jobs += harness.crossed(problems, ["default, test rows"], options.seeds // 4)
+    real = ["classes", "survival"]
+    useless = [f"{task}, useless markers" for task in real]
+    others = ["numbers", "curved, useless markers"]
+    jobs = harness.crossed(sorted(real + useless), ["linear, nested"], options.seeds)
+    jobs += harness.crossed(real, ["default, test rows"], options.seeds)
+    jobs += harness.crossed(others + useless, ["default, test rows"], options.seeds // 4)
     fits = harness.run(measure, jobs, options, "study").drop(columns="seed")
     groups = fits.groupby(["method", "problem"], sort=False)
     table = groups.mean().round(2).astype(object).fillna("").assign(runs=groups.size())
