@@ -70,7 +70,7 @@ def quick():
 @pytest.fixture
 def stays_sparse(monkeypatch):
     """A small sparse matrix that is rather full then takes the way of a large and empty one."""
-    monkeypatch.setattr("spinn_keras.estimators.columns.DENSE_SHARE", 2)
+    monkeypatch.setattr("spinn_keras.fitting.columns.DENSE_SHARE", 2)
 
 
 @pytest.fixture

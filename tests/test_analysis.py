@@ -13,7 +13,7 @@ from sklearn.model_selection import KFold
 from spinn_keras import SpinnClassifier, SpinnRegressor, analyse
 from spinn_keras.analysis.lasso import lasso_like
 from spinn_keras.analysis.results import Evaluation, Metric
-from spinn_keras.estimators.base import SpinnEstimator
+from spinn_keras.fitting.estimator import Estimator
 
 
 def by_name(evaluation):
@@ -67,7 +67,7 @@ def test_a_classifiers_measures_are_scikit_learns(signal, quick):
 
 @pytest.mark.filterwarnings("ignore:The empty model")
 def test_nested_folds_keep_patients_apart_and_expose_a_memorised_score(quick, monkeypatch):
-    rng, fit, seen = np.random.default_rng(0), SpinnEstimator.fit_prepared, {}
+    rng, fit, seen = np.random.default_rng(0), Estimator.fit_prepared, {}
     patients = np.repeat(np.arange(40), 3)
     X = rng.normal(size=(40, 30))[patients] + 0.01 * rng.normal(size=(120, 30))
     y = rng.normal(size=40)[patients]
@@ -76,7 +76,7 @@ def test_nested_folds_keep_patients_apart_and_expose_a_memorised_score(quick, mo
         seen[name] = prepared.data.groups
         return fit(self, prepared, runner, name, plain)
 
-    monkeypatch.setattr(SpinnEstimator, "fit_prepared", watched)
+    monkeypatch.setattr(Estimator, "fit_prepared", watched)
     model = SpinnRegressor(**{**quick, "concavity": 0}, strength=0.03)
     result = analyse(model, X, y, groups=patients, nested=3)
     assert result.estimator.score(X, y) > 0.8 and result.evaluation.metrics[0].network < 0.2
@@ -132,7 +132,7 @@ def test_the_verdict_needs_a_clear_difference(lasso, words):
     ],
 )
 def test_a_bad_request_is_refused_before_any_fit(signal, given, cause, monkeypatch):
-    monkeypatch.delattr(SpinnEstimator, "_fit")
+    monkeypatch.delattr(Estimator, "_fit")
     with pytest.raises(ValueError, match=cause):
         analyse(SpinnRegressor(), *signal, **given(*signal))
 

@@ -1,6 +1,9 @@
 import gc
 import pickle
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +12,7 @@ from scipy.sparse import csr_array
 from sklearn.linear_model import Lasso
 
 from spinn_keras import SpinnClassifier, SpinnCox, SpinnRegressor, stability_selection
+from spinn_keras._utils.executor import Finished
 from spinn_keras.search.searches import ThreadSearch
 from spinn_keras.search.subsample import select_units
 from spinn_keras.solver.sample import Sample
@@ -24,12 +28,20 @@ class Recorder(ThreadSearch):
         super().__init__(1)
         self.answer = answer
 
-    def select(self, problem, subsamples, progress):
-        self.problem, self.subsamples = problem, subsamples
+    @contextmanager
+    def executor(self, progress):
+        with super().executor(progress) as threads:
+            yield SimpleNamespace(map=partial(self._map, threads), together=threads.together)
+
+    def _map(self, threads, study, jobs):
+        if study.name != "stability":
+            return threads.map(study, jobs)
+        self.problem, self.subsamples = study.problem, jobs
         if self.answer:
-            return [self.answer(each.number) for each in subsamples]
-        self.selections = super().select(problem, subsamples, progress)
-        return self.selections
+            return [Finished([self.answer(each.number)]) for each in jobs]
+        finished = threads.map(study, jobs)
+        self.selections = [each.result() for each in finished]
+        return finished
 
 
 @pytest.fixture
@@ -58,9 +70,6 @@ def test_it_selects_the_real_features_by_name_and_leaves_the_fit_alone(fitted, s
 
 
 def test_only_the_seed_changes_the_result(quick, signal):
-    class ReleasedSearch:
-        def open(self, problem, progress):
-            return ThreadSearch(1).open(problem, progress)
 
     def frequencies(**changes):
         unfitted = SpinnRegressor(**quick | CHEAP | {"strength": 0.5} | changes)
@@ -69,7 +78,7 @@ def test_only_the_seed_changes_the_result(quick, signal):
         return stable.frequencies
 
     alone = frequencies(n_jobs=1)
-    assert alone.equals(frequencies(n_jobs=3, search=ReleasedSearch(), max_features=3))
+    assert alone.equals(frequencies(n_jobs=3, max_features=3))
     assert not alone.equals(frequencies(random_state=1))
 
 

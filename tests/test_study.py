@@ -18,7 +18,7 @@ from sksurv.util import Surv
 
 from spinn_keras import SpinnClassifier, SpinnCox, SpinnPoisson, SpinnRegressor, analyse, plots
 from spinn_keras.analysis.results import Evaluation, Metric
-from spinn_keras.estimators.diagnostics import FarFromTrainingWarning, overfitting
+from spinn_keras.fitting.diagnostics import FarFromTrainingWarning, overfitting
 
 LINEAR = {"hidden_units": (), "concavity": 0, "group_ratio": 1, "ridge": 0, "start": "sparse"}
 LINEAR |= {"strength": 0.05, "cv": 3, "n_restarts": 1, "random_state": 0, "tol": 1e-6}

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from pandas.api.types import is_list_like
@@ -14,20 +14,22 @@ from spinn_keras.analysis import metrics
 from spinn_keras.analysis.held_out import Block, HeldOut
 from spinn_keras.analysis.lasso import covariates_like, lasso_like
 from spinn_keras.analysis.results import Evaluation, Method, Metric
-from spinn_keras.estimators.base import Assignment, SpinnEstimator
-from spinn_keras.estimators.data import Data
-from spinn_keras.estimators.out_of_fold import FoldPredictions, pooled
 from spinn_keras.families.family import Scored
 from spinn_keras.families.outcomes import Outcomes
+from spinn_keras.fitting.data import Data
+from spinn_keras.fitting.estimator import Assignment, Estimator
+from spinn_keras.fitting.out_of_fold import FoldPredictions, pooled
 from spinn_keras.search.choice import Choice
 from spinn_keras.search.folds import Folds
 from spinn_keras.search.stages import Runner
+
+E = TypeVar("E", bound=Estimator)
 
 
 class Fitted(NamedTuple):
     """A fitted estimator, with the outcomes that it was trained on and what its search chose."""
 
-    estimator: SpinnEstimator
+    estimator: Estimator
     training: Outcomes
     choice: Choice
     folds: list[FoldPredictions]
@@ -49,13 +51,13 @@ class Fitted(NamedTuple):
 Rivals = Mapping[str, Fitted]
 
 
-def folds_of(estimator: SpinnEstimator, cv: int, data: Data, repeat: int = 0) -> Folds:
+def folds_of(estimator: Estimator, cv: int, data: Data, repeat: int = 0) -> Folds:
     """`estimator` has a whole number as its `random_state`."""
     assert isinstance(estimator.random_state, int | np.integer)
     return data.folds(estimator.family, cv, (estimator.random_state + repeat) % 2**32)
 
 
-def rivals_for(estimator: SpinnEstimator, data: Data) -> dict[str, SpinnEstimator]:
+def rivals_for(estimator: E, data: Data) -> dict[str, E]:
     """An unfitted network and its baselines, which will split `data` into the same folds."""
     network = clone(estimator)
     if hasattr(network.cv, "split") and not isinstance(network.cv, str):
@@ -68,7 +70,7 @@ def rivals_for(estimator: SpinnEstimator, data: Data) -> dict[str, SpinnEstimato
     return rivals
 
 
-def fit(estimator: SpinnEstimator, data: Data, runner: Runner, name: str, plain: bool) -> Fitted:
+def fit(estimator: Estimator, data: Data, runner: Runner, name: str, plain: bool) -> Fitted:
     job = Assignment(runner, name, plain)
     estimator.fit_as(job, data)
     if job.outcomes is None or job.choice is None:
@@ -77,11 +79,11 @@ def fit(estimator: SpinnEstimator, data: Data, runner: Runner, name: str, plain:
 
 
 def outer_tasks(
-    estimator: SpinnEstimator, data: Data, folds: Folds, runner: Runner
+    estimator: Estimator, data: Data, folds: Folds, runner: Runner
 ) -> list[Callable[[], Fitted]]:
     """For each fold in turn, the tuning of a network and of each baseline on its training rows."""
 
-    def fit_on(each: SpinnEstimator, fold: Fold, name: str, plain: bool) -> Fitted:
+    def fit_on(each: Estimator, fold: Fold, name: str, plain: bool) -> Fitted:
         try:
             return fit(each, data.take(fold[0]), runner, name, plain)
         except ValueError as error:
@@ -184,7 +186,7 @@ def _over_tuning_folds(rivals: Rivals) -> list[Metric]:
     return [metrics.over_folds(*each) for each in measures]
 
 
-def _for_classes_in(estimator: SpinnEstimator, training: Data) -> SpinnEstimator:
+def _for_classes_in(estimator: Estimator, training: Data) -> Estimator:
     """All the rows of a rare class can lie in one fold, and then the others lack its label."""
     if not isinstance(weights := getattr(estimator, "class_weight", None), Mapping):
         return estimator

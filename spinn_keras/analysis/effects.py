@@ -9,10 +9,10 @@ import pandas as pd
 
 from spinn_keras._utils.types import Features
 from spinn_keras.analysis import fitted
+from spinn_keras.analysis.resamples import Resamples
 
 if TYPE_CHECKING:
-    from spinn_keras.analysis.resamples import Resamples
-    from spinn_keras.estimators.base import SpinnEstimator
+    from spinn_keras.fitting.estimator import Estimator
 _MOST_ROWS, _GRID, _MOST_CATEGORIES = 200, 30, 12
 # A large model is averaged over fewer rows: about this many products for each point of a plot.
 _WORK, _FEWEST_ROWS = 20_000_000, 8
@@ -33,7 +33,7 @@ class Effects:
         case: The one of two classes that the curves show, if not the second.
     """
 
-    def __init__(self, estimator: "SpinnEstimator", X: Features) -> None:
+    def __init__(self, estimator: "Estimator", X: Features) -> None:
         self.estimator = estimator
         self.names = list(estimator.get_feature_names_out())
         self.ranked = list(fitted.ranking(estimator).index)
@@ -48,7 +48,7 @@ class Effects:
         self._interactions: dict[int, pd.Series] = {}
 
     @classmethod
-    def of(cls, estimator: "SpinnEstimator", X: "Features | Effects") -> "Effects":
+    def of(cls, estimator: "Estimator", X: "Features | Effects") -> "Effects":
         return X if isinstance(X, cls) else cls(estimator, X)
 
     def name(self, feature: str | int) -> str:
@@ -70,9 +70,12 @@ class Effects:
     def axis_name(self, name: str) -> str:
         return f"{name} ({scale})" if (scale := self.scale_of(name)) else name
 
+    def column(self, name: str) -> np.ndarray:
+        return self.values[:, self.names.index(name)]
+
     def seen(self, name: str) -> np.ndarray:
         """The feature's values, without gaps."""
-        column = self.values[:, self.names.index(name)]
+        column = self.column(name)
         return column[~np.isnan(column)]
 
     def grid(self, name: str, most_categories: int = _MOST_CATEGORIES) -> np.ndarray:
@@ -152,9 +155,7 @@ class Effects:
         return ranked.sort_values(ascending=False, kind="stable")
 
 
-def interactions(
-    estimator: "SpinnEstimator", X: "Features | Effects", top: int = _TOP
-) -> pd.Series:
+def interactions(estimator: "Estimator", X: "Features | Effects", top: int = _TOP) -> pd.Series:
     """The strength of interaction of each pair of the `top` features, the strongest first.
 
     It is Friedman's H², on a grid of quantiles, but as a share of the variance of the whole
@@ -164,6 +165,6 @@ def interactions(
     return Effects.of(estimator, X).interactions(top)
 
 
-def strongest_pair(estimator: "SpinnEstimator", X: "Features | Effects") -> tuple[str, str] | None:
+def strongest_pair(estimator: "Estimator", X: "Features | Effects") -> tuple[str, str] | None:
     """The names of the pair that leads `interactions`. `None` with fewer than two features."""
     return next(iter(interactions(estimator, X).index), None)

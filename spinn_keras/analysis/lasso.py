@@ -1,16 +1,20 @@
 """The models that a network is compared with."""
 
+from typing import TypeVar
+
 from sklearn.base import clone
 
-from spinn_keras.estimators.base import SpinnEstimator
+from spinn_keras.fitting.estimator import Estimator
 from spinn_keras.search.policy import POLICY
 from spinn_keras.search.space import SearchSpace
+
+E = TypeVar("E", bound=Estimator)
 
 # No feature enters a model under these penalties. At each, a network gains a few more units.
 _BARRING_STRENGTHS = [1e9 * (1 + step) for step in range(POLICY.covariate_steps)]
 
 
-def covariates_like(estimator: SpinnEstimator) -> SpinnEstimator:
+def covariates_like(estimator: E) -> E:
     """The best model of the kept covariates alone: linear, or a network if `estimator` may be one.
 
     Against a line alone, a covariate that acts along a curve would pass for a gain of the markers.
@@ -24,7 +28,7 @@ def covariates_like(estimator: SpinnEstimator) -> SpinnEstimator:
     )
 
 
-def lasso_like(estimator: SpinnEstimator) -> SpinnEstimator:
+def lasso_like(estimator: E) -> E:
     """`estimator` with no hidden layer: the same task, folds, covariates, groups and weights.
 
     Its strength is tuned by the family's `baseline_rule`: as a rule to the lowest validation loss,

@@ -5,14 +5,17 @@ rows allow a parabola, in each selected feature, by one Newton step under a ridg
 features stays as it is.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import RidgeCV
 
-from spinn_keras.analysis.effects import Effects
 from spinn_keras.families.outcomes import Outcomes
+
+if TYPE_CHECKING:
+    from spinn_keras.fitting.estimator import Estimator
 
 N_RESAMPLES = 400
 # A parabola is tried only with this many rows for each of its terms.
@@ -20,7 +23,7 @@ _ROWS_A_TERM = 4
 
 
 class Resamples:
-    """For the features `names` and the `outputs` of `effects`, whose rows have the `outcomes`.
+    """For the `outputs` of a fit, and the `columns` of some features in rows with the `outcomes`.
 
     `unseen` are predictions of those rows by fits that did not see them: a fit's own residuals
     are too small.
@@ -28,22 +31,23 @@ class Resamples:
 
     def __init__(
         self,
-        effects: Effects,
-        names: Sequence[str],
+        estimator: "Estimator",
+        columns: Mapping[str, np.ndarray],
         outputs: Sequence[int],
         outcomes: Outcomes,
         unseen: np.ndarray,
         groups: np.ndarray | None,
     ) -> None:
-        self._effects, family, n_rows = effects, effects.estimator.family, len(unseen)
+        self._columns, self._categories = columns, estimator.categories_
+        family, names, n_rows = estimator.family, list(columns), len(unseen)
         self._bends = n_rows >= 2 * _ROWS_A_TERM * len(names)
-        blocks = [self._terms(name, effects.values[:, effects.names.index(name)]) for name in names]
+        blocks = [self._terms(name, values) for name, values in columns.items()]
         edges = np.cumsum([1, *(block.shape[1] for block in blocks)])
         self._places = dict(zip(names, map(slice, edges, edges[1:]), strict=False))
         design = np.hstack([np.ones((n_rows, 1)), *blocks])
 
         # The fit shrinks neither the constant nor the kept covariates.
-        kept = effects.estimator.kept_features_
+        kept = estimator.kept_features_
         is_free = np.repeat([True, *(name in kept for name in names)], np.diff(edges, prepend=0))
 
         owners = np.arange(n_rows) if groups is None else pd.factorize(np.ravel(groups))[0]
@@ -61,11 +65,11 @@ class Resamples:
             used = weights > 0
             ridge = RidgeCV(ridges).fit(design[used], working[used], weights[used]).alpha_
             information = design.T * weights @ design + np.diag(np.where(is_free, ridges[0], ridge))
-            pulls = np.zeros((count, edges[-1]))
+            gradients = np.zeros((count, edges[-1]))
             np.add.at(
-                pulls, owners, design * (outcomes.fit_weights * residuals[:, output])[:, None]
+                gradients, owners, design * (outcomes.fit_weights * residuals[:, output])[:, None]
             )
-            self._changes[output] = np.linalg.solve(information, ((draws - 1) @ pulls).T).T
+            self._changes[output] = np.linalg.solve(information, ((draws - 1) @ gradients).T).T
 
     def covers(self, name: str, output: int) -> bool:
         return name in self._places and output in self._changes
@@ -77,9 +81,10 @@ class Resamples:
 
     def _terms(self, name: str, values: np.ndarray) -> np.ndarray:
         """Centred over the rows, and 0 for a gap."""
-        seen = self._effects.seen(name)
+        column = self._columns[name]
+        seen = column[~np.isnan(column)]
         distinct, both = np.unique(seen), np.append(seen, values)[:, None]
-        if name in self._effects.estimator.categories_:
+        if name in self._categories:
             terms = 1.0 * (both == distinct)
             terms /= np.sqrt(terms[: len(seen)].var(axis=0).sum()) or 1
         else:

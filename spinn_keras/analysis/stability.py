@@ -15,10 +15,10 @@ from sklearn.utils import check_consistent_length
 from spinn_keras._utils import arguments
 from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.analysis import clusters, decoys
-from spinn_keras.estimators.base import SpinnEstimator
-from spinn_keras.estimators.columns import feature_names
-from spinn_keras.estimators.data import Data, side_argument
 from spinn_keras.estimators.settings import thread_count
+from spinn_keras.fitting.columns import feature_names
+from spinn_keras.fitting.data import Data, side_argument
+from spinn_keras.fitting.estimator import Estimator
 from spinn_keras.search.folds import draw_seed
 from spinn_keras.search.preparation import check_weights
 from spinn_keras.search.space import SearchSpace
@@ -107,7 +107,7 @@ class Plan(NamedTuple):
 
 
 def stability_selection(
-    estimator: SpinnEstimator,
+    estimator: Estimator,
     X: Features,
     y: PerRow,
     *,
@@ -139,7 +139,7 @@ def stability_selection(
         >>> stable = stability_selection(SpinnRegressor(random_state=0), X, y)
         >>> stable.selected, stable.bound, stable.frequencies.head()
     """
-    if not isinstance(estimator, SpinnEstimator):
+    if not isinstance(estimator, Estimator):
         arguments.refuse("estimator", "a spinn-keras estimator, such as SpinnRegressor", estimator)
     plan = Plan(n_subsamples, threshold, max_false, n_per_subsample, fdr)
     check_settings(*plan)
@@ -153,7 +153,7 @@ def stability_selection(
         return select_stable(fit, data, plan, runner)
 
 
-def select_stable(fit: SpinnEstimator, data: Data, plan: Plan, runner: Runner) -> Stability:
+def select_stable(fit: Estimator, data: Data, plan: Plan, runner: Runner) -> Stability:
     """`stability_selection`, on a runner that is open already."""
     n_subsamples, threshold, max_false, n_per_subsample, fdr = plan
     space = SearchSpace.from_arguments(fit.best_params_)
@@ -271,7 +271,7 @@ def _quota(p: int, threshold: float, max_false: float, given: int | None) -> int
     return min(max(q, 1), p - 1)
 
 
-def _on_halves(fit: SpinnEstimator, data: Data, n_pairs: int) -> SpinnEstimator:
+def _on_halves(fit: Estimator, data: Data, n_pairs: int) -> Estimator:
     """An unfitted twin of `fit` whose folds are pairs of complementary halves."""
     check_consistent_length(data.y, data.groups)
     rows = np.flatnonzero(check_weights(data.weights, len(data.y)))

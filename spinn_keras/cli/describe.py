@@ -2,18 +2,18 @@
 
 import math
 
+from spinn_keras.analysis.findings import Findings
 from spinn_keras.analysis.fitted import is_blend, loss_name, model_summary
 from spinn_keras.analysis.results import Evaluation
 from spinn_keras.analysis.stability import Stability
-from spinn_keras.analysis.whole_job import Analysis
-from spinn_keras.estimators.base import SpinnEstimator
+from spinn_keras.fitting.estimator import Estimator
 from spinn_keras.runs.writing import selected_features
 from spinn_keras.tables.table import examples
 
 _MOST_LISTED = 200
 
 
-def describe_analysis(result: Analysis) -> str:
+def describe_analysis(result: Findings) -> str:
     parts = [_comparison(result.evaluation), describe(result.estimator)]
     if result.curves and result.threshold is not None:
         best = f"The best threshold for {result.curves.case} is {result.threshold:.3g}"
@@ -23,7 +23,7 @@ def describe_analysis(result: Analysis) -> str:
     return "\n\n".join(parts)
 
 
-def describe(estimator: SpinnEstimator) -> str:
+def describe(estimator: Estimator) -> str:
     """The cross-validated score, the chosen settings and the selected features."""
     loss, null_loss = -estimator.best_score_, -estimator.null_score_
     score = f"{loss_name(estimator)} {loss:.4g} (with no features: {null_loss:.4g})"

@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from spinn_keras import estimators
 from spinn_keras.cli.outcome_columns import outcome_names
 from spinn_keras.cli.parser import MODEL_FLAGS
 from spinn_keras.cli.training_data import TrainingData, read_training_data
-from spinn_keras.estimators.data import side_keywords
+from spinn_keras.estimators import estimator_class
 from spinn_keras.families import FAMILIES
+from spinn_keras.fitting.data import side_keywords
 from spinn_keras.runs.format import check_run_target
 from spinn_keras.search.searches import Search
 from spinn_keras.tables.table import examples
@@ -31,10 +31,10 @@ def run(options: argparse.Namespace, search: Search | None = None) -> None:
     print(flush=True)
 
     # Only now, so that a fault in the input is reported without the wait for TensorFlow.
-    from spinn_keras.analysis.whole_job import analyse
     from spinn_keras.cli.describe import describe_analysis
+    from spinn_keras.estimators.whole_job import analyse
 
-    kind = getattr(estimators, estimators.ESTIMATORS[data.task])
+    kind = estimator_class(data.task)
     estimator = kind(search=search, keep=data.keep or None, groups=data.feature_groups, **given)
     family, test = FAMILIES[data.task], data.test
     result = analyse(

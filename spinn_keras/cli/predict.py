@@ -24,9 +24,9 @@ def run(options: argparse.Namespace) -> None:
         if options.out and Path(options.out).exists() and Path(options.out).samefile(source):
             raise ValueError(f"--out would overwrite the data, {source}. Name another file.")
     # Only now, so that a fault in the input is reported without the wait for TensorFlow.
-    from spinn_keras.estimators.columns import known_columns, selected_of
-    from spinn_keras.estimators.diagnostics import warn_if_far
-    from spinn_keras.runs.loading import load
+    from spinn_keras.estimators.loading import load
+    from spinn_keras.fitting.columns import known_columns, selected_of
+    from spinn_keras.fitting.diagnostics import warn_if_far
 
     estimator = load(options.run)
     predictor = estimator.predictor_

@@ -1,14 +1,22 @@
-"""The scikit-learn interface. Each estimator loads on first use, because it needs TensorFlow."""
+"""The public estimators, `analyse` and `load`: a fit, joined to its run folder.
+
+Each estimator loads on first use, because it needs TensorFlow.
+"""
+
+from typing import Any
 
 from spinn_keras._utils.lazy import lazy_names
+from spinn_keras.runs.estimator_names import ESTIMATORS
 
-# The estimator of each task, and its module.
-_HOMES = {
-    "regression": ("SpinnRegressor", "regressor"),
-    "classification": ("SpinnClassifier", "classifier"),
-    "survival": ("SpinnCox", "cox"),
-    "counts": ("SpinnPoisson", "poisson"),
+_MODULE_OF = {
+    "SpinnClassifier": "classifier",
+    "SpinnCox": "cox",
+    "SpinnPoisson": "poisson",
+    "SpinnRegressor": "regressor",
 }
-ESTIMATORS = {task: name for task, (name, _) in _HOMES.items()}
 
-__getattr__ = lazy_names(__name__, dict(_HOMES.values()))
+__getattr__ = lazy_names(__name__, _MODULE_OF)
+
+
+def estimator_class(task: str) -> Any:
+    return __getattr__(ESTIMATORS[task])

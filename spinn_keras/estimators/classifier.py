@@ -20,7 +20,7 @@ class SpinnClassifier(ClassifierMixin, SpinnEstimator):
     """A sparse-input network for two or more classes, with labels of any type.
 
     It tunes itself on the cross-validated log loss, and is a feature selector too.
-    `Settings` lists the other arguments, and `SpinnEstimator` the attributes beside `classes_`.
+    `Settings` lists the other arguments, and `FittedAttributes` the attributes beside `classes_`.
 
     Args:
         class_weight: `"balanced"` gives each class the same total weight, and a dict gives the

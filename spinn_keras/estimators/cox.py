@@ -14,10 +14,11 @@ from spinn_keras._utils import arguments
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.core.survival import concordance, cumulative_hazard
-from spinn_keras.estimators.base import Prepared, SpinnEstimator
-from spinn_keras.estimators.data import Data
+from spinn_keras.estimators.base import SpinnEstimator
 from spinn_keras.families.outcomes import Outcomes
 from spinn_keras.families.survival import STRATA, TIES, Survival
+from spinn_keras.fitting.data import Data
+from spinn_keras.fitting.estimator import Prepared
 from spinn_keras.search.stages import Tuned
 from spinn_keras.tables.cells import as_label
 from spinn_keras.tables.table import examples
@@ -30,7 +31,7 @@ class SpinnCox(SpinnEstimator):
     It tunes itself on the cross-validated partial likelihood.
     `y` has two columns: the time, then 1 for an event or 0 if censored. Columns that are named
     `time` and `event` may come in any order, and scikit-survival's structured arrays work too.
-    `Settings` lists the other arguments, and `SpinnEstimator` the other fitted attributes.
+    `Settings` lists the other arguments, and `FittedAttributes` the other fitted attributes.
 
     Args:
         ties: The rule for events at one time: `"breslow"`, or `"efron"`, which shrinks the
@@ -58,7 +59,7 @@ class SpinnCox(SpinnEstimator):
         *,
         strata: PerRow | None = None,
     ) -> Self:
-        """As `SpinnEstimator.fit`. Rows with one label in `strata` share a baseline hazard."""
+        """As `Estimator.fit`. Rows with one label in `strata` share a baseline hazard."""
         return self._fit(Data(X, y, sample_weight, groups, strata))
 
     @property

@@ -9,8 +9,8 @@ from sklearn.utils import Tags
 
 from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.estimators.base import SpinnEstimator
-from spinn_keras.estimators.data import Data
 from spinn_keras.families.counts import EXPOSURE, Counts
+from spinn_keras.fitting.data import Data
 
 
 class SpinnPoisson(RegressorMixin, SpinnEstimator):
@@ -19,7 +19,7 @@ class SpinnPoisson(RegressorMixin, SpinnEstimator):
     `expected count = exposure · exp(network(x))`
 
     It tunes itself on the cross-validated deviance. `Settings` lists the arguments, and
-    `SpinnEstimator` the fitted attributes.
+    `FittedAttributes` the fitted attributes.
 
     Example:
         >>> fit = SpinnPoisson(random_state=0).fit(X, visits, exposure=years)
@@ -37,7 +37,7 @@ class SpinnPoisson(RegressorMixin, SpinnEstimator):
         *,
         exposure: PerRow | None = None,
     ) -> Self:
-        """As `SpinnEstimator.fit`. `exposure` is the time or size behind each count."""
+        """As `Estimator.fit`. `exposure` is the time or size behind each count."""
         return self._fit(Data(X, y, sample_weight, groups, exposure))
 
     def predict(self, X: Features, exposure: PerRow | None = None) -> np.ndarray:

@@ -13,7 +13,7 @@ class SpinnRegressor(RegressorMixin, SpinnEstimator):
     """A sparse-input network for one response, or for several with one shared support.
 
     It tunes itself by cross-validation, as `LassoCV` does, and is a feature selector too.
-    `Settings` lists the arguments, and `SpinnEstimator` the fitted attributes.
+    `Settings` lists the arguments, and `FittedAttributes` the fitted attributes.
 
     Example:
         >>> fit = SpinnRegressor(random_state=0).fit(X, y)

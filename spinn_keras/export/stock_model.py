@@ -11,7 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from spinn_keras._utils.folders import check_replaceable, replacing
+from spinn_keras._utils.folders import replacing
 from spinn_keras.core.curves import Curves
 from spinn_keras.core.logs import MILLION, Logs
 from spinn_keras.core.parts import Part
@@ -102,26 +102,6 @@ def with_weights_of(model: keras.Model, predictor: Predictor) -> Predictor:
         weights[0] = weights[0][: len(part.inputs) * part.n_copies]
         parts.append(replace(part, weights=weights, activation=dense[0].get_config()["activation"]))
     return replace(predictor, parts=tuple(parts), link=last.get_config()["activation"])
-
-
-def read_predictor(model: keras.Model, inputs: np.ndarray, dtype: str) -> Predictor:
-    """`with_weights_of`, for one network on numeric columns."""
-    parts = (Part("network", np.arange(len(inputs)), []),)
-    return with_weights_of(model, Predictor(model.input_shape[1], inputs, parts, "", dtype))
-
-
-def saved_model(model: keras.Model, path: str | os.PathLike[str], dtype: str) -> None:
-    """Writes any model of one numeric input. An estimator's own `export` has `serving` do more."""
-    check_replaceable(path, ["saved_model.pb"], "SavedModel")
-    archive = keras.export.ExportArchive()
-    archive.track(model)
-    archive.add_endpoint(
-        "serve",
-        lambda features: tf.cast(model(tf.cast(features, tf.float64)), dtype),
-        [tf.TensorSpec(model.input_shape, dtype, "features")],
-    )
-    with written_out(archive, path):
-        pass
 
 
 @contextmanager

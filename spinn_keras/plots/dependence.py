@@ -13,13 +13,13 @@ from spinn_keras.analysis.effects import Effects, strongest_pair
 from spinn_keras.plots import canvas
 
 if TYPE_CHECKING:
-    from spinn_keras.estimators.base import SpinnEstimator
+    from spinn_keras.fitting.estimator import Estimator
 _LOW_TO_HIGH = np.array([0.1, 0.5, 0.9])
 _RUG = 100
 
 
 def partial_dependence(
-    estimator: "SpinnEstimator",
+    estimator: "Estimator",
     X: Features | Effects,
     feature: str | int | None = None,
     output: Hashable = None,
@@ -65,7 +65,7 @@ def partial_dependence(
 
 
 def pair_dependence(
-    estimator: "SpinnEstimator",
+    estimator: "Estimator",
     X: Features | Effects,
     pair: Sequence[str | int] | None = None,
     output: Hashable = None,
@@ -114,7 +114,7 @@ def pair_dependence(
 
 
 def survival_curves(
-    estimator: "SpinnEstimator",
+    estimator: "Estimator",
     X: Features | Effects,
     *,
     stratum: Hashable = None,
@@ -205,7 +205,7 @@ def _outputs(effects: Effects, output: Hashable) -> list[int]:
     raise ValueError(f"`output` must be one of {names}. Received: output={output!r}")
 
 
-def _quantity(estimator: "SpinnEstimator", outputs: list[int]) -> str:
+def _quantity(estimator: "Estimator", outputs: list[int]) -> str:
     wording = estimator.family.wording
     if len(outputs) > 1:
         return wording.all_outputs

@@ -14,7 +14,7 @@ from spinn_keras.families import survival_measures
 from spinn_keras.plots import canvas
 
 if TYPE_CHECKING:
-    from spinn_keras.analysis.whole_job import Analysis
+    from spinn_keras.analysis.findings import Findings
 _MODELS = {
     "network": ("Network", canvas.BLUE),
     "lasso": ("Lasso", canvas.ORANGE),
@@ -24,7 +24,7 @@ _RISKS = ("Low risk", "Middle risk", "High risk")
 _ROWS_A_BIN, _MOST_BINS = 25, 10
 
 
-def roc(result: "Analysis", *, ax: Axes | None = None) -> Axes:
+def roc(result: "Findings", *, ax: Axes | None = None) -> Axes:
     """The ROC curves of the network and its baselines, over the held-out rows of two classes."""
     held_out = _held_out(result)
     if not has_roc(held_out):
@@ -45,7 +45,7 @@ def roc(result: "Analysis", *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def calibration(result: "Analysis", *, ax: Axes | None = None) -> Axes:
+def calibration(result: "Findings", *, ax: Axes | None = None) -> Axes:
     """What happened against what was predicted, in up to ten equal bins of the held-out rows.
 
     For survival it is the Kaplan–Meier risk of an event by the first of `times`. More than two
@@ -75,7 +75,7 @@ def calibration(result: "Analysis", *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def kaplan_meier(result: "Analysis", *, ax: Axes | None = None) -> Axes:
+def kaplan_meier(result: "Findings", *, ax: Axes | None = None) -> Axes:
     """Observed survival in each third of a fold's held-out risks, with the numbers at risk.
 
     Of repeated folds it takes the first repeat, so that each row counts once.
@@ -109,7 +109,7 @@ def has_roc(held_out: HeldOut) -> bool:
     return held_out.asked.case is not None and len(np.unique(held_out.tested.y)) == 2
 
 
-def _held_out(result: "Analysis") -> HeldOut:
+def _held_out(result: "Findings") -> HeldOut:
     if (held_out := getattr(result, "predictions", None)) is None:
         raise ValueError("This plot needs the result of `analyse`, with its held-out predictions.")
     return held_out

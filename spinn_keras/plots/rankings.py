@@ -10,10 +10,10 @@ from spinn_keras.plots import canvas
 
 if TYPE_CHECKING:
     from spinn_keras.analysis.stability import Stability
-    from spinn_keras.estimators.base import SpinnEstimator
+    from spinn_keras.fitting.estimator import Estimator
 
 
-def importances(estimator: "SpinnEstimator", *, top: int = 20, ax: Axes | None = None) -> Axes:
+def importances(estimator: "Estimator", *, top: int = 20, ax: Axes | None = None) -> Axes:
     """The importance of the `top` features. Kept covariates follow in grey, ranked apart."""
     shares, ax = fitted.ranking(estimator), canvas.axes(ax)
     if shares.empty:

@@ -12,10 +12,10 @@ from spinn_keras.analysis import fitted
 from spinn_keras.plots import canvas
 
 if TYPE_CHECKING:
-    from spinn_keras.estimators.base import SpinnEstimator
+    from spinn_keras.fitting.estimator import Estimator
 
 
-def cross_validation(estimator: "SpinnEstimator", *, ax: Axes | None = None) -> Axes:
+def cross_validation(estimator: "Estimator", *, ax: Axes | None = None) -> Axes:
     """The validation loss against the strength, with a standard error over the folds either way.
 
     The candidates that were not chosen are faint, and the constant model is a dashed line.
@@ -44,7 +44,7 @@ def cross_validation(estimator: "SpinnEstimator", *, ax: Axes | None = None) -> 
     return ax
 
 
-def size_curve(estimator: "SpinnEstimator", *, ax: Axes | None = None) -> Axes:
+def size_curve(estimator: "Estimator", *, ax: Axes | None = None) -> Axes:
     """The validation loss against the number of features, with a standard error either way."""
     curve, ax = fitted.recorded(estimator, "size_curve_"), canvas.axes(ax)
     curve = curve[curve["n_features"] > 0]
@@ -70,7 +70,7 @@ def size_curve(estimator: "SpinnEstimator", *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def path(estimator: "SpinnEstimator", *, top: int = 6, ax: Axes | None = None) -> Axes:
+def path(estimator: "Estimator", *, top: int = 6, ax: Axes | None = None) -> Axes:
     """Each feature's weight norm, as a mean over the folds, against the strength.
 
     The `top` features of the final model, eight at most, have a colour and a name.

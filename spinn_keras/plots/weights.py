@@ -13,13 +13,13 @@ from spinn_keras.plots import canvas
 if TYPE_CHECKING:
     import keras
 
-    from spinn_keras.estimators.base import SpinnEstimator
+    from spinn_keras.fitting.estimator import Estimator
 # Grey in the middle, since white is kept for exact zeros.
 _SIGNS = LinearSegmentedColormap.from_list("signs", [canvas.BLUE, canvas.FAINT, canvas.ORANGE])
 _MOST_QUANTILES = 500
 
 
-def first_layer(estimator: "SpinnEstimator", *, top: int = 20, ax: Axes | None = None) -> Axes:
+def first_layer(estimator: "Estimator", *, top: int = 20, ax: Axes | None = None) -> Axes:
     """A map of the weights from the `top` inputs to the hidden units in use. Zeros are blank."""
     table, ax = fitted.recorded(estimator, "first_layer_"), canvas.axes(ax)
     if not table.to_numpy().any():
@@ -57,7 +57,7 @@ def first_layer(estimator: "SpinnEstimator", *, top: int = 20, ax: Axes | None =
 
 
 def weight_distribution(
-    source: "SpinnEstimator | keras.Layer", kind: str = "quantiles", *, ax: Axes | None = None
+    source: "Estimator | keras.Layer", kind: str = "quantiles", *, ax: Axes | None = None
 ) -> Axes:
     """The nonzero weights of a first layer, against a Gaussian of their mean and variance.
 
@@ -102,7 +102,7 @@ def _ranks(count: int) -> np.ndarray:
     return np.unique((np.array(shares) * count).astype(int))
 
 
-def _kernel(source: "SpinnEstimator | keras.Layer") -> np.ndarray:
+def _kernel(source: "Estimator | keras.Layer") -> np.ndarray:
     if hasattr(source, "get_feature_names_out"):
         return fitted.recorded(source, "first_layer_").to_numpy()
     for weight in getattr(source, "weights", ()):

@@ -12,9 +12,9 @@ from spinn_keras.analysis.results import Evaluation, Metric
 from spinn_keras.families.class_measures import SLOPE
 
 if TYPE_CHECKING:
+    from spinn_keras.analysis.findings import Findings
     from spinn_keras.analysis.stability import Stability
-    from spinn_keras.analysis.whole_job import Analysis
-    from spinn_keras.estimators.base import SpinnEstimator
+    from spinn_keras.fitting.estimator import Estimator
 _MOST_EFFECTS = 12
 _MEANINGS = {
     "strength": "Weight of the penalty that removes features",
@@ -28,7 +28,7 @@ _MEANINGS = {
 _INCIDENTAL = ("search", "n_jobs", "verbose")
 
 
-def scores(estimator: "SpinnEstimator", evaluation: Evaluation | None) -> list[dict[str, Any]]:
+def scores(estimator: "Estimator", evaluation: Evaluation | None) -> list[dict[str, Any]]:
     """Each metric, rounded for reading. Without an evaluation, the tuning loss is the only one."""
     error = float(fitted.loss_errors(estimator)[estimator.best_index_])
     losses = (-estimator.best_score_, math.nan, -estimator.null_score_)
@@ -36,7 +36,7 @@ def scores(estimator: "SpinnEstimator", evaluation: Evaluation | None) -> list[d
     return [_rounded(metric) for metric in (evaluation.metrics if evaluation else [tuning])]
 
 
-def features(estimator: "SpinnEstimator", stability: "Stability | None") -> list[dict[str, Any]]:
+def features(estimator: "Estimator", stability: "Stability | None") -> list[dict[str, Any]]:
     shares, kept = fitted.ranking(estimator), set(estimator.kept_features_)
     largest, n_markers = shares.groupby(shares.index.isin(kept)).max(), len(shares) - len(kept)
     return [
@@ -53,7 +53,7 @@ def features(estimator: "SpinnEstimator", stability: "Stability | None") -> list
     ]
 
 
-def effects(result: "Analysis | None") -> list[dict[str, Any]]:
+def effects(result: "Findings | None") -> list[dict[str, Any]]:
     """The leading rows of the table of effects for each role, rounded for reading."""
     if result is None or result.effects.empty:
         return []
@@ -71,12 +71,12 @@ def _number(value: object) -> str:
     return value if isinstance(value, str) else format(value, ".3g").replace("-", "−")
 
 
-def chosen_settings(estimator: "SpinnEstimator") -> list[tuple[str, str, str]]:
+def chosen_settings(estimator: "Estimator") -> list[tuple[str, str, str]]:
     chosen = estimator.cv_results_["params"][estimator.best_index_]
     return [(name, _shown(chosen[name]), meaning) for name, meaning in _MEANINGS.items()]
 
 
-def given_arguments(estimator: "SpinnEstimator") -> list[tuple[str, str]]:
+def given_arguments(estimator: "Estimator") -> list[tuple[str, str]]:
     """The arguments that are not at their defaults."""
     defaults = inspect.signature(type(estimator)).parameters
     return [

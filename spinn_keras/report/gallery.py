@@ -13,16 +13,16 @@ from spinn_keras.report import drawing
 from spinn_keras.report.drawing import Picture, new_axes, picture
 
 if TYPE_CHECKING:
+    from spinn_keras.analysis.findings import Findings
     from spinn_keras.analysis.stability import Stability
-    from spinn_keras.analysis.whole_job import Analysis
-    from spinn_keras.estimators.base import SpinnEstimator
+    from spinn_keras.fitting.estimator import Estimator
 _DEPENDENCE_PLOTS, _ROWS = 4, 15
 # Shares of the variance of the predictions. Where the truth is additive, a regressor stays below
 # the first, but a classifier's units saturate and can take it halfway to the second.
 _NEGLIGIBLE, _WEAK = 0.01, 0.05
 
 
-def figures(estimator: "SpinnEstimator", X: Features | Effects | None = None) -> dict[str, Any]:
+def figures(estimator: "Estimator", X: Features | Effects | None = None) -> dict[str, Any]:
     """The plots of a fit, for `write_report`. They are nearly all of a report's work.
 
     They need no evaluation, so they can be drawn while it runs. Matplotlib's settings are changed
@@ -52,7 +52,7 @@ def figures(estimator: "SpinnEstimator", X: Features | Effects | None = None) ->
     return drawn
 
 
-def performance_figures(result: "Analysis") -> dict[str, Picture]:
+def performance_figures(result: "Findings") -> dict[str, Picture]:
     if (held_out := result.predictions) is None or not result.evaluation.network_features:
         return {}
     wanted = [

@@ -12,7 +12,7 @@ from spinn_keras.report.facts import given_arguments
 from spinn_keras.search.policy import POLICY
 
 if TYPE_CHECKING:
-    from spinn_keras.analysis.whole_job import Analysis
+    from spinn_keras.analysis.findings import Findings
 _SCALES = {
     "auto": "standardised, and for the models on a list also ranked",
     "none": "standardised",
@@ -23,11 +23,11 @@ _SCALES = {
 }
 
 
-def paragraph(result: "Analysis") -> str:
+def paragraph(result: "Findings") -> str:
     return " ".join([*_model(result), *_evaluation(result), *_stability(result), _software(result)])
 
 
-def _model(result: "Analysis") -> list[str]:
+def _model(result: "Findings") -> list[str]:
     fit, kept = result.estimator, result.estimator.kept_features_
     subject = fit.family.subject(fit.target_names_, fit.n_outputs_)
     sentences = [
@@ -52,7 +52,7 @@ def _model(result: "Analysis") -> list[str]:
     return sentences
 
 
-def _evaluation(result: "Analysis") -> list[str]:
+def _evaluation(result: "Findings") -> list[str]:
     found, held_out = result.evaluation, result.predictions
     repeated = f", repeated {found.n_repeats} times" * (found.n_repeats > 1)
     how = {
@@ -92,7 +92,7 @@ def _evaluation(result: "Analysis") -> list[str]:
     return sentences
 
 
-def _stability(result: "Analysis") -> list[str]:
+def _stability(result: "Findings") -> list[str]:
     if (stable := result.stability) is None:
         return []
     rule = f"a threshold of {stable.threshold:.0%}"
@@ -105,7 +105,7 @@ def _stability(result: "Analysis") -> list[str]:
     ]
 
 
-def _software(result: "Analysis") -> str:
+def _software(result: "Findings") -> str:
     # Its package has several names.
     from tensorflow import __version__ as tensorflow_version
 

@@ -16,14 +16,14 @@ from spinn_keras.analysis.results import Evaluation
 from spinn_keras.report import facts, gallery, methods
 
 if TYPE_CHECKING:
+    from spinn_keras.analysis.findings import Findings
     from spinn_keras.analysis.stability import Stability
-    from spinn_keras.analysis.whole_job import Analysis
-    from spinn_keras.estimators.base import SpinnEstimator
+    from spinn_keras.fitting.estimator import Estimator
 
 
 def write_report(
     path: str | os.PathLike[str],
-    estimator: "SpinnEstimator",
+    estimator: "Estimator",
     *,
     X: Features | None = None,
     evaluation: Evaluation | None = None,
@@ -31,7 +31,7 @@ def write_report(
     title: str | None = None,
     notes: Iterable[str] = (),
     figures: dict[str, Any] | None = None,
-    analysis: "Analysis | None" = None,
+    analysis: "Findings | None" = None,
 ) -> None:
     """Writes one HTML page about a fitted estimator. It has no scripts, and loads nothing.
 
@@ -79,7 +79,7 @@ def write_report(
 
 
 def all_figures(
-    estimator: "SpinnEstimator", X: Features | None, analysis: "Analysis | None"
+    estimator: "Estimator", X: Features | None, analysis: "Findings | None"
 ) -> dict[str, Any]:
     if analysis is None:
         return gallery.figures(estimator, X)

@@ -1,9 +1,7 @@
 """Reading a run folder."""
 
 import io
-import os
 import re
-import zipfile
 from ast import literal_eval
 from pathlib import Path
 from typing import Any
@@ -12,33 +10,21 @@ import keras
 import numpy as np
 import pandas as pd
 
-from spinn_keras import estimators
 from spinn_keras.core.logs import Logs
 from spinn_keras.core.parts import Part
-from spinn_keras.estimators.base import SpinnEstimator
 from spinn_keras.export import stock_model as export
 from spinn_keras.export.predictor import Levels, Predictor
-from spinn_keras.runs.format import PLAIN_ATTRIBUTES, read_summary
+from spinn_keras.fitting.estimator import Estimator
+from spinn_keras.runs.format import PLAIN_ATTRIBUTES
 from spinn_keras.search.results import parameter_columns
 
 
-def load(path: str | os.PathLike[str]) -> SpinnEstimator:
-    """The fitted estimator that `save` or `spinn fit` wrote to the folder `path`.
+def restore(estimator: Estimator, summary: dict[str, Any], folder: Path) -> None:
+    """Gives an unfitted `estimator` the fit that the run `folder` holds."""
 
-    An argument that is no plain data, such as a splitter or a search, returns to its default.
-    """
-    summary = read_summary(path)
-    try:
-        return _restore(summary, Path(path))
-    except (OSError, ValueError, LookupError, TypeError, SyntaxError, zipfile.BadZipFile) as error:
-        raise ValueError(f"The run folder {path} is damaged: {error!r}") from error
-
-
-def _restore(summary: dict[str, Any], folder: Path) -> SpinnEstimator:
     def read(name: str, columns: list[str] | None = None) -> pd.DataFrame:
         return _read_values(folder / name, summary["table_rows"][name], columns)
 
-    estimator = getattr(estimators, summary["estimator"])(**summary["arguments"])
     for name in PLAIN_ATTRIBUTES:
         setattr(estimator, name, summary[name.rstrip("_")])
     estimator.best_params_, estimator.table_columns_ = summary["best_params"], summary["columns"]
@@ -71,7 +57,6 @@ def _restore(summary: dict[str, Any], folder: Path) -> SpinnEstimator:
             baseline["stratum"] = np.repeat(list(strata), list(strata.values()))
             levels.insert(0, "stratum")
         estimator.cumulative_hazard_ = baseline.set_index(levels)["hazard"]
-    return estimator
 
 
 def _bare_predictor(summary: dict[str, Any]) -> Predictor:

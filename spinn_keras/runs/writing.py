@@ -12,36 +12,32 @@ import numpy as np
 import pandas as pd
 
 from spinn_keras._utils.folders import replacing
-from spinn_keras._utils.types import Features
 from spinn_keras._utils.version import VERSION
 from spinn_keras.analysis.effect_table import CAUTION
+from spinn_keras.analysis.findings import Findings
 from spinn_keras.analysis.fitted import ranking
-from spinn_keras.analysis.results import Evaluation
-from spinn_keras.analysis.stability import Stability
-from spinn_keras.analysis.whole_job import Analysis
-from spinn_keras.estimators import ESTIMATORS
-from spinn_keras.estimators.base import SpinnEstimator
-from spinn_keras.estimators.columns import feature_names
-from spinn_keras.estimators.penalties import by_name
+from spinn_keras.fitting.columns import feature_names
+from spinn_keras.fitting.estimator import Estimator
+from spinn_keras.fitting.penalties import by_name
 from spinn_keras.report import gallery, methods
 from spinn_keras.report.page import all_figures, write_report
 from spinn_keras.runs import format
+from spinn_keras.runs.estimator_names import ESTIMATORS
 from spinn_keras.tables import write_table
 
 
 def save_run(
-    estimator: SpinnEstimator,
+    estimator: Estimator,
     path: str | os.PathLike[str],
     columns: Mapping[str, Any] | None = None,
     *,
-    X: Features | None = None,
-    evaluation: Evaluation | None = None,
-    stability: Stability | None = None,
     notes: Sequence[str] = (),
-    analysis: Analysis | None = None,
+    analysis: Findings | None = None,
 ) -> None:
     """`columns` names the target and ID columns of the fitted table. The rest is for the report."""
     format.check_run_target(path)
+    evaluation = analysis.evaluation if analysis else None
+    stability = analysis.stability if analysis else None
     summary = _summary(estimator, columns or estimator.table_columns_ or {})
     summary["notes"] = list(notes)
     tables = _tables(estimator)
@@ -64,7 +60,7 @@ def save_run(
     tables["features.csv"]["kept"] = tables["features.csv"]["feature"].isin(
         estimator.kept_features_
     )
-    figures = all_figures(estimator, X, analysis)
+    figures = all_figures(estimator, None, analysis)
     files = {f"figures/{name}": content for name, content in gallery.files(figures).items()}
     if analysis:
         files["methods.txt"] = f"{methods.paragraph(analysis)}\n\n{CAUTION}\n".encode(
@@ -93,17 +89,17 @@ def save_run(
         for name, content in files.items():
             (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_bytes(content)
-        findings: dict[str, Any] = {"evaluation": evaluation, "stability": stability}
-        findings |= {"analysis": analysis, "figures": figures}
-        write_report(folder / "report.html", estimator, notes=notes, **findings)
+        write_report(
+            folder / "report.html", estimator, notes=notes, figures=figures, analysis=analysis
+        )
 
 
-def selected_features(estimator: SpinnEstimator) -> pd.DataFrame:
+def selected_features(estimator: Estimator) -> pd.DataFrame:
     """The features in use, the most important first, and kept covariates last."""
     return ranking(estimator).rename_axis("feature").reset_index(name="importance")
 
 
-def _tables(estimator: SpinnEstimator) -> dict[str, pd.DataFrame]:
+def _tables(estimator: Estimator) -> dict[str, pd.DataFrame]:
     tables = {
         "features.csv": selected_features(estimator),
         "cv_results.csv": pd.DataFrame(estimator.cv_results_).drop(columns="params"),
@@ -117,7 +113,7 @@ def _tables(estimator: SpinnEstimator) -> dict[str, pd.DataFrame]:
     return tables
 
 
-def _summary(estimator: SpinnEstimator, columns: Mapping[str, Any]) -> dict[str, Any]:
+def _summary(estimator: Estimator, columns: Mapping[str, Any]) -> dict[str, Any]:
     given = estimator.get_params(deep=False)
     given |= {name: by_name(estimator, given[name]) for name in ("penalty_factors", "groups")}
     plain = {name: _plain(value) for name, value in given.items() if _is_plain(value)}

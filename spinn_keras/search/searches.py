@@ -1,31 +1,16 @@
 """What an estimator takes as `search=`, and the default. It imports nothing slow."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
-from typing import TYPE_CHECKING, Protocol
+from contextlib import AbstractContextManager, closing
+from typing import TYPE_CHECKING
 
 from tqdm.auto import tqdm
 
+from spinn_keras._utils import arguments
 from spinn_keras._utils.executor import Executor, ThreadExecutor
 from spinn_keras.search.study import Study
-from spinn_keras.solver.problem import Problem
 
 if TYPE_CHECKING:
     from spinn_keras.search.cross_validation import Score
-    from spinn_keras.search.refit import Restart
-    from spinn_keras.search.space import SearchSpace
-    from spinn_keras.search.subsample import Subsample
-    from spinn_keras.solver.working_set import Solution
-
-
-class Workers(Protocol):
-    """What `Search.open` gives."""
-
-    def explore(self, space: "SearchSpace") -> list["Score"]:
-        """The scores of the candidates tried: at least one."""
-
-    def refit(self, restarts: Sequence["Restart"]) -> list["Solution"]:
-        """The solution of each restart."""
 
 
 class Search:
@@ -40,20 +25,6 @@ class Search:
         assert study.space is not None
         return study.space.explore(study, executor)
 
-    @contextmanager
-    def open(self, problem: Problem, progress: tqdm) -> Iterator[Workers]:
-        """An executor for one fit, in the form that `search.adapter` describes."""
-        with self.executor(progress) as executor:
-            yield _OneFit(self, executor, Study(problem))
-
-    def select(
-        self, problem: Problem, subsamples: Sequence["Subsample"], progress: tqdm
-    ) -> list[tuple[int, ...]]:
-        """The selection on each subsample, in the form that `search.adapter` describes."""
-        with self.executor(progress) as executor:
-            study = Study(problem, name="stability", plain=True)
-            return [each.result() for each in executor.map(study, subsamples)]
-
 
 class ThreadSearch(Search):
     """Runs in `n_jobs` threads of this process."""
@@ -65,13 +36,10 @@ class ThreadSearch(Search):
         return closing(ThreadExecutor(self.n_jobs, progress))
 
 
-class _OneFit:
-    def __init__(self, search: Search, executor: Executor, study: Study) -> None:
-        self._search, self._executor, self._study = search, executor, study
-
-    def explore(self, space: "SearchSpace") -> list["Score"]:
-        self._study = Study(self._study.problem, space)
-        return self._search.explore(self._study, self._executor)
-
-    def refit(self, restarts: Sequence["Restart"]) -> list["Solution"]:
-        return [each.result() for each in self._executor.map(self._study, restarts)]
+def as_search(given: object, n_threads: int) -> Search:
+    """The search that an estimator's argument `search` stands for."""
+    if given is None:
+        return ThreadSearch(n_threads)
+    if not isinstance(given, Search):
+        arguments.refuse("search", "None or a search such as spinn_tuning.RaySearch", given)
+    return given

@@ -12,7 +12,7 @@ from sklearn.linear_model import PoissonRegressor
 from sklearn.metrics import mean_poisson_deviance
 
 from spinn_keras import SpinnPoisson, analyse, load, stability_selection
-from spinn_keras.estimators.diagnostics import EmptyModelWarning
+from spinn_keras.fitting.diagnostics import EmptyModelWarning
 
 LINEAR = {"hidden_units": (), "concavity": 0, "ridge": 0, "group_ratio": 1, "start": "sparse"}
 EXACT = {**LINEAR, "cv": 2, "tol": 1e-7, "average": False, "n_restarts": 1, "random_state": 0}

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from spinn_keras import SpinnClassifier, SpinnRegressor
-from spinn_keras.estimators.diagnostics import EmptyModelWarning
 from spinn_keras.families.numbers import Numbers
+from spinn_keras.fitting.diagnostics import EmptyModelWarning
 from spinn_keras.search.cross_validation import Score
 from spinn_keras.search.policy import POLICY
 from spinn_keras.search.refit import fit_restart

@@ -7,7 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GroupKFold, ShuffleSplit
 
 from spinn_keras import SpinnClassifier, SpinnRegressor
-from spinn_keras.estimators.diagnostics import EmptyModelWarning
+from spinn_keras.fitting.diagnostics import EmptyModelWarning
 from spinn_keras.search.folds import make_folds
 
 

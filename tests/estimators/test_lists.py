@@ -7,8 +7,8 @@ from scipy.sparse import csr_array
 from sklearn.linear_model import LassoCV, Ridge
 
 from spinn_keras import SpinnClassifier, SpinnCox, SpinnPoisson, SpinnRegressor, load
-from spinn_keras.estimators.data import Data
-from spinn_keras.estimators.diagnostics import EmptyModelWarning
+from spinn_keras.fitting.data import Data
+from spinn_keras.fitting.diagnostics import EmptyModelWarning
 from spinn_keras.search import cross_validation
 from spinn_keras.search.cross_validation import score_candidate
 from spinn_keras.solver.heads import HeadFit

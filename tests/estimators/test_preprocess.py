@@ -11,8 +11,8 @@ from scipy.sparse import csr_array
 
 from spinn_keras import SpinnRegressor, load, plots
 from spinn_keras.cli.main import main
-from spinn_keras.estimators.data import Data
-from spinn_keras.estimators.intake import UnequalTotalsWarning
+from spinn_keras.fitting.data import Data
+from spinn_keras.fitting.intake import UnequalTotalsWarning
 from spinn_keras.solver.sample import Sample
 
 

@@ -12,9 +12,9 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import StandardScaler
 
 from spinn_keras import SpinnClassifier, SpinnRegressor, load
-from spinn_keras.estimators.columns import UnseenCategoryWarning
-from spinn_keras.estimators.data import Data
 from spinn_keras.export.serving import _as_labels
+from spinn_keras.fitting.columns import UnseenCategoryWarning
+from spinn_keras.fitting.data import Data
 from spinn_keras.solver.sample import Sample
 from spinn_keras.tables.cells import as_label
 

@@ -2,7 +2,6 @@
 
 import copy
 import json
-import pickle
 import shutil
 import subprocess
 import sys
@@ -14,9 +13,9 @@ import pytest
 import tensorflow as tf
 from sklearn.model_selection import KFold
 
-from spinn_keras import SpinnClassifier, SpinnRegressor, export, load, run_format, serving
+from spinn_keras import SpinnClassifier, SpinnRegressor, load
 from spinn_keras.cli.main import main
-from spinn_keras.estimators import run_folder
+from spinn_keras.export import serving
 from spinn_keras.runs.format import read_summary
 from spinn_keras.runs.writing import save_run
 
@@ -94,18 +93,6 @@ def test_arguments_by_name_and_the_id_column_survive_a_second_save(saved, tmp_pa
     load(tmp_path).save(tmp_path)
     assert load(tmp_path).kept_features_ == ["=1+1", "s"]
     assert read_summary(tmp_path)["columns"] == {"id": "patient"}
-
-
-def test_earlier_names_and_pickles_still_work(saved, tmp_path):
-    fit, X = saved[0], saved[1].to_numpy()
-    assert (run_folder.load, run_format.read_summary) == (load, read_summary)
-    predictor = export.read_predictor(fit.model_, fit.predictor_.inputs, "float64")
-    del predictor.__dict__["levels"]
-    expected = fit.predict(saved[1])[:, None]
-    np.testing.assert_allclose(pickle.loads(pickle.dumps(predictor))(X), expected, rtol=1e-12)
-    export.saved_model(fit.model_, tmp_path, "float64")
-    served = tf.saved_model.load(str(tmp_path))
-    np.testing.assert_allclose(served.serve(X), expected, rtol=1e-12)
 
 
 def test_a_classifier_serves_probabilities_in_float32(signal, quick, tmp_path):

@@ -13,9 +13,9 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
+from tqdm.auto import tqdm
 
 from spinn_keras import SpinnClassifier, SpinnPoisson, SpinnRegressor
-from spinn_keras.estimators import base
 from spinn_keras.solver import compiled, working_set
 
 
@@ -119,8 +119,9 @@ def test_many_small_fits_compile_nothing_and_keep_nothing(quick, monkeypatch):
 
 
 def test_long_work_shows_a_progress_bar(signal, quick, capsys, monkeypatch):
-    bar = base.tqdm
-    monkeypatch.setattr(base, "tqdm", lambda **given: bar(**{**given, "delay": 0}))
+    monkeypatch.setattr(
+        "spinn_keras.fitting.estimator.tqdm", lambda **given: tqdm(**{**given, "delay": 0})
+    )
     for verbose in (0, 1):
         SpinnRegressor(**quick, strength=0.3, verbose=verbose).fit(*signal)
         assert ("Tuning" in capsys.readouterr().err) == bool(verbose)

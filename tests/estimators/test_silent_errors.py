@@ -12,8 +12,8 @@ from scipy.sparse import csr_array
 
 from spinn_keras import SpinnCox, SpinnRegressor, analyse, load
 from spinn_keras.cli.main import main
-from spinn_keras.estimators import columns
-from spinn_keras.estimators.data import Data
+from spinn_keras.fitting import columns
+from spinn_keras.fitting.data import Data
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from sksurv.util import Surv
 from spinn_keras import CoxLoss, GISTSequential, SparseInputDense, SpinnCox, SpinnRegressor, load
 from spinn_keras.analysis.lasso import lasso_like
 from spinn_keras.core.survival import concordance
-from spinn_keras.estimators.diagnostics import EmptyModelWarning
+from spinn_keras.fitting.diagnostics import EmptyModelWarning
 
 
 def censored(risk, rng):

@@ -2,9 +2,6 @@
 
 import threading
 import time
-from contextlib import contextmanager
-from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,13 +13,11 @@ from sklearn.preprocessing import StandardScaler
 
 from spinn_keras import SpinnCox, SpinnRegressor, analyse
 from spinn_keras.analysis.lasso import lasso_like
-from spinn_keras.estimators.data import Data
 from spinn_keras.families import FAMILIES
 from spinn_keras.families.numbers import Numbers
+from spinn_keras.fitting.data import Data
 from spinn_keras.search import cross_validation, selection
-from spinn_keras.search.cross_validation import score_candidate
-from spinn_keras.search.refit import fit_restart
-from spinn_keras.search.searches import Search, ThreadSearch
+from spinn_keras.search.searches import ThreadSearch
 from spinn_keras.solver.sample import Sample
 
 
@@ -131,29 +126,3 @@ def test_a_whole_job_opens_one_executor(signal, quick):
     assert analyse(model, *signal, nested=2, stability=2).stability.n_subsamples == 2
     folds = [f"outer-{n}{part}" for n in (1, 2) for part in ("", "/lasso")]
     assert sorted(names) == ["", "lasso", "opened", *folds]
-
-
-@pytest.mark.parametrize("base", [object, Search])
-def test_a_search_with_only_open_gives_the_same_job(base, signal, quick):
-    rows = []
-
-    class Released(base):
-        @contextmanager
-        def open(self, problem, progress):
-            rows.append(problem.n_rows)
-
-            def score(candidates):
-                return [step for each in candidates for step in score_candidate(problem, each)]
-
-            yield SimpleNamespace(
-                explore=lambda space: space.search(problem, score),
-                refit=lambda restarts: [fit_restart(problem, each) for each in restarts],
-            )
-
-    model = SpinnRegressor(**quick, strength=0.1)
-    own, given = (
-        analyse(each, *signal, nested=2, stability=2)
-        for each in (model, replace(model, search=Released()))
-    )
-    assert rows == [90, 45, 45] and own.evaluation == given.evaluation
-    assert own.stability.frequencies.equals(given.stability.frequencies)

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from spinn_keras.tables import numbers, typed_columns
+from spinn_keras.tables import typed_columns
+from spinn_keras.tables.columns import numbers
 
 
 def typed(values, **forced):

@@ -12,7 +12,9 @@ import pytest
 from openpyxl.chart import BarChart
 
 from spinn_keras.cli.training_data import read_training_data
-from spinn_keras.tables import delimited, limits, numbers, read_data, read_table, write_table
+from spinn_keras.tables import delimited, limits, read_data, write_table
+from spinn_keras.tables.columns import numbers
+from spinn_keras.tables.reading import read_table
 
 CLEAN = "id,gene a,dose,sex\n01,1.5,-2,F\n02,,3,M\n03,0.25,1e3,\n"
 EXPECTED = pd.DataFrame(

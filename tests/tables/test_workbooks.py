@@ -4,7 +4,8 @@ import zipfile
 import openpyxl
 import pytest
 
-from spinn_keras.tables import limits, read_data, read_table
+from spinn_keras.tables import limits, read_data
+from spinn_keras.tables.reading import read_table
 
 ROWS = [["id", "site", "a", "b"], ["p", "north", 1, 2], ["q", None, 3, None], ["r", "south", 5, 6]]
 FILLED = {"site": ["north", "north", "south"], "a": [1, 3, 5], "b": [2, 3, 6]}

@@ -1,15 +1,12 @@
 """Search folders of format 1, as the two releases wrote them. Never write them again."""
 
-import importlib
 import json
 import shutil
 from pathlib import Path
 
 import pytest
 
-import spinn_tuning
 from spinn_keras import SpinnClassifier, SpinnRegressor, stability_selection
-from spinn_keras._forwarders import HOMES
 from spinn_tuning import RaySearch
 
 RELEASES = ["2e86c3d", "1a6174e"]
@@ -46,10 +43,3 @@ def test_a_bayesian_search_keeps_its_trials(release, signal, settings, tmp_path,
     model = SpinnClassifier(search=search, **settings | {"ridge": "auto"})
     assert len(set(model.fit(signal[0], signal[1] > 0).cv_results_["param_ridge"])) == 2
     assert without_ray == []
-
-
-def test_the_modules_of_the_releases_still_import():
-    modules = {name: importlib.import_module(name) for name in HOMES if "spinn_tuning" in name}
-    assert modules["spinn_tuning.ray_search"].RaySearch is RaySearch
-    assert modules["spinn_tuning.model_search"].TunedModel is spinn_tuning.TunedModel
-    assert modules["spinn_tuning.hypermodel"].SpinnHyperModel is spinn_tuning.SpinnHyperModel

@@ -49,7 +49,7 @@ def test_with_little_memory_a_study_is_gone_before_the_next(
         return prepared
 
     monkeypatch.setattr(SpinnRegressor, "prepare", watched)
-    monkeypatch.setattr("spinn_keras.analysis.whole_job.room_for_fits", lambda X: 1)
+    monkeypatch.setattr("spinn_keras.estimators.whole_job.room_for_fits", lambda X: 1)
     settings = quick | {"strength": 0.3, "concavity": 0, "n_restarts": 1}
     analyse(SpinnRegressor(search=RaySearch(), **settings), *signal, nested=2)
     assert alive == [0] * 6

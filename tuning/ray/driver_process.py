@@ -18,16 +18,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
 
 import cloudpickle
 import psutil
 
 from .messages import CLOSE, NO_ROOM, Failure, Launch, Outcome
-
-if TYPE_CHECKING:
-    from .search import RaySearch
+from .settings import RaySettings
 
 _CONNECT_SECONDS = 90
 _CLOSE_SECONDS = 60
@@ -46,7 +44,7 @@ _DRIVER_SWITCHES = {
 }
 
 
-def plan_launch(search: "RaySearch", experiment: Path) -> Launch:
+def plan_launch(search: RaySettings, experiment: Path) -> Launch:
     paths = map(os.path.abspath, sys.path)
     return Launch(
         *_find_cluster(search.address),
@@ -86,7 +84,7 @@ class DriverProcess:
 
     def __init__(
         self,
-        search: "RaySearch",
+        search: RaySettings,
         experiment: Path,
         record: Callable[[str, Outcome], None],
         fail: Callable[[BaseException], None],
@@ -208,7 +206,7 @@ def _environment(launch: Launch, scratch: str) -> dict[str, str]:
     }
 
 
-def _worker_environment(search: "RaySearch") -> dict[str, str]:
+def _worker_environment(search: RaySettings) -> dict[str, str]:
     """Keeps TensorFlow to the cores and GPUs of one trial."""
     environment = {
         "KERAS_BACKEND": "tensorflow",

@@ -1,34 +1,27 @@
-"""The settings of a search on Ray Tune."""
+"""The search that runs on Ray Tune."""
 
-import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
 
 from tqdm.auto import tqdm
 
-from spinn_keras._utils import arguments
 from spinn_keras._utils.executor import Executor
 from spinn_keras.search.searches import Search
 from spinn_keras.search.study import Study
 
 from ..common.extra import require_ray
-from ..common.spaces import Space
+from .settings import RaySettings
 
 if TYPE_CHECKING:
-    from ray.tune.schedulers import TrialScheduler
-    from ray.tune.search import Searcher
-
     from spinn_keras.search.cross_validation import Score
 
     from .executor import RayExecutor
 
-METHODS = ("auto", "grid", "random", "bayesian", "nelder-mead")
-
 
 @dataclass(frozen=True, kw_only=True)
-class RaySearch(Search):
+class RaySearch(RaySettings, Search):
     """Runs a search, its final restarts, outer folds and stability selection as Ray Tune trials.
 
     Give it to an estimator or to `tune_model` as `search=`. It holds only settings. Without a
@@ -59,39 +52,6 @@ class RaySearch(Search):
     ```
     """
 
-    address: str | None = None
-    storage_path: str | os.PathLike[str] | None = None
-    method: "str | Searcher" = "auto"
-    space: Space | None = None
-    scheduler: "str | TrialScheduler | None" = None
-    n_trials: int | None = None
-    time_budget: float | None = None
-    n_workers: int | None = None
-    cpus_per_trial: int = 1
-    gpus_per_trial: float = 0
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.address, str | None):
-            arguments.refuse("address", '"HOST:PORT", "auto", "local" or None', self.address)
-        path = self.storage_path
-        if not isinstance(path, str | os.PathLike | None) or "://" in str(path):
-            arguments.refuse("storage_path", "a folder on this machine, or None", path)
-        if not isinstance(self.space, Mapping | None):
-            arguments.refuse("space", "a dict with an entry for each setting", self.space)
-        if isinstance(self.method, str) or not hasattr(self.method, "suggest"):
-            arguments.option("method", self.method, METHODS)
-        elif (self.method.metric or "loss", self.method.mode or "min") != ("loss", "min"):
-            arguments.refuse("method", 'a searcher for metric="loss", mode="min"', self.method)
-        if self.scheduler not in (None, "asha"):
-            _check_scheduler(self.scheduler)
-        for name in ("n_trials", "n_workers"):
-            if getattr(self, name) is not None:
-                arguments.count(name, getattr(self, name))
-        if self.time_budget is not None:
-            arguments.number("time_budget", self.time_budget)
-        arguments.count("cpus_per_trial", self.cpus_per_trial)
-        arguments.number("gpus_per_trial", self.gpus_per_trial)
-
     @contextmanager
     def executor(self, progress: tqdm) -> Iterator[Executor]:
         require_ray()
@@ -110,22 +70,3 @@ class RaySearch(Search):
 
         trials = cast("RayExecutor", executor).trials_of(study)
         return explore_candidates(trials, study.problem, study.space)
-
-
-def _check_scheduler(scheduler: object) -> None:
-    from ray.tune import schedulers
-
-    # These pause trials and resume them from checkpoints, which a path does not have.
-    pausing = (
-        schedulers.HyperBandScheduler,
-        schedulers.PopulationBasedTraining,
-        schedulers.ResourceChangingScheduler,
-    )
-    if not isinstance(scheduler, schedulers.TrialScheduler) or isinstance(scheduler, pausing):
-        arguments.refuse(
-            "scheduler", '"asha" or a Tune scheduler that only stops trials', scheduler
-        )
-    # Tune's schedulers have no public name for their mode.
-    goal = (scheduler.metric or "loss", getattr(scheduler, "_mode", None) or "min")
-    if goal != ("loss", "min"):
-        arguments.refuse("scheduler", 'one for metric="loss", mode="min"', goal)

@@ -10,7 +10,7 @@ from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tqdm.auto import tqdm
 
@@ -21,10 +21,8 @@ from .driver_process import DriverProcess
 from .encoding import encode
 from .messages import Budget, Opening, Outcome, Task
 from .search_folder import SearchFolder, make_search_folder, next_experiment
+from .settings import RaySettings
 from .user_code import pack
-
-if TYPE_CHECKING:
-    from .search import RaySearch
 
 # The entry of a config that makes its trial a final fit, and numbers that fit.
 RESTART = "final_restart"
@@ -61,7 +59,7 @@ class Trials:
         self,
         session: "Session",
         name: str,
-        search: "RaySearch",
+        search: RaySettings,
         workload: Workload,
         folder: SearchFolder,
     ) -> None:
@@ -111,14 +109,14 @@ class Trials:
 class Session:
     """Ray starts with the first trial that a journal lacks, and serves all the later ones."""
 
-    def __init__(self, search: "RaySearch", root: Path, progress: tqdm, cleanup: ExitStack) -> None:
+    def __init__(self, search: RaySettings, root: Path, progress: tqdm, cleanup: ExitStack) -> None:
         self.search, self.lock = search, threading.RLock()
         self._root, self._progress, self._cleanup = root, progress, cleanup
         self.driver: DriverProcess | None = None
         self._started: dict[str, Trials] = {}
         self._error: BaseException | None = None
 
-    def open(self, name: str, search: "RaySearch", workload: Workload, space: object) -> Trials:
+    def open(self, name: str, search: RaySettings, workload: Workload, space: object) -> Trials:
         """`space` is what is searched. Where, on how many workers and for how long may change
         between the runs of one search folder; nothing else may."""
         identity = {
@@ -173,7 +171,7 @@ class Session:
 
 
 @contextmanager
-def open_session(search: "RaySearch", progress: tqdm) -> Iterator[Session]:
+def open_session(search: RaySettings, progress: tqdm) -> Iterator[Session]:
     with ExitStack() as cleanup:
         path = search.storage_path or cleanup.enter_context(tempfile.TemporaryDirectory())
         session = Session(search, Path(path).expanduser().resolve(), progress, cleanup)

@@ -2,19 +2,15 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from spinn_keras.estimators.penalties import feature_factors
+from spinn_keras.fitting.attributes import FittedAttributes
+from spinn_keras.fitting.penalties import feature_factors
 from spinn_keras.search.cross_validation import Score
 from spinn_keras.search.results import parameters
 from spinn_keras.solver.working_set import Solution
-
-if TYPE_CHECKING:
-    from spinn_keras.estimators.base import SpinnEstimator
-
 
 # Training rows lie this many deviations from the mean once in a hundred at the very most...
 _FAR = 10
@@ -70,7 +66,7 @@ def warn_of_missing_side(name: str) -> None:
     )
 
 
-def warn_if_panel_is_short(fit: "SpinnEstimator") -> None:
+def warn_if_panel_is_short(fit: FittedAttributes) -> None:
     size = np.count_nonzero(feature_factors(fit)[fit.predictor_.inputs])
     if fit.panel_size is not None and size < fit.panel_size:
         warnings.warn(
@@ -80,7 +76,7 @@ def warn_if_panel_is_short(fit: "SpinnEstimator") -> None:
         )
 
 
-def warn_if_far(fit: "SpinnEstimator", selected: np.ndarray) -> None:
+def warn_if_far(fit: FittedAttributes, selected: np.ndarray) -> None:
     """`selected` are the `selected_values` of some rows."""
     predictor = fit.predictor_
     # A common scale is no column's own deviation.
@@ -105,7 +101,7 @@ def warn_if_far(fit: "SpinnEstimator", selected: np.ndarray) -> None:
         )
 
 
-def overfitting(fit: "SpinnEstimator") -> str | None:
+def overfitting(fit: FittedAttributes) -> str | None:
     """A sentence, if `selection` chose by an accuracy a model whose loss is clearly poor."""
     loss, lowest = -fit.best_score_, -np.max(fit.cv_results_["mean_test_score"])
     if fit.selection != fit.family.accuracy_name or loss <= min(
@@ -120,7 +116,7 @@ def overfitting(fit: "SpinnEstimator") -> str | None:
     )
 
 
-def unscored_folds(fit: "SpinnEstimator") -> str | None:
+def unscored_folds(fit: FittedAttributes) -> str | None:
     name = fit.family.accuracy_name
     own = [key for key in fit.cv_results_ if key.startswith("split") and key.endswith(f"_{name}")]
     if not (n_unscored := sum(np.isnan(fit.cv_results_[key][fit.best_index_]) for key in own)):
@@ -132,17 +128,17 @@ def unscored_folds(fit: "SpinnEstimator") -> str | None:
     )
 
 
-def cautions(fit: "SpinnEstimator") -> list[str]:
+def cautions(fit: FittedAttributes) -> list[str]:
     return [sentence for sentence in (overfitting(fit), unscored_folds(fit)) if sentence]
 
 
-def warn_of_the_choice(fit: "SpinnEstimator", stacklevel: int) -> None:
+def warn_of_the_choice(fit: FittedAttributes, stacklevel: int) -> None:
     for sentence in cautions(fit):
         warnings.warn(sentence, stacklevel=stacklevel)
     warn_if_empty(fit, stacklevel + 1)
 
 
-def warn_if_empty(fit: "SpinnEstimator", stacklevel: int) -> None:
+def warn_if_empty(fit: FittedAttributes, stacklevel: int) -> None:
     factors, used = feature_factors(fit), fit.predictor_.inputs
     if factors[used].any() or not factors.any():
         return

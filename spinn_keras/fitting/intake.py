@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,13 +9,11 @@ from spinn_keras._utils import arguments
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.core.logs import LOG_SCALES
 from spinn_keras.core.matrices import Matrix, blocks, dense
-from spinn_keras.estimators.columns import check_not_negative, column_names
-from spinn_keras.estimators.penalties import feature_factors
 from spinn_keras.export.predictor import Levels
+from spinn_keras.fitting.attributes import FittedAttributes
+from spinn_keras.fitting.columns import check_not_negative, column_names
+from spinn_keras.fitting.penalties import feature_factors
 from spinn_keras.solver.problem import Intake
-
-if TYPE_CHECKING:
-    from spinn_keras.estimators.base import SpinnEstimator
 
 # A table of reads has many features, large counts, and totals that differ beyond chance.
 _FEWEST_COLUMNS, _LOWEST_PEAK, _UNEQUAL_TOTALS = 20, 30, 2
@@ -26,7 +23,7 @@ class UnequalTotalsWarning(UserWarning):
     """The table looks like read counts whose totals differ from row to row."""
 
 
-def intake_of(estimator: "SpinnEstimator", X: Matrix, levels: Levels) -> Intake | None:
+def intake_of(estimator: FittedAttributes, X: Matrix, levels: Levels) -> Intake | None:
     """Kept and categorical features are no counts, and stay as they are."""
     least = arguments.number("min_prevalence", estimator.min_prevalence, most=1)
     logs = estimator.preprocess if estimator.preprocess in LOG_SCALES else None
@@ -39,7 +36,7 @@ def intake_of(estimator: "SpinnEstimator", X: Matrix, levels: Levels) -> Intake 
     return Intake(columns - np.searchsorted(sorted(levels), columns), logs, least)
 
 
-def warn_of_unequal_totals(estimator: "SpinnEstimator", X: Matrix, levels: Levels) -> None:
+def warn_of_unequal_totals(estimator: FittedAttributes, X: Matrix, levels: Levels) -> None:
     columns = _measured(estimator, levels)
     if estimator.preprocess != "auto" or len(columns) < _FEWEST_COLUMNS:
         return
@@ -63,5 +60,5 @@ def warn_of_unequal_totals(estimator: "SpinnEstimator", X: Matrix, levels: Level
         warnings.warn(Advice(*advice), UnequalTotalsWarning, stacklevel=2)
 
 
-def _measured(estimator: "SpinnEstimator", levels: Levels) -> np.ndarray:
+def _measured(estimator: FittedAttributes, levels: Levels) -> np.ndarray:
     return np.setdiff1d(np.flatnonzero(feature_factors(estimator)), list(levels))

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,14 +15,12 @@ from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.core.matrices import Matrix, dense
 from spinn_keras.export.predictor import Levels, Predictor
+from spinn_keras.fitting.attributes import FittedAttributes
 from spinn_keras.search.preparation import check_finite
 from spinn_keras.tables.cells import as_text
 from spinn_keras.tables.columns import is_sparse
 from spinn_keras.tables.non_data import numbered_ids
 from spinn_keras.tables.table import Table, examples
-
-if TYPE_CHECKING:
-    from spinn_keras.estimators.base import SpinnEstimator
 
 # A sparse matrix that is fuller than this takes less room and time as a dense one.
 DENSE_SHARE = 0.25
@@ -42,7 +40,7 @@ def needs_typing(X: Features) -> bool:
 
 
 def training_matrix(
-    estimator: "SpinnEstimator", X: Features, y: PerRow, multi_output: bool
+    estimator: FittedAttributes, X: Features, y: PerRow, multi_output: bool
 ) -> tuple[Matrix, np.ndarray, Levels]:
     """`X` and `y`, checked, and the labels of the categorical columns. Sets the feature names."""
     levels: dict[int, list[str]] = {}
@@ -68,7 +66,7 @@ def training_matrix(
     return X, y, levels
 
 
-def in_training_order(estimator: "SpinnEstimator", X: Features) -> Features:
+def in_training_order(estimator: FittedAttributes, X: Features) -> Features:
     """Where `X` or the training table has numbers for names, matches them as text."""
     check_is_fitted(estimator)
     numbered, trained = _numeric_names(X), estimator.column_labels_
@@ -98,7 +96,7 @@ def _numeric_names(X: Features) -> list[str] | None:
     return None if is_default else list(map(as_text, X.columns.tolist()))
 
 
-def _without_ids(estimator: "SpinnEstimator", X: pd.DataFrame) -> pd.DataFrame:
+def _without_ids(estimator: FittedAttributes, X: pd.DataFrame) -> pd.DataFrame:
     """Makes a constant of each column such as `Unnamed: 0`, so that it is never selected."""
     keep: Any = estimator.keep
     kept = list(keep) if is_list_like(keep) else [keep]
@@ -114,7 +112,7 @@ def _without_ids(estimator: "SpinnEstimator", X: pd.DataFrame) -> pd.DataFrame:
     return X
 
 
-def selected_matrix(estimator: "SpinnEstimator", X: Features) -> np.ndarray:
+def selected_matrix(estimator: FittedAttributes, X: Features) -> np.ndarray:
     """The selected columns of `X`: by name if both have names, and otherwise by position."""
     predictor, X = estimator.predictor_, in_training_order(estimator, X)
     reads = predictor.reads
@@ -149,12 +147,12 @@ def check_not_negative(X: Matrix, columns: np.ndarray, names: Sequence[Any], sca
         raise ValueError(Advice(Argument("preprocess", scale), fault))
 
 
-def column_names(estimator: "SpinnEstimator") -> Sequence[Any]:
+def column_names(estimator: FittedAttributes) -> Sequence[Any]:
     """What messages call the columns: their names, or their positions."""
     return getattr(estimator, "feature_names_in_", range(estimator.n_features_in_))
 
 
-def feature_names(estimator: "SpinnEstimator") -> np.ndarray:
+def feature_names(estimator: FittedAttributes) -> np.ndarray:
     """What results call the columns: their names, or x0, x1 and so on, as in scikit-learn."""
     if hasattr(estimator, "feature_names_in_"):
         return estimator.feature_names_in_

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,12 +14,10 @@ from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.core.groups import resolve_factors, resolve_groups
 from spinn_keras.estimators.settings import PerFeature
 from spinn_keras.export.predictor import Levels, one_hot_sources
-
-if TYPE_CHECKING:
-    from spinn_keras.estimators.base import SpinnEstimator
+from spinn_keras.fitting.attributes import FittedAttributes
 
 
-def penalty_settings(estimator: "SpinnEstimator", levels: Levels) -> dict[str, Any]:
+def penalty_settings(estimator: FittedAttributes, levels: Levels) -> dict[str, Any]:
     """The `factors`, `max_features`, `group_ids` and `feature_ids` of the problem."""
     factors = feature_factors(estimator)
     limit = {"max_features": _most_features(estimator, factors)}
@@ -33,7 +31,7 @@ def penalty_settings(estimator: "SpinnEstimator", levels: Levels) -> dict[str, A
     return {"factors": factors[sources], "group_ids": group_ids, "feature_ids": sources} | limit
 
 
-def _most_features(estimator: "SpinnEstimator", factors: np.ndarray) -> int | None:
+def _most_features(estimator: FittedAttributes, factors: np.ndarray) -> int | None:
     n_kept, most, size = int(np.sum(factors == 0)), estimator.max_features, estimator.panel_size
     if size is None:
         return None if most is None else arguments.count("max_features", most, max(1, n_kept))
@@ -47,7 +45,7 @@ def _most_features(estimator: "SpinnEstimator", factors: np.ndarray) -> int | No
     return int(size) + n_kept
 
 
-def feature_factors(estimator: "SpinnEstimator") -> np.ndarray:
+def feature_factors(estimator: FittedAttributes) -> np.ndarray:
     given, n_features = by_name(estimator, estimator.penalty_factors), estimator.n_features_in_
     if isinstance(given, Mapping):
         positions = _positions(estimator, "penalty_factors", list(given))
@@ -60,7 +58,7 @@ def feature_factors(estimator: "SpinnEstimator") -> np.ndarray:
     return factors
 
 
-def by_name(estimator: "SpinnEstimator", given: PerFeature | None) -> PerFeature | None:
+def by_name(estimator: FittedAttributes, given: PerFeature | None) -> PerFeature | None:
     """A Series that is indexed by feature names means them, in whatever order it comes."""
     names = getattr(estimator, "feature_names_in_", [])
     return (
@@ -68,7 +66,7 @@ def by_name(estimator: "SpinnEstimator", given: PerFeature | None) -> PerFeature
     )
 
 
-def _groups(estimator: "SpinnEstimator") -> Any:
+def _groups(estimator: FittedAttributes) -> Any:
     """`groups`, with its names turned into positions."""
     given = by_name(estimator, estimator.groups)
     if isinstance(given, Mapping):
@@ -83,7 +81,7 @@ def _groups(estimator: "SpinnEstimator") -> Any:
     return [[next(positions) for _ in group] for group in given]
 
 
-def _positions(estimator: "SpinnEstimator", argument: str, features: list[Any]) -> list[int]:
+def _positions(estimator: FittedAttributes, argument: str, features: list[Any]) -> list[int]:
     if names := [feature for feature in features if isinstance(feature, str)]:
         if not hasattr(estimator, "feature_names_in_"):
             arguments.refuse(argument, "given by position, since X has no column names", names[0])

@@ -1,0 +1,1 @@
+"""What an estimator is and does, short of saving itself: all that an analysis needs of it."""

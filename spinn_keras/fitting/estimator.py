@@ -1,0 +1,276 @@
+"""What the estimators share: the stages of a fit, and the use of its model."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import keras
+import numpy as np
+import pandas as pd
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import threadpool_limits
+from tqdm.auto import tqdm
+
+from spinn_keras._utils import arguments
+from spinn_keras._utils.types import Features, PerRow
+from spinn_keras.estimators.settings import solver_settings, thread_count
+from spinn_keras.export import assembly, portable, serving, stock_model
+from spinn_keras.export.predictor import Levels, one_hot
+from spinn_keras.families.outcomes import Outcomes
+from spinn_keras.fitting import columns, diagnostics, intake, penalties
+from spinn_keras.fitting.attributes import FittedAttributes
+from spinn_keras.fitting.data import Data, side_keywords
+from spinn_keras.fitting.out_of_fold import FoldPredictions, fold_predictions
+from spinn_keras.search import preparation, results
+from spinn_keras.search.choice import Choice
+from spinn_keras.search.policy import POLICY
+from spinn_keras.search.searches import as_search
+from spinn_keras.search.space import SearchSpace
+from spinn_keras.search.stages import Runner, Tuned, tune
+from spinn_keras.search.study import Study
+from spinn_keras.search.validation import null_losses
+from spinn_keras.solver.problem import Problem
+from spinn_keras.solver.sample import Sample
+
+
+class Prepared(NamedTuple):
+    """Checked data, in the solver's form, and what leads back to the user's."""
+
+    data: Data
+    outcomes: Outcomes
+    problem: Problem
+    space: SearchSpace
+    standardised: preparation.Standardised
+    levels: Levels
+    rows: preparation.Rows
+
+
+@dataclass
+class Assignment:
+    """A fit's place in a whole job. `name` and `plain` are those of a `Study`.
+
+    The fit leaves its training `outcomes`, its `choice` and the predictions of the `folds` here.
+    """
+
+    runner: Runner
+    name: str = ""
+    plain: bool = False
+    outcomes: Outcomes | None = None
+    choice: Choice | None = None
+    folds: list[FoldPredictions] = field(default_factory=list)
+
+
+class Estimator(FittedAttributes):
+    """A sparse-input network that tunes itself by cross-validation.
+
+    `Settings` lists its arguments, and `FittedAttributes` what a fit leaves.
+    """
+
+    _assignment: Assignment | None = None
+
+    def fit(
+        self,
+        X: Features,
+        y: PerRow,
+        sample_weight: PerRow | None = None,
+        groups: PerRow | None = None,
+    ) -> Self:
+        """Tunes and fits the network. A fit that fails leaves an earlier one as it was.
+
+        Args:
+            X: An array, a SciPy sparse matrix or a DataFrame. NaN is a missing value, and a
+                DataFrame's columns of text or categories are categorical.
+            groups: A label for each row, such as its patient. Rows with one label share a fold.
+        """
+        return self._fit(Data(X, y, sample_weight, groups))
+
+    @cached_property
+    def model_(self) -> keras.Model:
+        """The fitted network in stock Keras layers, from raw inputs to predictions."""
+        check_is_fitted(self)
+        return stock_model.keras_model(self.predictor_)
+
+    @property
+    def kept_features_(self) -> list[str]:
+        """The selected features that were not penalised."""
+        kept = penalties.feature_factors(self)[self.predictor_.inputs] == 0
+        return self.get_feature_names_out()[kept].tolist()
+
+    @property
+    def cautions_(self) -> list[str]:
+        """What the fit warned of in its scores, for a report to repeat."""
+        return diagnostics.cautions(self)
+
+    def selected_values(self, X: Features) -> np.ndarray:
+        """The selected columns of `X`, with NaN for a gap and positions in `categories_`.
+
+        Under `preprocess="log"`, `"cpm"` or `"clr"` they are on that scale.
+        """
+        check_is_fitted(self)
+        return columns.selected_matrix(self, X)
+
+    def transform(self, X: Features) -> Features:
+        """The selected columns of `X`, as they are."""
+        return super().transform(columns.in_training_order(self, X))
+
+    def export(
+        self, path: str | os.PathLike[str], dtype: str = "auto", format: str = "saved_model"
+    ) -> None:
+        """Writes a model that takes raw inputs, and needs only its runtime.
+
+        Args:
+            dtype: That of its inputs, its arithmetic and its outputs. `"auto"` is float32, unless
+                that would blur a selected feature or the target: then it is float64.
+            format: `"saved_model"`, a folder for TensorFlow; or one file, `"onnx"` or `"litert"`.
+        """
+        check_is_fitted(self)
+        arguments.option("dtype", dtype, ("auto", "float32", "float64"))
+        arguments.option("format", format, ("saved_model", "onnx", "litert"))
+        dtype = self.predictor_.dtype if dtype == "auto" else dtype
+        if format == "saved_model":
+            serving.saved_model(self.predictor_, self.get_feature_names_out().tolist(), path, dtype)
+        else:
+            portable.write(self.predictor_, path, format, dtype)
+
+    def fit_as(self, assignment: Assignment, data: Data) -> None:
+        """Calls `fit`, which a subclass may have extended, on the runner of a whole job."""
+        per_row = side_keywords(self.family, data.side)
+        self._assignment = assignment
+        try:
+            self.fit(data.X, data.y, data.weights, data.groups, **per_row)
+        finally:
+            del self._assignment
+
+    # The stages of `fit`
+
+    def prepare(self, data: Data, n_folds_held: int | None = None) -> Prepared:
+        """Checks the arguments and `data`, notes its columns, and makes the folds.
+
+        Args:
+            n_folds_held: The number of folds that will be in memory at once, if not all.
+        """
+        family, space = self.family, SearchSpace.from_arguments(self.get_params(deep=False))
+        arguments.option("selection", self.selection, family.selection_rules)
+        arguments.count("n_restarts", self.n_restarts)
+        names = pd.DataFrame(data.y).columns if isinstance(data.y, pd.Series | pd.DataFrame) else ()
+        self.target_names_ = list(names) if all(isinstance(name, str) for name in names) else []
+        several = family.takes_several_columns
+        X, y, levels = columns.training_matrix(self, data.X, family.arranged(data.y), several)
+        checked = data._replace(X=X, y=y)
+        settings = solver_settings(self) | penalties.penalty_settings(self, levels)
+        outcomes = self._learn_outcomes(checked.outcomes(family))
+        targets, variant = family.encode(outcomes)
+        folds = checked.folds(family, self.cv, settings["seed"])
+        n_units = max(map(sum, space.hidden_units or [(2 * POLICY.broad_width,)]))
+        copied = self.preprocess not in ("auto", "none")
+        preparation.check_memory(X, n_folds_held or len(folds), thread_count(self), n_units, copied)
+        preparation.check_finite(X, columns.column_names(self))
+        settings["intake"] = intake.intake_of(self, X, levels)
+        if not ((self._assignment and self._assignment.name) or n_folds_held):
+            intake.warn_of_unequal_totals(self, X, levels)
+        X = one_hot(X, levels)
+        rows = preparation.distinct_rows(X, targets, outcomes.fit_weights, folds)
+        with threadpool_limits(1, "blas"):
+            standardised = (
+                preparation.unscaled(X, rows, settings["intake"])
+                if settings["intake"]
+                else preparation.standardise(X, rows, settings["common_scale"])
+            )
+        arrays = (standardised.features, targets[:, rows.numbers], rows.weights)
+        settings |= {"gaps": standardised.gaps, "raw_scaling": standardised.scaling}
+        problem = Problem(*arrays, variant, rows.folds, policy=POLICY, **settings)
+        return Prepared(data, outcomes, problem, space, standardised, levels, rows)
+
+    @contextmanager
+    def running(self, title: str = "Tuning") -> Iterator[Runner]:
+        """Opens `search`, or `n_jobs` threads, under a progress bar."""
+        search = as_search(self.search, thread_count(self))
+        hidden = None if self.verbose == "auto" else not self.verbose
+        with (
+            # One BLAS thread: the search has its own, and sums keep one order on any machine.
+            threadpool_limits(1, "blas"),
+            tqdm(total=0, desc=title, unit="path", delay=2, leave=False, disable=hidden) as bar,
+            search.executor(bar) as executor,
+        ):
+            yield Runner(search, executor)
+
+    def fit_prepared(
+        self, prepared: Prepared, runner: Runner, name: str = "", plain: bool = False
+    ) -> Choice:
+        """Searches, chooses, refits and assembles."""
+        problem = prepared.problem
+        try:
+            study = Study(problem, prepared.space, name, plain)
+            tuned = tune(study, runner, self.selection, self.n_restarts)
+            self._assemble(prepared, tuned)
+        finally:
+            problem.samples.clear()
+        diagnostics.warn_if_not_converged(tuned.scores, tuned.final.solutions, problem.max_iter)
+        diagnostics.warn_if_panel_is_short(self)
+        return tuned.choice
+
+    def _fit(self, data: Data) -> Self:
+        if job := self._assignment:
+            prepared = self.prepare(data)
+            job.choice = self.fit_prepared(prepared, job.runner, job.name, job.plain)
+            job.outcomes = prepared.outcomes
+            job.folds = fold_predictions(prepared.problem, prepared.rows, job.choice)
+            return self
+        earlier = dict(vars(self))
+        try:
+            prepared = self.prepare(data)
+            with self.running() as runner:
+                self.fit_prepared(prepared, runner)
+        except BaseException:
+            self.__dict__ = earlier
+            raise
+        diagnostics.warn_of_the_choice(self, stacklevel=4)
+        return self
+
+    def _learn_outcomes(self, outcomes: Outcomes) -> Outcomes:
+        """Notes what the estimator keeps of the training `outcomes`, and may reweight them."""
+        return outcomes
+
+    def _assemble(self, prepared: Prepared, tuned: Tuned) -> None:
+        problem, (scores, network, _, choice, final) = prepared.problem, tuned
+        self.cv_results_, self.best_index_ = results.results_table(
+            tuned, problem.family.accuracy_name
+        )
+        self.best_params_ = results.parameters(network)
+        self.best_score_ = -choice.loss
+        self.null_score_ = -float(np.mean(null_losses(problem)))
+        self.size_curve_ = results.size_curve(tuned, problem)
+        self.path_ = results.path_table(scores, network, columns.feature_names(self))
+        if network.size and not network.norms:
+            # The trials in the earliest search folders did not record them.
+            del self.path_
+
+        self.__dict__.pop("model_", None)
+        self.table_columns_, side = None, problem.family.side
+        self.side_name_ = side.name if side and prepared.outcomes.side is not None else None
+        sample, levels = Sample.of(problem), prepared.levels
+        self.predictor_ = assembly.raw_predictor(final.parts, sample, prepared.standardised, levels)
+        self.feature_importances_ = assembly.importances(final.parts, sample)
+        self.n_iter_ = max(sum(each.iterations for each in final.solutions), 1)
+
+    def _tested(self, data: Data) -> Outcomes:
+        """The outcomes that `score` is given."""
+        if self.side_name_ and data.side is None:
+            diagnostics.warn_of_missing_side(self.side_name_)
+        return data.outcomes(self.family)
+
+    def _outputs(self, X: Features) -> np.ndarray:
+        values = self.selected_values(X)
+        diagnostics.warn_if_far(self, values)
+        return self.predictor_.on_selected(values)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.target_tags.required = True
+        return tags
