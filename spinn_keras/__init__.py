@@ -5,28 +5,28 @@ The public names load on first use, because importing TensorFlow takes seconds.
 
 from typing import TYPE_CHECKING
 
-from spinn_keras import _forwarders
 from spinn_keras._utils.lazy import lazy_names
 from spinn_keras._utils.registration import register_with_keras
 from spinn_keras._utils.version import VERSION
+from spinn_keras.migrations import class_paths
 
 if TYPE_CHECKING:
     import spinn_keras.datasets as datasets
     import spinn_keras.plots as plots
     from spinn_keras.analysis.stability import stability_selection
-    from spinn_keras.analysis.whole_job import analyse
     from spinn_keras.callbacks.proximal_callback import ProximalCallback
     from spinn_keras.estimators.classifier import SpinnClassifier
     from spinn_keras.estimators.cox import SpinnCox
+    from spinn_keras.estimators.loading import load
     from spinn_keras.estimators.poisson import SpinnPoisson
     from spinn_keras.estimators.regressor import SpinnRegressor
+    from spinn_keras.estimators.whole_job import analyse
     from spinn_keras.layers.sparse_input_dense import SparseInputDense
     from spinn_keras.losses.cox_loss import CoxLoss
     from spinn_keras.models.gist_models import GISTModel, GISTSequential
     from spinn_keras.models.pruning import prune
     from spinn_keras.models.size_path import fit_path
     from spinn_keras.optimizers.proximal_optimizer import ProximalOptimizer
-    from spinn_keras.runs.loading import load
     from spinn_keras.tables import read_data
 
 __version__ = VERSION
@@ -63,9 +63,9 @@ _MODULE_OF = {
     "SpinnCox": "estimators",
     "SpinnPoisson": "estimators",
     "SpinnRegressor": "estimators",
-    "analyse": "analysis",
+    "analyse": "estimators.whole_job",
     "fit_path": "models",
-    "load": "runs.loading",
+    "load": "estimators.loading",
     "prune": "models",
     "read_data": "tables",
     "stability_selection": "analysis.stability",
@@ -79,5 +79,5 @@ def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
 
 
-_forwarders.install()
+class_paths.install()
 register_with_keras()

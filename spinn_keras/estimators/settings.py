@@ -1,7 +1,7 @@
 """The arguments that all the estimators take."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass, fields
 from numbers import Integral
 from typing import Any, TypeAlias, TypeVar
 
@@ -11,6 +11,8 @@ from sklearn.base import BaseEstimator
 
 from spinn_keras._utils import arguments
 from spinn_keras._utils.types import PerRow
+from spinn_keras.export.predictor import Predictor
+from spinn_keras.migrations import pickles
 from spinn_keras.search.folds import Cv, Seed, draw_seed
 from spinn_keras.search.searches import Search
 from spinn_keras.solver.compiled import ACTIVATIONS
@@ -96,6 +98,32 @@ class Settings(BaseEstimator):
     n_jobs: int | None = -1
     random_state: Seed = None
     verbose: int | str = "auto"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A version and plain data, so that a pickle outlives the classes of its release."""
+        attributes = dict(super().__getstate__())
+        # A cache, which is built again from `predictor_`.
+        attributes.pop("model_", None)
+        if "predictor_" in attributes:
+            attributes["predictor_"] = attributes["predictor_"].to_plain()
+        return pickles.versioned(attributes)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        attributes = pickles.upgraded(state)
+        if "predictor_" in attributes:
+            attributes["predictor_"] = Predictor.from_plain(attributes["predictor_"])
+        super().__setstate__(_defaults(self) | attributes)
+
+
+def _defaults(given: Settings) -> dict[str, Any]:
+    """For the arguments that are newer than a pickle."""
+    defaults = {}
+    for argument in fields(given):
+        if argument.default is not MISSING:
+            defaults[argument.name] = argument.default
+        elif argument.default_factory is not MISSING:
+            defaults[argument.name] = argument.default_factory()
+    return defaults
 
 
 def solver_settings(given: Settings) -> dict[str, Any]:

@@ -2,12 +2,13 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array, hstack, issparse
 
+from spinn_keras.core.curves import Curves
 from spinn_keras.core.logs import Logs
 from spinn_keras.core.matrices import Matrix, dense
 from spinn_keras.core.parts import Part, total
@@ -64,13 +65,16 @@ class Predictor:
     def __call__(self, X: np.ndarray) -> np.ndarray:
         return self.on_selected(self.selected(X[:, self.reads]))
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # Pickles of earlier releases hold one network, and may have `classifies` for `link`.
-        link = "softmax" if state.get("classifies") else "linear"
-        if weights := state.pop("weights", None):
-            inputs = np.arange(len(weights[0]))
-            state["parts"] = (Part("network", inputs, weights, state.pop("activation")),)
-        self.__dict__.update({"levels": {}, "link": link, "logs": None, **state})
+    def to_plain(self) -> dict[str, Any]:
+        """Its fields as dicts of arrays, which a pickle can hold without naming our classes."""
+        return asdict(self)
+
+    @classmethod
+    def from_plain(cls, plain: Mapping[str, Any]) -> "Predictor":
+        """From what `to_plain` gave. A field that has been added since takes its default."""
+        parts = tuple(_part_from_plain(part) for part in plain["parts"])
+        logs = None if plain["logs"] is None else Logs(**plain["logs"])
+        return cls(**{**plain, "parts": parts, "logs": logs})
 
     def digest(self) -> str:
         """It changes with any number that a prediction depends on."""
@@ -111,6 +115,11 @@ class Predictor:
                 )
             values = np.where(np.isnan(values), self.means, values)
         return LINKS[self.link].inverse(total(self.parts, values.T).T)
+
+
+def _part_from_plain(plain: Mapping[str, Any]) -> Part:
+    curves = None if plain.get("curves") is None else Curves(**plain["curves"])
+    return Part(**{**plain, "curves": curves})
 
 
 def one_hot(values: Matrix, levels: Levels) -> Matrix:

@@ -7,9 +7,9 @@ from typing import Any
 
 from spinn_keras._utils.folders import check_replaceable, recover
 from spinn_keras.estimators import ESTIMATORS
+from spinn_keras.migrations import run_folders
+from spinn_keras.migrations.estimators import FORMAT_VERSION
 
-# 3 adds `side_name` to 2. 4 adds models of several `parts`, `logs` and the size curve.
-FORMAT_VERSION = 4
 PLAIN_ATTRIBUTES = (
     "best_index_",
     "best_score_",
@@ -45,8 +45,7 @@ def read_summary(path: str | os.PathLike[str]) -> dict[str, Any]:
     try:
         summary = json.loads(file.read_text(encoding="utf-8"))
         if (version := summary["format_version"]) <= FORMAT_VERSION:
-            summary = _from_format_1(summary) if version == 1 else summary
-            return _checked(_from_format_3(summary) if version <= 3 else summary)
+            return _checked(run_folders.upgraded(summary))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"The run folder {path} is damaged: summary.json: {error!r}") from error
     raise ValueError(
@@ -75,30 +74,6 @@ def check_not_in_run(file: str | os.PathLike[str], run: str | os.PathLike[str]) 
         own = [Path(folder, name).resolve() for name in (*_ALWAYS_WRITTEN, *own_files(folder))]
         if Path(folder, "summary.json").is_file() and any(map(target.is_relative_to, own)):
             raise FileExistsError(f"{file} is part of the run folder {folder}. Name another file.")
-
-
-def _from_format_1(summary: dict[str, Any]) -> dict[str, Any]:
-    """It had numeric features only, and kept no means to fill gaps with."""
-    target = summary["columns"].get("target")
-    return summary | {
-        "target_names": [] if target is None else [target],
-        "categories": {},
-        "categorical_positions": [],
-        "input_means": None,
-        "input_scales": None,
-        "network_digest": None,
-        "table_rows": {"cv_results.csv": summary["n_results"]},
-    }
-
-
-def _from_format_3(summary: dict[str, Any]) -> dict[str, Any]:
-    """Or from 2. The model was one network."""
-    n_inputs = len(summary["input_means"] or summary["selected_positions"])
-    return {
-        "side_name": None,
-        "parts": [{"kind": "network", "inputs": list(range(n_inputs))}],
-        "logs": None,
-    } | summary
 
 
 def _checked(summary: dict[str, Any]) -> dict[str, Any]:
