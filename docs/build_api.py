@@ -93,18 +93,31 @@ def parameters(function: ast.FunctionDef) -> list[str]:
     return listed + ([f"**{given.kwarg.arg}"] if given.kwarg else [])
 
 
-def constructor(node: ast.ClassDef) -> list[str]:
+def decorators(node: ast.ClassDef | ast.FunctionDef) -> str:
+    return " ".join(map(ast.unparse, node.decorator_list))
+
+
+def fields(entry: Definition) -> dict[str, str]:
+    """Those of a dataclass, by name, after those of the dataclasses that it directly extends."""
+    if "dataclass" not in decorators(entry.node):
+        return {}
+    found: dict[str, str] = {}
+    for base in related(entry):
+        found |= fields(base)
+    for member in entry.node.body:
+        if isinstance(member, ast.AnnAssign):
+            parts = filter(None, (member.target, member.value))
+            found[ast.unparse(member.target)] = "=".join(map(ast.unparse, parts))
+    return found
+
+
+def constructor(entry: Definition) -> list[str]:
     """The parameters of a class's own `__init__`, or its fields if it is a dataclass."""
-    for member in node.body:
+    for member in entry.node.body:
         if isinstance(member, ast.FunctionDef) and member.name == "__init__":
             return parameters(member)
-    decorators = " ".join(map(ast.unparse, node.decorator_list))
-    fields = [
-        "=".join(map(ast.unparse, filter(None, (member.target, member.value))))
-        for member in node.body
-        if isinstance(member, ast.AnnAssign) and "dataclass" in decorators
-    ]
-    return ["*", *fields] if "kw_only=True" in decorators else fields
+    listed = list(fields(entry).values())
+    return ["*", *listed] if "kw_only=True" in decorators(entry.node) else listed
 
 
 def signature(name: str, listed: list[str]) -> str:
@@ -135,7 +148,7 @@ def described(entry: Definition) -> Iterator[str]:
     module, node = entry
     docstring = ast.get_docstring(node) or sys.exit(f"{module}.{node.name} has no docstring.")
     is_class = isinstance(node, ast.ClassDef)
-    listed = constructor(node) if isinstance(node, ast.ClassDef) else parameters(node)
+    listed = constructor(entry) if isinstance(node, ast.ClassDef) else parameters(node)
     if listed or not is_class:
         yield signature(node.name, listed)
     yield markdown(docstring)
@@ -147,7 +160,7 @@ def described(entry: Definition) -> Iterator[str]:
             continue
         if text := ast.get_docstring(member):
             yield f"#### `{node.name}.{member.name}`"
-            if not any("property" in ast.unparse(each) for each in member.decorator_list):
+            if "property" not in decorators(member):
                 yield signature(member.name, parameters(member))
             yield markdown(text)
 

@@ -13,8 +13,9 @@ from spinn_keras._utils.types import Features, Fold
 from spinn_keras.analysis import metrics
 from spinn_keras.analysis.held_out import Block, HeldOut
 from spinn_keras.analysis.lasso import covariates_like, lasso_like
+from spinn_keras.analysis.measures import MEASURES
+from spinn_keras.analysis.measures.terms import Scored
 from spinn_keras.analysis.results import Evaluation, Method, Metric
-from spinn_keras.families.family import Scored
 from spinn_keras.families.outcomes import Outcomes
 from spinn_keras.fitting.data import Data
 from spinn_keras.fitting.estimator import Assignment, Estimator
@@ -94,7 +95,8 @@ def outer_tasks(
         training = data.take(fold[0])
         for kind, each in rivals_for(_for_classes_in(estimator, training), training).items():
             plain = kind != "network"
-            tasks.append(partial(fit_on, each, fold, f"outer-{number}" + f"/{kind}" * plain, plain))
+            name = f"outer-{number}/{kind}" if plain else f"outer-{number}"
+            tasks.append(partial(fit_on, each, fold, name, plain))
     return tasks
 
 
@@ -181,9 +183,9 @@ def _over_tuning_folds(rivals: Rivals) -> list[Metric]:
     network = rivals["network"]
     losses = np.array([each.choice.losses for each in rivals.values()])
     accuracies = np.array([each.choice.accuracies for each in rivals.values()])
-    family, null_loss = network.estimator.family, -network.estimator.null_score_
-    measures = family.fold_measures(losses, accuracies, null_loss, network.training)
-    return [metrics.over_folds(*each) for each in measures]
+    measures, null_loss = MEASURES[network.estimator.task_], -network.estimator.null_score_
+    found = measures.fold_measures(losses, accuracies, null_loss, network.training)
+    return [metrics.over_folds(*each) for each in found]
 
 
 def _for_classes_in(estimator: Estimator, training: Data) -> Estimator:

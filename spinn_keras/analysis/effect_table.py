@@ -37,7 +37,7 @@ def effect_table(
     effects: Effects, lasso: Effects, resamples: Resamples, outputs: Sequence[int]
 ) -> pd.DataFrame:
     estimator, rows = effects.estimator, []
-    family, shares = estimator.family, fitted.ranking(estimator)
+    effect_name, shares = effects.measures.effect_name, fitted.ranking(estimator)
     kept, categories = estimator.kept_features_, estimator.categories_
     for name in listed_features(effects):
         labels = categories.get(name)
@@ -55,12 +55,12 @@ def effect_table(
                 "output": estimator.output_names_[output],
                 "direction": "higher" if change > 0 else "lower" if change < 0 else "none",
                 "scale": "category" if labels else effects.scale_of(name) or "raw",
-                "measure": family.wording.effect,
+                "measure": effect_name,
                 "lasso_coefficient": _lasso_slope(lasso, name, ends, output, bool(labels)),
                 "importance": shares[name],
             }
             row["from"], row["to"] = [labels[int(end)] for end in ends] if labels else ends
-            as_ratio = family.wording.effect != "difference"
+            as_ratio = effect_name != "difference"
             row["effect"], row["low"], row["high"] = np.exp(sizes) if as_ratio else sizes
             rows.append(row if labels else row | _shape(grid[2:], curve[2:]))
     return pd.DataFrame(rows, columns=COLUMNS)

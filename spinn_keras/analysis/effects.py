@@ -9,6 +9,7 @@ import pandas as pd
 
 from spinn_keras._utils.types import Features
 from spinn_keras.analysis import fitted
+from spinn_keras.analysis.measures import MEASURES
 from spinn_keras.analysis.resamples import Resamples
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class Effects:
     """
 
     def __init__(self, estimator: "Estimator", X: Features) -> None:
-        self.estimator = estimator
+        self.estimator, self.measures = estimator, MEASURES[estimator.task_]
         self.names = list(estimator.get_feature_names_out())
         self.ranked = list(fitted.ranking(estimator).index)
         self.values = estimator.selected_values(X)
@@ -103,7 +104,7 @@ class Effects:
 
     def on_effect_scale(self, name: str, grid: np.ndarray) -> np.ndarray:
         """`mean`, taken on the scale where a difference is an effect, or the log of one."""
-        forward = self.estimator.family.effect_link.forward
+        forward = self.measures.effect_link.forward
         rows = self.rows[: max(_TABLE_ROWS // len(self.names), _FEWEST_ROWS)]
         return self._mean([name], [grid], rows, lambda table: forward(self.predict(table)))
 
@@ -146,7 +147,7 @@ class Effects:
         if not pairs:
             return pd.Series(dtype=float)
         variances = self.scores(self.rows).var(axis=0)
-        if self.estimator.family.outputs_share_a_unit:
+        if self.measures.outputs_share_a_unit:
             variances = variances.mean(keepdims=True)
         variances = np.where(variances > 0, variances, np.inf)
         # Rounded, so that with no interaction the top pair leads, and not one by rounding error.

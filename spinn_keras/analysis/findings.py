@@ -12,14 +12,12 @@ from spinn_keras.analysis import comparison
 from spinn_keras.analysis.effect_table import effect_table, listed_features
 from spinn_keras.analysis.effects import Effects
 from spinn_keras.analysis.held_out import HeldOut
+from spinn_keras.analysis.measures import Measures
+from spinn_keras.analysis.measures.probabilities import best_threshold
+from spinn_keras.analysis.measures.terms import Asked
 from spinn_keras.analysis.resamples import Resamples
 from spinn_keras.analysis.results import Evaluation
-from spinn_keras.analysis.stability import (
-    Stability,
-)
-from spinn_keras.families import Family
-from spinn_keras.families.class_measures import best_threshold
-from spinn_keras.families.family import Asked
+from spinn_keras.analysis.stability import Stability
 from spinn_keras.families.outcomes import Outcomes
 from spinn_keras.fitting.data import Data
 from spinn_keras.fitting.estimator import Estimator
@@ -92,8 +90,8 @@ def threshold_of(network: comparison.Fitted, data: Data, asked: Asked) -> float 
     return best_threshold(chances, training.y == asked.case, training.weights)
 
 
-def census_of(family: Family, outcomes: Outcomes, asked: Asked, groups: PerRow | None) -> str:
+def census_of(measures: Measures, outcomes: Outcomes, asked: Asked, groups: PerRow | None) -> str:
     outcomes = outcomes.take(counted := np.flatnonzero(outcomes.weights))
     words = f"{len(counted):,} rows"
     words += "" if groups is None else f" of {len(pd.unique(np.ravel(groups)[counted])):,} groups"
-    return f"{words}, with {among}" if (among := family.census(outcomes, asked)) else words
+    return f"{words}, with {among}" if (among := measures.census(outcomes, asked)) else words

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from spinn_keras.analysis.measures import MEASURES
+
 if TYPE_CHECKING:
     from spinn_keras.fitting.estimator import Estimator
 
@@ -50,7 +52,7 @@ def is_blend(estimator: "Estimator") -> bool:
 def model_summary(estimator: "Estimator") -> str:
     names = _PART_NAMES | ({"network": "sparse linear model"} if is_linear(estimator) else {})
     return " + ".join(
-        f"{names[kind]} on {size:,} feature{'s' * (size != 1)}"
+        f"{names[kind]} on {size:,} {'feature' if size == 1 else 'features'}"
         for kind, size in estimator.parts_.items()
     )
 
@@ -62,7 +64,7 @@ def network_row(estimator: "Estimator") -> int:
 
 
 def loss_name(estimator: "Estimator") -> str:
-    several = estimator.n_outputs_ > 1 and not estimator.family.outputs_share_a_unit
+    several = estimator.n_outputs_ > 1 and not MEASURES[estimator.task_].outputs_share_a_unit
     return f"standardised {estimator.loss_name_}" if several else estimator.loss_name_
 
 

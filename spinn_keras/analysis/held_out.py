@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from spinn_keras.analysis.measures import Measures
+from spinn_keras.analysis.measures.terms import Asked, Scored
 from spinn_keras.analysis.results import Method
-from spinn_keras.families.family import Asked, Family, Scored
 from spinn_keras.families.outcomes import Outcomes
 
 
@@ -35,7 +36,7 @@ class HeldOut:
     """
 
     method: Method
-    family: Family
+    measures: Measures
     asked: Asked
     blocks: Sequence[Block]
     ids: pd.Index
@@ -58,8 +59,10 @@ class HeldOut:
     def columns(self, model: str) -> pd.DataFrame:
         """A model's columns of `table`, by what follows its name, for all blocks in turn."""
         per_block = (
-            self.family.held_out_columns(each.models[model], each.training, each.tested, self.asked)
-            for each in self.blocks
+            self.measures.held_out_columns(
+                block.models[model], block.training, block.tested, self.asked
+            )
+            for block in self.blocks
         )
         return pd.concat(map(pd.DataFrame, per_block), ignore_index=True)
 
@@ -74,8 +77,9 @@ class HeldOut:
         own = own.assign(repeat=repeats, basis=self.method, honest=self.method != "tuning")
         users = [(self.ids.name, self.ids[self.rows])]
         users += zip(self.outcome_names, tested.y.reshape(len(folds), -1).T, strict=True)
-        if self.family.side and tested.side is not None:
-            users.append((self.family.side.name, tested.side))
+        side = self.measures.family.side
+        if side and tested.side is not None:
+            users.append((side.name, tested.side))
         if self.groups is not None:
             users.append(("group", self.groups[self.rows]))
         own.insert(0, "fold", folds)

@@ -14,13 +14,10 @@ from spinn_keras import tables
 from spinn_keras._utils import arguments
 from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.analysis import comparison
-from spinn_keras.analysis.stability import (
-    Plan,
-    check_settings,
-    stability_selection,
-)
+from spinn_keras.analysis.measures import MEASURES
+from spinn_keras.analysis.measures.terms import Asked
+from spinn_keras.analysis.stability import Plan, check_settings, stability_selection
 from spinn_keras.families import Family
-from spinn_keras.families.family import Asked
 from spinn_keras.families.outcomes import Outcomes
 from spinn_keras.fitting.data import Data, side_argument
 from spinn_keras.fitting.estimator import Estimator
@@ -116,9 +113,9 @@ def _has_target(y: PerRow) -> np.ndarray:
 
 def headline_names(estimator: Estimator, outcomes: Outcomes, asked: Asked) -> list[str]:
     """The names of the measures that can be the headline."""
-    family = estimator.family
+    measures = MEASURES[estimator.task_]
     if getattr(estimator, "class_weight", None) is not None:
         outcomes = outcomes._replace(reweighted=outcomes.weights)
-    terms = family.held_out_terms(None, outcomes, outcomes)
-    terms |= family.further_terms(None, outcomes, outcomes, asked)
+    terms = measures.held_out_terms(None, outcomes, outcomes)
+    terms |= measures.further_terms(None, outcomes, outcomes, asked)
     return [measure.name for measure in terms if measure.ranks_models]

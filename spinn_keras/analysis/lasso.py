@@ -4,6 +4,7 @@ from typing import TypeVar
 
 from sklearn.base import clone
 
+from spinn_keras.analysis.measures import MEASURES
 from spinn_keras.fitting.estimator import Estimator
 from spinn_keras.search.policy import POLICY
 from spinn_keras.search.space import SearchSpace
@@ -31,7 +32,7 @@ def covariates_like(estimator: E) -> E:
 def lasso_like(estimator: E) -> E:
     """`estimator` with no hidden layer: the same task, folds, covariates, groups and weights.
 
-    Its strength is tuned by the family's `baseline_rule`: as a rule to the lowest validation loss,
+    Its strength is tuned by the task's `baseline_rule`: as a rule to the lowest validation loss,
     as in `LassoCV` and glmnet's `lambda.min`. It keeps a named `preprocess`, but no `panel_size`.
     """
     return clone(estimator).set_params(
@@ -41,7 +42,7 @@ def lasso_like(estimator: E) -> E:
         ridge=0.0,
         concavity=0.0,
         start="sparse",
-        selection=estimator.family.baseline_rule,
+        selection=MEASURES[estimator.task_].baseline_rule,
         n_restarts=1,
         average=False,
         panel_size=None,

@@ -13,8 +13,8 @@ from scipy.special import expit, logit, stdtrit
 
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.analysis.held_out import Block, HeldOut
+from spinn_keras.analysis.measures.terms import Measure, Terms
 from spinn_keras.analysis.results import Metric
-from spinn_keras.families.family import Measure, Terms
 
 # The folds of a cross-validation train on each other's rows, which an error over rows leaves out.
 FOLD_WIDENING = 1.2
@@ -57,19 +57,19 @@ def measure_named(asked: str, names: Iterable[str]) -> str:
 
 def _terms(held_out: HeldOut, model: str | None) -> Terms:
     """Those that every block has, of a model or of the constant one."""
-    family, asked = held_out.family, held_out.asked
+    measures, asked = held_out.measures, held_out.asked
 
     def of_block(block: Block) -> Terms:
         scored = block.models[model] if model else None
         sides = block.training, block.tested
-        terms = family.held_out_terms(scored and scored.predictions, *sides)
-        return terms | family.further_terms(scored, *sides, asked)
+        terms = measures.held_out_terms(scored and scored.predictions, *sides)
+        return terms | measures.further_terms(scored, *sides, asked)
 
     blocks: Sequence[Terms] = list(map(of_block, held_out.blocks))
     shared = [measure for measure in blocks[0] if all(measure in each for each in blocks)]
     terms = {m: tuple(np.concatenate([each[m] for each in blocks], axis=1)) for m in shared}
     columns = held_out.columns(model) if model else None
-    return terms | family.pooled_terms(columns, held_out.tested, asked)
+    return terms | measures.pooled_terms(columns, held_out.tested, asked)
 
 
 def _metric(measure: Measure, values: np.ndarray, draws: np.ndarray, widening: float) -> Metric:

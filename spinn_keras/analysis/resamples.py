@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import RidgeCV
 
+from spinn_keras.analysis.measures import MEASURES
 from spinn_keras.families.outcomes import Outcomes
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ class Resamples:
         groups: np.ndarray | None,
     ) -> None:
         self._columns, self._categories = columns, estimator.categories_
-        family, names, n_rows = estimator.family, list(columns), len(unseen)
+        measures, names, n_rows = MEASURES[estimator.task_], list(columns), len(unseen)
         self._bends = n_rows >= 2 * _ROWS_A_TERM * len(names)
         blocks = [self._terms(name, values) for name, values in columns.items()]
         edges = np.cumsum([1, *(block.shape[1] for block in blocks)])
@@ -53,8 +54,8 @@ class Resamples:
         owners = np.arange(n_rows) if groups is None else pd.factorize(np.ravel(groups))[0]
         count = owners.max() + 1
         draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), N_RESAMPLES)
-        residuals, curvatures = family.misfit(unseen, outcomes)
-        scores, self._changes = family.effect_link.forward(unseen), {}
+        residuals, curvatures = measures.misfit(unseen, outcomes)
+        scores, self._changes = measures.effect_link.forward(unseen), {}
         for output in outputs:
             curvature = np.maximum(
                 curvatures[:, output], 0.02 * curvatures[:, output].mean() + 1e-9

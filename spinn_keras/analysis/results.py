@@ -89,11 +89,12 @@ class Evaluation:
         if self.method == "test":
             return f"Measured on {self.n_rows:,} test rows that played no part in the fit."
         if self.method == "nested":
+            repeated = ""
+            if self.n_repeats > 1:
+                repeated = f", and the folds were drawn {self.n_repeats} times"
             return (
                 f"Measured by nested cross-validation: each of {self.n_folds} outer folds was "
-                "predicted by models that were tuned without it"
-                + f", and the folds were drawn {self.n_repeats} times" * (self.n_repeats > 1)
-                + "."
+                f"predicted by models that were tuned without it{repeated}."
             )
         return (
             f"Measured on the {self.n_folds} folds that also chose the settings, so both scores "
@@ -110,8 +111,9 @@ class Evaluation:
                 ("The lasso is", [m for m in others if m.winner == "lasso" != headline.winner]),
                 ("The covariates alone are", [m for m in others if m.gain < 0 <= headline.gain]),
             ):
-                names = " and ".join(metric.name for metric in lost[:2])
-                sentences.append(f"{rival} clearly better on {names}." * bool(lost))
+                if lost:
+                    names = " and ".join(metric.name for metric in lost[:2])
+                    sentences.append(f"{rival} clearly better on {names}.")
         return " ".join(filter(None, sentences))
 
     def _against_the_covariates(self) -> str:

@@ -4,6 +4,7 @@ import math
 
 from spinn_keras.analysis.findings import Findings
 from spinn_keras.analysis.fitted import is_blend, loss_name, model_summary
+from spinn_keras.analysis.measures import MEASURES
 from spinn_keras.analysis.results import Evaluation
 from spinn_keras.analysis.stability import Stability
 from spinn_keras.fitting.estimator import Estimator
@@ -27,7 +28,7 @@ def describe(estimator: Estimator) -> str:
     """The cross-validated score, the chosen settings and the selected features."""
     loss, null_loss = -estimator.best_score_, -estimator.null_score_
     score = f"{loss_name(estimator)} {loss:.4g} (with no features: {null_loss:.4g})"
-    if name := estimator.family.explained_name:
+    if name := MEASURES[estimator.task_].explained_name:
         score += f", {name} {1 - loss / null_loss:.3f}"
     if name := estimator.family.accuracy_name:
         score += f", {name} {estimator.cv_results_[f'mean_test_{name}'][estimator.best_index_]:.3f}"
@@ -38,15 +39,16 @@ def describe(estimator: Estimator) -> str:
     )
     features, kept = selected_features(estimator), estimator.kept_features_
     listed = features.head(_MOST_LISTED).itertuples(index=False)
+    settings_title = "Settings of the best network" if is_blend(estimator) else "Settings"
+    order = "by importance (kept covariates apart)" if kept else "by importance"
     lines = [
         f"Cross-validated {score}",
         "  This score also chose the settings, so it is somewhat optimistic.",
         *([f"Model: {model_summary(estimator)}"] if is_blend(estimator) else []),
-        f"Settings{' of the best network' * is_blend(estimator)}: {settings}",
+        f"{settings_title}: {settings}",
         "",
-        f"Selected features: {len(features):,} of {estimator.n_features_in_:,}, by importance"
-        + " (kept covariates apart)" * bool(kept),
-        *(f"  {share:6.1%}  {name}{' (kept)' * (name in kept)}" for name, share in listed),
+        f"Selected features: {len(features):,} of {estimator.n_features_in_:,}, {order}",
+        *(f"  {share:6.1%}  {name}{' (kept)' if name in kept else ''}" for name, share in listed),
     ]
     if len(features) > _MOST_LISTED:
         lines.append(f"  and {len(features) - _MOST_LISTED:,} more, in features.csv")
@@ -58,7 +60,9 @@ def _comparison(evaluation: Evaluation) -> str:
     rows = [("", "network (95% interval)", "lasso", "covariates" if adjusted else "no features")]
     for each in evaluation.metrics:
         low, high = each.interval or (math.nan, math.nan)
-        own = _figure(each.network) + f" ({low:.3g} to {high:.3g})" * (low < high)
+        own = _figure(each.network)
+        if low < high:
+            own += f" ({low:.3g} to {high:.3g})"
         rows.append(
             (
                 each.name,
@@ -70,7 +74,7 @@ def _comparison(evaluation: Evaluation) -> str:
     sizes = (
         evaluation.network_features,
         evaluation.lasso_features,
-        evaluation.n_covariates * adjusted,
+        evaluation.n_covariates if adjusted else 0,
     )
     rows.append(("Features", *(f"{size:,.0f}" for size in sizes)))  # type: ignore[arg-type]
     widths = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)]
@@ -97,11 +101,10 @@ def _stability(stability: Stability) -> str:
         f"{stability.threshold:.0%} of {stability.n_subsamples} halves of the rows"
     ]
     for name in stability.selected:
-        others = stability.stand_ins.get(name, [])
-        lines.append(
-            f"  {stability.pooled[name]:6.0%}  {name}"
-            + f", or {examples(others, 3)}" * bool(others)
-        )
+        line = f"  {stability.pooled[name]:6.0%}  {name}"
+        if others := stability.stand_ins.get(name):
+            line += f", or {examples(others, 3)}"
+        lines.append(line)
     false = f"Expected false selections: at most {stability.bound:.2g}"
     if stability.fdr is not None:
         false = f"Estimated false-discovery rate: {stability.estimated_fdr:.0%}"

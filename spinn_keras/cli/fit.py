@@ -58,6 +58,9 @@ def run(options: argparse.Namespace, search: Search | None = None) -> None:
 
 def _design(options: argparse.Namespace, data: TrainingData) -> list[str]:
     """What the reader of a report cannot know, since the command is not in it."""
+    # Not at the top, since a fault in the input should not wait for Matplotlib.
+    from spinn_keras.report.wording import WORDING
+
     files = " and ".join(Path(file).name for file in (options.data, options.labels) if file)
     notes = [f"Fitted on {len(data.X):,} rows of {files}."]
     if options.drop:
@@ -69,7 +72,7 @@ def _design(options: argparse.Namespace, data: TrainingData) -> list[str]:
         )
     family = FAMILIES[data.task]
     if family.side and data.side is not None:
-        notes.append(family.wording.on_side.format(repr(data.columns[family.side.name])))
+        notes.append(WORDING[data.task].on_side.format(repr(data.columns[family.side.name])))
     return notes
 
 

@@ -24,6 +24,7 @@ def run(options: argparse.Namespace) -> None:
         if options.out and Path(options.out).exists() and Path(options.out).samefile(source):
             raise ValueError(f"--out would overwrite the data, {source}. Name another file.")
     # Only now, so that a fault in the input is reported without the wait for TensorFlow.
+    from spinn_keras.analysis.measures import MEASURES
     from spinn_keras.estimators.loading import load
     from spinn_keras.fitting.columns import known_columns, selected_of
     from spinn_keras.fitting.diagnostics import warn_if_far
@@ -36,7 +37,7 @@ def run(options: argparse.Namespace) -> None:
     outputs = predictor.on_selected(selected)
     names = summary.get("classes") or summary["columns"].get("target")
     names = names if isinstance(names, list) else range(outputs.shape[1])
-    predictions = estimator.family.output_table(outputs, names, side)
+    predictions = MEASURES[estimator.task_].output_table(outputs, names, side)
     if options.times:
         chances = estimator.survival_of(outputs[:, 0], list(dict.fromkeys(options.times)), side)
         predictions = predictions.join(chances.rename(columns="survival_{:.15g}".format))

@@ -78,7 +78,7 @@ def side_values(
             )
             warnings.warn(f"{lack}, so every {side.name} is taken to be 1.", stacklevel=1)
         return None
-    samples.require([name], f" Name the column with --{side.name}." * (not given))
+    samples.require([name], "" if given else f" Name the column with --{side.name}.")
     if side.holds_labels:
         return read_column(samples, name, side)
     values, lacking = np.full(len(samples), np.nan), gaps(samples, [name], as_words=False)

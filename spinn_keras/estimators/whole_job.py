@@ -15,9 +15,8 @@ from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.analysis import comparison, findings, job_inputs, metrics
 from spinn_keras.analysis.findings import Findings
 from spinn_keras.analysis.held_out import HeldOut
-from spinn_keras.analysis.stability import (
-    select_stable,
-)
+from spinn_keras.analysis.measures import MEASURES
+from spinn_keras.analysis.stability import select_stable
 from spinn_keras.estimators.base import SpinnEstimator
 from spinn_keras.fitting import diagnostics
 from spinn_keras.fitting.columns import needs_typing
@@ -98,19 +97,19 @@ def analyse(
     # Typed once, so that a column is of one kind in every outer fold.
     X = tables.typed_columns(X, "X") if needs_typing(X) else X
     estimator, family = job_inputs.repeatable(estimator), estimator.family
-    data = job_inputs.checked_data(
-        family, Data(X, y, sample_weight, groups, side_argument(family, per_row))
-    )
+    given = Data(X, y, sample_weight, groups, side_argument(family, per_row))
+    data = job_inputs.checked_data(family, given)
     # The arguments are checked before the first fit, which may take minutes.
     if len(data.y) < len(y) and pd.api.types.is_list_like(estimator.cv):
         raise ValueError("`cv` lists row numbers, so remove the rows with no target beforehand.")
     tested = None if test is None else job_inputs.checked_test_data(family, test, data)
     outer_folds = job_inputs.outer_folds(estimator, data, nested, repeats)
     plan = None if stability is None else job_inputs.stability_plan(stability)
-    outcomes, names = data.outcomes(family), family.outcome_names(y)
-    asked = family.asked(outcomes, names, positive, times)
-    measures = job_inputs.headline_names(estimator, outcomes, asked)
-    headlines = [metrics.measure_named(metric, measures), measures[0]] if metric else measures[:1]
+    measures = MEASURES[estimator.task_]
+    outcomes, names = data.outcomes(family), measures.outcome_names(y)
+    asked = measures.asked(outcomes, names, positive, times)
+    eligible = job_inputs.headline_names(estimator, outcomes, asked)
+    headlines = [metrics.measure_named(metric, eligible), eligible[0]] if metric else eligible[:1]
 
     rivals = comparison.rivals_for(estimator, data)
     network, stable, fault = rivals["network"], None, None
@@ -139,8 +138,11 @@ def analyse(
     method, blocks = comparison.blocks_of(main, data, tested, outer, outer_folds, nested or 1)
     scored = tested or data
     ids = job_inputs.row_ids(X, y) if test is None else job_inputs.row_ids(*test[:2])
-    held_out = HeldOut(method, family, asked, blocks, ids, scored.groups, names)  # type: ignore[arg-type]
+    held_out = HeldOut(method, measures, asked, blocks, ids, scored.groups, names)  # type: ignore[arg-type]
     curves, effects = findings.effects_of(main, data, asked)
+    test_census = ""
+    if tested:
+        test_census = findings.census_of(measures, tested.outcomes(family), asked, tested.groups)
     return Analysis(
         network,
         rivals["lasso"],
@@ -151,10 +153,8 @@ def analyse(
         effects=effects,
         predictions=held_out if blocks else None,
         curves=curves,
-        census=findings.census_of(family, outcomes, asked, data.groups),
-        test_census=findings.census_of(family, tested.outcomes(family), asked, tested.groups)
-        if tested
-        else "",
+        census=findings.census_of(measures, outcomes, asked, data.groups),
+        test_census=test_census,
         n_left_out=len(y) - len(data.y) + (len(test[1]) - len(scored.y) if test else 0),
         threshold=findings.threshold_of(main["network"], data, asked),
     )

@@ -1,23 +1,13 @@
 """Counts of events, with an optional exposure, under the Poisson likelihood."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 from scipy.special import kl_div
 
 from spinn_keras._utils.types import Fold, PerRow
-from spinn_keras.families.family import (
-    Asked,
-    Family,
-    Link,
-    Measure,
-    PerFold,
-    Scaled,
-    Terms,
-    Wording,
-)
+from spinn_keras.families.family import Family, Link, PerFold, Scaled
 from spinn_keras.families.outcomes import Column, Outcomes
 
 if TYPE_CHECKING:
@@ -33,25 +23,19 @@ class Counts(Family):
     name = "poisson"
     task = "counts"
     loss_name = "Poisson deviance"
-    explained_name = "D²"
     link = Link("exponential", np.exp, lambda rates: np.log(np.maximum(rates, _TINY)))
     target = Column("y", "a count of at least 0", lambda values: values >= 0)
     side = EXPOSURE
-    wording = Wording(
-        "a count",
-        one_output="Rate of {}",
-        linked="log rates",
-        on_effects="A rate is the expected count at an exposure of 1.",
-        on_interactions=", unless one is a multiple of the other",
-        on_side="Each count is taken to be proportional to its exposure, {}.",
-        effect="rate ratio",
-    )
 
     def encode(self, outcomes: Outcomes) -> tuple[np.ndarray, Family]:
-        counts, exposure = self._columns(outcomes)
+        counts, exposure = self.counts_and_exposure(outcomes)
         if not counts @ outcomes.weights:
             raise ValueError("Every count in `y` is 0: there is no rate to predict.")
         return np.stack([counts, np.log(exposure)]), self
+
+    def counts_and_exposure(self, outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
+        counts = self.target.checked(outcomes.y, len(outcomes.y))
+        return counts, np.ones(len(counts)) if outcomes.side is None else outcomes.side
 
     def fold_labels(self, y: PerRow) -> np.ndarray | None:
         """Where events are rare, each fold gets its share of them."""
@@ -97,36 +81,3 @@ class Counts(Family):
     ) -> tuple[PerFold, PerFold]:
         halves, _ = super().validate(outputs, targets, weights, folds)
         return tuple(2 * half for half in halves), ()
-
-    def held_out_terms(
-        self, predictions: np.ndarray | None, training: Outcomes, tested: Outcomes
-    ) -> Terms:
-        total, total_exposure = np.stack(self._columns(training)) @ training.weights
-        counts, exposure = self._columns(tested)
-        mean = total / total_exposure
-        deviances, null = (
-            2 * tested.weights * kl_div(counts, np.clip(rates, _TINY, 1e100) * exposure)
-            for rates in (mean if predictions is None else predictions[:, 0], mean)
-        )
-        return {
-            Measure("D²"): (null - deviances, null),
-            Measure(self.loss_name, higher_is_better=False): (deviances, tested.weights),
-        }
-
-    def misfit(self, predictions: np.ndarray, outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
-        counts, exposure = self._columns(outcomes)
-        expected = predictions * exposure[:, None]
-        return counts[:, None] - expected, expected
-
-    def census(self, outcomes: Outcomes, asked: Asked) -> str:
-        return f"{self._columns(outcomes)[0].sum():,.0f} events"
-
-    def output_table(
-        self, predictions: np.ndarray, names: Sequence[Hashable], side: np.ndarray | None
-    ) -> pd.DataFrame:
-        rates = predictions[:, 0]
-        return pd.DataFrame({"prediction": rates if side is None else rates * side, "rate": rates})
-
-    def _columns(self, outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
-        counts = self.target.checked(outcomes.y, len(outcomes.y))
-        return counts, np.ones(len(counts)) if outcomes.side is None else outcomes.side

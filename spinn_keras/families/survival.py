@@ -1,7 +1,7 @@
 """Right-censored times, under Cox's partial likelihood."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
@@ -10,22 +10,9 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_array
 
-from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.types import Fold, PerRow
-from spinn_keras.core.survival import concordance, concordant_pairs, cumulative_hazard
-from spinn_keras.families import survival_measures
-from spinn_keras.families.family import (
-    Asked,
-    Calibration,
-    Family,
-    Measure,
-    OverFolds,
-    PerFold,
-    Scaled,
-    Scored,
-    Terms,
-    Wording,
-)
+from spinn_keras.core.survival import concordance, concordant_pairs
+from spinn_keras.families.family import Family, PerFold, Scaled
 from spinn_keras.families.outcomes import Column, Outcomes
 
 if TYPE_CHECKING:
@@ -33,7 +20,6 @@ if TYPE_CHECKING:
 
 STRATA = Column("strata")
 TIES = ("breslow", "efron")
-_CONCORDANCE = Measure("Concordance", of_pairs=True, is_share=True)
 
 
 @dataclass(frozen=True)
@@ -55,17 +41,7 @@ class Survival(Family):
     loss_name = "1 − R²"
     accuracy_name = "concordance"
     side = STRATA
-    wording = Wording(
-        "time to event",
-        one_output="Log relative hazard",
-        on_effects="Higher means earlier events: a rise of 0.7 doubles the hazard.",
-        on_loss="R² is a pseudo-R², from the cross-validated partial likelihood.",
-        on_side="Each label of {} has its own baseline hazard. Rows are compared only within one.",
-        effect="hazard ratio",
-    )
     selection_rules = (*Family.selection_rules, "concordance")
-    # With few events one outlying row can ruin the likelihood, and leave a lasso empty.
-    baseline_rule = "concordance"
     takes_several_columns = couples_rows = erratic_loss = True
 
     @property
@@ -74,7 +50,8 @@ class Survival(Family):
 
     @property
     def name(self) -> str:
-        return "cox" + "_efron" * (self.ties == "efron") + "_stratified" * self.stratified
+        name = "cox_efron" if self.ties == "efron" else "cox"
+        return f"{name}_stratified" if self.stratified else name
 
     def arranged(self, y: PerRow) -> np.ndarray:
         if isinstance(y, np.ndarray) and y.dtype.names:
@@ -97,9 +74,6 @@ class Survival(Family):
                 row = wrong.argmax()
                 raise ValueError(f"{rule}. Received: {values[row, column]:g} in row {row}")
         return values
-
-    def outcome_names(self, y: PerRow) -> list[str]:
-        return ["time", "event"]
 
     def encode(self, outcomes: Outcomes) -> tuple[np.ndarray, Family]:
         (times, events), used = outcomes.y.T, outcomes.weights > 0
@@ -180,78 +154,6 @@ class Survival(Family):
     ) -> list[np.ndarray]:
         """The likelihood leaves the level of the risks open, so their mean is set to 0."""
         return [kernel, bias - mean_outputs]
-
-    def held_out_terms(
-        self, predictions: np.ndarray | None, training: Outcomes, tested: Outcomes
-    ) -> Terms:
-        times, events = tested.y.T
-        risks = np.zeros(len(times)) if predictions is None else predictions[:, 0]
-        return {_CONCORDANCE: concordant_pairs(times, events, tested.weights, risks, tested.side)}
-
-    def fold_measures(
-        self, losses: np.ndarray, accuracies: np.ndarray, null_loss: float, training: Outcomes
-    ) -> list[OverFolds]:
-        scored = accuracies[:, ~np.isnan(accuracies).any(axis=0)]
-        return [(_CONCORDANCE, scored if scored.size else np.full_like(accuracies, 0.5), 0.5)]
-
-    def subject(self, target_names: Sequence[str], n_outputs: int) -> str:
-        return self.wording.subject
-
-    def asked(
-        self, outcomes: Outcomes, names: Sequence[str], positive: Hashable, times: PerRow | None
-    ) -> Asked:
-        """By default the time is about that by which half of the events have happened."""
-        asked, (seen, events) = super().asked(outcomes, names, positive, None), outcomes.y.T
-        if not events.any():
-            return asked
-        first, last, middle = seen[events > 0].min(), seen.max(), np.median(seen[events > 0])
-        if times is None:
-            rounded = float(f"{middle:.2g}")
-            return asked._replace(times=(rounded if first <= rounded < last else float(first),))
-        given = tuple(dict.fromkeys(np.ravel(times).astype(float).tolist()))
-        if not given or not all(first <= time < last for time in given):
-            span = f"from the first event, at {first:g}, to before the last time, {last:g}"
-            raise ValueError(
-                Advice(Argument("times"), f" must lie {span}. Received: {list(given)}")
-            )
-        return asked._replace(times=given)
-
-    def further_terms(
-        self, scored: Scored | None, training: Outcomes, tested: Outcomes, asked: Asked
-    ) -> Terms:
-        scored = scored or Scored(*(np.zeros((len(each.y), 1)) for each in (tested, training)))
-        found = (survival_measures.timed_terms(t, scored, training, tested) for t in asked.times)
-        return {measure: terms for each in found for measure, terms in each.items()}
-
-    def held_out_columns(
-        self, scored: Scored, training: Outcomes, tested: Outcomes, asked: Asked
-    ) -> dict[str, np.ndarray]:
-        return {"": scored.predictions[:, 0]} | {
-            f"_survival_{time:.15g}": survival_measures.survival_at(time, scored, training, tested)
-            for time in asked.times
-        }
-
-    def calibration(self, columns: pd.DataFrame, tested: Outcomes, asked: Asked) -> Calibration:
-        def observe(own: np.ndarray) -> float:
-            times, events = tested.y[own].T
-            return 1 - float(survival_measures.kaplan_meier(times, events, asked.times[0]))
-
-        risks = 1 - columns.iloc[:, 1].to_numpy()
-        return Calibration(risks, observe, f"risk of an event by {asked.times[0]:.15g}")
-
-    def misfit(self, predictions: np.ndarray, outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
-        """Martingale residuals, and the expected events."""
-        (times, events), risks = outcomes.y.T, predictions[:, 0].clip(-50, 50)
-        expected, strata = np.exp(risks), 0 * times if outcomes.side is None else outcomes.side
-        for own in pd.Series(strata).groupby(strata).indices.values():
-            seen, hazard = cumulative_hazard(
-                times[own], events[own], outcomes.weights[own], risks[own]
-            )
-            expected[own] *= hazard[np.searchsorted(seen, times[own])]
-        return (events - expected)[:, None], expected[:, None]
-
-    def census(self, outcomes: Outcomes, asked: Asked) -> str:
-        return f"{outcomes.y[:, 1].sum():,.0f} events"
 
 
 def _ranks(values: np.ndarray, used: np.ndarray) -> np.ndarray:

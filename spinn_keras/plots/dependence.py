@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 from spinn_keras._utils.types import Features
 from spinn_keras.analysis.effects import Effects, strongest_pair
 from spinn_keras.plots import canvas
+from spinn_keras.plots.wording import AXIS_TITLES
 
 if TYPE_CHECKING:
     from spinn_keras.fitting.estimator import Estimator
@@ -41,7 +42,7 @@ def partial_dependence(
     name = effects.ranked[0] if feature is None else effects.name(feature)
     outputs, grid = _outputs(effects, output), effects.grid(name)
     means = effects.mean([name], [grid])
-    if len(outputs) > 1 and not estimator.family.outputs_share_a_unit:
+    if len(outputs) > 1 and not effects.measures.outputs_share_a_unit:
         means = (means - effects.predict(effects.rows).mean(axis=0)) / effects.spread()
     ax, labels = canvas.axes(ax), canvas.labels(estimator.output_names_)
     curves = [(means[:, output], labels[output]) for output in outputs]
@@ -49,10 +50,8 @@ def partial_dependence(
     if len(lines) > 1:
         canvas.legend(ax, lines)
     elif effects.resamples and effects.resamples.covers(name, outputs[0]):
-        link, shifts = (
-            estimator.family.effect_link,
-            effects.resamples.shifts(name, grid, outputs[0]),
-        )
+        link = effects.measures.effect_link
+        shifts = effects.resamples.shifts(name, grid, outputs[0])
         ends = np.quantile(shifts, [0.025, 0.975], axis=0)
         low, high = link.inverse(link.forward(means[:, outputs[0]]) + ends)
         places = lines[0].get_xdata()
@@ -97,7 +96,7 @@ def pair_dependence(
         levels = np.unique(effects.typical(second, _LOW_TO_HIGH))
         levels = levels if len(levels) > 1 else effects.grid(second)[[0, -1]]
     outputs = _outputs(effects, output)
-    units = 1 if estimator.family.outputs_share_a_unit else effects.spread() ** 2
+    units = 1 if effects.measures.outputs_share_a_unit else effects.spread() ** 2
     shown = max(outputs, key=(effects.interaction(names) / units).__getitem__)
     means = effects.mean(names, [grid, levels])[..., shown]
     labels = [categories[int(level)] for level in levels] if categories else _numbers(levels)
@@ -187,29 +186,29 @@ def _draw(
 
 def _outputs(effects: Effects, output: Hashable) -> list[int]:
     """The columns of the predictor's output to draw."""
-    names, family = effects.estimator.output_names_, effects.estimator.family
+    names = effects.estimator.output_names_
+    are_classes = effects.estimator.family.target.holds_labels
     output = effects.case if output is None else output
+    if output is None and are_classes and len(names) == 2:
+        # The first class is the mirror of the second.
+        return [1]
     if output is None:
         spread = effects.spread()
-        varied = sorted(family.telling_outputs(len(names)), key=lambda each: -spread[each])
+        varied = sorted(range(len(names)), key=lambda each: -spread[each])
         return sorted(varied[: len(canvas.COLOURS)])
     if output in names:
         return [names.index(output)]
     # A label that is a number must not be taken for a position.
-    if (
-        not family.target.holds_labels
-        and isinstance(output, Integral)
-        and output in range(len(names))
-    ):
+    if not are_classes and isinstance(output, Integral) and output in range(len(names)):
         return [int(output)]
     raise ValueError(f"`output` must be one of {names}. Received: output={output!r}")
 
 
 def _quantity(estimator: "Estimator", outputs: list[int]) -> str:
-    wording = estimator.family.wording
+    titles = AXIS_TITLES[estimator.task_]
     if len(outputs) > 1:
-        return wording.all_outputs
-    return wording.one_output.format(canvas.label(estimator.output_names_[outputs[0]], 16))
+        return titles.several_outputs
+    return titles.one_output.format(canvas.label(estimator.output_names_[outputs[0]], 16))
 
 
 def _numbers(values: np.ndarray) -> list[str]:

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import roc_curve
 
 from spinn_keras.analysis.held_out import HeldOut
-from spinn_keras.families import survival_measures
+from spinn_keras.analysis.measures import censoring
 from spinn_keras.plots import canvas
 
 if TYPE_CHECKING:
@@ -53,10 +53,10 @@ def calibration(result: "Findings", *, ax: Axes | None = None) -> Axes:
     """
     held_out = _held_out(result)
     lines: list[Line2D] = []
-    ax, family = canvas.axes(ax), held_out.family
+    ax = canvas.axes(ax)
     count = np.clip(len(np.unique(held_out.rows)) // _ROWS_A_BIN, 3, _MOST_BINS)
     for model in held_out.model_names:
-        predicted, observe, quantity = family.calibration(
+        predicted, observe, quantity = held_out.measures.calibration(
             held_out.columns(model), held_out.tested, held_out.asked
         )
         bins = pd.qcut(predicted, count, labels=False, duplicates="drop")
@@ -92,7 +92,7 @@ def kaplan_meier(result: "Findings", *, ax: Axes | None = None) -> Axes:
     for third in np.unique(thirds).astype(int):
         own, colour = thirds == third, canvas.LOW_TO_HIGH[third]
         steps = np.unique(np.append(0, times[own]))
-        curve = survival_measures.kaplan_meier(times[own], events[own], steps)
+        curve = censoring.kaplan_meier(times[own], events[own], steps)
         lines += ax.step(steps, curve, where="post", color=colour, label=_RISKS[third])
         for tick in ticks:
             at_risk = f"{np.sum(times[own] >= tick):,}"

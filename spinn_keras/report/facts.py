@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spinn_keras.analysis import fitted
+from spinn_keras.analysis.measures.probabilities import SLOPE
 from spinn_keras.analysis.results import Evaluation, Metric
-from spinn_keras.families.class_measures import SLOPE
 
 if TYPE_CHECKING:
     from spinn_keras.analysis.findings import Findings

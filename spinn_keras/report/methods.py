@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING
 
 from spinn_keras._utils.version import VERSION
 from spinn_keras.analysis import fitted
+from spinn_keras.analysis.measures import MEASURES
 from spinn_keras.analysis.metrics import FOLD_WIDENING
 from spinn_keras.analysis.resamples import N_RESAMPLES
 from spinn_keras.report.facts import given_arguments
+from spinn_keras.report.wording import WORDING
 from spinn_keras.search.policy import POLICY
 
 if TYPE_CHECKING:
@@ -29,7 +31,7 @@ def paragraph(result: "Findings") -> str:
 
 def _model(result: "Findings") -> list[str]:
     fit, kept = result.estimator, result.estimator.kept_features_
-    subject = fit.family.subject(fit.target_names_, fit.n_outputs_)
+    subject = WORDING[fit.task_].subject(fit.target_names_, fit.n_outputs_)
     sentences = [
         f"We predicted {subject} from {fit.n_features_in_:,} candidate features, with sparse-input "
         "neural networks (Feng and Simon) as implemented in spinn-keras.",
@@ -47,32 +49,36 @@ def _model(result: "Findings") -> list[str]:
     sentences.append(
         f"The settings and the features were chosen by {fitted.n_folds(fit)}-fold cross-"
         f"validation. The final model was fitted on all training rows and selected {n_markers:,} "
-        f"feature{'s' * (n_markers != 1)} ({fitted.model_summary(fit)})."
+        f"{'feature' if n_markers == 1 else 'features'} ({fitted.model_summary(fit)})."
     )
     return sentences
 
 
 def _evaluation(result: "Findings") -> list[str]:
     found, held_out = result.evaluation, result.predictions
-    repeated = f", repeated {found.n_repeats} times" * (found.n_repeats > 1)
+    repeated = f", repeated {found.n_repeats} times" if found.n_repeats > 1 else ""
     how = {
         "test": f"on a test set that played no part in the fit ({result.test_census})",
         "nested": f"by nested cross-validation with {found.n_folds} outer folds{repeated}",
         "tuning": "on the folds that also chose the settings, and is therefore optimistic",
     }[found.method]
-    others = " and with the best model of the covariates alone" * (result.covariates is not None)
+    baselines = "a lasso"
+    if result.covariates is not None:
+        baselines += " and with the best model of the covariates alone"
     grouped = held_out is not None and held_out.groups is not None
     draw = "group of rows" if grouped else "row"
     sentences = [
         f"Performance was measured {how}, with {found.metrics[0].name} as the main measure, and "
-        f"was compared on the same rows with a lasso{others}.",
-        *["The rows of a group were never split."] * grouped,
-        f"95% intervals are t intervals that treat each {draw} as one draw"
-        + " (each fold, for the measures that tuning used)" * found.is_optimistic
-        + f", widened by {FOLD_WIDENING - 1:.0%} for the overlap of folds"
-        * (found.method != "test")
-        + ".",
+        f"was compared on the same rows with {baselines}.",
     ]
+    if grouped:
+        sentences.append("The rows of a group were never split.")
+    intervals = f"95% intervals are t intervals that treat each {draw} as one draw"
+    if found.is_optimistic:
+        intervals += " (each fold, for the measures that tuning used)"
+    if found.method != "test":
+        intervals += f", widened by {FOLD_WIDENING - 1:.0%} for the overlap of folds"
+    sentences.append(f"{intervals}.")
     if held_out is not None and held_out.asked.case is not None:
         sentences.append(
             f"The class {held_out.asked.case} counted as a case. Sensitivity and specificity are "
@@ -84,8 +90,9 @@ def _evaluation(result: "Findings") -> list[str]:
             "censoring."
         )
     if len(result.effects):
+        effect_name = MEASURES[result.estimator.task_].effect_name
         sentences.append(
-            f"Effects are {result.estimator.family.wording.effect}s between a feature's quartiles, "
+            f"Effects are {effect_name}s between a feature's quartiles, "
             f"averaged over rows. Their intervals come from {N_RESAMPLES} bootstrap refits of an "
             "additive adjustment to the model, and do not account for selection."
         )

@@ -14,6 +14,7 @@ from spinn_keras.analysis import fitted
 from spinn_keras.analysis.effect_table import CAUTION
 from spinn_keras.analysis.results import Evaluation
 from spinn_keras.report import facts, gallery, methods
+from spinn_keras.report.wording import WORDING
 
 if TYPE_CHECKING:
     from spinn_keras.analysis.findings import Findings
@@ -47,12 +48,11 @@ def write_report(
     if analysis:
         evaluation, stability = analysis.evaluation, analysis.stability
     features, candidates = facts.features(estimator, stability), fitted.candidates(estimator)
-    subject = estimator.family.subject(
-        getattr(estimator, "target_names_", []), estimator.n_outputs_
-    )
+    wording = WORDING[estimator.task_]
+    subject = wording.subject(getattr(estimator, "target_names_", []), estimator.n_outputs_)
     page = _template().render(
         title=title or f"Predicting {subject}",
-        wording=estimator.family.wording,
+        wording=wording,
         estimator=estimator,
         kind=type(estimator).__name__,
         linear=fitted.is_linear(estimator),

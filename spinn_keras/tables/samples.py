@@ -120,7 +120,7 @@ class Samples:
             (COUNTING_TOTALS.fullmatch, "total{} of the counting tool"),
         ):
             if idle := dict.fromkeys(n for n in names if is_idle(n) and n not in asked_for):
-                what = cause.format("s" * (len(idle) > 1))
+                what = cause.format("s" if len(idle) > 1 else "")
                 notes.append(f"Left out {len(idle):,} {what}: {examples(idle)}.")
                 names = [name for name in names if name not in idle]
         if "" in names:

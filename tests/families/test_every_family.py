@@ -3,10 +3,13 @@
 import numpy as np
 import pytest
 
-from spinn_keras.estimators import ESTIMATORS
+from spinn_keras.analysis.measures import MEASURES
 from spinn_keras.families import FAMILIES
 from spinn_keras.families.outcomes import Outcomes
 from spinn_keras.families.survival import Survival
+from spinn_keras.plots.wording import AXIS_TITLES
+from spinn_keras.report.wording import WORDING
+from spinn_keras.runs.estimator_names import ESTIMATORS
 
 N = 30
 RNG = np.random.default_rng(0)
@@ -45,8 +48,10 @@ def null_of(family, targets, shares):
     return np.outer(family.null_outputs(targets, shares), np.ones(len(shares)))
 
 
-def test_every_family_has_a_case_and_an_estimator():
-    assert {family.task for family, *_ in CASES.values()} == set(FAMILIES) == set(ESTIMATORS)
+def test_every_family_has_a_case_an_estimator_measures_and_words():
+    tasks = {family.task for family, *_ in CASES.values()}
+    for by_task in (FAMILIES, ESTIMATORS, MEASURES, AXIS_TITLES, WORDING):
+        assert set(by_task) == tasks
 
 
 @every_family
@@ -92,7 +97,8 @@ def test_the_link_turns_the_exported_constant_into_the_constant_that_is_measured
     _, bias = variant.output_layer(np.zeros((0, len(bias))), bias, bias)
     predictions = family.link.inverse(np.tile(bias, (N, 1)))
     own, constant = (
-        family.held_out_terms(each, outcomes, outcomes) for each in (predictions, None)
+        MEASURES[family.task].held_out_terms(each, outcomes, outcomes)
+        for each in (predictions, None)
     )
     for measure in constant:
         np.testing.assert_allclose(own[measure], constant[measure], atol=1e-9)

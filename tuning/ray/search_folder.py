@@ -128,7 +128,9 @@ class SearchFolder:
         usual = {name: fingerprint(defaults.get(name)) for name in fingerprints | stored}
         changed = [n for n, u in usual.items() if stored.get(n, u) != fingerprints.get(n, u)]
         if changed:
-            hint = " To resume a search, give it a fixed `random_state`." * ("seed" in changed)
+            hint = ""
+            if "seed" in changed:
+                hint = " To resume a search, give it a fixed `random_state`."
             raise ValueError(
                 f"{self.path} holds another search, which differs in: {', '.join(changed)}. "
                 f"Name a new folder, or delete this one.{hint}"

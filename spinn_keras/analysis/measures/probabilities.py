@@ -5,7 +5,7 @@ from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_curve
 
-from spinn_keras.families.family import Measure, Terms
+from spinn_keras.analysis.measures.terms import Measure, Terms
 
 AUC = Measure("AUC", of_pairs=True, is_share=True)
 _BRIER = Measure("Brier score", higher_is_better=False, is_share=True)

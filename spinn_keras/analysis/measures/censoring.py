@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy.stats import CensoredData, ecdf
 
+from spinn_keras.analysis.measures.probabilities import auc_terms
+from spinn_keras.analysis.measures.terms import Measure, Scored, Terms
 from spinn_keras.core.survival import cumulative_hazard
-from spinn_keras.families.class_measures import auc_terms
-from spinn_keras.families.family import Measure, Scored, Terms
 from spinn_keras.families.outcomes import Outcomes
 
 # A row counts at most as the inverse of this, however few were followed as long.

@@ -1,0 +1,60 @@
+"""What a report says of each kind of outcome."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+_MOST_NAMED = 3
+
+
+class Wording(NamedTuple):
+    """The words of one task.
+
+    Attributes:
+        unnamed: What is predicted, where its columns go unnamed. `{}` is the number of outputs.
+        unnamed_single: The same for one output with no name, if that differs.
+        names_targets: Whether the names of the outcome's columns say what is predicted.
+        linked: The predictions, on the scale where effects add.
+        on_side: A note on the family's side column. `{}` is its name.
+    """
+
+    unnamed: str
+    unnamed_single: str = ""
+    names_targets: bool = True
+    linked: str = "values"
+    on_effects: str = ""
+    on_interactions: str = ""
+    on_loss: str = ""
+    on_side: str = ""
+
+    def subject(self, target_names: Sequence[str], n_outputs: int) -> str:
+        """What is predicted, in a few words."""
+        if self.names_targets and 0 < len(target_names) <= _MOST_NAMED:
+            return ", ".join(target_names)
+        if n_outputs == 1 and self.unnamed_single:
+            return self.unnamed_single
+        return self.unnamed.format(n_outputs)
+
+
+# By task.
+WORDING = {
+    "regression": Wording("{} targets", unnamed_single="a numeric target"),
+    "classification": Wording(
+        "one of {} classes",
+        linked="log odds",
+        on_interactions=", though all flatten near 0 and 1",
+    ),
+    "survival": Wording(
+        "time to event",
+        names_targets=False,
+        on_effects="Higher means earlier events: a rise of 0.7 doubles the hazard.",
+        on_loss="R² is a pseudo-R², from the cross-validated partial likelihood.",
+        on_side="Each label of {} has its own baseline hazard. Rows are compared only within one.",
+    ),
+    "counts": Wording(
+        "a count",
+        linked="log rates",
+        on_effects="A rate is the expected count at an exposure of 1.",
+        on_interactions=", unless one is a multiple of the other",
+        on_side="Each count is taken to be proportional to its exposure, {}.",
+    ),
+}
