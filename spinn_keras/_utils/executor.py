@@ -1,8 +1,8 @@
 """Running independent jobs. An executor decides where and when they run, and nothing else."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -10,14 +10,13 @@ from tqdm.auto import tqdm
 
 T = TypeVar("T")
 Step_co = TypeVar("Step_co", covariant=True)
-MapFunction = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 
 class Job(Protocol[Step_co]):
     """A frozen dataclass of plain values, whose steps depend on it and on `shared` alone."""
 
-    def run(self, shared: Any, map_parts: MapFunction) -> Iterator[Step_co]:
-        """Yields each step's result. All heavy work goes through `map_parts`."""
+    def run(self, shared: Any) -> Iterator[Step_co]:
+        """Yields each step's result."""
 
 
 @dataclass(frozen=True)
@@ -67,32 +66,33 @@ def run_together(
 
 
 class ThreadExecutor:
-    """Runs in `n_threads` threads of this process: the compiled loop releases the GIL."""
+    """Runs in `n_threads` threads of this process: NumPy's products release the GIL."""
 
     def __init__(self, n_threads: int, progress: tqdm) -> None:
         self._n_threads, self._progress, self._counting = n_threads, progress, threading.Lock()
-        # Jobs only wait for their parts, which all share one pool: no core sits idle while the
-        # last job finishes, or while the slowest part of one does.
-        self._parts, self._jobs = ThreadPoolExecutor(n_threads), ThreadPoolExecutor(n_threads + 1)
+        self._pool, self._closed = ThreadPoolExecutor(n_threads), False
 
     def map(self, shared: Any, jobs: Sequence[Job[T]]) -> list[Finished[T]]:
         with self._counting:
             self._progress.total += len(jobs)
-        return list(self._jobs.map(lambda job: self._finish(shared, job), jobs))
+        return list(self._pool.map(lambda job: self._finish(shared, job), jobs))
 
     def together(self, tasks: Sequence[Callable[[], T]], most: int | None = None) -> list[T]:
-        # A second task fills the gaps while the first compiles. More would only hold more data.
+        # A second task fills the gaps between the first one's rounds. More would only hold more data.
         return run_together(tasks, min(self._n_threads, 2, most or 2), self.close)
 
     def close(self) -> None:
         """Drops the work that waits, and returns when no thread is left."""
-        self._jobs.shutdown(wait=False, cancel_futures=True)
-        self._parts.shutdown(cancel_futures=True)
-        self._jobs.shutdown()
+        self._closed = True
+        self._pool.shutdown(cancel_futures=True)
 
     def _finish(self, shared: Any, job: Job[T]) -> Finished[T]:
+        finished: Finished[T] = Finished()
         try:
-            finished = Finished(list(job.run(shared, self._parts.map)))
+            for step in job.run(shared):
+                if self._closed:
+                    raise CancelledError
+                finished.steps.append(step)
         except FloatingPointError as error:
             finished = Finished(error=error)
         with self._counting:

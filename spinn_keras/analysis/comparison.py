@@ -20,7 +20,7 @@ from spinn_keras.families.outcomes import Outcomes
 from spinn_keras.fitting.data import Data
 from spinn_keras.fitting.estimator import Assignment, Estimator
 from spinn_keras.fitting.out_of_fold import FoldPredictions, pooled
-from spinn_keras.search.choice import Choice
+from spinn_keras.search.cross_validation import Score
 from spinn_keras.search.folds import Folds
 from spinn_keras.search.stages import Runner
 
@@ -32,7 +32,7 @@ class Fitted(NamedTuple):
 
     estimator: Estimator
     training: Outcomes
-    choice: Choice
+    choice: Score
     folds: list[FoldPredictions]
 
     @property

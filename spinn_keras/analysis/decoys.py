@@ -51,7 +51,7 @@ def with_decoys(problem: Problem, groups: np.ndarray | None) -> tuple[Problem, i
         "group_ids": None if problem.group_ids is None else extended(unit_ids(problem)),
         "feature_ids": None if problem.feature_ids is None else extended(problem.feature_ids),
     }
-    return replace(problem, **extra, gaps=None, intake=None, raw_scaling=1.0), copies  # type: ignore[arg-type]
+    return replace(problem, **extra, gaps=None, intake=None), copies  # type: ignore[arg-type]
 
 
 def calibrate(

@@ -6,13 +6,9 @@ from sklearn.base import clone
 
 from spinn_keras.analysis.measures import MEASURES
 from spinn_keras.fitting.estimator import Estimator
-from spinn_keras.search.policy import POLICY
-from spinn_keras.search.space import SearchSpace
+from spinn_keras.search.space import BARRING_STRENGTH, NARROW, SearchSpace
 
 E = TypeVar("E", bound=Estimator)
-
-# No feature enters a model under these penalties. At each, a network gains a few more units.
-_BARRING_STRENGTHS = [1e9 * (1 + step) for step in range(POLICY.covariate_steps)]
 
 
 def covariates_like(estimator: E) -> E:
@@ -22,9 +18,10 @@ def covariates_like(estimator: E) -> E:
     """
     widths = SearchSpace.from_arguments(estimator.get_params(deep=False)).hidden_units
     return lasso_like(estimator).set_params(
-        hidden_units=[(), *(widths or [(POLICY.narrow_width,)])],
-        strength=_BARRING_STRENGTHS,
+        hidden_units=[(), *(widths or [NARROW])],
+        strength=BARRING_STRENGTH,
         ridge=estimator.ridge,
+        start="dense",
         selection="best",
     )
 
@@ -33,8 +30,10 @@ def lasso_like(estimator: E) -> E:
     """`estimator` with no hidden layer: the same task, folds, covariates, groups and weights.
 
     Its strength is tuned by the task's `baseline_rule`: as a rule to the lowest validation loss,
-    as in `LassoCV` and glmnet's `lambda.min`. It keeps a named `preprocess`, but no `panel_size`.
+    as in `LassoCV` and glmnet's `lambda.min`. It reads raw values, unless `preprocess` names a
+    scale, and has no `panel_size`.
     """
+    preprocess = "none" if estimator.preprocess == "auto" else estimator.preprocess
     return clone(estimator).set_params(
         hidden_units=(),
         strength="auto",
@@ -42,6 +41,9 @@ def lasso_like(estimator: E) -> E:
         ridge=0.0,
         concavity=0.0,
         start="sparse",
+        direct=True,
+        shrinkage=0.0,
+        preprocess=preprocess,
         selection=MEASURES[estimator.task_].baseline_rule,
         n_restarts=1,
         average=False,

@@ -15,13 +15,13 @@ from sklearn.utils import check_consistent_length
 from spinn_keras._utils import arguments
 from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.analysis import clusters, decoys
-from spinn_keras.estimators.settings import thread_count
 from spinn_keras.fitting.columns import feature_names
 from spinn_keras.fitting.data import Data, side_argument
 from spinn_keras.fitting.estimator import Estimator
+from spinn_keras.fitting.settings import thread_count
 from spinn_keras.search.folds import draw_seed
 from spinn_keras.search.preparation import check_weights
-from spinn_keras.search.space import SearchSpace
+from spinn_keras.search.space import SEARCHED, SearchSpace
 from spinn_keras.search.stages import Runner
 from spinn_keras.search.study import Study
 from spinn_keras.search.subsample import Likeness, Subsample, unit_ids
@@ -157,13 +157,7 @@ def select_stable(fit: Estimator, data: Data, plan: Plan, runner: Runner) -> Sta
     """`stability_selection`, on a runner that is open already."""
     n_subsamples, threshold, max_false, n_per_subsample, fdr = plan
     space = SearchSpace.from_arguments(fit.best_params_)
-    kind = ("group_ratio", "ridge", "hidden_units", "concavity", "start")
-    settings = {name: getattr(space, name)[0] for name in kind}
-    if "network" not in fit.parts_:
-        # A list won, and lists grow from the empty model.
-        settings["start"] = "sparse"
-    ranked = "ranked" in fit.cv_results_ and bool(fit.cv_results_["ranked"][fit.best_index_])
-    candidate = Candidate(**settings, ranked=ranked)
+    candidate = Candidate(**{name: getattr(space, name)[0] for name in SEARCHED[1:]})
 
     twin = _on_halves(fit, data, n_subsamples // 2)
     prepared = twin.prepare(data, n_folds_held=thread_count(twin))

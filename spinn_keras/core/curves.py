@@ -7,8 +7,8 @@ import numpy as np
 
 from spinn_keras.core.matrices import blocks
 
-# Between two knots a rank is wrong by 1/32 at most.
-_KNOTS = 33
+# A knot is the mean of a run of sorted values. More knots would follow the sample's chance wiggles.
+_MOST_KNOTS, _SHORTEST_RUN = 17, 5
 
 
 @dataclass(frozen=True)
@@ -34,14 +34,11 @@ class Curves:
         """From `(inputs, rows)` to `(inputs, copies, rows)`."""
         copies = np.empty((*self.levels.shape, values.shape[1]), self.slopes.dtype)
         # Small blocks stay in the processor's cache.
-        for block in blocks(len(values), 16 * _KNOTS * max(values.shape[1], 1)):
+        for block in blocks(len(values), 16 * self.slopes.shape[1] * max(values.shape[1], 1)):
             ramps = self.slopes[block, :, None] * values[block, None]
             ramps += self.offsets[block, :, None]
             copies[block] = self.rises[block].swapaxes(1, 2) @ ramps.clip(0, 1, out=ramps)
         return copies + self.levels[..., None]
-
-    def take(self, inputs: np.ndarray) -> "Curves":
-        return Curves(*(each[inputs] for each in self.arrays))
 
     def of_raw(self, means: np.ndarray, scaling: np.ndarray) -> "Curves":
         """The same in float64, for raw values where these took `(raw − means) · scaling`."""
@@ -55,57 +52,69 @@ def learn_curves(
 ) -> tuple[Curves, np.ndarray]:
     """The curves of centred `columns` on the rows that have `shares`, and their values on all.
 
-    There is a copy for each of `scales`, `"none"` or `"rank"`, with the column's mean and variance.
-    The columns that `raw` marks are never ranked. Those, and all copies if one is `"none"`, go on
-    beyond the training range, as far as `reach` standard deviations from the mean.
+    There is a copy for each of `scales`, `"none"` or `"rank"`, with the column's mean and variance,
+    and then clipped at `reach` standard deviations. The columns that `raw` marks are never ranked,
+    nor clipped within their training range.
     """
-    used = np.flatnonzero(shares)
-    seen, weights = columns[:, used], shares[used].astype(np.float32)
-    deviations = np.sqrt(np.square(seen) @ weights)[:, None]
-    knots = _quantiles(seen, shares[used])
-    widths = np.diff(knots)
-    rises = [widths if scale == "none" else _rank_rises(widths, raw) for scale in scales]
-    inner = Curves(*_ramps(knots), np.stack(rises, -1), np.zeros((len(seen), len(scales)), "f4"))
-    values = inner(columns)
-    means = values[..., used] @ weights
-    spreads = np.sqrt(np.square(values[..., used] - means[..., None]) @ weights)
+    weights, seen = shares.astype(np.float32), np.sort(columns[:, shares > 0])
+    deviations = np.sqrt(np.square(columns) @ weights)[:, None]
+    limit, is_raw = reach * deviations, raw[:, None]
+    low = np.where(is_raw, np.minimum(seen[:, :1], -limit), -limit)
+    high = np.where(is_raw, np.maximum(seen[:, -1:], limit), limit)
+    inner, clipped = _knots(seen).clip(low, high), columns.clip(low, high)
+    knots = np.hstack([low, inner, high])
+
+    levels = _mid_ranks(inner)
+    ranks = _interpolated(clipped, inner, levels)
+    means = (ranks @ weights)[:, None]
+    spreads = np.sqrt(np.square(ranks - means) @ weights)[:, None]
     factors = np.divide(deviations, spreads, out=np.zeros_like(spreads), where=spreads > 0)
-    values = (values - means[..., None]) * factors[..., None]
+    levels, ranks = (levels - means) * factors, (ranks - means) * factors
+    # A rare value has a rank far out, too.
+    is_far = (np.abs(levels) > limit).any(axis=1)
+    levels = levels.clip(low, high)
+    ranks[is_far] = _interpolated(clipped[is_far], inner[is_far], levels[is_far])
+    ranks[raw] = clipped[raw]
+    levels = np.where(is_raw, knots, np.pad(levels, [(0, 0), (1, 1)], "edge"))
 
-    limit = reach * deviations * (("none" in scales) | raw[:, None])
-    low, high = np.minimum(knots[:, :1], -limit), np.maximum(knots[:, -1:], limit)
-    values += (columns.clip(low, high) - columns.clip(knots[:, :1], knots[:, -1:]))[:, None]
-    below, above = knots[:, :1] - low, high - knots[:, -1:]
-    tails = [np.repeat(each[..., None], len(scales), -1) for each in (below, above)]
-    all_rises = np.hstack([tails[0], inner.rises * factors[:, None], tails[1]])
-    ramps = _ramps(np.hstack([low, knots, high]))
-    return Curves(*ramps, all_rises, -means * factors - below), values
-
-
-def _quantiles(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Values that occur, from the lowest to the highest, so that ties stay ties."""
-    levels = np.linspace(0, 1, _KNOTS)[:-1] + 1e-9
-    if np.ptp(shares) == 0:
-        return np.sort(values)[:, np.append((levels * len(shares)).astype(int), -1)]
-    order = np.argsort(values)
-    # Each input's running shares lie in a range of their own, so one search serves all.
-    apart = 2 * np.arange(len(values))[:, None]
-    places = np.searchsorted((np.cumsum(shares[order], axis=1) + apart).ravel(), levels + apart)
-    ordered = np.take_along_axis(values, order, axis=1)
-    return np.hstack([ordered.ravel()[places], ordered[:, -1:]])
+    heights = np.stack([knots if scale == "none" else levels for scale in scales], axis=2)
+    values = np.stack([clipped if scale == "none" else ranks for scale in scales], axis=1)
+    slopes = _slopes(knots)
+    return Curves(slopes, -knots[:, :-1] * slopes, np.diff(heights, axis=1), heights[:, 0]), values
 
 
-def _rank_rises(widths: np.ndarray, raw: np.ndarray) -> np.ndarray:
+def _knots(ordered: np.ndarray) -> np.ndarray:
+    """The means of runs of the `ordered` values. That of equal values is exactly their value."""
+    n_rows = ordered.shape[1]
+    count = min(max(n_rows // _SHORTEST_RUN, 2), _MOST_KNOTS, n_rows)
+    edges = np.linspace(0, n_rows, count + 1).astype(np.intp)
+    means = np.add.reduceat(ordered, edges[:-1], axis=1) / np.diff(edges).astype(np.float32)
+    return means.clip(ordered[:, edges[:-1]], ordered[:, edges[1:] - 1])
+
+
+def _mid_ranks(knots: np.ndarray) -> np.ndarray:
     """Equal knots share the mean of their ranks."""
-    places, steps = np.arange(_KNOTS, dtype=np.float32), widths > 0
-    edge = np.ones((len(widths), 1), bool)
+    places, steps = np.arange(knots.shape[1], dtype=np.float32), _slopes(knots) > 0
+    edge = np.ones((len(knots), 1), bool)
     first = np.maximum.accumulate(np.where(np.hstack([edge, steps]), places, 0), axis=1)
-    lasts = np.where(np.hstack([steps, edge]), places, _KNOTS)
-    last = np.minimum.accumulate(lasts[:, ::-1], axis=1)[:, ::-1]
-    return np.where(raw[:, None], widths, np.diff(first + last))
+    lasts = np.where(np.hstack([steps, edge]), places, len(places))
+    return (first + np.minimum.accumulate(lasts[:, ::-1], axis=1)[:, ::-1]) / 2
 
 
-def _ramps(knots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _interpolated(columns: np.ndarray, knots: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """`np.interp` of every column at once, with the inputs along the fast axis."""
+    rows, knots_by_ramp = columns.T.copy(), knots.T.copy()
+    gains = (np.diff(levels) * _slopes(knots)).T.copy()
+    total, ramp = np.tile(levels[:, 0], (len(rows), 1)), np.empty_like(rows)
+    for start, end, gain in zip(knots_by_ramp, knots_by_ramp[1:], gains, strict=False):
+        np.maximum(np.minimum(rows, end, out=ramp), start, out=ramp)
+        ramp -= start
+        ramp *= gain
+        total += ramp
+    return total.T.copy()
+
+
+def _slopes(knots: np.ndarray) -> np.ndarray:
+    """Those of the ramps from each knot to the next: 0 between equal ones."""
     widths = np.diff(knots)
-    slopes = np.divide(1, widths, out=np.zeros_like(widths), where=widths > 1e-30)
-    return slopes, -knots[:, :-1] * slopes
+    return np.divide(1, widths, out=np.zeros_like(widths), where=widths > 1e-30)

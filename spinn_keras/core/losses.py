@@ -1,71 +1,92 @@
-"""Cox's negative partial log-likelihood, as a term for each row. Tensors have shape `(rows,)`.
+"""The losses of a batch of fits, each with its gradient.
 
-`ranks` are integers below `rows`, in the order of the times and equal where they tie. With
-`strata`, they are in the order of the stratum and then of the time, and leave no number out.
+`targets` and `outputs` have shape `(members, columns, rows)`. `shares` has shape `(members, rows)`,
+and holds each member's weights of the rows.
 """
 
-from typing import NamedTuple
+from abc import ABC, abstractmethod
 
-import tensorflow as tf
-
-
-class Strata(NamedTuple):
-    """Each row's stratum, and a bound on the number of distinct times in any of them."""
-
-    numbers: tf.Tensor
-    most_times: int
+import numpy as np
+from scipy.special import expit
 
 
-def cox(
-    risks: tf.Tensor,
-    ranks: tf.Tensor,
-    events: tf.Tensor,
-    weights: tf.Tensor,
-    strata: Strata | None = None,
-    n_tied: tf.Tensor | None = None,
-) -> tf.Tensor:
-    """Ties follow Breslow, or Efron if `n_tied` counts the events at each row's time."""
-    # A row of no weight must not set the scale, or all the others could underflow.
-    counted = tf.where(weights > 0, risks, tf.reduce_min(risks))
-    top = tf.stop_gradient(tf.reduce_max(counted))
-    hazards = weights * tf.exp(counted - top)
-    per_time = tf.math.unsorted_segment_sum(hazards, ranks, tf.size(ranks))
-    if strata is None:
-        at_risk = tf.gather(tf.cumsum(per_time, reverse=True), ranks)
-    else:
-        owners = tf.math.unsorted_segment_max(strata.numbers, ranks, tf.size(ranks))
-        at_risk = tf.gather(_sums_to_end_of_stratum(per_time, owners, strata.most_times), ranks)
-    terms = tf.math.log(at_risk + 1e-30) + top - risks
-    if n_tied is not None:
-        terms += _efron(tied_sum(hazards * events, ranks), at_risk, n_tied)
-    return events * terms
+class Loss(ABC):
+    """A weighted sum over the rows. It is never negative."""
+
+    def __init__(self, targets: np.ndarray, shares: np.ndarray) -> None:
+        self.targets, self.shares = targets, shares[:, None]
+
+    @abstractmethod
+    def value(self, outputs: np.ndarray) -> np.ndarray:
+        """That of each member."""
+
+    @abstractmethod
+    def gradient(self, outputs: np.ndarray) -> np.ndarray:
+        """In the outputs."""
+
+    def _total(self, terms: np.ndarray) -> np.ndarray:
+        return (terms * self.shares).sum(axis=(1, 2))
 
 
-def tied_sum(values: tf.Tensor, ranks: tf.Tensor) -> tf.Tensor:
-    """For each row, the sum of `values` over the rows of its rank."""
-    return tf.gather(tf.math.unsorted_segment_sum(values, ranks, tf.size(ranks)), ranks)
+class SquaredError(Loss):
+    """The mean over the responses."""
+
+    def value(self, outputs: np.ndarray) -> np.ndarray:
+        return self._total(np.square(outputs - self.targets)) / self.targets.shape[1]
+
+    def gradient(self, outputs: np.ndarray) -> np.ndarray:
+        return (outputs - self.targets) * (2 / self.targets.shape[1]) * self.shares
 
 
-def _sums_to_end_of_stratum(values: tf.Tensor, owners: tf.Tensor, longest: int) -> tf.Tensor:
-    """By doubling. A difference of two running sums would lose a small stratum to rounding."""
+class Logistic(Loss):
+    """The one output is the log odds of a target of 1."""
 
-    def shifted(each: tf.Tensor, by: int) -> tf.Tensor:
-        return tf.pad(each[by:], [[0, tf.minimum(by, tf.size(each))]])
+    def value(self, outputs: np.ndarray) -> np.ndarray:
+        against = outputs * (1 - 2 * self.targets)
+        return self._total(np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against))))
 
-    for by in (1 << power for power in range((longest - 1).bit_length())):
-        values += tf.where(shifted(owners, by) == owners, shifted(values, by), 0)
-    return values
+    def gradient(self, outputs: np.ndarray) -> np.ndarray:
+        return (expit(outputs) - self.targets) * self.shares
 
 
-def _efron(failing: tf.Tensor, at_risk: tf.Tensor, n_tied: tf.Tensor) -> tf.Tensor:
-    """The mean of `log(1 − l/d · failing/at_risk)` over l < d = `n_tied`, in closed form.
+class Multinomial(Loss):
+    """The targets are an indicator for each class."""
 
-    It is less its lowest value, which is a constant, and so is never negative.
+    def value(self, outputs: np.ndarray) -> np.ndarray:
+        lowered = outputs - outputs.max(axis=1, keepdims=True)
+        log_totals = np.log(np.exp(lowered).sum(axis=1, keepdims=True))
+        return self._total(self.targets * (log_totals - lowered))
+
+    def gradient(self, outputs: np.ndarray) -> np.ndarray:
+        odds = np.exp(outputs - outputs.max(axis=1, keepdims=True))
+        return (odds / odds.sum(axis=1, keepdims=True) - self.targets) * self.shares
+
+
+class Poisson(Loss):
+    """Half the deviance. The targets are the count and the log of the exposure.
+
+    It is written in the log of the expected over the observed count, which keeps float32 exact
+    enough for large counts.
     """
-    d = tf.maximum(tf.cast(n_tied, tf.float64), 1)
-    share = tf.cast(failing, tf.float64) / (tf.cast(at_risk, tf.float64) + 1e-30)
-    x = d / tf.clip_by_value(share, 1e-4, 2)
-    exact = (tf.math.lgamma(x + 1) - tf.math.lgamma(x - d + 1)) / d - tf.math.log(x)
-    # For a small share the two lgammas would cancel, and the first order is as good.
-    mean = tf.where(share > 1e-4, exact, -share * (d - 1) / (2 * d))
-    return tf.cast(mean - tf.math.lgamma(d + 1) / d + tf.math.log(d), failing.dtype)
+
+    def __init__(self, targets: np.ndarray, shares: np.ndarray) -> None:
+        super().__init__(targets, shares)
+        counts, log_exposures = targets[:, :1], targets[:, 1:]
+        self._has_events = counts > 0
+        self._divisors = np.where(self._has_events, counts, 1)
+        self._offsets = log_exposures - np.log(self._divisors)
+
+    def value(self, outputs: np.ndarray) -> np.ndarray:
+        excess = self._excess(outputs)
+        return self._total(self._errors(excess) - self.targets[:, :1] * excess)
+
+    def gradient(self, outputs: np.ndarray) -> np.ndarray:
+        return self._errors(self._excess(outputs)) * self.shares
+
+    def _excess(self, outputs: np.ndarray) -> np.ndarray:
+        # A row of no weight may be far off, and its term must stay finite.
+        return np.minimum(outputs + self._offsets, 50)
+
+    def _errors(self, excess: np.ndarray) -> np.ndarray:
+        """The expected less the observed counts."""
+        return self._divisors * np.expm1(excess) + ~self._has_events

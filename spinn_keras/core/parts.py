@@ -1,4 +1,4 @@
-"""A fitted model is a sum of parts, each a few dense layers on some of the inputs."""
+"""A fitted model: a few dense layers on some of the inputs, and a direct path."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,16 +8,20 @@ import numpy as np
 from spinn_keras.core.curves import Curves
 from spinn_keras.core.matrices import blocks
 
+ACTIVATIONS = ("tanh", "relu")
+
 
 @dataclass(frozen=True)
 class Part:
-    """Values have shape `(inputs, rows)`.
+    """A fit gives one. A stored model of format 4 may be a sum of several.
+
+    Values have shape `(inputs, rows)`.
 
     Attributes:
-        kind: `"network"`, the sparse-input one; `"linear"`, a direct path to the outputs; or
-            `"wide"`, a layer of random units of which only the output weights are fitted.
+        kind: `"network"`; `"linear"`, with no hidden units; or in format 4 `"wide"`, random units.
         weights: Kernels and biases in turn. The first kernel has a row for each copy of each input.
         curves: They make the copies. With none, there is one: the input itself.
+        direct: The kernel from the copies straight to the outputs, beside the hidden units.
     """
 
     kind: str
@@ -25,6 +29,7 @@ class Part:
     weights: list[np.ndarray]
     activation: str = "linear"
     curves: Curves | None = None
+    direct: np.ndarray | None = None
 
     @property
     def n_copies(self) -> int:
@@ -36,29 +41,43 @@ class Part:
         return own if self.curves is None else self.curves(own).reshape(-1, values.shape[1])
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        sums = self.weights[0].T @ self.copies(values) + self.weights[1][:, None]
-        for kernel, bias in zip(self.weights[2::2], self.weights[3::2], strict=True):
-            sums = kernel.T @ activate(sums, self.activation) + bias[:, None]
-        return sums
+        copies = self.copies(values)
+        outputs = self.weights[-2].T @ self._layers(copies)[-1] + self.weights[-1][:, None]
+        return outputs if self.direct is None else outputs + self.direct.T @ copies
 
-    def times(self, factor: float | np.ndarray) -> "Part":
-        return replace(self, weights=[*self.weights[:-2], *(w * factor for w in self.weights[-2:])])
+    def slopes(self, copies: np.ndarray, output: int) -> np.ndarray:
+        """Those of one output in each input, as all of its `copies` move together."""
+        slopes = self.weights[-2][:, [output]]
+        layers = self._layers(copies)
+        for kernel, units in zip(self.weights[-4::-2], layers[:0:-1], strict=True):
+            slopes = kernel @ (slopes * activation_slopes(units, self.activation))
+        if self.direct is not None:
+            slopes = slopes + self.direct[:, [output]]
+        return slopes.reshape(-1, self.n_copies, slopes.shape[1]).sum(axis=1)
 
     def among(self, inputs: np.ndarray) -> "Part":
         """For the values of just the sorted `inputs`."""
         return replace(self, inputs=np.searchsorted(inputs, self.inputs))
+
+    def _layers(self, copies: np.ndarray) -> list[np.ndarray]:
+        """`copies`, and the values of each hidden layer."""
+        layers = [copies]
+        for kernel, bias in zip(self.weights[:-2:2], self.weights[1:-2:2], strict=True):
+            layers.append(activate(kernel.T @ layers[-1] + bias[:, None], self.activation))
+        return layers
 
 
 def activate(sums: np.ndarray, activation: str) -> np.ndarray:
     return np.tanh(sums) if activation == "tanh" else np.maximum(sums, 0)
 
 
-def inputs_of(parts: Sequence[Part]) -> np.ndarray:
-    return np.unique(np.concatenate([part.inputs for part in parts]))
+def activation_slopes(units: np.ndarray, activation: str) -> np.ndarray:
+    """From what `activate` gave."""
+    return 1 - np.square(units) if activation == "tanh" else np.sign(units)
 
 
 def total(parts: Sequence[Part], values: np.ndarray) -> np.ndarray:
-    """The sum of the parts' outputs. A wide layer takes the rows a few at a time."""
+    """The sum of the parts' outputs. It takes the rows a few at a time."""
     widest = max(size for part in parts for size in part.weights[0].shape)
     outputs = np.empty((len(parts[0].weights[-1]), values.shape[1]))
     for rows in blocks(values.shape[1], widest):

@@ -3,8 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from spinn_keras.core.matrices import blocks
-
 
 def cumulative_hazard(
     times: np.ndarray, events: np.ndarray, weights: np.ndarray, risks: np.ndarray | float = 0.0
@@ -30,20 +28,31 @@ def concordant_pairs(
     A pair compares if one row has its event while the other, of the same stratum, is known to go
     on. Equal risks count half.
     """
-    right, comparable = np.zeros((2, len(times)))
-    failed = np.flatnonzero(events)
-    codes = None if strata is None else pd.factorize(strata)[0]
-    for block in blocks(len(failed), len(times)):
-        first = failed[block, None]
-        outlives = (times > times[first]) | ((times == times[first]) & (events == 0))
-        if codes is not None:
-            outlives &= codes == codes[first]
-        pairs = outlives * weights * weights[first]
-        credit = pairs * (1 + np.sign(risks[first] - risks)) / 2
-        for total, part in ((right, credit), (comparable, pairs)):
-            total += part.sum(axis=0)
-            total[failed[block]] += part.sum(axis=1)
-    return right, comparable
+    codes = np.zeros(len(times), np.intp) if strata is None else pd.factorize(strata)[0]
+    # In this order a row compares with every earlier one that had its event.
+    order = np.unique(2 * _ranks(times) + (events == 0), return_inverse=True)[1]
+    risk_ranks, totals = _ranks(risks), np.zeros((2, len(times)))
+    # Each pair is met once: at the highest bit in which the two places in that order differ.
+    for bit in range(int(order.max(initial=0)).bit_length()):
+        blocks, is_later = codes * len(times) + (order >> (bit + 1)), (order >> bit) % 2 == 1
+        failing, outliving = weights * (events != 0) * ~is_later, weights * is_later
+        cells, owners = np.unique(blocks * len(times) + risk_ranks, return_inverse=True)
+        below, all_outliving = _lower_and_all(np.bincount(owners, outliving), cells // len(times))
+        wrong, all_failing = _lower_and_all(np.bincount(owners, failing), cells // len(times))
+        totals[0] += failing * below[owners] + outliving * (all_failing - wrong)[owners]
+        totals[1] += failing * all_outliving[owners] + outliving * all_failing[owners]
+    return totals[0], totals[1]
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    return np.unique(values, return_inverse=True)[1]
+
+
+def _lower_and_all(weights: np.ndarray, blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Within its one of the sorted `blocks`: the weight before a cell plus half its own, and all."""
+    running = np.append(0, weights.cumsum())
+    first, last = (running[np.searchsorted(blocks, blocks, side)] for side in ("left", "right"))
+    return running[:-1] - first + weights / 2, last - first
 
 
 def concordance(

@@ -1,43 +1,51 @@
-"""From the solver's standardised parts to what a fitted estimator offers."""
+"""From the solver's standardised network to what a fitted estimator offers."""
 
-from collections.abc import Sequence
+import math
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-import tensorflow as tf
 
-from spinn_keras.core.parts import Part, inputs_of, total
+from spinn_keras.core.parts import Part, total
 from spinn_keras.export.predictor import Levels, Predictor, one_hot_sources
 from spinn_keras.search.preparation import Standardised
-from spinn_keras.solver.compiled import affine, forward
+from spinn_keras.solver.network import Network
 from spinn_keras.solver.sample import Sample
 
 # A mean this many standard deviations from zero leaves float32 under five digits for the rest.
 _FLOAT32_OFFSET = 200
 
 
+def standardised_part(network: Network, sample: Sample) -> Part:
+    """`network` on the sample's standardised inputs, with the curves that make their copies."""
+    problem, (theta, *upper) = sample.problem, network.weights
+    # The solver's copies are smaller than the curves', which each have the input's variance.
+    kernel = theta.reshape(-1, theta.shape[2]) / math.sqrt(len(problem.scales))
+    kernel, direct = np.hsplit(kernel, [network.n_units])
+    has_curves = problem.has_ranks and len(network.inputs)
+    return Part(
+        "network" if len(upper) > 1 else "linear",
+        network.inputs,
+        [kernel, *upper],
+        problem.activation,
+        sample.curves(network.inputs)[0] if has_curves else None,
+        direct if direct.size else None,
+    )
+
+
 def raw_predictor(
-    parts: Sequence[Part], sample: Sample, standardised: Standardised, levels: Levels
+    part: Part, sample: Sample, standardised: Standardised, levels: Levels
 ) -> Predictor:
     problem = sample.problem
     owners = problem.features_of(np.arange(problem.n_inputs))
-    features = np.unique(owners[inputs_of(parts)])
+    features = np.unique(owners[part.inputs])
     # A categorical feature brings all of its indicators, even those of no weight.
     inputs = np.flatnonzero(np.isin(owners, features))
     scaling = standardised.scaling[inputs] * sample.scaling[inputs]
     mean = standardised.mean[inputs] + _ratio(sample.mean[inputs], standardised.scaling[inputs])
-    parts = [part.among(inputs) for part in parts]
-    level = sample.target_mean
-    mean_outputs = sample.in_target_units(total(parts, sample.columns(inputs))) @ sample.shares
-    raw = []
-    for part in parts:
-        part = _on_raw_inputs(part, mean, scaling).times(sample.target_scale)
-        *lower, kernel, bias = part.weights
-        last = problem.family.output_layer(kernel, bias + level, mean_outputs)
-        raw.append(replace(part, weights=lower + last))
-        # The first part alone carries the constants.
-        level = mean_outputs = np.zeros_like(level)
+    part = part.among(inputs)
+    mean_outputs = sample.in_target_units(total([part], sample.columns(inputs))) @ sample.shares
+    part = _in_target_units(_on_raw_inputs(part, mean, scaling), sample, mean_outputs)
     logs = sample.logs and replace(sample.logs, columns=owners[sample.logs.columns])
     if logs and not np.isin(logs.columns, features).any():
         logs = None
@@ -47,7 +55,7 @@ def raw_predictor(
     return Predictor(
         int(owners.max()) + 1,
         features,
-        tuple(raw),
+        (part,),
         problem.family.link.activation,
         dtype="float64" if np.abs(offsets).max() > _FLOAT32_OFFSET else "float32",
         means=mean,
@@ -62,14 +70,30 @@ def _on_raw_inputs(part: Part, mean: np.ndarray, scaling: np.ndarray) -> Part:
     if part.curves:
         curves = part.curves.of_raw(mean[part.inputs], scaling[part.inputs])
         return replace(part, weights=weights, curves=curves)
-    kernel = np.zeros((len(mean), len(weights[1])))
-    kernel[part.inputs] = weights[0] * scaling[part.inputs, None]
-    weights[:2] = kernel, weights[1] - mean @ kernel
-    return replace(part, inputs=np.arange(len(mean)), weights=weights)
+
+    def on_raw(kernel: np.ndarray) -> np.ndarray:
+        whole = np.zeros((len(mean), kernel.shape[1]))
+        whole[part.inputs] = kernel * scaling[part.inputs, None]
+        return whole
+
+    weights[0], direct = on_raw(weights[0]), None if part.direct is None else on_raw(part.direct)
+    weights[1] -= mean @ weights[0]
+    weights[-1] -= 0 if direct is None else mean @ direct
+    return replace(part, inputs=np.arange(len(mean)), weights=weights, direct=direct)
+
+
+def _in_target_units(part: Part, sample: Sample, mean_outputs: np.ndarray) -> Part:
+    """With the last layer that the family's link follows."""
+    *lower, kernel, bias = part.weights
+    scale, output_layer = sample.target_scale, sample.family.output_layer
+    bias = bias * scale + sample.target_mean
+    if part.direct is not None:
+        part = replace(part, direct=output_layer(part.direct * scale, bias, mean_outputs)[0])
+    return replace(part, weights=lower + output_layer(kernel * scale, bias, mean_outputs))
 
 
 def first_layer(predictor: Predictor, names: np.ndarray) -> pd.DataFrame:
-    """The weights of a wide part are random, and are left out."""
+    """The copies of an input are summed. The random units of a stored model are left out."""
     if predictor.scales is None:
         raise AttributeError("A run of format 1 has no `first_layer_`.")
     levels = predictor.selected_levels
@@ -79,9 +103,9 @@ def first_layer(predictor: Predictor, names: np.ndarray) -> pd.DataFrame:
     index = pd.MultiIndex.from_arrays([features, inputs], names=["feature", "input"])
     kernels = []
     for part in (part for part in predictor.parts if part.kind != "wide"):
-        n_units = len(part.weights[1])
-        kernel = np.zeros((len(index), n_units))
-        kernel[part.inputs] = part.weights[0].reshape(-1, part.n_copies, n_units).sum(axis=1)
+        own = part.weights[0] if part.direct is None else np.hstack([part.weights[0], part.direct])
+        kernel = np.zeros((len(index), own.shape[1]))
+        kernel[part.inputs] = own.reshape(-1, part.n_copies, own.shape[1]).sum(axis=1)
         # Copies are standardised already.
         kernels.append(kernel if part.curves else kernel * predictor.scales[:, None])
     return pd.DataFrame(np.hstack(kernels), index=index)
@@ -91,48 +115,33 @@ def part_sizes(predictor: Predictor) -> dict[str, int]:
     owners = one_hot_sources(len(predictor.inputs), predictor.selected_levels)
     used: dict[str, set[int]] = {}
     for part in predictor.parts:
-        read = part.inputs if part.curves else part.inputs[part.weights[0].any(axis=1)]
-        used.setdefault(part.kind, set()).update(owners[read].tolist())
+        used.setdefault(part.kind, set()).update(owners[part.inputs].tolist())
     return {kind: len(features) for kind, features in used.items()}
 
 
-def importances(parts: Sequence[Part], sample: Sample) -> np.ndarray:
+def importances(part: Part, sample: Sample) -> np.ndarray:
     """Each feature's root mean square slope over the rows, per standard deviation, summing to 1.
 
     Weight norms would mislead: large weights can cancel, or feed a saturated unit. The copies of a
     feature move together, each by its own deviation. Nothing lies between categories, so a
     categorical feature has the spread of the outputs over its labels.
     """
-    inputs, problem = inputs_of(parts), sample.problem
-    parts, values = [part.among(inputs) for part in parts], sample.columns(inputs)
-    squares = np.zeros(len(inputs))
-    for output in range(len(parts[0].weights[-1])):
-        slopes = np.zeros_like(values)
-        for part in parts:
-            slopes[part.inputs] += _slopes(part, values, output)
-        squares += np.square(slopes) @ sample.shares
+    inputs, problem = part.inputs, sample.problem
+    part, values = part.among(inputs), sample.columns(inputs)
+    copies, outputs = part.copies(values), range(len(part.weights[-1]))
+    squares = sum(np.sum(np.square(part.slopes(copies, k)) * sample.shares, 1) for k in outputs)
     owners = problem.features_of(inputs)
     sizes = np.zeros(problem.n_features(np.arange(problem.n_inputs)))
     sizes[owners] = squares * (np.square(values) @ sample.shares)
     for feature in np.flatnonzero(np.bincount(owners) > 1):
-        spread = _variance_over_labels(parts, sample, values, owners == feature)
+        spread = _variance_over_labels(part, sample, values, owners == feature)
         sizes[feature] = max(spread @ sample.shares, 0)
     sizes = np.sqrt(sizes)
     return sizes / (sizes.sum() or 1)
 
 
-def _slopes(part: Part, values: np.ndarray, output: int) -> np.ndarray:
-    copies, *weights = (
-        tf.constant(np.float32(each)) for each in (part.copies(values), *part.weights)
-    )
-    with tf.GradientTape() as tape:
-        tape.watch(copies)
-        outputs = forward(affine(copies, *weights[:2]), weights[2:], part.activation)[output]
-    return tape.gradient(outputs, copies).numpy().reshape(-1, part.n_copies, values.shape[1]).sum(1)
-
-
 def _variance_over_labels(
-    parts: Sequence[Part], sample: Sample, values: np.ndarray, own: np.ndarray
+    part: Part, sample: Sample, values: np.ndarray, own: np.ndarray
 ) -> np.ndarray:
     """For each row, the variance of its outputs as the indicators `own` take each label in turn."""
     labels, codes = np.unique(values[own], axis=1, return_inverse=True)
@@ -140,7 +149,7 @@ def _variance_over_labels(
     values = values.copy()
     for label, share in zip(labels.T, np.bincount(codes.ravel(), sample.shares), strict=True):
         values[own] = label[:, None]
-        outputs = total(parts, values)
+        outputs = total([part], values)
         mean, square = mean + share * outputs, square + share * outputs**2
     return np.sum(square - mean**2, axis=0)
 

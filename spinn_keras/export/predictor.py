@@ -45,7 +45,7 @@ class Predictor:
 
     @property
     def weights(self) -> list[np.ndarray]:
-        """Those of the first part: the sparse-input network, if there is one."""
+        """Those of the first part, and as a rule the only one."""
         return self.parts[0].weights
 
     @property
@@ -81,6 +81,7 @@ class Predictor:
         arrays = [self.inputs]
         for part in self.parts:
             arrays += part.weights + ([part.inputs, *part.curves.arrays] if part.curves else [])
+            arrays += [] if part.direct is None else [part.direct]
         arrays += [] if self.means is None else [self.means]
         arrays += [self.logs.columns, self.logs.floors, self.logs.prevalent] if self.logs else []
         return hashlib.sha256(b"".join(each.astype("<f8").tobytes() for each in arrays)).hexdigest()

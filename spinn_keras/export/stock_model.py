@@ -72,7 +72,7 @@ def keras_model(
     parts += unused
     values = parts[0] if len(parts) == 1 else keras.ops.concatenate(parts, axis=1)
     first, *others = predictor.parts
-    if others or first.curves:
+    if others or first.curves or first.direct is not None:
         terms = [
             _part(keras.ops.take(values, part.inputs.tolist(), axis=1), part, f"part_{number}_")
             for number, part in enumerate(predictor.parts, start=1)
@@ -95,10 +95,12 @@ def with_weights_of(model: keras.Model, predictor: Predictor) -> Predictor:
             [layer for layer in own if isinstance(layer, kind)]
             for kind in (keras.layers.Dense, keras.layers.EinsumDense)
         )
+        direct = next((layer.get_weights()[0] for layer in dense if not layer.use_bias), None)
+        dense = [layer for layer in dense if layer.use_bias]
         weights, arrays = (
             [w for layer in each for w in layer.get_weights()] for each in (dense, ramps)
         )
-        part = replace(part, curves=Curves(*arrays) if arrays else None)
+        part = replace(part, curves=Curves(*arrays) if arrays else None, direct=direct)
         weights[0] = weights[0][: len(part.inputs) * part.n_copies]
         parts.append(replace(part, weights=weights, activation=dense[0].get_config()["activation"]))
     return replace(predictor, parts=tuple(parts), link=last.get_config()["activation"])
@@ -144,13 +146,16 @@ def _part(
             each_input("bir,irc->bic", "copies", curves.levels.shape), values, *curves.arrays[2:]
         )
         values = keras.layers.Flatten(dtype=values.dtype)(values)
-    layers = list(zip(part.weights[::2], part.weights[1::2], strict=True))
+    copies, layers = values, list(zip(part.weights[::2], part.weights[1::2], strict=True))
     for number, (kernel, bias) in enumerate(layers, start=1):
         name, activation = f"hidden_{number}", part.activation
         if number == len(layers):
             name, activation = part.kind if prefix else "prediction", link
         layer = keras.layers.Dense(len(bias), activation, name=prefix + name, **settings)
         values = apply(layer, values, kernel, bias)
+    if part.direct is not None:
+        layer = keras.layers.Dense(len(bias), use_bias=False, name=prefix + "direct", **settings)
+        values = keras.layers.Add(dtype=values.dtype)([values, apply(layer, copies, part.direct)])
     return values
 
 

@@ -1,18 +1,15 @@
 """Two classes or more, under the log loss."""
 
-from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import softmax
 
-from spinn_keras._utils.types import Fold, PerRow
-from spinn_keras.families.family import Family, Link, PerFold, fold_means
+from spinn_keras._utils.types import PerRow
+from spinn_keras.core.losses import Logistic, Loss, Multinomial
+from spinn_keras.families.family import Family, Link, PerFold
 from spinn_keras.families.outcomes import Column, Outcomes
-
-if TYPE_CHECKING:
-    import tensorflow as tf
 
 # No class has a chance of 0 or 1, even if a fold lacks it.
 _RAREST = 1e-4
@@ -28,6 +25,7 @@ class Classes(Family):
 
     name = "multinomial"
     task = "classification"
+    loss: ClassVar[type[Loss]] = Multinomial
     loss_name = "log loss"
     accuracy_name = "accuracy"
     link = Link("softmax", partial(softmax, axis=1), _centred_logs)
@@ -46,24 +44,15 @@ class Classes(Family):
     def fold_labels(self, y: PerRow) -> np.ndarray:
         return np.ravel(y)
 
-    def row_losses(
-        self, outputs: "tf.Tensor", targets: "tf.Tensor", weights: "tf.Tensor"
-    ) -> "tf.Tensor":
-        import tensorflow as tf
-
-        return tf.reduce_logsumexp(outputs, axis=-2) - tf.reduce_sum(targets * outputs, axis=-2)
-
     def null_outputs(self, targets: np.ndarray, shares: np.ndarray) -> np.ndarray:
         return np.log(np.clip(targets @ shares, _RAREST, 1 - _RAREST))
 
-    def residuals(self, targets: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        return targets - (targets @ shares)[:, None]
-
     def validate(
-        self, outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray, folds: Sequence[Fold]
+        self, outputs: np.ndarray, targets: np.ndarray, train: np.ndarray, test: np.ndarray
     ) -> tuple[PerFold, PerFold]:
-        losses, _ = super().validate(outputs, targets, weights, folds)
-        return losses, fold_means(self._is_right(outputs, targets), weights, folds)
+        losses, _ = super().validate(outputs, targets, train, test)
+        accuracies = np.average(self._is_right(outputs, targets), 1, test)
+        return losses, tuple(accuracies.tolist())
 
     def _is_right(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return outputs.argmax(axis=1) == targets.argmax(axis=0)
@@ -73,13 +62,7 @@ class TwoClasses(Classes):
     """One output is enough: the log odds of the second class."""
 
     name = "logistic"
-
-    def row_losses(
-        self, outputs: "tf.Tensor", targets: "tf.Tensor", weights: "tf.Tensor"
-    ) -> "tf.Tensor":
-        import tensorflow as tf
-
-        return tf.reduce_sum(tf.nn.softplus(outputs) - targets * outputs, axis=-2)
+    loss = Logistic
 
     def null_outputs(self, targets: np.ndarray, shares: np.ndarray) -> np.ndarray:
         mean = np.clip(targets @ shares, _RAREST, 1 - _RAREST)

@@ -5,17 +5,15 @@ that sum to 1.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from spinn_keras._utils.types import Fold, PerRow
+from spinn_keras._utils.types import PerRow
+from spinn_keras.core.losses import Loss
 from spinn_keras.families.outcomes import Column, Outcomes
-
-if TYPE_CHECKING:
-    import tensorflow as tf
 
 PerFold = tuple[float, ...]
 
@@ -42,16 +40,17 @@ class Family(ABC):
 
     Attributes:
         task: The name that users know, as in `--task`.
+        loss: The class of the training loss.
         loss_name: That of the validation loss.
         accuracy_name: That of the second figure that `validate` gives, if any.
         side: A column that `fit` takes beside `y`, and that is no feature.
         selection_rules: The values that `selection` takes.
         takes_several_columns: Whether `y` may be a matrix.
         couples_rows: Whether the validation loss also needs the outputs of the training rows.
-        erratic_loss: Whether a few rows can ruin the validation loss while `accuracy_name` holds.
     """
 
     task: ClassVar[str]
+    loss: ClassVar[type[Loss]]
     loss_name: ClassVar[str]
     accuracy_name: ClassVar[str | None] = None
     link: ClassVar[Link] = Link("linear", np.asarray, np.asarray)
@@ -60,7 +59,6 @@ class Family(ABC):
     selection_rules: ClassVar[tuple[str, ...]] = ("auto", "best", "one_se")
     takes_several_columns: ClassVar[bool] = False
     couples_rows: ClassVar[bool] = False
-    erratic_loss: ClassVar[bool] = False
 
     # The data
 
@@ -87,63 +85,30 @@ class Family(ABC):
         """The targets for a fit on the rows that have `weights`, which count observations."""
         return Scaled(targets)
 
-    @abstractmethod
-    def row_losses(
-        self, outputs: "tf.Tensor", targets: "tf.Tensor", weights: "tf.Tensor"
-    ) -> "tf.Tensor":
-        """Each row's loss. It is finite for targets of 0, and its weighted sum is not negative."""
-
     def null_outputs(self, targets: np.ndarray, shares: np.ndarray) -> np.ndarray:
         """The best constant outputs."""
         return np.zeros(1)
 
-    def residuals(self, targets: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        """The slope of the constant model's loss in each row's outputs, negated."""
-        import tensorflow as tf
-
-        outputs = tf.constant(np.outer(self.null_outputs(targets, shares), np.ones(len(shares))))
-        with tf.GradientTape() as tape:
-            tape.watch(outputs)
-            loss = tf.reduce_sum(shares * self.row_losses(outputs, targets, shares))
-        return -tape.gradient(loss, outputs).numpy() / np.where(shares > 0, shares, 1)
-
-    def working_responses(self, targets: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        """What a least-squares fit aims at, on the scale of the outputs: about a Newton step."""
-        residuals = self.residuals(targets, shares)
-        return residuals / (np.mean(residuals**2 @ shares) or 1)
-
-    def loss_unit(self, targets: np.ndarray, shares: np.ndarray) -> float:
+    def loss_unit(self, null_loss: float) -> float:
         """The size of the loss, where it is not about 1. Automatic penalties grow with it."""
         return 1.0
-
-    def unexplained(self, loss: float, null_loss: float) -> float:
-        """A training loss as a share of the constant model's, in the form that is validated."""
-        return loss / max(null_loss, 1e-300)
 
     def deviance_gain(self, old_loss: float, new_loss: float, n_outputs: int) -> float:
         """The fall in deviance for each observation, between two training losses."""
         return 2 * (old_loss - new_loss)
 
     def validate(
-        self, outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray, folds: Sequence[Fold]
+        self, outputs: np.ndarray, targets: np.ndarray, train: np.ndarray, test: np.ndarray
     ) -> tuple[PerFold, PerFold]:
-        """Each fold's loss and accuracy, from its model's `outputs` in the user's units."""
-        return fold_means(self.row_losses(outputs, targets, weights).numpy(), weights, folds), ()
+        """Each fold's loss and accuracy, from its model's `outputs` in the user's units.
 
-    def chance_accuracy_deviation(self, targets: np.ndarray, weights: np.ndarray) -> float:
-        """The standard deviation of the accuracy of random outputs. An `erratic_loss` needs it."""
-        return 0.5 / np.sqrt(weights.sum())
+        `train` and `test` are the weights of the rows on the two sides of each fold.
+        """
+        loss = self.loss(targets[None], test / test.sum(axis=1, keepdims=True))
+        return tuple(loss.value(outputs).tolist()), ()
 
     def output_layer(
         self, kernel: np.ndarray, bias: np.ndarray, mean_outputs: np.ndarray
     ) -> list[np.ndarray]:
         """The last layer as it is exported, for `link` to follow."""
         return [kernel, bias]
-
-
-def fold_means(per_row: np.ndarray, weights: np.ndarray, folds: Sequence[Fold]) -> PerFold:
-    """The mean of each fold's row of `per_row`, over its validation rows."""
-    return tuple(
-        float(np.average(values[rows], weights=weights[rows]))
-        for values, (_, rows) in zip(per_row, folds, strict=True)
-    )

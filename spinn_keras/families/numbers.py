@@ -1,18 +1,12 @@
 """One numeric response or several, under the squared error."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
 import numpy as np
 from sklearn.utils import check_array
 
-from spinn_keras._utils.types import Fold
+from spinn_keras.core.losses import SquaredError
 from spinn_keras.core.matrices import column_moments
 from spinn_keras.families.family import Family, PerFold, Scaled
 from spinn_keras.families.outcomes import Outcomes
-
-if TYPE_CHECKING:
-    import tensorflow as tf
 
 
 class Numbers(Family):
@@ -20,6 +14,7 @@ class Numbers(Family):
 
     name = "squared_error"
     task = "regression"
+    loss = SquaredError
     loss_name = "MSE"
     takes_several_columns = True
 
@@ -32,27 +27,16 @@ class Numbers(Family):
         scale = np.divide(1, scaling, out=np.ones(len(targets)), where=scaling > 0)
         return Scaled((targets - mean[:, None]) / scale[:, None], mean, scale)
 
-    def row_losses(
-        self, outputs: "tf.Tensor", targets: "tf.Tensor", weights: "tf.Tensor"
-    ) -> "tf.Tensor":
-        import tensorflow as tf
-
-        return tf.reduce_mean(tf.square(outputs - targets), axis=-2)
-
     def null_outputs(self, targets: np.ndarray, shares: np.ndarray) -> np.ndarray:
         return targets @ shares
-
-    def residuals(self, targets: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        return (targets - (targets @ shares)[:, None]) * 2 / len(targets)
-
-    def working_responses(self, targets: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        return targets
 
     def deviance_gain(self, old_loss: float, new_loss: float, n_outputs: int) -> float:
         return n_outputs * np.log((old_loss + 1e-12) / (new_loss + 1e-12))
 
     def validate(
-        self, outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray, folds: Sequence[Fold]
+        self, outputs: np.ndarray, targets: np.ndarray, train: np.ndarray, test: np.ndarray
     ) -> tuple[PerFold, PerFold]:
-        unit = np.reshape(self.scaled(targets, weights).scale if len(targets) > 1 else 1, (-1, 1))
-        return super().validate(outputs / unit, targets / unit, weights, folds)
+        if len(targets) > 1:
+            unit = np.reshape(self.scaled(targets, (train + test).max(axis=0)).scale, (-1, 1))
+            outputs, targets = outputs / unit, targets / unit
+        return super().validate(outputs, targets, train, test)

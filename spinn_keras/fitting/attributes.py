@@ -8,27 +8,28 @@ import pandas as pd
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from spinn_keras.estimators.settings import Settings
 from spinn_keras.export import assembly
 from spinn_keras.families import FAMILIES, Family
+from spinn_keras.fitting.settings import Settings
 
 
 class FittedAttributes(SelectorMixin, Settings):
     """What a fit leaves on an estimator.
 
     Attributes:
-        best_params_: The settings of the best network.
+        best_params_: The model's settings. Passed back with the same seed, they give it again.
         best_score_: The model's mean validation loss, negated. The best of many, it is optimistic.
         null_score_: The same for the constant model.
         best_index_: The model's row in `cv_results_`.
-        cv_results_: Columns with a row for each network and strength, and for a chosen blend.
-        size_curve_: The validation `score` and its `standard_error` at each `n_features`.
-        path_: Each feature's weight norm at each strength of the best network.
+        cv_results_: Columns with a row for each candidate and strength.
+        size_curve_: The validation `score` and its `standard_error` at each `n_features` of the
+            model's path.
+        path_: Each feature's weight norm at each strength of the model's path.
         feature_importances_: Each feature's share of the prediction's sensitivity.
         target_names_: The names of the columns of `y`, if it had any.
         side_name_: `"exposure"` or `"strata"`, if `fit` was given it.
         table_columns_: The target and ID columns that a loaded run recorded.
-        n_iter_: The steps that the final fits took at the chosen strength.
+        n_iter_: The steps that the final fit took at the chosen strength.
     """
 
     task_: ClassVar[str]
@@ -62,12 +63,12 @@ class FittedAttributes(SelectorMixin, Settings):
 
     @property
     def parts_(self) -> dict[str, int]:
-        """The kinds of model that are summed, each with the number of features that it reads."""
+        """The kind of model, `"network"` or `"linear"`, with the number of its features."""
         return assembly.part_sizes(self.predictor_)
 
     @property
     def first_layer_(self) -> pd.DataFrame:
-        """The weights from each input in use to each unit, per standard deviation."""
+        """The weights per standard deviation of each input: to each unit, then the direct path."""
         return assembly.first_layer(self.predictor_, self.get_feature_names_out())
 
     def _get_support_mask(self) -> np.ndarray:

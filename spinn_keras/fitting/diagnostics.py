@@ -30,32 +30,22 @@ class EmptyModelWarning(UserWarning):
     """The chosen model uses no feature, and predicts a constant."""
 
 
-def warn_if_not_converged(
-    scores: Sequence[Score], finals: Sequence[Solution], max_iter: int
-) -> None:
+def warn_if_not_converged(scores: Sequence[Score], final: Solution, max_iter: int) -> None:
     stopped = [score for score in scores if not all(score.converged)]
-    fits = [] if all(final.converged for final in finals) else ["the final fit"]
+    fits = [] if final.converged else ["the final fit"]
     if stopped:
-        flags = [flag for score in scores for flag in score.converged]
         first = ", ".join(f"{name}={value}" for name, value in parameters(stopped[0]).items())
         fits.append(
-            f"{flags.count(False)} of the {len(flags)} cross-validation fits (the first in fold "
-            f"{stopped[0].converged.index(False)} with {first}; `cv_results_['converged']` marks "
-            "them all)"
+            f"{len(stopped)} of the {len(scores)} cross-validated settings (the first with "
+            f"{first}; `cv_results_['converged']` marks them all)"
         )
-    if not fits:
-        return
-    where = " and ".join(fits)
-    message = (
-        f"Stopped early, at max_iter={max_iter}, without converging: {where}. "
-        "Raise `max_iter` or `tol`."
-    )
-    if any(final.stalled for final in finals) or any(score.stalled for score in stopped):
-        message = (
-            f"Stopped early, without converging: {where}. The line search found no step that "
-            "lowers the objective. Look for extreme values in the data, or raise `ridge`."
+    if fits:
+        warnings.warn(
+            f"Stopped early, at max_iter={max_iter}, without converging: {' and '.join(fits)}. "
+            "Raise `max_iter` or `tol`.",
+            ConvergenceWarning,
+            stacklevel=5,
         )
-    warnings.warn(message, ConvergenceWarning, stacklevel=5)
 
 
 def warn_of_missing_side(name: str) -> None:

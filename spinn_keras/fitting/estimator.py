@@ -17,7 +17,7 @@ from tqdm.auto import tqdm
 
 from spinn_keras._utils import arguments
 from spinn_keras._utils.types import Features, PerRow
-from spinn_keras.estimators.settings import solver_settings, thread_count
+from spinn_keras.core.logs import LOG_SCALES
 from spinn_keras.export import assembly, portable, serving, stock_model
 from spinn_keras.export.predictor import Levels, one_hot
 from spinn_keras.families.outcomes import Outcomes
@@ -25,11 +25,11 @@ from spinn_keras.fitting import columns, diagnostics, intake, penalties
 from spinn_keras.fitting.attributes import FittedAttributes
 from spinn_keras.fitting.data import Data, side_keywords
 from spinn_keras.fitting.out_of_fold import FoldPredictions, fold_predictions
+from spinn_keras.fitting.settings import solver_settings, thread_count
 from spinn_keras.search import preparation, results
-from spinn_keras.search.choice import Choice
-from spinn_keras.search.policy import POLICY
+from spinn_keras.search.cross_validation import Score
 from spinn_keras.search.searches import as_search
-from spinn_keras.search.space import SearchSpace
+from spinn_keras.search.space import BROAD, SearchSpace
 from spinn_keras.search.stages import Runner, Tuned, tune
 from spinn_keras.search.study import Study
 from spinn_keras.search.validation import null_losses
@@ -60,7 +60,7 @@ class Assignment:
     name: str = ""
     plain: bool = False
     outcomes: Outcomes | None = None
-    choice: Choice | None = None
+    choice: Score | None = None
     folds: list[FoldPredictions] = field(default_factory=list)
 
 
@@ -165,8 +165,8 @@ class Estimator(FittedAttributes):
         outcomes = self._learn_outcomes(checked.outcomes(family))
         targets, variant = family.encode(outcomes)
         folds = checked.folds(family, self.cv, settings["seed"])
-        n_units = max(map(sum, space.hidden_units or [(2 * POLICY.broad_width,)]))
-        copied = self.preprocess not in ("auto", "none")
+        n_units = max(map(sum, space.hidden_units or [2 * BROAD]))
+        copied = self.preprocess in LOG_SCALES
         preparation.check_memory(X, n_folds_held or len(folds), thread_count(self), n_units, copied)
         preparation.check_finite(X, columns.column_names(self))
         settings["intake"] = intake.intake_of(self, X, levels)
@@ -181,8 +181,7 @@ class Estimator(FittedAttributes):
                 else preparation.standardise(X, rows, settings["common_scale"])
             )
         arrays = (standardised.features, targets[:, rows.numbers], rows.weights)
-        settings |= {"gaps": standardised.gaps, "raw_scaling": standardised.scaling}
-        problem = Problem(*arrays, variant, rows.folds, policy=POLICY, **settings)
+        problem = Problem(*arrays, variant, rows.folds, gaps=standardised.gaps, **settings)
         return Prepared(data, outcomes, problem, space, standardised, levels, rows)
 
     @contextmanager
@@ -200,7 +199,7 @@ class Estimator(FittedAttributes):
 
     def fit_prepared(
         self, prepared: Prepared, runner: Runner, name: str = "", plain: bool = False
-    ) -> Choice:
+    ) -> Score:
         """Searches, chooses, refits and assembles."""
         problem = prepared.problem
         try:
@@ -209,7 +208,7 @@ class Estimator(FittedAttributes):
             self._assemble(prepared, tuned)
         finally:
             problem.samples.clear()
-        diagnostics.warn_if_not_converged(tuned.scores, tuned.final.solutions, problem.max_iter)
+        diagnostics.warn_if_not_converged(tuned.scores, tuned.final, problem.max_iter)
         diagnostics.warn_if_panel_is_short(self)
         return tuned.choice
 
@@ -236,16 +235,14 @@ class Estimator(FittedAttributes):
         return outcomes
 
     def _assemble(self, prepared: Prepared, tuned: Tuned) -> None:
-        problem, (scores, network, _, choice, final) = prepared.problem, tuned
-        self.cv_results_, self.best_index_ = results.results_table(
-            tuned, problem.family.accuracy_name
-        )
-        self.best_params_ = results.parameters(network)
+        problem, (scores, choice, final) = prepared.problem, tuned
+        self.cv_results_ = results.results_table(scores, problem.family.accuracy_name)
+        self.best_index_, self.best_params_ = scores.index(choice), results.parameters(choice)
         self.best_score_ = -choice.loss
         self.null_score_ = -float(np.mean(null_losses(problem)))
         self.size_curve_ = results.size_curve(tuned, problem)
-        self.path_ = results.path_table(scores, network, columns.feature_names(self))
-        if network.size and not network.norms:
+        self.path_ = results.path_table(scores, choice, columns.feature_names(self))
+        if choice.size and not choice.norms:
             # The trials in the earliest search folders did not record them.
             del self.path_
 
@@ -253,9 +250,10 @@ class Estimator(FittedAttributes):
         self.table_columns_, side = None, problem.family.side
         self.side_name_ = side.name if side and prepared.outcomes.side is not None else None
         sample, levels = Sample.of(problem), prepared.levels
-        self.predictor_ = assembly.raw_predictor(final.parts, sample, prepared.standardised, levels)
-        self.feature_importances_ = assembly.importances(final.parts, sample)
-        self.n_iter_ = max(sum(each.iterations for each in final.solutions), 1)
+        part = assembly.standardised_part(final.network, sample)
+        self.predictor_ = assembly.raw_predictor(part, sample, prepared.standardised, levels)
+        self.feature_importances_ = assembly.importances(part, sample)
+        self.n_iter_ = max(final.iterations, 1)
 
     def _tested(self, data: Data) -> Outcomes:
         """The outcomes that `score` is given."""

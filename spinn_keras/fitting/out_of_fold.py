@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spinn_keras.search.choice import Choice
+from spinn_keras.search.cross_validation import Score
 from spinn_keras.search.preparation import Rows
 from spinn_keras.search.validation import kept_rows
 from spinn_keras.solver.problem import Problem
@@ -18,12 +18,12 @@ class FoldPredictions(NamedTuple):
     predictions: np.ndarray
 
 
-def fold_predictions(problem: Problem, rows: Rows, choice: Choice) -> list[FoldPredictions]:
+def fold_predictions(problem: Problem, rows: Rows, choice: Score) -> list[FoldPredictions]:
     """There are none from the trials of the earliest search folders."""
     family, found = problem.family, []
     for fold, kept in enumerate(choice.outputs):
         train, test = problem.folds[fold]
-        weights = problem.row_weights * np.bincount(train, minlength=problem.n_rows)
+        weights = problem.weights_of(train)
         _, mean, scale = family.scaled(problem.targets, weights)
         # The last row stands for those of no weight.
         outputs = np.full((problem.n_rows + 1, len(kept)), np.nan)

@@ -12,9 +12,9 @@ from spinn_keras import tables
 from spinn_keras._utils import arguments
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.core.groups import resolve_factors, resolve_groups
-from spinn_keras.estimators.settings import PerFeature
 from spinn_keras.export.predictor import Levels, one_hot_sources
 from spinn_keras.fitting.attributes import FittedAttributes
+from spinn_keras.fitting.settings import PerFeature
 
 
 def penalty_settings(estimator: FittedAttributes, levels: Levels) -> dict[str, Any]:

@@ -219,7 +219,7 @@ def penalty_of(layer: SparseInputDense, dtype: str) -> SparseGroupPenalty:
     strength, group_ratio, *_ = layer.settings.values(dtype)
     ids = None if layer._group_ids is None else ops.convert_to_tensor(layer._group_ids)
     factors = ops.convert_to_tensor(layer._factors, dtype)
-    return SparseGroupPenalty(strength, group_ratio, factors, ids)
+    return SparseGroupPenalty(strength, group_ratio, factors, ids, ops)
 
 
 def penalty_value(layer: SparseInputDense, dtype: str) -> Tensor:

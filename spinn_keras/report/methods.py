@@ -11,7 +11,7 @@ from spinn_keras.analysis.metrics import FOLD_WIDENING
 from spinn_keras.analysis.resamples import N_RESAMPLES
 from spinn_keras.report.facts import given_arguments
 from spinn_keras.report.wording import WORDING
-from spinn_keras.search.policy import POLICY
+from spinn_keras.solver.policy import STAND_IN_CORRELATION
 
 if TYPE_CHECKING:
     from spinn_keras.analysis.findings import Findings
@@ -108,7 +108,7 @@ def _stability(result: "Findings") -> list[str]:
     return [
         f"Stability selection ran on {stable.n_subsamples} complementary halves of the rows, each "
         f"choosing at most {stable.n_per_subsample} features, with votes pooled over features that "
-        f"correlate by {POLICY.stand_in_correlation} or more, and {rule}."
+        f"correlate by {STAND_IN_CORRELATION} or more, and {rule}."
     ]
 
 

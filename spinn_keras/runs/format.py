@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from spinn_keras._utils.folders import check_replaceable, recover
-from spinn_keras.estimators import ESTIMATORS
 from spinn_keras.migrations import run_folders
 from spinn_keras.migrations.estimators import FORMAT_VERSION
+from spinn_keras.runs.estimator_names import ESTIMATORS
 
 PLAIN_ATTRIBUTES = (
     "best_index_",

@@ -3,15 +3,15 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from operator import methodcaller
 
 import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
-from spinn_keras._utils.executor import Finished, MapFunction
-from spinn_keras.search.policy import POLICY
+from spinn_keras._utils.executor import Finished
 from spinn_keras.search.study import Study
-from spinn_keras.search.validation import Validated, kept_rows, validate
+from spinn_keras.search.validation import fold_samples, kept_rows, validate
+from spinn_keras.solver import policy
+from spinn_keras.solver.limits import within_limit
 from spinn_keras.solver.network import Network
 from spinn_keras.solver.path import Path
 from spinn_keras.solver.problem import Candidate, Problem
@@ -22,7 +22,7 @@ _MOST_TRACED = 200
 
 
 @dataclass(frozen=True)
-class Score(Validated):
+class Score:
     """A candidate at one strength, in plain numbers. Each tuple has an entry for each fold.
 
     Attributes:
@@ -35,8 +35,6 @@ class Score(Validated):
         outputs: The out-of-fold outputs, of shape `(outputs, rows)`, for `validation.kept_rows`.
             `Sample.in_target_units` undoes their fold's scaling. A search folder of format 1
             has none.
-        stalled: Whether the line search of some fold found no step.
-        supports: The inputs in use. The search folders of earlier releases have none.
     """
 
     candidate: Candidate
@@ -49,8 +47,20 @@ class Score(Validated):
     iterations: int
     norms: tuple[tuple[int, float], ...] = ()
     outputs: tuple[np.ndarray, ...] = field(default=(), compare=False, repr=False)
-    stalled: bool = False
-    supports: tuple[np.ndarray, ...] = field(default=(), compare=False, repr=False)
+
+    @property
+    def loss(self) -> float:
+        return sum(self.losses) / len(self.losses)
+
+    @property
+    def accuracy(self) -> float:
+        """The mean over the folds that can be scored, or else that of chance for a concordance."""
+        scored = [each for each in self.accuracies if not np.isnan(each)]
+        return float(np.mean(scored or [0.5]))
+
+    @property
+    def size(self) -> float:
+        return sum(self.n_features) / len(self.n_features)
 
 
 @dataclass(frozen=True)
@@ -59,8 +69,8 @@ class CrossValidation:
 
     candidate: Candidate
 
-    def run(self, study: Study, map_parts: MapFunction) -> Iterator[Score]:
-        return score_candidate(study.problem, self.candidate, map_parts)
+    def run(self, study: Study) -> Iterator[Score]:
+        return score_candidate(study.problem, self.candidate)
 
 
 def gather_scores(finished: Sequence[Finished[Score]]) -> list[Score]:
@@ -78,50 +88,45 @@ def report_failures(errors: Sequence[BaseException], scores: Sequence[Score]) ->
         warnings.warn(message, FitFailedWarning, stacklevel=2)
 
 
-def score_candidate(
-    problem: Problem, candidate: Candidate, map_folds: MapFunction = map
-) -> Iterator[Score]:
+def score_candidate(problem: Problem, candidate: Candidate) -> Iterator[Score]:
     """Yields the score at each strength of the path, until validation stops improving.
 
-    The scores depend on `problem` and `candidate` alone: not on what ran before, nor on how
-    `map_folds` spreads the folds.
+    The scores depend on `problem` and `candidate` alone, and not on what ran before.
 
     Raises:
         FloatingPointError: If a fit diverges.
     """
-
-    def start(fold: int) -> Path:
-        rng = np.random.default_rng([problem.seed, 0, fold])
-        return Path(Sample.of(problem, fold, candidate.ranked), candidate, rng)
-
-    folds = range(len(problem.folds))
-    paths = list(map_folds(start, folds))
+    samples = fold_samples(problem)
+    path = Path(samples, candidate, np.random.default_rng([problem.seed, 0]))
     scores: list[Score] = []
-    for strength, scored in schedule(Sample.of(problem, None, candidate.ranked), candidate):
-        solutions = list(map_folds(methodcaller("advance", strength), paths))
+    for strength, scored in schedule(Sample.of(problem), candidate):
+        solutions = path.advance(strength)
         if not scored:
             continue
-        losses, accuracies = validate(problem, [solution.outputs for solution in solutions])
+        # The path goes on from the whole solutions, and may grow while the scored models do not.
+        n_inputs = np.mean([len(each.network.inputs) for each in solutions])
+        solutions = within_limit(samples, candidate, solutions, strength)
+        losses, accuracies = validate(problem, [each.outputs for each in solutions])
         if not np.isfinite(losses).all():
             raise FloatingPointError(f"{candidate} diverged at strength {strength:.3g}.")
+        networks = [each.network for each in solutions]
         scores.append(
             Score(
                 candidate,
                 strength,
                 losses,
                 accuracies,
-                tuple(problem.n_features(solution.network.inputs) for solution in solutions),
-                agreement([solution.network.inputs for solution in solutions]),
-                tuple(solution.converged for solution in solutions),
-                sum(solution.iterations for solution in solutions),
-                _mean_norms(problem, [solution.network for solution in solutions]),
-                tuple(solutions[fold].outputs[:, kept_rows(problem, fold)] for fold in folds),
-                any(solution.stalled for solution in solutions),
-                tuple(solution.network.inputs for solution in solutions),
+                tuple(problem.n_features(network.inputs) for network in networks),
+                _agreement([network.inputs for network in networks]),
+                tuple(each.converged for each in solutions),
+                solutions[0].iterations,
+                _mean_norms(problem, networks),
+                tuple(s.outputs[:, kept_rows(problem, fold)] for fold, s in enumerate(solutions)),
             )
         )
         yield scores[-1]
-        if candidate.strengths is None and _is_past_its_best(scores, problem):
+        is_empty = bool(n_inputs <= problem.nearly_free.sum())
+        if candidate.strengths is None and _is_past_its_best(scores, problem, is_empty):
             return
 
 
@@ -137,41 +142,30 @@ def _mean_norms(problem: Problem, networks: list[Network]) -> tuple[tuple[int, f
     return tuple(zip(used[largest].tolist(), means[largest].round(6).tolist(), strict=True))
 
 
-def agreement(supports: list[np.ndarray]) -> float:
+def _agreement(supports: list[np.ndarray]) -> float:
     _, votes = np.unique(np.concatenate(supports), return_counts=True)
     pairs = votes.sum() * (len(supports) - 1)
     return float(votes @ (votes - 1) / pairs) if pairs else 1.0
 
 
-def _is_past_its_best(scores: list[Score], problem: Problem) -> bool:
-    """Whether the rest of the path would only overfit (going down) or underfit (going up).
-
-    A level score is not enough: while the same inputs stay in use, a unit can still find a new
-    shape and the loss drop again.
-    """
-    best, n_unpenalised = 0, problem.n_features(np.flatnonzero(problem.nearly_free))
+def _is_past_its_best(scores: list[Score], problem: Problem, is_empty: bool) -> bool:
+    """Whether the rest of the path would only overfit (going down) or underfit (going up)."""
+    last, goes_up = scores[-1], scores[-1].candidate.start == "dense"
+    if is_empty:
+        return goes_up
+    best = 0
     for position, score in enumerate(scores):
-        not_begun = max(score.size, scores[best].size) <= n_unpenalised
-        if not_begun or score.loss < POLICY.improvement * scores[best].loss:
+        # A gain within the solver's own tolerance is none.
+        if score.loss < (1 - 2 * problem.tol) * scores[best].loss or not scores[best].size:
             best = position
-    last, waited = scores[-1], len(scores) - 1 - best
-    excess = last.loss / max(scores[best].loss, 1e-300)
-    if last.candidate.start == "dense":
-        shrunk = last.size < scores[best].size
-        emptied = last.size <= n_unpenalised
-        # While overfitted risks do worse than none, their losses swing by orders of magnitude.
-        if problem.family.erratic_loss and scores[best].loss > 1:
-            return emptied
-        stale = waited >= POLICY.dense_patience and excess > POLICY.dense_worse
-        return emptied or stale or (shrunk and excess > POLICY.clearly_worse)
-    if problem.family.erratic_loss and not last.candidate.hidden_units:
-        # A lasso often orders the rows best well after such a loss has turned.
-        accuracies = [score.accuracy for score in scores]
-        if len(scores) - np.argmax(accuracies) <= POLICY.patience:
-            return False
-    # At the limit the path beneath goes on growing, though the scored models do not.
-    at_limit = last.size == problem.max_features
-    grown = at_limit or last.size > POLICY.growth_ratio * scores[best].size + POLICY.growth_margin
-    stale = waited >= POLICY.patience and (grown or excess > POLICY.somewhat_worse)
-    overfits = stale or (grown and excess > POLICY.clearly_worse)
-    return overfits or waited >= POLICY.longest_patience
+    waited, is_worse = len(scores) - 1 - best, last.loss > policy.CLEARLY_WORSE * scores[best].loss
+    if goes_up:
+        return waited >= policy.PATIENCE or (is_worse and last.size < scores[best].size)
+    if problem.family.accuracy_name == "concordance" and last.candidate.is_convex:
+        # A lasso often orders the rows best well after its likelihood has turned.
+        waited = min(waited, len(scores) - 1 - int(np.argmax([each.accuracy for each in scores])))
+    # While the same inputs stay in use, a unit can still find a new shape and the loss drop again.
+    may_turn = (
+        last.candidate.hidden_units and last.size <= policy.CLEARLY_WORSE * scores[best].size + 2
+    )
+    return waited >= (2 * policy.PATIENCE + 1 if may_turn and not is_worse else policy.PATIENCE)

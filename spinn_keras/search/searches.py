@@ -1,16 +1,14 @@
-"""What an estimator takes as `search=`, and the default. It imports nothing slow."""
+"""What an estimator takes as `search=`, and the default. It does not import TensorFlow."""
 
 from contextlib import AbstractContextManager, closing
-from typing import TYPE_CHECKING
 
 from tqdm.auto import tqdm
 
 from spinn_keras._utils import arguments
 from spinn_keras._utils.executor import Executor, ThreadExecutor
+from spinn_keras.search.cross_validation import Score
+from spinn_keras.search.rounds import search_in_rounds
 from spinn_keras.search.study import Study
-
-if TYPE_CHECKING:
-    from spinn_keras.search.cross_validation import Score
 
 
 class Search:
@@ -20,10 +18,9 @@ class Search:
         """The executor of a whole job. It adds jobs to `progress.total`, and counts them off."""
         raise NotImplementedError
 
-    def explore(self, study: Study, executor: Executor) -> list["Score"]:
+    def explore(self, study: Study, executor: Executor) -> list[Score]:
         """The scores of the candidates tried: at least one."""
-        assert study.space is not None
-        return study.space.explore(study, executor)
+        return search_in_rounds(study, executor)
 
 
 class ThreadSearch(Search):

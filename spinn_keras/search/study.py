@@ -1,12 +1,9 @@
 """The data that the jobs of one fit share."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from spinn_keras.search.space import SearchSpace
 from spinn_keras.solver.problem import Problem
-
-if TYPE_CHECKING:
-    from spinn_keras.search.space import SearchSpace
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +19,6 @@ class Study:
     """
 
     problem: Problem
-    space: "SearchSpace | None" = None
+    space: SearchSpace | None = None
     name: str = ""
     plain: bool = False

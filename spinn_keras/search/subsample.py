@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
-from spinn_keras._utils.executor import MapFunction
 from spinn_keras.core.matrices import blocks
-from spinn_keras.search.policy import POLICY
 from spinn_keras.search.study import Study
+from spinn_keras.solver import policy
 from spinn_keras.solver.network import Network
 from spinn_keras.solver.path import Path
 from spinn_keras.solver.problem import Candidate, Problem
@@ -25,8 +24,8 @@ class Subsample:
     quota: int
     number: int
 
-    def run(self, study: Study, map_parts: MapFunction) -> Iterator[tuple[int, ...]]:
-        yield from map_parts(partial(select_units, study.problem), [self])
+    def run(self, study: Study) -> Iterator[tuple[int, ...]]:
+        yield select_units(study.problem, self)
 
 
 def unit_ids(problem: Problem) -> np.ndarray:
@@ -44,7 +43,7 @@ class Likeness:
     def distinct(self, units: list[int]) -> list[int]:
         """`units` without those that stand in for an earlier one."""
         columns = self._unit_columns(np.array(units, np.intp))
-        alike = np.abs(columns * self.sample.shares @ columns.T) >= POLICY.stand_in_correlation
+        alike = np.abs(columns * self.sample.shares @ columns.T) >= policy.STAND_IN_CORRELATION
         places: list[int] = []
         for place in range(len(units)):
             places += [] if alike[place, places].any() else [place]
@@ -55,7 +54,7 @@ class Likeness:
         column = self._unit_columns(np.array([unit])) * self.sample.shares
         sizes = np.abs(self.sample.correlate(column)[:, 0]) * self._scaling
         sizes[unit] = 0
-        alike = np.flatnonzero(sizes >= POLICY.stand_in_correlation)
+        alike = np.flatnonzero(sizes >= policy.STAND_IN_CORRELATION)
         return alike[np.argsort(-sizes[alike], kind="stable")]
 
     @cached_property
@@ -84,20 +83,18 @@ def select_units(problem: Problem, subsample: Subsample) -> tuple[int, ...]:
     fold, side = divmod(subsample.number, 2)
     sample = Sample(problem, problem.folds[fold][side])
     candidate, quota = _for_ranking(subsample.candidate), subsample.quota
-    sample = sample.ranked() if candidate.ranked else sample
-    path = Path(sample, candidate, np.random.default_rng([problem.seed, 2, subsample.number]))
+    path = Path([sample], candidate, np.random.default_rng([problem.seed, 2, subsample.number]))
     kept: list[int] = []
     likeness = Likeness(sample)
     for strength, _ in schedule(sample, candidate):
-        solution = path.advance(strength)
-        if not np.isfinite(solution.objective):
-            raise FloatingPointError(f"{subsample} diverged at strength {strength:.3g}.")
+        (solution,) = path.advance(strength)
+        is_explained = sample.loss(solution.outputs) <= policy.NOTHING_LEFT * sample.null_loss
         ranked = likeness.distinct(_ranked_units(problem, solution.network))
         if candidate.start == "dense":
             if len(ranked) <= quota:
                 # One step can shed many, so the model before it supplies the rest.
                 return tuple(likeness.distinct(list(dict.fromkeys(ranked + kept))))[:quota]
-        elif len(ranked) >= quota or sample.unexplained(solution.outputs) <= POLICY.nothing_left:
+        elif len(ranked) >= quota or is_explained:
             return tuple(ranked[:quota])
         kept = ranked
     return tuple(kept[:quota])
@@ -109,7 +106,7 @@ def _for_ranking(candidate: Candidate) -> Candidate:
     A concave penalty keeps whichever inputs came first, so halves agree less on the real ones.
     """
     if candidate.start == "dense":
-        return replace(candidate, concavity=min(candidate.concavity, POLICY.ranking_concavity))
+        return replace(candidate, concavity=min(candidate.concavity, policy.RANKING_CONCAVITY))
     return replace(candidate, start="sparse", concavity=0.0)
 
 

@@ -9,54 +9,27 @@ from spinn_keras.solver.problem import Problem
 from spinn_keras.solver.sample import Sample
 
 
-class Validated:
-    """A model that was scored in each fold."""
-
-    losses: PerFold
-    accuracies: PerFold
-    n_features: tuple[int, ...]
-
-    @property
-    def loss(self) -> float:
-        return float(np.mean(self.losses))
-
-    @property
-    def accuracy(self) -> float:
-        """The mean over the folds that can be scored, or else that of chance for a concordance."""
-        scored = [each for each in self.accuracies if not np.isnan(each)]
-        return float(np.mean(scored or [0.5]))
-
-    @property
-    def size(self) -> float:
-        return float(np.mean(self.n_features))
-
-
 def standard_error(values: Sequence[float] | np.ndarray) -> float:
     return float(np.std(values, ddof=1) / np.sqrt(len(values))) if len(values) > 1 else 0.0
 
 
+def fold_samples(problem: Problem) -> list[Sample]:
+    return [Sample.of(problem, fold) for fold in range(len(problem.folds))]
+
+
 def validate(problem: Problem, fold_outputs: Sequence[np.ndarray]) -> tuple[PerFold, PerFold]:
     """The loss of each fold, and its accuracy or concordance where the family has one."""
-    outputs = np.stack(
-        [Sample.of(problem, fold).in_target_units(each) for fold, each in enumerate(fold_outputs)]
-    )
-    return problem.family.validate(outputs, problem.targets, problem.row_weights, problem.folds)
+    outputs = np.stack(list(map(Sample.in_target_units, fold_samples(problem), fold_outputs)))
+    train, test = np.stack([list(map(problem.weights_of, fold)) for fold in problem.folds], axis=1)
+    return problem.family.validate(outputs, problem.targets, train, test)
 
 
 def null_losses(problem: Problem) -> PerFold:
     """The validation loss of the constant model in each fold."""
-    constants = [Sample.of(problem, fold).null_outputs() for fold in range(len(problem.folds))]
-    return validate(problem, [np.tile(c[:, None], problem.n_rows) for c in constants])[0]
+    constants = [sample.null_outputs[:, None] for sample in fold_samples(problem)]
+    return validate(problem, [np.tile(each, problem.n_rows) for each in constants])[0]
 
 
 def kept_rows(problem: Problem, fold: int) -> np.ndarray:
     """The rows whose outputs a score keeps: all that validation reads."""
     return np.arange(problem.n_rows) if problem.family.couples_rows else problem.folds[fold][1]
-
-
-def validate_kept(problem: Problem, kept: Sequence[np.ndarray]) -> tuple[PerFold, PerFold]:
-    """`validate`, from the outputs of the `kept_rows` alone."""
-    outputs = np.zeros((len(kept), len(kept[0]), problem.n_rows))
-    for fold, each in enumerate(kept):
-        outputs[fold][:, kept_rows(problem, fold)] = each
-    return validate(problem, list(outputs))

@@ -1,39 +1,66 @@
-"""The tuned numbers that the solver is handed. `search.policy` has their values and reasons."""
+"""Every tuned number of a fit, with its reason. n is the number of observations.
 
-from dataclasses import dataclass
+A search folder does not record them: after a change here, its finished trials are still reused.
+"""
 
+# The candidates
 
-@dataclass(frozen=True)
-class PathPolicy:
-    strength_ratio: float
-    most_strengths: int
-    sparse_start_headroom: float
-    dense_start_noise_cap: float
-    seeds_a_step: int
-    seed_size_factor: float
-    largest_seed: float
-    factor_gap: float
-    dense_inputs: int
-    dense_weight_size: float
-    most_paired_inputs: int
-    noise_entry_margin: int
-    reweighted_solves: int
-    rough_solve_factor: float
-    farthest_value: float
-    most_ranked_cells: int
-    elastic_net_inputs: int
-    assay_inputs: int
-    most_spread_ratio: float
-    elastic_net_steps: int
-    lasso_share: float
-    path_overshoot: float
-    longest_list: int
-    pruning_pool: int
-    merit_power: float
-    copy_pooling: float
-    head_ridges: tuple[float, ...]
-    wide_units: int
-    narrow_unit_share: float
-    step_steepness: float
-    kink_size: float
-    most_solved: int
+# A ridge this heavy keeps correlated features together, and nearly matches a ridge on all.
+SHRINKAGE = 0.85
+# With no concern for the list's length, a model that is almost a ridge competes too.
+PREDICTIVE_SHRINKAGE = 0.97
+# It halves the penalty of an input that moves the output by 0.05 standard deviations.
+CONCAVITY = 20.0
+# A concave penalty keeps noise out by itself, and is there to shrink less.
+CONCAVE_RIDGE = 0.003
+# Under a convex penalty the ridge must also hold the output weights, and so the noise, down.
+CONVEX_RIDGE = 0.01
+# The score is flat in the ridge, so only a step this large shows.
+RIDGE_STEP = 5
+# A dense start needs spare units to chance upon an interaction. Other starts fill half as many.
+WIDTH = 16
+# With fewer observations a second layer is not worth its time.
+ROWS_FOR_TWO_LAYERS = 1000
+# A copy is clipped at this many standard deviations, so that a wild value does bounded harm.
+FARTHEST_VALUE = 6.0
+
+# A path
+
+# Neighbouring strengths are close enough for a warm start, and few enough to be quick.
+STRENGTH_RATIO = 0.7
+# A path waits this many strengths for a new best.
+PATIENCE = 2
+# A network stops at this many times `tol`: its last slow gains do not carry over to new rows.
+NETWORK_SLACK = 2
+# Penalty factors that lie this far from all the usual ones do not stretch the grid.
+FACTOR_GAP = 8
+# Dead units that get another chance at each strength. More would let in noise at once.
+SEEDS_A_STEP = 2
+# The first output weights have a norm of this · gradient / √ridge, where the penalties balance.
+SEED_SIZE = 0.25
+# A dense start screens this many inputs for a concave penalty, which keeps only a few of them...
+CONCAVE_INPUTS = 32
+# ...and this many for a convex one, which keeps most.
+CONVEX_INPUTS = 128
+# It begins at a strength of this · (1 + concavity) / √n. Lower ones only overfit, and slowly.
+DENSE_STRENGTH = 0.15
+
+# The choice
+
+# A loss that is this multiple of another is clearly worse, and no longer worth pursuing.
+CLEARLY_WORSE = 1.1
+# A loss is charged (1 + features) ^ (this / √n), so that within noise the shorter list wins.
+SIZE_CHARGE = 0.25
+# A model that is not convex is charged this / n of its loss: the best of its scores is often luck.
+LUCK_CHARGE = 10
+# On pure noise a convex model seldom gains more than this / n of the loss.
+CHANCE_GAIN = 5
+
+# Stability selection
+
+# With this share of the constant model's loss left, an input has nothing more to explain.
+NOTHING_LEFT = 0.01
+# Concavity makes halves disagree, but with none a dense start sheds its interactions.
+RANKING_CONCAVITY = 3.0
+# Two features that correlate this much share half their variance, and stand in for each other.
+STAND_IN_CORRELATION = 0.7

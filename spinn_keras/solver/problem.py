@@ -1,17 +1,14 @@
 """What a search works on: the data, its folds and the settings that no candidate changes."""
 
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from spinn_keras.core.matrices import Matrix
 from spinn_keras.families.family import Family
-from spinn_keras.solver.policy import PathPolicy
-
-if TYPE_CHECKING:
-    from spinn_keras.solver.sample import Sample
+from spinn_keras.solver import policy
 
 
 class Intake(NamedTuple):
@@ -43,7 +40,8 @@ class Problem:
         gaps: Marks the missing values of `features`, if it has any.
         feature_ids: The feature of each input, where a categorical one has made several.
         intake: If there is one, `features` are not scaled, and a raw 0 is 0.
-        raw_scaling: What each input's raw values were multiplied by in `features`.
+        scales: Those of the copies of each input: `"none"`, `"rank"` or both.
+        is_panel: Whether a model must use just `max_features`.
         samples: The cache of `Sample.of`. Clear it to free the data at once: they refer back.
     """
 
@@ -63,17 +61,18 @@ class Problem:
     gaps: csr_array | None = None
     feature_ids: np.ndarray | None = None
     intake: Intake | None = None
-    raw_scaling: np.ndarray | float = field(default=1.0, kw_only=True, repr=False)
-    policy: PathPolicy = field(kw_only=True, repr=False)
-    samples: dict[tuple[int | None, bool], "Sample"] = field(
-        default_factory=dict, init=False, repr=False
-    )
+    scales: tuple[str, ...] = field(default=("none",), repr=False)
+    is_panel: bool = field(default=False, repr=False)
+    samples: dict[int | None, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "samples": {}}
 
     def identity(self) -> dict[str, object]:
-        """All that the user decides of a job, under the names that search folders record."""
+        """What a search folder belongs to, by the names that it records.
+
+        `scales` and `is_panel` are in the key of each trial instead.
+        """
         names = [
             "loss" if each.name == "family" else each.name for each in fields(self) if each.repr
         ]
@@ -107,7 +106,7 @@ class Problem:
         levels = np.log(distinct := np.unique(self.factors[self.factors > 0]))
         if not len(levels):
             return self.factors > 0
-        tiers = np.cumsum(np.diff(levels, prepend=levels[0]) > np.log(self.policy.factor_gap))
+        tiers = np.cumsum(np.diff(levels, prepend=levels[0]) > np.log(policy.FACTOR_GAP))
         own = distinct[tiers == tiers[np.abs(levels).argmin()]]
         return (own[0] <= self.factors) & (self.factors <= own[-1])
 
@@ -122,9 +121,12 @@ class Problem:
         return float(np.median(usual)) if len(usual) else 1.0
 
     @property
-    def is_one_assay(self) -> bool:
-        """Whether the table is so wide that its inputs are likely of one kind and unit."""
-        return self.n_inputs > max(self.policy.assay_inputs, self.n_rows)
+    def has_ranks(self) -> bool:
+        return "rank" in self.scales
+
+    def weights_of(self, rows: np.ndarray) -> np.ndarray:
+        """The weight of every row, in a sample that lists `rows`."""
+        return self.row_weights * np.bincount(rows, minlength=self.n_rows)
 
     def features_of(self, inputs: np.ndarray) -> np.ndarray:
         return inputs if self.feature_ids is None else self.feature_ids[inputs]
@@ -149,9 +151,8 @@ class Candidate:
     Attributes:
         start: `"sparse"` walks down from the empty model, `"dense"` up from a full one.
             `"relaxed"` is sparse, but closes to new inputs once many come at once and gain little.
-        members: Always 1. It is in `best_params_` and in the keys of search folders.
+        direct: Whether the inputs also reach the outputs directly. With no hidden units they do.
         strengths: The strengths to score, or `None` for an automatic grid.
-        ranked: Whether the network reads the ranks of the inputs.
     """
 
     group_ratio: float
@@ -159,6 +160,10 @@ class Candidate:
     hidden_units: tuple[int, ...]
     concavity: float = 0.0
     start: str = "sparse"
-    members: int = 1
+    direct: bool = False
+    shrinkage: float = 0.0
     strengths: tuple[float, ...] | None = None
-    ranked: bool = False
+
+    @property
+    def is_convex(self) -> bool:
+        return not (self.hidden_units or self.concavity)

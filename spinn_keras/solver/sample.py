@@ -1,45 +1,44 @@
 """The training rows of one fit, imputed and standardised."""
 
-import copy
+import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
-import tensorflow as tf
 
 from spinn_keras.core.curves import Curves, learn_curves
 from spinn_keras.core.logs import Logs
 from spinn_keras.core.matrices import blocks, column_moments, dense, products
+from spinn_keras.solver import policy
 from spinn_keras.solver.problem import Intake, Problem
 
 T = TypeVar("T")
-_SAMPLING = threading.RLock()
-
-
-def padded_rows(n_rows: int) -> int:
-    """The next of a few row counts: each new one costs a compilation."""
-    grain = max(32, 1 << max(0, n_rows.bit_length() - 4))
-    return max(64, -(-n_rows // grain) * grain)
+# A sample holds the copies of about this many values. Those of other inputs are made when needed.
+MOST_HELD_CELLS = 1 << 22
+_SAMPLING = threading.Lock()
 
 
 class Sample:
     """A problem as seen from some of its rows.
 
-    The other rows stay in place with a weight of 0, so that every fold and the final fit have
-    one shape, and a fit predicts its validation rows as it goes. Only logs and ranks, which
-    are learnt from its own rows, need a copy.
+    The other rows stay in place with a weight of 0, so that all folds have one shape, and a fit
+    predicts its validation rows as it goes.
+
+    Attributes:
+        weights, shares: Those of the rows, in observations and as parts of 1.
+        null_outputs, null_loss: Those of the best constant model.
+        residuals: The slope of that model's loss in each row's outputs, negated.
     """
 
     def __init__(self, problem: Problem, rows: np.ndarray | None = None) -> None:
         self.problem, self.family = problem, problem.family
-        weights = problem.row_weights
-        if rows is not None:
-            weights = weights * np.bincount(rows, minlength=problem.n_rows)
-        self.n_observations = float(weights.sum())
-        self.shares = weights / weights.sum()
+        self.weights = problem.row_weights if rows is None else problem.weights_of(rows)
+        self.n_observations = float(self.weights.sum())
+        self.shares = self.weights / self.n_observations
         self._remembered: dict[Callable[[Sample], Any], Any] = {}
+        self._lock = threading.RLock()
         self.features, self.gaps = problem.features, problem.gaps
         self.logs: Logs | None = None
         rare = self._take_in(problem.intake) if problem.intake else np.empty(0, np.intp)
@@ -47,23 +46,23 @@ class Sample:
         scaling[rare] = 0
         self.mean, self.scaling = mean.astype(np.float32), scaling.astype(np.float32)
 
-        self.targets, *units = self.family.scaled(problem.targets, weights)
+        self.targets, *units = self.family.scaled(problem.targets, self.weights)
         self.target_mean, self.target_scale = map(np.atleast_1d, units)
-        self.loss_unit = self.family.loss_unit(self.targets, self.shares)
-
-        self.n_padded = padded_rows(problem.n_rows)
-        self.padded_targets = tf.constant(self._pad(self.targets, len(self.targets)))
-        self.padded_shares = tf.constant(self._pad(self.shares[None], 1)[0])
+        self._loss = self.family.loss(self.targets[None], self.shares[None])
+        self.null_outputs = self.family.null_outputs(self.targets, self.shares)
+        constant = np.tile(self.null_outputs[:, None], problem.n_rows)
+        self.null_loss = self.loss(constant)
+        self.loss_unit = self.family.loss_unit(self.null_loss)
+        self.residuals = -self.loss_gradient(constant) / np.where(self.shares > 0, self.shares, 1)
 
     @staticmethod
-    def of(problem: Problem, fold: int | None = None, ranked: bool = False) -> "Sample":
+    def of(problem: Problem, fold: int | None = None) -> "Sample":
         """The training rows of `fold`, or all rows. Candidates share one sample of each."""
         with _SAMPLING:
-            if (fold, ranked) not in problem.samples:
+            if fold not in problem.samples:
                 rows = None if fold is None else problem.folds[fold][0]
-                made = Sample.of(problem, fold).ranked() if ranked else Sample(problem, rows)
-                problem.samples[fold, ranked] = made
-            return problem.samples[fold, ranked]
+                problem.samples[fold] = Sample(problem, rows)
+            return problem.samples[fold]
 
     @cached_property
     def max_features(self) -> int | None:
@@ -72,26 +71,12 @@ class Sample:
         in_use = problem.n_features(np.flatnonzero((problem.factors == 0) & (self.scaling > 0)))
         return problem.max_features and problem.max_features - problem.n_unpenalised + in_use
 
-    def ranked(self) -> "Sample":
-        """The same rows, with ranks for columns."""
-        twin, inputs = copy.copy(self), np.arange(self.problem.n_inputs)
-        twin.features = np.empty(self.features.shape, np.float32)
-        for block in blocks(len(inputs), 8 * self.problem.n_rows):
-            twin.features[block] = self.curves(inputs[block], ["rank"])[1][:, 0]
-        twin.mean, twin.scaling = np.zeros_like(self.mean), np.sign(self.scaling)
-        twin.gaps, twin._remembered = None, {}
-        return twin
-
-    def curves(self, inputs: np.ndarray, scales: Sequence[str]) -> tuple[Curves, np.ndarray]:
-        """`learn_curves` of the standardised `inputs`. An unpenalised one is never ranked."""
-        raw, reach = self.problem.factors[inputs] == 0, self.problem.policy.farthest_value
-        return learn_curves(self.columns(inputs), self.shares, scales, raw, reach)
-
     def once(self, function: Callable[["Sample"], T]) -> T:
         """`function(self)`, kept for the next candidate: for work that passes over all inputs."""
-        if function not in self._remembered:
-            self._remembered[function] = function(self)
-        return self._remembered[function]
+        with self._lock:
+            if function not in self._remembered:
+                self._remembered[function] = function(self)
+            return self._remembered[function]
 
     def columns(self, inputs: np.ndarray | slice, rows: slice = slice(None)) -> np.ndarray:
         """The standardised values of `inputs`, of shape `(inputs, rows)`."""
@@ -100,8 +85,39 @@ class Sample:
             centred[self.gaps[inputs, rows].toarray()] = 0
         return centred * self.scaling[inputs, None]
 
-    def padded_columns(self, inputs: np.ndarray, width: int) -> np.ndarray:
-        return self._pad(self.columns(inputs), width)
+    def curves(self, inputs: np.ndarray) -> tuple[Curves, np.ndarray]:
+        """`learn_curves` of the standardised `inputs`. An unpenalised one is never ranked."""
+        problem, reach = self.problem, policy.FARTHEST_VALUE
+        raw = problem.factors[inputs] == 0
+        return learn_curves(self.columns(inputs), self.shares, problem.scales, raw, reach)
+
+    def copies(self, inputs: np.ndarray) -> np.ndarray:
+        """What the first layer reads, of shape `(inputs, copies, rows)`."""
+        if not self.problem.has_ranks:
+            return self.columns(inputs)[:, None]
+        places, held = self.once(Sample._held_copies)
+        copies = held[places[inputs]]
+        if (is_new := places[inputs] < 0).any():
+            copies[is_new] = self._new_copies(inputs[is_new])
+        return copies
+
+    def gradients(self, per_row: np.ndarray, inputs: np.ndarray | None = None) -> np.ndarray:
+        """The products of each input's copies with `per_row`, of shape `(inputs, products)`.
+
+        In a check of all inputs, one whose copies are not held stands in for them itself.
+        """
+        problem, per_row = self.problem, per_row.astype(np.float32, copy=False)
+        if not problem.has_ranks:
+            return self.correlate(per_row, slice(None) if inputs is None else inputs)
+        places, held = self.once(Sample._held_copies)
+        copies, n_copies = held if inputs is None else self.copies(inputs), len(problem.scales)
+        exact = copies.reshape(-1, problem.n_rows) @ per_row.T
+        exact = exact.reshape(len(copies), n_copies * len(per_row))
+        if inputs is not None or len(held) == problem.n_inputs:
+            return exact
+        gradients = np.tile(self.correlate(per_row / math.sqrt(n_copies)), n_copies)
+        gradients[places >= 0] = exact
+        return gradients
 
     def correlate(
         self, per_row: np.ndarray, inputs: np.ndarray | slice = slice(None)
@@ -118,13 +134,10 @@ class Sample:
 
     def loss(self, outputs: np.ndarray) -> float:
         """The training loss of standardised `outputs`."""
-        outputs = np.broadcast_to(outputs.astype(np.float64), (len(outputs), len(self.shares)))
-        per_row = self.family.row_losses(outputs, self.targets, self.shares)
-        return float(per_row.numpy() @ self.shares)
+        return self._loss.value(outputs[None].astype(np.float64)).item()
 
-    def unexplained(self, outputs: np.ndarray) -> float:
-        """The training loss as a share of the constant model's, in the form that is validated."""
-        return self.family.unexplained(self.loss(outputs), self.loss(self.null_outputs()[:, None]))
+    def loss_gradient(self, outputs: np.ndarray) -> np.ndarray:
+        return self._loss.gradient(outputs[None].astype(np.float64))[0]
 
     def gain_over_chance(self, old_outputs: np.ndarray, new_outputs: np.ndarray) -> float:
         """The fall in training deviance, as a multiple of what the best of p noise inputs gives.
@@ -135,17 +148,30 @@ class Sample:
         gain = self.family.deviance_gain(old, new, n_outputs)
         return self.n_observations * gain / (2 * np.log(self.problem.n_inputs) + n_outputs)
 
-    def null_outputs(self) -> np.ndarray:
-        return self.family.null_outputs(self.targets, self.shares)
-
-    def residuals(self) -> np.ndarray:
-        return self.family.residuals(self.targets, self.shares)
-
-    def working_responses(self) -> np.ndarray:
-        return self.family.working_responses(self.targets, self.shares)
-
     def in_target_units(self, outputs: np.ndarray) -> np.ndarray:
         return outputs * self.target_scale[:, None] + self.target_mean[:, None]
+
+    def _held_copies(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each input's place among the copies that are held, or −1, and those copies.
+
+        On a large table they are those of the inputs that the constant model misses most.
+        """
+        problem, inputs = self.problem, np.arange(self.problem.n_inputs)
+        if len(inputs) > (room := max(MOST_HELD_CELLS // problem.n_rows, policy.CONVEX_INPUTS)):
+            sizes = np.linalg.norm(self.correlate(self.residuals * self.shares), axis=1)
+            merits = sizes / np.maximum(problem.factors, 1e-30)
+            inputs = np.sort(np.argsort(-merits, kind="stable")[:room])
+        places = np.full(problem.n_inputs, -1, np.int32)
+        places[inputs] = np.arange(len(inputs))
+        copies = np.empty((len(inputs), len(problem.scales), problem.n_rows), np.float32)
+        # Small blocks stay in the processor's cache.
+        for block in blocks(len(inputs), min(32 * problem.n_rows, 1 << 15)):
+            copies[block] = self._new_copies(inputs[block])
+        return places, copies
+
+    def _new_copies(self, inputs: np.ndarray) -> np.ndarray:
+        """Together the copies of an input have its variance."""
+        return self.curves(inputs)[1] / math.sqrt(len(self.problem.scales))
 
     def _take_in(self, intake: Intake) -> np.ndarray:
         """Takes the logs, and gives the inputs that are too rare. A gap counts as absent."""
@@ -164,8 +190,3 @@ class Sample:
             np.nan_to_num(self.features, copy=False)
             prevalent = self.logs.prevalent
         return columns[~prevalent]
-
-    def _pad(self, values: np.ndarray, height: int) -> np.ndarray:
-        padded = np.zeros((height, self.n_padded), np.float32)
-        padded[: len(values), : values.shape[1]] = values
-        return padded

@@ -5,6 +5,9 @@ import numpy as np
 from spinn_keras.core.matrices import blocks
 from spinn_keras.solver.sample import Sample
 
+# Pairs are tried among this many inputs, which costs its square for each row.
+_MOST_PAIRED = 256
+
 
 def screen(sample: Sample, count: int) -> np.ndarray:
     """About `count` sorted inputs, with their whole groups and every unpenalised input."""
@@ -20,9 +23,9 @@ def screen(sample: Sample, count: int) -> np.ndarray:
 def _evidence(sample: Sample) -> np.ndarray:
     """For each input, how far its best z-score exceeds the largest that chance would give."""
     problem, shares = sample.problem, sample.shares.astype(np.float32)
-    residuals = _unit_noise(sample.once(Sample.residuals), shares)
+    residuals = _unit_noise(sample.residuals, shares)
     # An input that acts through a product changes the spread of the response, if not its mean.
-    spread = np.square(sample.once(Sample.residuals)).sum(axis=0, keepdims=True)
+    spread = np.square(sample.residuals).sum(axis=0, keepdims=True)
     signals = np.vstack([residuals, _unit_noise(spread - spread @ shares, shares)])
 
     alone, scatters = np.empty((2, problem.n_inputs), np.float32)
@@ -36,9 +39,7 @@ def _evidence(sample: Sample) -> np.ndarray:
         alone[block], scatters[block] = np.maximum(odd, even[:, :-1]).max(axis=1), even[:, -1]
     evidence = alone - np.sqrt(2 * np.log(problem.n_inputs))
 
-    paired = np.argsort(-np.maximum(alone, scatters), kind="stable")[
-        : problem.policy.most_paired_inputs
-    ]
+    paired = np.argsort(-np.maximum(alone, scatters), kind="stable")[:_MOST_PAIRED]
     surplus = _best_pairs(sample, paired, residuals[:8]) - np.sqrt(2 * np.log(len(paired) ** 2 / 2))
     evidence[paired] = np.maximum(evidence[paired], surplus)
     return np.where(sample.scaling > 0, evidence, -np.inf)

@@ -4,59 +4,70 @@ import math
 
 import numpy as np
 
+from spinn_keras.solver import policy
 from spinn_keras.solver.problem import Candidate
 from spinn_keras.solver.sample import Sample
 
+# Enough to span a factor of 60,000. Validation nearly always ends a path first.
+_MOST_STRENGTHS = 32
+# A sparse path begins with one strength this many steps up its grid, where every fold is empty.
+_STEPS_TO_EMPTY = 4
+# With no ridge above, or no sparsity below, the balances in this file would be endless.
+_LARGEST_SEED, _LEAST_SPARSITY = 10, 1e-3
+
 
 def entry_gradient(sample: Sample) -> float:
-    """The largest gradient that a penalised input of a linear model has at the constant fit."""
-    problem = sample.problem
-    residuals = sample.once(Sample.residuals) * sample.shares
-    penalised = problem.usual_factors
-    gradients = np.linalg.norm(sample.correlate(residuals), axis=1)[penalised]
-    # Up to a point, factors say which inputs come first; the smallest would stretch the grid.
-    factors = problem.factors[penalised]
+    """The largest gradient that a penalised input of a linear model has at the constant fit.
+
+    It is at least that of a typical noise input, which some fold would have.
+    """
+    problem, penalised = sample.problem, sample.problem.usual_factors
+    weighted = sample.residuals * sample.shares
+    gradients = np.linalg.norm(sample.gradients(weighted), axis=1)[penalised]
     if not gradients.any():
         return 1.0
-    return float(np.max(gradients / np.maximum(factors, np.median(factors) / 100)))
+    gradients = np.maximum(gradients, np.linalg.norm(weighted))
+    # Up to a point, factors say which inputs come first; the smallest would stretch the grid.
+    return float(np.max(gradients / problem.factors[penalised].clip(problem.typical_factor / 100)))
 
 
-def seed_size(sample: Sample, ridge: float) -> float:
+def seed_size(sample: Sample, candidate: Candidate) -> float:
     """The norm of the output weights with which the first inputs enter.
 
     Ridge and penalty balance near this norm. From a smaller seed the weights grow to it in one
     solve, which loosens the penalty, and the path skips its sparsest models.
     """
-    policy, gradient = sample.problem.policy, sample.once(entry_gradient)
-    size = policy.seed_size_factor * gradient / math.sqrt(max(ridge, 1e-8) * sample.loss_unit)
-    return float(np.clip(size, 1, policy.largest_seed))
+    if not candidate.hidden_units:
+        return 1.0
+    balance = sample.once(entry_gradient) / math.sqrt(candidate.ridge * sample.loss_unit + 1e-30)
+    return float(np.clip(policy.SEED_SIZE * balance, 1, _LARGEST_SEED))
 
 
 def schedule(sample: Sample, candidate: Candidate) -> list[tuple[float, bool]]:
     """Each strength that a path solves at, in order, and whether it is one to be scored.
 
-    A sparse start goes down from where the first input enters. A dense start goes up from well
-    below the noise level. Strengths that the user fixed are approached along the same grid.
+    A sparse start goes down from the empty model. A dense start goes up from well below the noise
+    level. Strengths that the user fixed are approached along the same grid.
     """
-    policy = sample.problem.policy
-    if candidate.start == "dense":
-        squares = np.square(sample.once(Sample.residuals)).sum(axis=0)
-        noise = math.sqrt(squares @ sample.shares) or 1.0
-        typical = sample.problem.typical_factor
-        noise = min(policy.dense_start_noise_cap * sample.loss_unit, noise)
-        first, direction = noise / math.sqrt(sample.n_observations) / typical, -1
+    goes_down = candidate.start != "dense"
+    if goes_down:
+        first = sample.once(entry_gradient) * seed_size(sample, candidate)
+        first /= max(1 - candidate.shrinkage, _LEAST_SPARSITY)
+        steps = [-_STEPS_TO_EMPTY, *range(_MOST_STRENGTHS)]
     else:
-        entry = sample.once(entry_gradient) * seed_size(sample, candidate.ridge)
-        first, direction = policy.sparse_start_headroom * entry, 1
+        first = policy.DENSE_STRENGTH * (1 + candidate.concavity) * sample.loss_unit
+        # ‖θ‖₁ is larger than ‖θ‖₂, so the lasso's share of the penalty counts twice.
+        first /= 2 - candidate.group_ratio
+        first /= math.sqrt(sample.n_observations) * sample.problem.typical_factor
+        steps = [-step for step in range(_MOST_STRENGTHS)]
     # Whole powers of the ratio, so that rounding in the data cannot move the grid.
-    top = round(math.log(first, policy.strength_ratio))
-    grid = [policy.strength_ratio ** (top + direction * i) for i in range(policy.most_strengths)]
-    if candidate.start == "dense":
-        # Its first models overfit and are the slowest to solve, so it hurries through them.
-        grid = [grid[1], grid[3], *grid[5:]]
-    if candidate.strengths is None:
+    power = round(math.log(first, policy.STRENGTH_RATIO))
+    grid = [policy.STRENGTH_RATIO ** (power + step) for step in steps]
+    if (asked := candidate.strengths) is None:
         return [(strength, True) for strength in grid]
-    last = min(candidate.strengths) if direction > 0 else max(candidate.strengths)
-    approach = {strength for strength in grid if direction * (strength - last) > 0}
-    ordered = sorted(approach.union(candidate.strengths), reverse=direction > 0)
-    return [(strength, strength in candidate.strengths) for strength in ordered]
+    # Only screened inputs need shedding by degrees, and not if all of them must go.
+    if not goes_down and min(asked) > grid[-1]:
+        grid = []
+    approach = {each for each in grid if (each > min(asked) if goes_down else each < max(asked))}
+    ordered = sorted(approach.union(asked), reverse=goes_down)
+    return [(strength, strength in asked) for strength in ordered]

@@ -11,25 +11,29 @@ from sklearn.base import BaseEstimator
 
 from spinn_keras._utils import arguments
 from spinn_keras._utils.types import PerRow
+from spinn_keras.core.logs import LOG_SCALES
+from spinn_keras.core.parts import ACTIVATIONS
 from spinn_keras.export.predictor import Predictor
 from spinn_keras.migrations import pickles
 from spinn_keras.search.folds import Cv, Seed, draw_seed
 from spinn_keras.search.searches import Search
-from spinn_keras.solver.compiled import ACTIVATIONS
 
 T = TypeVar("T")
 # One value, several to search, or "auto".
 Searched: TypeAlias = T | Sequence[T] | np.ndarray | str
 PerFeature: TypeAlias = PerRow | Mapping[Hashable, Any]
+# The copies of each feature under each `preprocess`. Logs are taken before, by the intake.
+_COPIES = {"auto": ("none", "rank"), "rank": ("rank",)} | dict.fromkeys(
+    ("none", *LOG_SCALES), ("none",)
+)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class Settings(BaseEstimator):
     """The keyword-only arguments of the estimators. `fit` checks them.
 
-    `strength`, `group_ratio`, `ridge`, `hidden_units`, `concavity` and `start` each take one
-    value (fixed), a list (searched) or `"auto"`. The penalties apply to standardised data. With all
-    six at `"auto"` and `average=True`, linear and wide models on lists compete with the network.
+    The first eight each take one value (fixed), a list (searched) or `"auto"`. The penalties apply
+    to standardised data.
 
     Args:
         strength: The weight of the penalty on the first layer.
@@ -41,12 +45,15 @@ class Settings(BaseEstimator):
         start: `"sparse"` adds inputs to the empty model. `"relaxed"` does too, until many come
             at once and gain little: from there on it keeps its inputs and only shrinks them less.
             `"dense"` sheds inputs from a model on screened ones, and finds pure interactions.
+        direct: Whether the features also reach the output directly, beside the hidden units.
+        shrinkage: The share of the first layer's penalty that is a ridge, from 0 to 1. It keeps
+            correlated features together, and makes the list longer.
         activation: `"tanh"` or `"relu"`.
         scale: `"unit"` gives each feature unit variance. `"common"` gives all one scale, for
             features that are measured in one unit.
         preprocess: The scale of the numeric features that are not kept: `"none"`, `"rank"`,
             `"log"`, `"cpm"` (log counts per million) or `"clr"` (centred log-ratios). `"auto"`
-            weighs raw values and ranks. It is learnt in each fold, and is part of the model.
+            gives a raw and a ranked copy. It is learnt in each fold, and is part of the model.
         min_prevalence: Leaves out the features that are nonzero in less than this share of the
             training rows.
         groups: Features that come and go together: a label for each, lists of names or
@@ -63,9 +70,9 @@ class Settings(BaseEstimator):
             lowest loss, and `"one_se"` the sparsest model within one standard error of it.
             For survival, `"concordance"` takes the highest concordance.
         n_restarts: The number of final fits, each from its own random start.
-        average: Whether to average fits into one network, or keep the best restart.
+        average: Whether to average those fits into one network, or keep the best restart.
         max_iter: The most steps of one fit at one strength.
-        tol: A fit has converged when 20 steps lower the objective by less than this share.
+        tol: A fit has converged when 10 steps change the objective by less than this share.
         search: Where to search, such as `spinn_tuning.RaySearch()`. `None` is this process.
         n_jobs: The number of threads; -1 is one for each core. It never changes the result.
         random_state: The seed of the folds and of the starts.
@@ -78,6 +85,8 @@ class Settings(BaseEstimator):
     hidden_units: Searched[int | tuple[int, ...]] = "auto"
     concavity: Searched[float] = "auto"
     start: Searched[str] = "auto"
+    direct: Searched[bool] = "auto"
+    shrinkage: Searched[float] = "auto"
     activation: str = "tanh"
     scale: str = "unit"
     preprocess: str = "auto"
@@ -128,7 +137,10 @@ def _defaults(given: Settings) -> dict[str, Any]:
 
 def solver_settings(given: Settings) -> dict[str, Any]:
     """The checked arguments that are fields of the `Problem`."""
+    preprocess = arguments.option("preprocess", given.preprocess, tuple(_COPIES))
     return {
+        "scales": _COPIES[preprocess],
+        "is_panel": given.panel_size is not None,
         "common_scale": arguments.option("scale", given.scale, ("unit", "common")) == "common",
         "activation": arguments.option("activation", given.activation, ACTIVATIONS),
         "max_iter": arguments.count("max_iter", given.max_iter),

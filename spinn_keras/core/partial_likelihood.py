@@ -1,0 +1,116 @@
+"""Cox's negative partial log-likelihood of a batch of fits, with its gradient."""
+
+import numpy as np
+from scipy.special import digamma, gammaln
+
+from spinn_keras.core.losses import Loss
+
+# Where the failing rows have less than this share of the hazard, Efron's two log-gammas would
+# cancel, and the first order is as good.
+_SMALL_SHARE = 1e-4
+
+
+class PartialLikelihood(Loss):
+    """Less its lowest possible value. Sums over the rows of one time are in float64.
+
+    The targets are the time's rank, the event, the stratum's number, and the number of events at
+    the row's time. Ranks are in the order of the stratum and then of the time. Ties follow Efron,
+    which is Breslow's rule where that number is given as 1.
+    """
+
+    def __init__(self, targets: np.ndarray, shares: np.ndarray) -> None:
+        super().__init__(targets, shares)
+        ranks, strata = targets[0, 0].astype(np.intp), targets[0, 2]
+        self._shape = len(shares), ranks.max() + 1
+        self._slots = ranks + self._shape[1] * np.arange(len(shares))[:, None]
+        self._events, self._event_shares = targets[:, 1], targets[:, 1] * shares
+        # A row of no weight must not set the scale, or all the others could underflow.
+        self._unweighted = np.where(shares > 0, 0, -np.inf).astype(shares.dtype)
+        self._failed = self._by_time(self._event_shares)
+        self._lowest = np.sum(self._failed * np.log(self._failed + 1e-300), axis=1)
+        self._links = _links_within_strata(ranks, strata)
+
+        n_tied = np.zeros(self._shape)
+        n_tied.flat[self._slots] = targets[:, 3]
+        self._is_tied = (n_tied > 1) & (self._failed > 0)
+        self._n_tied = n_tied[self._is_tied]
+
+    def value(self, outputs: np.ndarray) -> np.ndarray:
+        risks, hazards, at_risk = self._risk_sets(outputs)
+        terms = np.log(at_risk)
+        if len(self._n_tied):
+            terms[self._is_tied] += _efron(self._failing(hazards, at_risk), self._n_tied)
+        own = np.sum(self._event_shares * risks, axis=1, dtype=np.float64)
+        return np.sum(self._failed * terms, axis=1) - own - self._lowest
+
+    def gradient(self, outputs: np.ndarray) -> np.ndarray:
+        _, hazards, at_risk = self._risk_sets(outputs)
+        increments = self._failed / at_risk
+        of_failing: np.ndarray | float = 0.0
+        if len(self._n_tied):
+            share = self._failing(hazards, at_risk)
+            of_share = np.zeros(self._shape)
+            of_share[self._is_tied] = increments[self._is_tied] * _efron_slope(share, self._n_tied)
+            increments[self._is_tied] -= of_share[self._is_tied] * share
+            of_failing = of_share.take(self._slots) * self._events
+        expected = hazards * (self._sums_so_far(increments).take(self._slots) + of_failing)
+        return (expected - self._event_shares).astype(outputs.dtype)[:, None]
+
+    def _risk_sets(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The risks less their highest, the rows' weighted hazards, and the sum at each time."""
+        counted = outputs[:, 0] + self._unweighted
+        top = counted.max(axis=1, keepdims=True)
+        hazards = self.shares[:, 0] * np.exp(counted - top, dtype=np.float64)
+        return outputs[:, 0] - top, hazards, self._sums_to_come(self._by_time(hazards)) + 1e-300
+
+    def _failing(self, hazards: np.ndarray, at_risk: np.ndarray) -> np.ndarray:
+        """At each tied time, the share of the hazard that lies in the rows that fail then."""
+        failing = self._by_time(hazards * self._events)[self._is_tied]
+        return np.minimum(failing / at_risk[self._is_tied], 1)
+
+    def _by_time(self, per_row: np.ndarray) -> np.ndarray:
+        size = self._shape[0] * self._shape[1]
+        return np.bincount(self._slots.ravel(), per_row.ravel(), size).reshape(self._shape)
+
+    def _sums_to_come(self, per_time: np.ndarray) -> np.ndarray:
+        if self._links is None:
+            return per_time[:, ::-1].cumsum(axis=1)[:, ::-1]
+        for gap, linked in self._links.items():
+            per_time[:, :-gap] += per_time[:, gap:] * linked
+        return per_time
+
+    def _sums_so_far(self, per_time: np.ndarray) -> np.ndarray:
+        if self._links is None:
+            return per_time.cumsum(axis=1)
+        for gap, linked in self._links.items():
+            per_time[:, gap:] += per_time[:, :-gap] * linked
+        return per_time
+
+
+def _links_within_strata(ranks: np.ndarray, strata: np.ndarray) -> dict[int, np.ndarray] | None:
+    """For each power of 2, whether times that far apart share a stratum. `None` for one stratum.
+
+    They serve sums by doubling: a difference of two running sums would lose a small stratum.
+    """
+    if not strata.any():
+        return None
+    owners = np.zeros(ranks.max() + 1)
+    owners[ranks] = strata
+    owners = np.maximum.accumulate(owners)
+    gaps = (1 << power for power in range(len(owners).bit_length()))
+    links = {gap: owners[gap:] == owners[:-gap] for gap in gaps}
+    return {gap: linked for gap, linked in links.items() if linked.any()}
+
+
+def _efron(share: np.ndarray, d: np.ndarray) -> np.ndarray:
+    """The mean of `log(1 − share · l / d)` over l < d, less its value at a share of 1."""
+    x = d / np.maximum(share, _SMALL_SHARE)
+    exact = (gammaln(x + 1) - gammaln(x - d + 1)) / d - np.log(x)
+    mean = np.where(share > _SMALL_SHARE, exact, -share * (d - 1) / (2 * d))
+    return mean - gammaln(d + 1) / d + np.log(d)
+
+
+def _efron_slope(share: np.ndarray, d: np.ndarray) -> np.ndarray:
+    x = d / np.maximum(share, _SMALL_SHARE)
+    exact = (1 - x * (digamma(x + 1) - digamma(x - d + 1)) / d) * x / d
+    return np.where(share > _SMALL_SHARE, exact, -(d - 1) / (2 * d))
