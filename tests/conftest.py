@@ -27,7 +27,7 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     """The longest files start first, so that no worker is left to finish one alone."""
     longest = ("test_scikit_learn", "test_private_ray", "test_ray_cluster", "test_keras_tuners")
-    longest += ("test_lists", "test_elsewhere")
+    longest += ("test_elsewhere",)
     items.sort(key=lambda item: item.path.stem not in longest)
 
 
@@ -54,12 +54,14 @@ def own_lines():
 
 @pytest.fixture(scope="session")
 def quick():
-    """One candidate on few folds. Tests keep to few shapes, since each costs a compilation."""
+    """One candidate on few folds: a network with no direct path."""
     return {
         "group_ratio": 1.0,
         "ridge": 0.01,
         "hidden_units": 8,
         "concavity": 20.0,
+        "direct": False,
+        "shrinkage": 0.0,
         "start": "sparse",
         "cv": 3,
         "n_restarts": 2,
