@@ -15,18 +15,22 @@ from importlib.metadata import version
 from pathlib import Path
 
 import joblib
+import numpy as np
 import pytest
 from packaging.version import Version
-from released.recording import observed, plain
+from released.recording import observed, plain, table
 from sklearn.base import clone
 
-from spinn_keras import SpinnRegressor, load
+from spinn_keras import SpinnRegressor, load, plots, stability_selection
 from spinn_keras.migrations import class_paths, estimators, pickles
 
 RELEASED = Path(__file__).with_name("released")
 RECORDED = json.loads((RELEASED / "recorded.json").read_text(encoding="utf-8"))
 PICKLES = sorted(f"{path.parent.name}/{path.stem}" for path in RELEASED.glob("*/*.pickle"))
 RUNS = [case for case in PICKLES if (RELEASED / case).is_dir()]
+PLAIN_NETWORK = {"direct": False, "shrinkage": 0.0}
+# Their models are sums of parts. The arguments of all the others asked for one plain network.
+WITH_LISTS = ["bae5077/blend", "bae5077/default"]
 
 LOAD = """
 import json, sys
@@ -95,6 +99,16 @@ def assert_as_recorded(estimator, case):
     record = json.loads((RELEASED / f"{case}.json").read_text(encoding="utf-8"))
     expected, found = record["observed"], observed(estimator, record["table"])
     expected["arguments"] = plain(type(estimator)().get_params()) | expected["arguments"]
+    if case not in WITH_LISTS:
+        expected["arguments"] |= PLAIN_NETWORK
+        if expected["arguments"]["preprocess"] == "auto":
+            expected["arguments"]["preprocess"] = "none"
+    if results := expected.get("cv_results_"):
+        for settings in (expected["best_params_"], *results["params"]):
+            del settings["members"]
+            settings |= PLAIN_NETWORK
+        n_rows = len(results.pop("param_members"))
+        results |= {f"param_{name}": [value] * n_rows for name, value in PLAIN_NETWORK.items()}
     for name, value in expected.items():
         assert found[name] == close_to(value), name
 
@@ -120,6 +134,48 @@ def test_a_released_run_folder_opens_whole(case, keras_of_the_releases):
 def test_a_released_run_folder_saves_again(case, tmp_path, keras_of_the_releases):
     load(RELEASED / case).save(tmp_path)
     assert_as_recorded(load(tmp_path), case)
+
+
+@pytest.mark.parametrize("case", ["728db25/regressor", "bae5077/default"])
+def test_a_released_runs_settings_fit_again(case, keras_of_the_releases):
+    old, X = load(RELEASED / case), table("mixed" if case in WITH_LISTS else "numbers", range(90))
+    y = 5 * X["b"]
+    new = clone(old).set_params(**old.best_params_).fit(X, y)
+    assert new.best_params_ == old.best_params_ and new.predictor_.parts[0].direct is None
+    assert stability_selection(old, X, y, n_subsamples=4).frequencies.idxmax() == "b"
+
+
+@pytest.mark.parametrize("case", [*WITH_LISTS, "bae5077/ranked"])
+def test_a_sum_of_parts_is_not_described_by_its_best_network(case, tmp_path, keras_of_the_releases):
+    load(RELEASED / case).save(tmp_path)
+    page, is_sum = (tmp_path / "report.html").read_text(encoding="utf-8"), case in WITH_LISTS
+    kind = json.loads((tmp_path / "summary.json").read_text())["model"]["kind"]
+    assert kind == ("sum" if is_sum else "network")
+    assert ("not this sum of parts" in page) == is_sum
+    for of_a_network in ("The path.", "The first layer.", "<code>concavity", "neural network"):
+        assert (of_a_network in page) != is_sum
+
+
+@pytest.mark.parametrize("plot", [plots.path, plots.cross_validation, plots.first_layer])
+def test_a_plot_that_would_mislead_is_refused(plot, keras_of_the_releases):
+    with pytest.raises(ValueError, match="sum of parts"):
+        plot(load(RELEASED / "bae5077/blend"))
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({}, ("auto", "auto", "auto")),
+        ({"average": False}, (False, 0, "none")),
+        ({"strength": np.array([0.1, 0.2]), "preprocess": "log"}, (False, 0, "log")),
+        ({"ridge": 0.1, "prefer": "prediction"}, ("auto", "auto", "auto")),
+    ],
+)
+def test_arguments_that_asked_for_a_plain_network_still_do(given, expected):
+    state = SpinnRegressor(**given).__getstate__() | {pickles.VERSION_KEY: 4}
+    del state["direct"], state["shrinkage"]
+    (new := SpinnRegressor.__new__(SpinnRegressor)).__setstate__(state)
+    assert (new.direct, new.shrinkage, new.preprocess) == expected
 
 
 @needs_their_libraries

@@ -1,17 +1,76 @@
 """Reading a fitted estimator through its attributes, so that nothing here needs TensorFlow."""
 
 import re
-from typing import TYPE_CHECKING
+from itertools import groupby, pairwise
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from spinn_keras.analysis.measures import MEASURES
+from spinn_keras.core.parts import Part
+from spinn_keras.migrations.estimators import is_sum
+from spinn_keras.search.space import BARRING_STRENGTH
 
 if TYPE_CHECKING:
     from spinn_keras.fitting.estimator import Estimator
 
-_PART_NAMES = {"network": "sparse-input network", "linear": "direct path", "wide": "wide layer"}
+
+class Structure(NamedTuple):
+    """What predicts, read from the weights: the penalty may have removed what a setting allowed.
+
+    Attributes:
+        kind: `"network"`, with hidden units in use; `"additive"`, with none and with ranked
+            copies; `"linear"`, with neither; `"empty"`, with no features; or `"sum"`, a stored
+            model of several parts, of which nothing more is said.
+        units: The hidden units in use, in each layer.
+        has_direct_path: Whether one is in use beside them.
+        n_averaged: The fits that the network is the mean of.
+        n_copies: Those of each feature: with 2, a raw and a ranked one.
+    """
+
+    kind: Literal["network", "additive", "linear", "empty", "sum"]
+    units: tuple[int, ...] = ()
+    has_direct_path: bool = False
+    n_averaged: int = 1
+    n_copies: int = 1
+
+    @property
+    def is_additive(self) -> bool:
+        """Whether no feature can change the effect of another."""
+        return self.kind not in ("network", "sum")
+
+    @property
+    def is_on_path(self) -> bool:
+        """Whether `best_params_`, `path_` and `first_layer_` describe it."""
+        return self.kind != "sum"
+
+
+def structure(estimator: "Estimator") -> Structure:
+    names = estimator.get_feature_names_out()
+    if is_sum(estimator.cv_results_, estimator.best_index_):
+        return Structure("sum")
+    if not len(names):
+        return Structure("empty")
+    (part,) = estimator.predictor_.parts
+    units = _units_in_use(part)
+    if units and all(units):
+        width = np.ravel(estimator.best_params_["hidden_units"])[0]
+        has_direct_path = part.direct is not None and bool(part.direct.any())
+        n_averaged = max(len(part.weights[1]) // int(width), 1)
+        return Structure("network", units, has_direct_path, n_averaged, part.n_copies)
+    ranked = set(names).difference(estimator.kept_features_, estimator.categories_)
+    return Structure("additive" if part.curves and ranked else "linear", n_copies=part.n_copies)
+
+
+def _units_in_use(part: Part) -> tuple[int, ...]:
+    """In each hidden layer, those that an input reaches and that have a weight out."""
+    kernels, counts = part.weights[::2], []
+    in_use: np.ndarray = np.arange(len(kernels[0]))
+    for incoming, outgoing in pairwise(kernels):
+        in_use = np.flatnonzero(incoming[in_use].any(axis=0) & outgoing.any(axis=1))
+        counts.append(len(in_use))
+    return tuple(counts)
 
 
 def ranking(estimator: "Estimator") -> pd.Series:
@@ -39,28 +98,13 @@ def recorded(estimator: "Estimator", attribute: str) -> pd.DataFrame:
     return getattr(estimator, attribute)
 
 
-def is_linear(estimator: "Estimator") -> bool:
-    """Whether no feature changes the effect of another."""
-    return all(len(part.weights) == 2 for part in estimator.predictor_.parts)
-
-
-def is_blend(estimator: "Estimator") -> bool:
-    """Whether the model has a list's heads, and so is not just the best network."""
-    return list(estimator.parts_) != ["network"]
-
-
-def model_summary(estimator: "Estimator") -> str:
-    names = _PART_NAMES | ({"network": "sparse linear model"} if is_linear(estimator) else {})
-    return " + ".join(
-        f"{names[kind]} on {size:,} {'feature' if size == 1 else 'features'}"
-        for kind, size in estimator.parts_.items()
-    )
-
-
-def network_row(estimator: "Estimator") -> int:
-    """The best network's row of `cv_results_`."""
-    row, keys = estimator.best_index_, _keys(estimator)
-    return keys.index(keys[row]) if is_blend(estimator) else row
+def check_on_path(estimator: "Estimator") -> None:
+    """For a plot of the chosen settings or of their weights."""
+    if not structure(estimator).is_on_path:
+        raise ValueError(
+            "An earlier release fitted this model as a sum of parts, which this plot would not "
+            "describe. Fit it anew to draw it."
+        )
 
 
 def loss_name(estimator: "Estimator") -> str:
@@ -79,17 +123,15 @@ def loss_errors(estimator: "Estimator") -> np.ndarray:
 
 
 def candidates(estimator: "Estimator") -> list[np.ndarray]:
-    """Each candidate's rows of `cv_results_`, by rising strength. The best network's is first."""
-    rows: dict[str, list[int]] = {}
-    keys, best = _keys(estimator), network_row(estimator)
-    for row in sorted(range(len(keys) - is_blend(estimator)), key=lambda row: keys[row][1]):
-        rows.setdefault(keys[row][0], []).append(row)
-    return [np.array(each) for each in sorted(rows.values(), key=lambda each: best not in each)]
+    """Each candidate's rows of `cv_results_`, by rising strength. The chosen one's are first."""
+    rows, barred = estimator.cv_results_["params"], barred_rows(estimator)
+    strengths = np.asarray(estimator.cv_results_["param_strength"], dtype=float)
+    # A candidate's rows are consecutive. In a stored fit, two may differ in a setting that is gone.
+    runs = groupby(range(len(rows)), lambda row: (rows[row] | {"strength": None}, barred[row]))
+    paths = [np.array(sorted(run, key=lambda row: strengths[row])) for _, run in runs]
+    return sorted(paths, key=lambda path: estimator.best_index_ not in path)
 
 
-def _keys(estimator: "Estimator") -> list[tuple[str, float]]:
-    """The candidate and the strength of each row."""
-    settings = estimator.cv_results_["params"]
-    ranked = estimator.cv_results_.get("ranked", [False] * len(settings))
-    pairs = zip(settings, ranked, strict=True)
-    return [(repr([{**each, "strength": None}, ranks]), each["strength"]) for each, ranks in pairs]
+def barred_rows(estimator: "Estimator") -> np.ndarray:
+    """Which rows of `cv_results_` are of the kept covariates alone, and on no path of strengths."""
+    return np.asarray(estimator.cv_results_["param_strength"], dtype=float) >= BARRING_STRENGTH

@@ -11,9 +11,10 @@ Method = Literal["test", "nested", "tuning"]
 
 @dataclass(frozen=True)
 class Metric:
-    """One measure of the network, the lasso and the model with no features, on the same rows.
+    """One measure of our model, the lasso and the constant model, on the same rows.
 
     Attributes:
+        network: The measure of our model, whether or not it has hidden units.
         error: The standard error of `network`.
         difference_error: The standard error of `network − lasso`.
         n_draws: The independent rows, groups or folds behind them. With one they are NaN.
@@ -47,7 +48,7 @@ class Metric:
 
     @property
     def gain(self) -> int:
-        """1 if the network clearly beats the covariates alone, −1 if it clearly loses, or 0."""
+        """1 if the model clearly beats the covariates alone, −1 if it clearly loses, or 0."""
         return self._sign(self.gain_interval) if self.gain_interval else 0
 
     def _sign(self, interval: tuple[float, float]) -> int:
@@ -57,7 +58,7 @@ class Metric:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """A network beside a lasso that was tuned on the same rows and folds.
+    """A model beside a lasso that was tuned on the same rows and folds.
 
     Attributes:
         method: `"test"`: rows that no fit saw. `"nested"`: outer folds, with all tuning repeated
@@ -98,12 +99,12 @@ class Evaluation:
             )
         return (
             f"Measured on the {self.n_folds} folds that also chose the settings, so both scores "
-            "are optimistic, and the network's more so."
+            "are optimistic, and the model's more so."
         )
 
     @property
     def verdict(self) -> str:
-        """Whether the network was worth it, and with covariates whether the markers were."""
+        """Whether the model was worth it, and with covariates whether the markers were."""
         headline, *others = self.metrics
         sentences = [self._against_the_lasso(), self._against_the_covariates()]
         if self.network_features > self.n_covariates:
@@ -135,11 +136,11 @@ class Evaluation:
         winner = self.metrics[0].winner
         # Two constants differ by a hair in every row alike, which a paired test would detect.
         if not self.network_features and not (self.lasso_features and winner == "lasso"):
-            return "The network found no features that predict, and a linear lasso does no better."
+            return "The model found no features that predict, and a linear lasso does no better."
         if winner == "network":
-            return f"The network {predicts} better than a linear lasso."
+            return f"The model {predicts} better than a linear lasso."
         if winner == "lasso":
-            return f"A linear lasso {predicts} better than the network."
+            return f"A linear lasso {predicts} better than the model."
         if self.metrics[0].n_draws < 2:
-            return "A single group or fold cannot show whether the network or a lasso is better."
-        return "The network and a linear lasso are within noise of each other."
+            return "A single group or fold cannot show whether the model or a lasso is better."
+        return "The model and a linear lasso are within noise of each other."

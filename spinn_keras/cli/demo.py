@@ -26,17 +26,17 @@ def run(options: argparse.Namespace) -> None:
         "  y = sin(x1·(x1 + x2)) · cos(x3 + x4·x5) · sin(exp(x5) + exp(x6) − x2) + noise\n",
         flush=True,
     )
-    network = spinn_keras.SpinnRegressor(random_state=0).fit(X[train], data.y[train])
+    fit = spinn_keras.SpinnRegressor(random_state=0).fit(X[train], data.y[train])
     lasso = LassoCV().fit(X[train], data.y[train])
-    print(describe(network))
+    print(describe(fit))
     print(f"\nError against the true function, on {_TEST_ROWS:,} new rows")
     for name, model, kept in (
-        ("network", network, network.get_support()),
+        ("spinn", fit, fit.get_support()),
         ("lasso", lasso, lasso.coef_ != 0),
     ):
         error = np.mean((model.predict(X[test]) - data.truth[test]) ** 2)
         found, false = np.sum(kept & data.support), np.sum(kept & ~data.support)
         print(f"  {name:8} MSE {error:.4f}, with {found} true features and {false} false ones")
     if options.out:
-        network.save(options.out)
+        fit.save(options.out)
         print(f"\nSaved to {options.out}")

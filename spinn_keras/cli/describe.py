@@ -3,11 +3,12 @@
 import math
 
 from spinn_keras.analysis.findings import Findings
-from spinn_keras.analysis.fitted import is_blend, loss_name, model_summary
+from spinn_keras.analysis.fitted import loss_name, structure
 from spinn_keras.analysis.measures import MEASURES
 from spinn_keras.analysis.results import Evaluation
 from spinn_keras.analysis.stability import Stability
 from spinn_keras.fitting.estimator import Estimator
+from spinn_keras.report.wording import model_name
 from spinn_keras.runs.writing import selected_features
 from spinn_keras.tables.table import examples
 
@@ -25,7 +26,7 @@ def describe_analysis(result: Findings) -> str:
 
 
 def describe(estimator: Estimator) -> str:
-    """The cross-validated score, the chosen settings and the selected features."""
+    """The cross-validated score, the model, its settings and the selected features."""
     loss, null_loss = -estimator.best_score_, -estimator.null_score_
     score = f"{loss_name(estimator)} {loss:.4g} (with no features: {null_loss:.4g})"
     if name := MEASURES[estimator.task_].explained_name:
@@ -35,17 +36,15 @@ def describe(estimator: Estimator) -> str:
     settings = ", ".join(
         f"{name} {value:.3g}" if isinstance(value, float) else f"{name} {value}"
         for name, value in estimator.best_params_.items()
-        if name != "members"
     )
     features, kept = selected_features(estimator), estimator.kept_features_
     listed = features.head(_MOST_LISTED).itertuples(index=False)
-    settings_title = "Settings of the best network" if is_blend(estimator) else "Settings"
     order = "by importance (kept covariates apart)" if kept else "by importance"
     lines = [
         f"Cross-validated {score}",
         "  This score also chose the settings, so it is somewhat optimistic.",
-        *([f"Model: {model_summary(estimator)}"] if is_blend(estimator) else []),
-        f"{settings_title}: {settings}",
+        f"Model: {model_name(structure(estimator))}",
+        f"Settings: {settings}",
         "",
         f"Selected features: {len(features):,} of {estimator.n_features_in_:,}, {order}",
         *(f"  {share:6.1%}  {name}{' (kept)' if name in kept else ''}" for name, share in listed),
@@ -57,7 +56,7 @@ def describe(estimator: Estimator) -> str:
 
 def _comparison(evaluation: Evaluation) -> str:
     adjusted = evaluation.metrics[0].covariates is not None
-    rows = [("", "network (95% interval)", "lasso", "covariates" if adjusted else "no features")]
+    rows = [("", "model (95% interval)", "lasso", "covariates" if adjusted else "no features")]
     for each in evaluation.metrics:
         low, high = each.interval or (math.nan, math.nan)
         own = _figure(each.network)
@@ -81,7 +80,7 @@ def _comparison(evaluation: Evaluation) -> str:
     lines = [evaluation.verdict]
     lines += ("  " + "".join(map(str.ljust, row, widths)).rstrip() for row in rows)
     if (gain := evaluation.metrics[0].gain_interval) and gain[0] <= gain[1]:
-        lines.append("  Network − covariates in {}: {:.3g} to {:.3g}".format(rows[1][0], *gain))
+        lines.append("  Model − covariates in {}: {:.3g} to {:.3g}".format(rows[1][0], *gain))
     lines.append(f"  {evaluation.basis}")
     if evaluation.is_optimistic:
         lines.append("  For an honest estimate, pass --nested 5 or --test FILE.")

@@ -15,6 +15,8 @@ MODEL_FLAGS = (
     "hidden_units",
     "concavity",
     "start",
+    "direct",
+    "shrinkage",
     "activation",
     "scale",
     "preprocess",
@@ -145,9 +147,17 @@ def add_fit_flags(parser: argparse.ArgumentParser) -> None:
     add("--strength", nargs="+", type=_number(), metavar="X", help="the penalty on the inputs")
     add("--group-ratio", nargs="+", type=_number(1), metavar="X", help="0 lasso to 1 group lasso")
     add("--ridge", nargs="+", type=_number(), metavar="X", help="the penalty on the upper layers")
-    add("--hidden-units", nargs="+", type=_widths, metavar="N", help="a width; 16,8 is two layers")
+    add(
+        "--hidden-units",
+        nargs="+",
+        type=_widths,
+        metavar="N",
+        help="a width; 16,8 is two layers, and 0 none",
+    )
     add("--concavity", nargs="+", type=_number(), metavar="X", help="0 is the paper's penalty")
     add("--start", nargs="+", choices=["sparse", "relaxed", "dense"], help="how a path begins")
+    add("--direct", nargs="+", type=_truth, metavar="{yes,no}", help="a path past the hidden units")
+    add("--shrinkage", nargs="+", type=_number(1), metavar="X", help="the penalty's share of ridge")
 
     add = parser.add_argument_group("other settings").add_argument
     add("--activation", choices=["tanh", "relu"], help="default: tanh")
@@ -223,4 +233,12 @@ def _number(most: float = float("inf")) -> Callable[[str], float]:
 
 
 def _widths(text: str) -> tuple[int, ...]:
+    if text == "0":
+        return ()
     return tuple(map(whole_number(1), text.split(",")))
+
+
+def _truth(text: str) -> bool:
+    if text.lower() not in ("yes", "no", "true", "false"):
+        raise argparse.ArgumentTypeError(f"{text!r} is neither yes nor no")
+    return text.lower() in ("yes", "true")

@@ -14,9 +14,9 @@ from spinn_keras.fitting.data import Data
 
 
 class SpinnPoisson(RegressorMixin, SpinnEstimator):
-    """A Poisson regression whose log rate is a sparse-input network.
+    """A Poisson regression whose log rate f is a sparse-input network.
 
-    `expected count = exposure · exp(network(x))`
+    `expected count = exposure · exp(f(x))`
 
     It tunes itself on the cross-validated deviance. `Settings` lists the arguments, and
     `FittedAttributes` the fitted attributes.

@@ -1,4 +1,4 @@
-"""A fitted network as one file for ONNX Runtime or LiteRT, in their built-in operations alone."""
+"""A fitted model as one file for ONNX Runtime or LiteRT, in their built-in operations alone."""
 
 import os
 from collections.abc import Callable

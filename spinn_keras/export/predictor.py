@@ -1,4 +1,4 @@
-"""A fitted network, from raw inputs to predictions in the user's units."""
+"""A fitted model, from raw inputs to predictions in the user's units."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -19,11 +19,11 @@ Levels = Mapping[int, Sequence[str]]
 
 @dataclass(frozen=True)
 class Predictor:
-    """A sum of parts, in float64, on the selected columns `inputs` of `n_inputs`.
+    """A model, in float64, on the selected columns `inputs` of `n_inputs`.
 
     Attributes:
-        parts: With all scaling folded in. Their inputs are among the columns that `one_hot` makes
-            of the selected ones.
+        parts: One, or in a stored model of format 4 several to sum, with all scaling folded in.
+            Their inputs are among the columns that `one_hot` makes of the selected ones.
         link: The activation of the last layer, as Keras names it.
         dtype: `"float64"` if float32 would blur a selected input or the target.
         means: For each of those columns, the training mean, which fills a gap. `None` in a run

@@ -1,4 +1,4 @@
-"""A fitted network as a SavedModel."""
+"""A fitted model as a SavedModel."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""A fitted network as a Keras model of stock layers."""
+"""A fitted model as a Keras model of stock layers."""
 
 import os
 from collections.abc import Callable, Iterator

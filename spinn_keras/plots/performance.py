@@ -16,7 +16,7 @@ from spinn_keras.plots import canvas
 if TYPE_CHECKING:
     from spinn_keras.analysis.findings import Findings
 _MODELS = {
-    "network": ("Network", canvas.BLUE),
+    "network": ("Model", canvas.BLUE),
     "lasso": ("Lasso", canvas.ORANGE),
     "covariates": ("Covariates alone", canvas.COLOURS[2]),
 }
@@ -25,7 +25,7 @@ _ROWS_A_BIN, _MOST_BINS = 25, 10
 
 
 def roc(result: "Findings", *, ax: Axes | None = None) -> Axes:
-    """The ROC curves of the network and its baselines, over the held-out rows of two classes."""
+    """The ROC curves of the model and its baselines, over the held-out rows of two classes."""
     held_out = _held_out(result)
     if not has_roc(held_out):
         raise ValueError("An ROC curve needs two classes, and held-out rows of both.")

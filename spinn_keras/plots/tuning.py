@@ -18,21 +18,33 @@ if TYPE_CHECKING:
 def cross_validation(estimator: "Estimator", *, ax: Axes | None = None) -> Axes:
     """The validation loss against the strength, with a standard error over the folds either way.
 
-    The candidates that were not chosen are faint, and the constant model is a dashed line.
+    The candidates that were not chosen are faint. The constant model is a dashed line, and the best
+    of the kept covariates alone a dotted one.
     """
+    fitted.check_on_path(estimator)
     chosen, *others = fitted.candidates(estimator)
     strengths = np.asarray(estimator.cv_results_["param_strength"], dtype=float)
     losses = -np.asarray(estimator.cv_results_["mean_test_score"])
     errors = np.nan_to_num(fitted.loss_errors(estimator)[chosen])
-    best, null, ax = fitted.network_row(estimator), -estimator.null_score_, canvas.axes(ax)
-    x, y = strengths[chosen], losses[chosen]
-    _strength_axis(ax, strengths)
-    ax.vlines(x, y - errors, y + errors, color=canvas.BLUE, linewidth=0.8)
-    lines = ax.plot(x, y, ".-", color=canvas.BLUE, label="Chosen settings", zorder=3)
-    point = (strengths[best], losses[best])
-    lines += ax.plot(*point, "o", color=canvas.ORANGE, label="Chosen strength", zorder=4)
-    if others:
-        curves = [(strengths[rows], losses[rows]) for rows in others]
+    best, null, ax = estimator.best_index_, -estimator.null_score_, canvas.axes(ax)
+    x, y, barred = strengths[chosen], losses[chosen], fitted.barred_rows(estimator)
+    if barred.all():
+        return canvas.blank(ax, "Only the kept covariates were fitted.")
+    _strength_axis(ax, strengths[~barred])
+    if barred[best]:
+        lines = [ax.axhline(y[0], color=canvas.ORANGE, ls=":", label="Chosen: covariates alone")]
+    else:
+        label = "Chosen settings"
+        if fitted.structure(estimator).kind in ("additive", "linear"):
+            label += " (no hidden units)"
+        ax.vlines(x, y - errors, y + errors, color=canvas.BLUE, linewidth=0.8)
+        lines = ax.plot(x, y, ".-", color=canvas.BLUE, label=label, zorder=3)
+        point = (strengths[best], losses[best])
+        lines += ax.plot(*point, "o", color=canvas.ORANGE, label="Chosen strength", zorder=4)
+        if barred.any():
+            alone = losses[barred].min()
+            lines.append(ax.axhline(alone, color=canvas.GREY, ls=":", label="Covariates alone"))
+    if curves := [(strengths[rows], losses[rows]) for rows in others if not barred[rows[0]]]:
         lines.append(_bundle(ax, curves, canvas.FAINT, "Other settings"))
     lines.append(ax.axhline(null, color=canvas.GREY, ls="--", lw=1.2, label="Constant model"))
     # Another candidate's overfitted end must not flatten the curve that matters.
@@ -54,7 +66,7 @@ def size_curve(estimator: "Estimator", *, ax: Axes | None = None) -> Axes:
     errors = curve["standard_error"].to_numpy()
     ax.set_xscale("log")
     ax.vlines(sizes, losses - errors, losses + errors, color=canvas.BLUE, linewidth=0.8)
-    lines = ax.plot(sizes, losses, ".-", color=canvas.BLUE, label="Best at each size")
+    lines = ax.plot(sizes, losses, ".-", color=canvas.BLUE, label="Models of each size")
     if chosen := estimator.get_support().sum() - len(estimator.kept_features_):
         point = (chosen, -estimator.best_score_)
         lines += ax.plot(*point, "o", color=canvas.ORANGE, label="This model", zorder=4)
@@ -75,6 +87,7 @@ def path(estimator: "Estimator", *, top: int = 6, ax: Axes | None = None) -> Axe
 
     The `top` features of the final model, eight at most, have a colour and a name.
     """
+    fitted.check_on_path(estimator)
     norms, ax = fitted.recorded(estimator, "path_").sort_index(), canvas.axes(ax)
     norms = norms.loc[:, norms.any()]
     if norms.empty:

@@ -17,34 +17,33 @@ if TYPE_CHECKING:
 # Grey in the middle, since white is kept for exact zeros.
 _SIGNS = LinearSegmentedColormap.from_list("signs", [canvas.BLUE, canvas.FAINT, canvas.ORANGE])
 _MOST_QUANTILES = 500
+_UNITS_A_COLUMN = 20
 
 
 def first_layer(estimator: "Estimator", *, top: int = 20, ax: Axes | None = None) -> Axes:
-    """A map of the weights from the `top` inputs to the hidden units in use. Zeros are blank."""
+    """A map of the weights from the `top` inputs to the hidden units and the direct path.
+
+    Zeros are blank, and units that are not in use are left out.
+    """
+    fitted.check_on_path(estimator)
     table, ax = fitted.recorded(estimator, "first_layer_"), canvas.axes(ax)
     if not table.to_numpy().any():
         return canvas.blank(ax, canvas.NO_FEATURES)
     ranks = fitted.ranking(estimator).index.get_indexer(table.index.get_level_values("feature"))
-    alive = np.flatnonzero(table.any())
+    alive = _columns(estimator, np.flatnonzero(table.any()))
     shown = table.iloc[np.argsort(ranks, kind="stable")[:top], alive]
-    weights = np.ma.masked_equal(shown.to_numpy(), 0)
-    reach = np.abs(shown.to_numpy()).max()
+    values = _on_one_scale(shown.to_numpy(), alive < _width(estimator))
+    weights, reach = np.ma.masked_equal(values, 0), np.abs(values).max()
     image = ax.imshow(
         weights, _SIGNS, vmin=-reach, vmax=reach, aspect="auto", interpolation="nearest"
     )
     n_rows, n_units = shown.shape
     ax.hlines(np.arange(0.5, n_rows - 1), -0.5, n_units - 0.5, color="white", linewidth=1)
-    ax.vlines(np.arange(0.5, n_units - 1), -0.5, n_rows - 0.5, "white", lw=min(1, 16 / n_units))
+    edges = np.flatnonzero(np.diff(alive)) + 0.5
+    ax.vlines(edges, -0.5, n_rows - 0.5, "white", lw=min(1, 16 / n_units))
     ax.set_yticks(range(n_rows), canvas.labels(shown.index.get_level_values("input")))
     ax.set_ylabel(canvas.top_of(n_rows, len(table), "inputs"))
-    if len(estimator.predictor_.weights) == 2 and table.shape[1] == estimator.n_outputs_:
-        ax.set_xticks(range(n_units), canvas.labels(np.array(estimator.output_names_)[alive]))
-        ax.set_xlabel("Output of the linear model")
-    else:
-        units = (
-            "Hidden units, then the direct path" if fitted.is_blend(estimator) else "Hidden units"
-        )
-        ax.set(xticks=[], xlabel=f"{units} ({n_units} of {table.shape[1]} in use)")
+    _name_columns(ax, estimator, alive)
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     # An inset leaves the axes, and the rest of the caller's figure, where they are.
@@ -54,6 +53,40 @@ def first_layer(estimator: "Estimator", *, top: int = 20, ax: Axes | None = None
     bar.set_label("Weight per SD")
     scale.spines[:].set_visible(False)
     return ax
+
+
+def _width(estimator: "Estimator") -> int:
+    """The columns of `first_layer_` that are hidden units. Then comes one for each output."""
+    weights = estimator.predictor_.weights
+    return len(weights[1]) if len(weights) > 2 else 0
+
+
+def _columns(estimator: "Estimator", alive: np.ndarray) -> np.ndarray:
+    """Beside many units, those of the direct path are repeated, so that they can be seen."""
+    is_unit = alive < _width(estimator)
+    return np.repeat(alive, np.where(is_unit, 1, 1 + is_unit.sum() // _UNITS_A_COLUMN))
+
+
+def _on_one_scale(values: np.ndarray, is_unit: np.ndarray) -> np.ndarray:
+    """The direct path is in the output's units, and could wash out the hidden units' colours."""
+    hidden, direct = (np.abs(values[:, own]).max(initial=0) for own in (is_unit, ~is_unit))
+    if not (hidden and direct):
+        return values
+    return values * np.where(is_unit, 1, hidden / direct)
+
+
+def _name_columns(ax: Axes, estimator: "Estimator", shown: np.ndarray) -> None:
+    width = _width(estimator)
+    n_units, outputs = int(np.sum(shown < width)), shown[shown >= width] - width
+    if not n_units:
+        ax.set_xticks(range(len(shown)), canvas.labels(np.array(estimator.output_names_)[outputs]))
+        ax.set_xlabel("Direct path to each output (no hidden units)")
+        return
+    label = f"Hidden units ({n_units} of {width} in use)"
+    if len(outputs):
+        ax.axvline(n_units - 0.5, color=canvas.INK, linewidth=1)
+        label += "; direct path, rescaled"
+    ax.set(xticks=[], xlabel=label)
 
 
 def weight_distribution(

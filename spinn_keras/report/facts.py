@@ -19,10 +19,12 @@ _MOST_EFFECTS = 12
 _MEANINGS = {
     "strength": "Weight of the penalty that removes features",
     "group_ratio": "1 removes whole features, 0 single weights",
-    "ridge": "Weight of the penalty on the upper layers",
-    "hidden_units": "Width of the hidden layers",
+    "ridge": "Weight of the penalty on the layers above the first, if there are any",
+    "hidden_units": "Width of the hidden layers of one fit; () is none",
     "concavity": "How much less strong features are shrunk",
     "start": "Where the path of strengths began",
+    "direct": "Whether features also reach the output directly, as they must with no hidden units",
+    "shrinkage": "Share of the penalty that is a ridge, which keeps correlated features together",
 }
 # They change where the work runs, and never the result.
 _INCIDENTAL = ("search", "n_jobs", "verbose")
@@ -72,7 +74,7 @@ def _number(value: object) -> str:
 
 
 def chosen_settings(estimator: "Estimator") -> list[tuple[str, str, str]]:
-    chosen = estimator.cv_results_["params"][estimator.best_index_]
+    chosen = estimator.best_params_
     return [(name, _shown(chosen[name]), meaning) for name, meaning in _MEANINGS.items()]
 
 

@@ -29,22 +29,21 @@ def figures(estimator: "Estimator", X: Features | Effects | None = None) -> dict
     meanwhile: no other thread should plot.
     """
     drawn: dict[str, Any] = {}
-    has_network = "network" in estimator.parts_
-    has_units = estimator.get_support().any() and len(estimator.predictor_.weights) > 2
+    model = fitted.structure(estimator)
     with drawing.style():
         if len(getattr(estimator, "size_curve_", ())) > 2:
             ax = plots.size_curve(estimator, ax=new_axes())
             alt = f"Validation {fitted.loss_name(estimator)} against the number of features"
             drawn["size_curve"] = picture(ax, alt)
-        if has_network and len(estimator.cv_results_["params"]) > 1:
+        if model.is_on_path and np.sum(~fitted.barred_rows(estimator)) > 1:
             ax = plots.cross_validation(estimator, ax=new_axes())
             alt = f"Validation {fitted.loss_name(estimator)} against the strength of the penalty"
             drawn["cross_validation"] = picture(ax, alt)
-        path = getattr(estimator, "path_", ()) if has_network else ()
+        path = getattr(estimator, "path_", ()) if model.is_on_path else ()
         if len(path) > 1 and np.any(path):
             ax = plots.path(estimator, ax=new_axes())
             drawn["path"] = picture(ax, "Each feature's weight against the strength of the penalty")
-        if has_units and hasattr(estimator, "first_layer_"):
+        if model.kind == "network" and hasattr(estimator, "first_layer_"):
             ax = plots.first_layer(estimator, top=_ROWS, ax=new_axes())
             drawn["first_layer"] = picture(ax, "Map of the first layer's weights", named_rows=True)
         if X is not None:
@@ -87,7 +86,7 @@ def _effects(effects: Effects) -> dict[str, Any]:
     if hasattr(estimator, "predict_survival"):
         ax = plots.survival_curves(estimator, effects, ax=new_axes())
         drawn["survival"] = picture(ax, "Predicted survival over time, by level of risk")
-    if not fitted.is_linear(estimator) and len(shares := effects.interactions()):
+    if not fitted.structure(estimator).is_additive and len(shares := effects.interactions()):
         pair, share = shares.index[0], shares.iloc[0]
         drawn["interaction"] = {
             "pair": pair,

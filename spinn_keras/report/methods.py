@@ -10,13 +10,15 @@ from spinn_keras.analysis.measures import MEASURES
 from spinn_keras.analysis.metrics import FOLD_WIDENING
 from spinn_keras.analysis.resamples import N_RESAMPLES
 from spinn_keras.report.facts import given_arguments
-from spinn_keras.report.wording import WORDING
-from spinn_keras.solver.policy import STAND_IN_CORRELATION
+from spinn_keras.report.wording import WORDING, model_name
+from spinn_keras.solver.policy import FARTHEST_VALUE, STAND_IN_CORRELATION
 
 if TYPE_CHECKING:
     from spinn_keras.analysis.findings import Findings
+    from spinn_keras.fitting.estimator import Estimator
 _SCALES = {
-    "auto": "standardised, and for the models on a list also ranked",
+    "auto": "standardised, and each entered as a raw and a ranked copy, both clipped at "
+    f"{FARTHEST_VALUE:g} standard deviations",
     "none": "standardised",
     "rank": "replaced by their ranks",
     "log": "log-transformed and standardised",
@@ -26,15 +28,16 @@ _SCALES = {
 
 
 def paragraph(result: "Findings") -> str:
-    return " ".join([*_model(result), *_evaluation(result), *_stability(result), _software(result)])
+    fit = result.estimator
+    sentences = [*_data(result), _search(fit), *_model(fit), *_penalty(fit)]
+    return " ".join([*sentences, *_evaluation(result), *_stability(result), _software(result)])
 
 
-def _model(result: "Findings") -> list[str]:
+def _data(result: "Findings") -> list[str]:
     fit, kept = result.estimator, result.estimator.kept_features_
     subject = WORDING[fit.task_].subject(fit.target_names_, fit.n_outputs_)
     sentences = [
-        f"We predicted {subject} from {fit.n_features_in_:,} candidate features, with sparse-input "
-        "neural networks (Feng and Simon) as implemented in spinn-keras.",
+        f"We predicted {subject} from {fit.n_features_in_:,} candidate features, with spinn-keras.",
         f"The training data were {result.census}.",
         f"Within each training set, numeric markers were {_SCALES[fit.preprocess]}. Missing "
         "values were replaced by the mean.",
@@ -45,13 +48,77 @@ def _model(result: "Findings") -> list[str]:
         )
     if kept:
         sentences.append(f"{', '.join(kept)} entered every model without penalty.")
-    n_markers = int(fit.get_support().sum()) - len(kept)
-    sentences.append(
-        f"The settings and the features were chosen by {fitted.n_folds(fit)}-fold cross-"
-        f"validation. The final model was fitted on all training rows and selected {n_markers:,} "
-        f"{'feature' if n_markers == 1 else 'features'} ({fitted.model_summary(fit)})."
-    )
     return sentences
+
+
+def _search(fit: "Estimator") -> str:
+    has_units = {row["hidden_units"] != () for row in fit.cv_results_["params"]}
+    families = {
+        False: "sparse models with no hidden units",
+        True: "sparse-input neural networks (Feng and Simon)",
+    }
+    searched = " and ".join(families[each] for each in sorted(has_units))
+    return (
+        f"The settings and the features were chosen by {fitted.n_folds(fit)}-fold cross-"
+        f"validation, among {searched}."
+    )
+
+
+def _model(fit: "Estimator") -> list[str]:
+    model, n_markers = fitted.structure(fit), _n_markers(fit)
+    selected = f"{n_markers:,} {'feature' if n_markers == 1 else 'features'}"
+    if fit.kept_features_:
+        selected += " beside the covariates"
+    sentences = [
+        f"The final model was fitted on all training rows and selected {selected}.",
+        f"It is {model_name(model)}.",
+    ]
+    if model.kind == "additive":
+        sentences.append(
+            "Each feature acts along a curve of its own, so the model is not linear in the raw "
+            "values, and has no interactions."
+        )
+    if model.units:
+        sentences.append(f"The units' activation is {fit.activation}.")
+    if model.has_direct_path:
+        sentences.append("The direct path adds a weighted sum of the inputs to the output.")
+    if model.n_averaged > 1:
+        sentences.append("The averaged fits began from different random weights.")
+    return sentences
+
+
+def _penalty(fit: "Estimator") -> list[str]:
+    chosen = fit.best_params_
+    if not (_n_markers(fit) and chosen["strength"]):
+        return []
+    name = {0: "lasso", 1: "group lasso"}.get(chosen["group_ratio"], "sparse-group lasso")
+    if chosen["shrinkage"] == 1:
+        name = "ridge"
+    sentences = [
+        f"Each feature's weights had a {name} penalty of strength {chosen['strength']:.3g}."
+    ]
+    if 0 < chosen["shrinkage"] < 1:
+        sentences.append(
+            f"A share of {chosen['shrinkage']:g} of it was a ridge (shrinkage), as in the elastic "
+            "net."
+        )
+    if chosen["concavity"]:
+        sentences.append(
+            f"The penalty was concave (concavity {chosen['concavity']:g}), so that strong features "
+            "were shrunk less."
+        )
+    if chosen["ridge"] and fitted.structure(fit).units:
+        sentences.append(f"The upper layers had a ridge penalty of {chosen['ridge']:.3g}.")
+    if fit.panel_size is not None:
+        sentences.append(
+            f"The size of the panel was set to {fit.panel_size} in advance, and its features were "
+            "refitted with a ridge in the place of the sparsity penalty."
+        )
+    return sentences
+
+
+def _n_markers(fit: "Estimator") -> int:
+    return int(fit.get_support().sum()) - len(fit.kept_features_)
 
 
 def _evaluation(result: "Findings") -> list[str]:

@@ -14,7 +14,7 @@ from spinn_keras.analysis import fitted
 from spinn_keras.analysis.effect_table import CAUTION
 from spinn_keras.analysis.results import Evaluation
 from spinn_keras.report import facts, gallery, methods
-from spinn_keras.report.wording import WORDING
+from spinn_keras.report.wording import WORDING, model_name
 
 if TYPE_CHECKING:
     from spinn_keras.analysis.findings import Findings
@@ -48,15 +48,15 @@ def write_report(
     if analysis:
         evaluation, stability = analysis.evaluation, analysis.stability
     features, candidates = facts.features(estimator, stability), fitted.candidates(estimator)
-    wording = WORDING[estimator.task_]
+    wording, model = WORDING[estimator.task_], fitted.structure(estimator)
     subject = wording.subject(getattr(estimator, "target_names_", []), estimator.n_outputs_)
     page = _template().render(
         title=title or f"Predicting {subject}",
         wording=wording,
         estimator=estimator,
         kind=type(estimator).__name__,
-        linear=fitted.is_linear(estimator),
-        blend=fitted.is_blend(estimator) and fitted.model_summary(estimator),
+        model=model,
+        model_name=model_name(model),
         evaluation=evaluation,
         scores=facts.scores(estimator, evaluation),
         features=features,

@@ -1,7 +1,9 @@
-"""What a report says of each kind of outcome."""
+"""What a report says of each kind of outcome, and of each kind of model."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
+
+from spinn_keras.analysis.fitted import Structure
 
 _MOST_NAMED = 3
 
@@ -58,3 +60,27 @@ WORDING = {
         on_side="Each count is taken to be proportional to its exposure, {}.",
     ),
 }
+
+
+def model_name(model: Structure) -> str:
+    """What predicts, as it would follow "It is"."""
+    copies = "raw and ranked copies" if model.n_copies > 1 else "the ranks"
+    return {
+        "network": f"a sparse-input neural network with {_layers(model)}",
+        "additive": f"a sparse additive model with no hidden units, on {copies} of the features",
+        "linear": "a sparse linear model with no hidden units",
+        "empty": "the empty model, which predicts the same for every row",
+        "sum": "a sum of parts that an earlier release fitted",
+    }[model.kind]
+
+
+def _layers(model: Structure) -> str:
+    total = sum(model.units)
+    text = f"{total} hidden {'unit' if total == 1 else 'units'}"
+    if len(model.units) > 1:
+        text += f" in {len(model.units)} layers"
+    if model.has_direct_path:
+        text += " and a direct path"
+    if model.n_averaged > 1:
+        text += f", the mean of {model.n_averaged} fits"
+    return text

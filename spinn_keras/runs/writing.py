@@ -15,12 +15,13 @@ from spinn_keras._utils.folders import replacing
 from spinn_keras._utils.version import VERSION
 from spinn_keras.analysis.effect_table import CAUTION
 from spinn_keras.analysis.findings import Findings
-from spinn_keras.analysis.fitted import ranking
+from spinn_keras.analysis.fitted import ranking, structure
 from spinn_keras.fitting.columns import feature_names
 from spinn_keras.fitting.estimator import Estimator
 from spinn_keras.fitting.penalties import by_name
 from spinn_keras.report import gallery, methods
 from spinn_keras.report.page import all_figures, write_report
+from spinn_keras.report.wording import model_name
 from spinn_keras.runs import format
 from spinn_keras.runs.estimator_names import ESTIMATORS
 from spinn_keras.tables import write_table
@@ -117,11 +118,12 @@ def _summary(estimator: Estimator, columns: Mapping[str, Any]) -> dict[str, Any]
     given = estimator.get_params(deep=False)
     given |= {name: by_name(estimator, given[name]) for name in ("penalty_factors", "groups")}
     plain = {name: _plain(value) for name, value in given.items() if _is_plain(value)}
-    predictor = estimator.predictor_
+    predictor, model = estimator.predictor_, structure(estimator)
     summary = {
         "format_version": format.FORMAT_VERSION,
         "spinn_keras_version": VERSION,
         "estimator": ESTIMATORS[estimator.task_],
+        "model": {"kind": model.kind, "description": model_name(model)},
         "columns": dict(columns),
         "best_params": {name: _plain(value) for name, value in estimator.best_params_.items()},
         **{name.rstrip("_"): getattr(estimator, name) for name in format.PLAIN_ATTRIBUTES},

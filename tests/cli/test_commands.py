@@ -1,3 +1,5 @@
+import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +12,7 @@ from spinn_keras import SpinnRegressor, load
 from spinn_keras.cli.main import main
 
 QUICK = ["--group-ratio", "1", "--ridge", "0.01", "--hidden-units", "8", "--concavity", "20"]
+QUICK += ["--direct", "no", "--shrinkage", "0"]
 QUICK += ["--start", "sparse", "--cv", "3", "--n-restarts", "1"]
 FIT = ["--target", "y", "--id", "sample", "--out", "run", *QUICK]
 
@@ -40,6 +43,7 @@ def test_the_installed_command_is_quiet_and_predicts_by_name(table, own_lines, m
     monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS")
     table.to_csv("data.tsv.gz", sep="\t", index=False)
     command = [Path(sys.executable).with_name("spinn"), "fit", "data.tsv.gz", *FIT]
+    command += ["--max-features", "2"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert own_lines(done.stderr) == []
     assert all(text in done.stdout for text in ("Cross-validated MSE", "gene_0", "gene_1"))
@@ -57,6 +61,25 @@ def test_the_installed_command_is_quiet_and_predicts_by_name(table, own_lines, m
     summary = Path("run/summary.json").read_bytes()
     assert "Too few rows" in error_of(["fit", "data.csv", *FIT, "--cv", "200"], capsys)
     assert Path("run/summary.json").read_bytes() == summary
+
+
+def test_each_listed_value_of_a_setting_is_searched(table):
+    flags = "--hidden-units 0 4 --direct yes no --shrinkage 0 0.5 --strength 0.1"
+    assert main(["fit", "data.csv", *FIT, *flags.split()]) == 0
+    rows = load("run").cv_results_["params"]
+    tried = {(row["hidden_units"], row["direct"], row["shrinkage"]) for row in rows}
+    assert tried >= {(4, direct, share) for direct in (True, False) for share in (0, 0.5)}
+    assert {(units, share) for units, _, share in tried if units != 4} == {((), 0), ((), 0.5)}
+
+
+def test_no_output_calls_a_model_without_hidden_units_a_network(table, capsys):
+    assert main(["fit", "data.csv", *FIT, "--hidden-units", "0"]) == 0
+    summary = json.loads(Path("run/summary.json").read_text())
+    texts = [Path("run", name).read_text() for name in ("report.html", "methods.txt")]
+    assert summary["model"]["kind"] == "additive"
+    for text in (capsys.readouterr().out, summary["model"]["description"], *texts):
+        assert "additive model with no hidden units" in text
+        assert not re.search(r"\bnetworks?\b|Feng and", text, re.IGNORECASE)
 
 
 @pytest.mark.parametrize("labels", [("=low", "high"), ("00", "01")])
@@ -109,6 +132,9 @@ def test_a_bad_table_gets_one_line(table, capsys, spoil, cause):
     [
         (["fit", "data.csv", *FIT, "--group-ratio", "2"], "--group-ratio"),
         (["fit", "data.csv", *FIT, "--hidden-units", "a"], "--hidden-units"),
+        (["fit", "data.csv", *FIT, "--hidden-units", "8,0"], "--hidden-units"),
+        (["fit", "data.csv", *FIT, "--direct", "maybe"], "neither yes nor no"),
+        (["fit", "data.csv", *FIT, "--shrinkage", "1.5"], "--shrinkage"),
         (["fit", "data.csv", "--out", "run"], "--target"),
         (["fit", "absent.csv", *FIT], "absent.csv"),
         (["fit", "data.csv", *FIT, "--out", "data.csv"], "is a file"),
@@ -132,8 +158,8 @@ def test_help_imports_nothing_slow():
 
 def test_the_demo_beats_the_lasso(capsys):
     assert main(["demo"]) == 0
-    network, lasso = (line.split() for line in capsys.readouterr().out.splitlines()[-2:])
-    assert float(network[2].rstrip(",")) < 0.010 < float(lasso[2].rstrip(","))
+    ours, lasso = (line.split() for line in capsys.readouterr().out.splitlines()[-2:])
+    assert float(ours[2].rstrip(",")) < 0.010 < float(lasso[2].rstrip(","))
 
 
 def test_a_model_without_names_takes_columns_by_position(table, signal, quick, capsys):

@@ -9,6 +9,7 @@ from spinn_keras import load
 from spinn_keras.cli.main import main
 
 QUICK = "--group-ratio 1 --ridge 0.05 --hidden-units 8 --concavity 20 --start sparse --cv 3"
+QUICK += " --direct no --shrinkage 0"
 COUNTS = (
     f"fit data.csv --id id --target visits --task counts --drop time event site --out run {QUICK}"
 )

@@ -42,7 +42,7 @@ def saved(tmp_path_factory, quick):
         Z * 10 ** np.linspace(-3, 3, 20) + 1e4, columns=["=1+1", *"abcdefghijklmnopqrs"]
     )
     settings = {**quick, "hidden_units": (8,), "ridge": [0.01, 0.03], "cv": KFold(3)}
-    fit = SpinnRegressor(**settings).fit(X, 1e6 + np.tanh(Z[:, 0]) + Z[:, 19])
+    fit = SpinnRegressor(**settings, max_features=2).fit(X, 1e6 + np.tanh(Z[:, 0]) + Z[:, 19])
     folder = tmp_path_factory.mktemp("saved")
     fit.save(folder / "run")
     np.save(folder / "X.npy", X.to_numpy())

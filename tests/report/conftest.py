@@ -23,7 +23,7 @@ def ax():
 
 @pytest.fixture(scope="session")
 def fit(tmp_path_factory, worker_id):
-    """Fits once for all of pytest's workers, since each would compile the solver anew."""
+    """Fits once for all of pytest's workers."""
     folder = tmp_path_factory.getbasetemp()
     folder = folder if worker_id == "master" else folder.parent
 

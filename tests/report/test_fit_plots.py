@@ -1,5 +1,6 @@
 """The plots of tuning, rankings and weights, and what all plots promise."""
 
+import copy
 import io
 import subprocess
 import sys
@@ -11,9 +12,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.base import clone
 
 from spinn_keras import plots
 from spinn_keras.plots import canvas
+from spinn_keras.search.space import BARRING_STRENGTH
 
 
 def by_label(ax):
@@ -26,6 +29,7 @@ def rows(ax):
 
 def test_cross_validation_draws_the_folds_mean_and_standard_error(regressor, ax):
     results = pd.DataFrame(regressor.cv_results_).sort_values("param_strength")
+    results = results[results.param_strength < BARRING_STRENGTH]
     chosen = results.param_group_ratio == regressor.best_params_["group_ratio"]
     folds = -results.filter(regex="split.*score")
     lines = by_label(plots.cross_validation(regressor, ax=ax))
@@ -72,6 +76,9 @@ def test_importances_are_ranked_and_kept_covariates_marked(regressor, table, ax)
 
 
 def test_the_map_has_each_inputs_weights_and_blanks_for_zeros(regressor, ax):
+    regressor = copy.deepcopy(regressor)
+    # Both copies of "_under", to every other unit.
+    regressor.predictor_.weights[0][2:4, ::2] = 0
     weights = regressor.first_layer_.droplevel("feature")
     weights = weights.loc[:, weights.any()]
     drawn = plots.first_layer(regressor, ax=ax).images[0].get_array()
@@ -82,6 +89,41 @@ def test_the_map_has_each_inputs_weights_and_blanks_for_zeros(regressor, ax):
         np.testing.assert_array_equal(row.mask, weights.loc[name] == 0)
     opacity = ax.images[0].to_rgba(drawn)[..., 3]
     np.testing.assert_array_equal(opacity, ~drawn.mask)
+
+
+def test_the_map_sets_the_direct_path_apart(regressor, table, ax):
+    fit = clone(regressor).set_params(direct=True, group_ratio=1.0, strength=0.02).fit(*table)
+    drawn = plots.first_layer(fit, ax=ax).images[0].get_array()
+    assert ax.get_xlabel().endswith("direct path, rescaled")
+    assert ax.lines[0].get_xdata()[0] == drawn.shape[1] - 1.5
+    direct = fit.first_layer_.droplevel("feature").iloc[:, -1]
+    reach = np.abs(drawn[:, :-1]).max()
+    expected = direct["_under"] / direct.abs().max() * reach
+    assert drawn[rows(ax).index("_under"), -1] == pytest.approx(expected)
+
+
+def test_plots_say_when_there_are_no_hidden_units(two_targets, ax):
+    assert "no hidden units" in plots.first_layer(two_targets, ax=ax).get_xlabel()
+    assert [tick.get_text() for tick in ax.get_xticklabels()] == ["grams", "metres"]
+    ax.clear()
+    assert "Chosen settings (no hidden units)" in by_label(
+        plots.cross_validation(two_targets, ax=ax)
+    )
+
+
+def test_the_covariates_alone_are_a_level_and_stretch_no_axis(regressor, ax):
+    results = pd.DataFrame(regressor.cv_results_)
+    alone = -results.mean_test_score[results.param_strength == BARRING_STRENGTH].max()
+    lines = by_label(plots.cross_validation(regressor, ax=ax))
+    assert lines["Covariates alone"].get_ydata()[0] == alone and ax.get_xlim()[1] < 1000
+
+
+def test_a_size_curve_of_one_point(regressor, ax):
+    fit = copy.copy(regressor)
+    fit.size_curve_ = pd.DataFrame({"n_features": [3], "score": [-2.0], "standard_error": [0.5]})
+    lines = by_label(plots.size_curve(fit, ax=ax))
+    assert lines["Models of each size"].get_xydata().tolist() == [[3, 2]]
+    assert 0 < ax.get_xlim()[0] < 3 < ax.get_xlim()[1]
 
 
 @pytest.mark.parametrize("n_inputs", [20, 2000])

@@ -84,7 +84,7 @@ def test_the_answer_is_on_the_first_screen(show, regressor, figures, stability):
     assert TESTED.verdict in answer and TESTED.basis in answer and "ptimistic" not in answer
     cards = [" ".join(card.split()) for card in page.locator(".scores div").all_inner_texts()]
     assert cards == [
-        "Network 0.912 ± 0.013 7 features",
+        "Model 0.912 ± 0.013 7 features",
         "Linear lasso 0.711 9 features",
         "Constant −0.004 no features",
     ]
@@ -148,12 +148,22 @@ def test_an_interaction_is_shown_only_if_there_is_one(show, regressor, table, fi
         ("linear_classifier", "$mid$ _low high"),
         ("two_targets", "Predicting grams, metres"),
         ("cox", "Median risk"),
+        ("cox", "additive model with no hidden units"),
+        ("empty", "This is the empty model"),
         ("empty", "None of the 10 features was selected"),
     ],
 )
 def test_each_kind_of_model(show, request, table, model, expected):
     page = show(request.getfixturevalue(model), X=table[0])
     assert expected in " ".join(page.inner_text("main").split())
+
+
+def test_the_settings_are_all_listed_and_explained(show, regressor, figures):
+    page = show(regressor, figures=figures)
+    rows = [row.split("\t") for row in page.locator(".settings tbody tr").all_inner_texts()]
+    assert [name for name, _, _ in rows] == list(regressor.best_params_)
+    assert rows[-2][:2] == ["direct", "False"] and "ridge" in rows[-1][2]
+    assert "neural network" in page.inner_text("#model") and "Feng" in page.inner_text("#settings")
 
 
 def test_a_long_list_is_folded_on_screen_and_whole_in_print(show, two_targets, table):
