@@ -108,7 +108,7 @@ def test_the_tuning_score_is_labelled_and_shares_its_folds(signal, quick, unseed
 
 
 @pytest.mark.parametrize(
-    ("lasso", "words"), [(1.5, "network predicts"), (1.1, "within"), (0.5, "lasso predicts")]
+    ("lasso", "words"), [(1.5, "model predicts"), (1.1, "within"), (0.5, "lasso predicts")]
 )
 def test_the_verdict_needs_a_clear_difference(lasso, words):
     metric = Metric("MSE", False, 1.0, lasso, 2.0, 0.3, 0.1)

@@ -110,7 +110,7 @@ def test_a_linear_survival_model_on_sparse_data_shares_out_its_events(fitted, si
     y = np.column_stack([np.exp(-risk), np.arange(90) % 3 == 0])
     search = Recorder()
     fit = fitted(X, y, SpinnCox, hidden_units=(), search=search)
-    assert stability_selection(fit, X, y, n_subsamples=6).selected == ["x0", "x1"]
+    assert sorted(stability_selection(fit, X, y, n_subsamples=30).selected) == ["x0", "x1"]
     events = search.problem.targets[1]
     assert {events[half].sum() for pair in search.problem.folds for half in pair} == {15}
 

@@ -20,7 +20,7 @@ from spinn_keras import SpinnClassifier, SpinnCox, SpinnPoisson, SpinnRegressor,
 from spinn_keras.analysis.results import Evaluation, Metric
 from spinn_keras.fitting.diagnostics import FarFromTrainingWarning, overfitting
 
-LINEAR = {"hidden_units": (), "concavity": 0, "group_ratio": 1, "ridge": 0, "start": "sparse"}
+LINEAR = {"hidden_units": (), "shrinkage": 0, "concavity": 0, "preprocess": "none"}
 LINEAR |= {"strength": 0.05, "cv": 3, "n_restarts": 1, "random_state": 0, "tol": 1e-6}
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(size=(90, 20)), pd.Index(range(100, 190), name="sample")).add_prefix(

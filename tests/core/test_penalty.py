@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from keras import ops
 from scipy.optimize import minimize
 
 from spinn_keras.core.groups import resolve_factors, resolve_groups
+from spinn_keras.core.numpy_ops import NUMPY_OPS
 from spinn_keras.core.penalty import SparseGroupPenalty
 
 FACTORS = np.array([1.0, 0.5, 0.0, 2.0, 5.0, 1.5])
@@ -17,6 +19,7 @@ def make_penalty(strength, ratio, groups=GROUPS, factors=FACTORS):
         tf.constant(ratio, tf.float64),
         tf.constant(factors),
         None if ids is None else tf.constant(ids),
+        ops,
     )
 
 
@@ -106,3 +109,17 @@ def test_bad_groups_are_refused(groups):
 def test_bad_factors_are_refused(factors):
     with pytest.raises(ValueError, match="`penalty_factors`"):
         resolve_factors(factors, 3)
+
+
+@pytest.mark.parametrize("ratio", [0.0, 0.6, 1.0])
+@pytest.mark.parametrize("groups", [GROUPS, [[row] for row in range(6)]])
+def test_a_batch_in_numpy_is_its_members_one_by_one(ratio, groups):
+    kernels, steps = np.random.default_rng(0).normal(size=(2, 6, 3)), np.array([[0.3], [0.9]])
+    ids = resolve_groups(groups, FACTORS)
+    ids = None if ids is None else np.stack([ids, ids + 6])
+    batch = SparseGroupPenalty(0.7, ratio, np.tile(FACTORS, (2, 1)), ids, NUMPY_OPS)
+    values, moved = batch.value(kernels), batch.prox(kernels, steps)
+    for member, kernel in enumerate(kernels):
+        assert values[member] == pytest.approx(plain_value(kernel, 0.7, ratio, groups))
+        expected = numerical_prox(kernel, steps[member, 0], 0.7, ratio, groups)
+        np.testing.assert_allclose(moved[member], expected, atol=1e-4)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from keras import ops
 
 from spinn_keras.core.penalty import SparseGroupPenalty
 from spinn_keras.core.step import (
@@ -23,7 +24,7 @@ def network_objective(x, y, strength, ratio):
         error = tf.tanh(x @ kernel) @ output - y
         return tf.reduce_mean(error**2) + 0.01 * tf.reduce_sum(output**2)
 
-    penalty = SparseGroupPenalty(strength, ratio, tf.ones(x.shape[1], tf.float64))
+    penalty = SparseGroupPenalty(strength, ratio, tf.ones(x.shape[1], tf.float64), None, ops)
     return Objective(smooth, [penalty, None])
 
 

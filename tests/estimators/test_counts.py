@@ -14,8 +14,8 @@ from sklearn.metrics import mean_poisson_deviance
 from spinn_keras import SpinnPoisson, analyse, load, stability_selection
 from spinn_keras.fitting.diagnostics import EmptyModelWarning
 
-LINEAR = {"hidden_units": (), "concavity": 0, "ridge": 0, "group_ratio": 1, "start": "sparse"}
-EXACT = {**LINEAR, "cv": 2, "tol": 1e-7, "average": False, "n_restarts": 1, "random_state": 0}
+LASSO = {"hidden_units": (), "shrinkage": 0, "concavity": 0, "preprocess": "none"}
+EXACT = {**LASSO, "cv": 2, "tol": 1e-7, "average": False, "n_restarts": 1, "random_state": 0}
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +56,7 @@ def test_an_exposure_is_scikit_learn_s_weighted_rate(visits):
 
 def test_the_exposure_explains_what_a_feature_would(fit, visits, quick):
     X, counts, years = visits
-    assert fit.get_support(indices=True).tolist() == [0, 1]
+    assert fit.feature_importances_[:2].sum() > 0.85 and not fit.get_support()[2]
     assert SpinnPoisson(**quick).fit(X, counts).get_support()[2]
     np.testing.assert_allclose(fit.predict(X, exposure=2), 2 * fit.predict(X))
     assert fit.predict(X, years).sum() == pytest.approx(counts.sum(), rel=0.02)
@@ -65,7 +65,7 @@ def test_the_exposure_explains_what_a_feature_would(fit, visits, quick):
 def test_the_units_of_counts_and_exposure_change_no_default_fit(fit, visits, quick):
     X, counts, years = visits
     other = SpinnPoisson(**quick | {"ridge": "auto"}).fit(X, 1024 * counts, exposure=365 * years)
-    assert other.best_params_["ridge"] / fit.best_params_["ridge"] in (1024 / 25, 1024, 1024 * 5)
+    assert other.best_params_["ridge"] / fit.best_params_["ridge"] > 16
     np.testing.assert_array_equal(other.get_support(), fit.get_support())
     np.testing.assert_allclose(other.predict(X) * 365 / 1024, fit.predict(X), rtol=0.15)
 

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from spinn_keras import SpinnClassifier, SpinnRegressor
-from spinn_keras.families.numbers import Numbers
+from spinn_keras.fitting.data import Data
 from spinn_keras.fitting.diagnostics import EmptyModelWarning
+from spinn_keras.search import refit
 from spinn_keras.search.cross_validation import Score
-from spinn_keras.search.policy import POLICY
-from spinn_keras.search.refit import fit_restart
 from spinn_keras.search.selection import preferred
-from spinn_keras.solver.problem import Candidate, Problem
+from spinn_keras.search.study import Study
+from spinn_keras.solver.problem import Candidate
 
 
 @pytest.fixture(scope="module")
@@ -45,20 +45,15 @@ def test_wide_noise_selects_nothing(wide, quick, concavity):
     assert not fit.get_support().any()
 
 
-def test_the_choice_charges_for_size_and_for_disagreement():
-    problem = Problem(
-        np.zeros((1, 100)), np.zeros((1, 100)), np.ones(100), Numbers(), (), [1], policy=POLICY
-    )
-    convex = Score(Candidate(1, 0.01, (8,)), 0.1, (1.0,), (), (40,), 0.3, (True,), 0)
-    concave = replace(convex, candidate=Candidate(1, 0.01, (8,), concavity=20), n_features=(4,))
-    for loss, agreement, wins in [
-        (1.02, 1, True),
-        (1.1, 1, False),
-        (0.9, 0.1, False),
-        (0.7, 0.1, True),
-    ]:
-        rival = replace(concave, losses=(loss,), agreement=agreement)
-        assert (preferred([convex, rival], problem, POLICY.size_charge) is rival) == wins
+def test_within_noise_the_shorter_list_wins_unless_only_prediction_counts(signal):
+    def winner(loss, prefer):
+        prepared = SpinnRegressor(prefer=prefer).prepare(Data(*signal))
+        long = Score(Candidate(1, 0, ()), 0.1, (1.0,), (), (20,), 1.0, (True,), 0)
+        short = replace(long, strength=0.5, losses=(loss,), n_features=(2,))
+        return preferred([long, short], Study(prepared.problem, prepared.space)).size
+
+    assert winner(1.002, "sparsity") == 2
+    assert winner(1.002, "prediction") == winner(1.5, "sparsity") == 20
 
 
 def test_noise_adds_nothing_to_an_unpenalised_feature(wide, quick):
@@ -76,8 +71,14 @@ def test_many_equal_rows_are_evidence_of_a_weak_effect(quick):
 
 
 def test_a_restart_that_lost_the_signal_is_left_out(signal, quick, monkeypatch):
-    def first_one_fails(problem, restart):
-        return fit_restart(problem, restart if restart.number else replace(restart, strength=1e3))
+    within_limit = refit.within_limit
 
-    monkeypatch.setattr("spinn_keras.search.refit.fit_restart", first_one_fails)
+    def first_one_fails(samples, candidate, restarts, strength):
+        first, *others = within_limit(samples, candidate, restarts, strength)
+        # Of its inputs, but with the outputs and about the objective of the constant model.
+        *lower, kernel, bias = first.network.weights
+        network = replace(first.network, weights=[*lower, 0 * kernel, 0 * bias])
+        return [replace(first, network=network, outputs=0 * first.outputs, objective=1.0), *others]
+
+    monkeypatch.setattr(refit, "within_limit", first_one_fails)
     assert SpinnRegressor(**quick).fit(*signal).score(*signal) > 0.95

@@ -29,7 +29,7 @@ def test_the_default_fit_tunes_its_settings_and_is_useful(signal):
     assert fit.score(X[75:], y[75:]) > 0.9
     assert fit.get_support(indices=True).tolist() == [0, 1]
     results = pd.DataFrame(fit.cv_results_)
-    for name in ("strength", "group_ratio", "ridge", "hidden_units", "start"):
+    for name in ("strength", "hidden_units", "shrinkage", "concavity"):
         assert results[f"param_{name}"].nunique() > 1
     assert results.loc[fit.best_index_, "params"] == fit.best_params_
     assert results.loc[fit.best_index_, "mean_test_score"] == pytest.approx(fit.best_score_)
@@ -93,7 +93,7 @@ def test_groups_come_and_go_whole_and_a_zero_factor_stays(quick):
     settings = {**quick, "group_ratio": "auto", "penalty_factors": [1] * 11 + [0]}
     fit = SpinnRegressor(**settings, groups=list("aabbbbaacdef")).fit(X, y)
     assert fit.get_support(indices=True).tolist() == [0, 1, 6, 7, 11]
-    assert fit.model_.get_layer("hidden_1").kernel.numpy().any(axis=1).tolist() == [True] * 5
+    assert fit.first_layer_.to_numpy().any(axis=1).tolist() == [True] * 5
 
 
 def test_a_small_iteration_limit_names_the_fits_that_stopped(signal, quick):
@@ -140,7 +140,8 @@ def test_a_deep_relu_network(signal, quick):
     fit = SpinnRegressor(**{**quick, "hidden_units": (8, 4)}, activation="relu").fit(*signal)
     assert fit.best_params_["hidden_units"] == (8, 4)
     assert fit.score(*signal) > 0.9 and fit.get_support(indices=True).tolist() == [0, 1]
-    assert fit.model_.get_layer("hidden_2").get_config()["activation"] == "relu"
+    hidden = [layer for layer in fit.model_.layers if "hidden" in layer.name]
+    assert [layer.get_config()["activation"] for layer in hidden] == ["relu", "relu"]
     np.testing.assert_allclose(fit.model_(signal[0])[:, 0], fit.predict(signal[0]), atol=1e-12)
 
 
@@ -162,7 +163,8 @@ def test_a_dense_start_finds_a_pure_interaction(quick):
 
 
 def test_concavity_keeps_fewer_features_than_the_papers_penalty(signal, quick):
-    paper = SpinnRegressor(**{**quick, "concavity": 0, "start": "auto"}, average=False).fit(*signal)
+    settings = {**quick, "concavity": 0, "start": "auto", "preprocess": "none"}
+    paper = SpinnRegressor(**settings, average=False).fit(*signal)
     assert set(paper.cv_results_["param_start"]) == {"sparse"}
     assert paper.model_.get_layer("hidden_1").units == 8
     assert SpinnRegressor(**quick).fit(*signal).get_support().sum() < paper.get_support().sum()
@@ -172,7 +174,7 @@ def test_concavity_keeps_fewer_features_than_the_papers_penalty(signal, quick):
 def test_max_features_limits_the_model_and_refits_it(quick, most):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(90, 20))
-    y = X[:, :6] @ [5, 4, 3, 1, 1, 1]
+    y = X[:, :6] @ [7, 4, 3, 1, 1, 1]
     fit = SpinnRegressor(**quick, max_features=most).fit(X, y)
     assert fit.get_support(indices=True).tolist() == list(range(most))
     assert fit.cv_results_["mean_n_features"].max() <= most

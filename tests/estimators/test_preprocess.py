@@ -83,7 +83,7 @@ def test_a_fold_learns_its_scale_from_its_training_rows(scale, reads):
     seen = []
     for table in (X, other):
         problem = model.prepare(Data(table, y)).problem
-        columns = Sample.of(problem, 0, scale == "rank").columns(slice(None))
+        columns = Sample.of(problem, 0).copies(np.arange(24))[:, 0]
         seen.append(np.sort(columns[:, problem.folds[0][0]]))
     np.testing.assert_allclose(*seen, atol=1e-4)
     assert seen[0][:20].any(axis=1).all() and not seen[1][20:].any()
@@ -102,7 +102,7 @@ def test_the_default_finds_a_product_of_logs_by_ranks():
     logs = rng.normal(size=(600, 20))
     X, y = np.exp(3 * logs), np.tanh(logs[:, 0]) * np.tanh(logs[:, 1])
     fit = SpinnRegressor(cv=3, n_restarts=2, random_state=0).fit(X[:90], y[:90])
-    assert fit.cv_results_["ranked"][fit.best_index_] and fit.score(X[90:], y[90:]) > 0.8
+    assert fit.score(X[90:], y[90:]) > 0.8
 
 
 def test_counts_with_unequal_totals_get_advice(reads):

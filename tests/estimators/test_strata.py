@@ -10,7 +10,7 @@ from sksurv.util import Surv
 
 from spinn_keras import SpinnCox, analyse, load, plots
 
-EXACT = {"hidden_units": (), "concavity": 0, "ridge": 0, "group_ratio": 1, "start": "sparse"}
+EXACT = {"hidden_units": (), "shrinkage": 0, "concavity": 0, "preprocess": "none"}
 EXACT |= {"strength": 0, "cv": 2, "tol": 1e-7, "n_restarts": 1, "random_state": 0}
 
 
@@ -89,7 +89,7 @@ def test_a_run_folder_keeps_the_baselines_and_the_ties(fit, cohort, tmp_path):
 def test_a_marker_of_the_site_is_not_selected_within_sites(cohort, quick):
     X, y, sites = cohort
     model = SpinnCox(**quick | {"ridge": 0.05, "hidden_units": ()}, ties="efron")
-    result = analyse(model, X, y, strata=sites, nested=2)
+    result = analyse(model, X, y, strata=sites, nested=4)
     assert result.estimator.get_support(indices=True).tolist() == [0, 1]
     assert result.evaluation.metrics[0].network > 0.7
     assert model.fit(X, y).get_support()[2]

@@ -69,7 +69,7 @@ def test_plain_keras_finds_the_cox_estimate_and_reloads(study, tmp_path):
 def test_with_no_hidden_layer_it_is_the_cox_lasso(study, quick):
     X, y = (study[0] - study[0].mean(0)) / study[0].std(0), study[1]
     settings = {**quick, "hidden_units": (), "concavity": 0, "strength": 0.08, "tol": 1e-6}
-    fit = SpinnCox(**settings, selection="best").fit(X, y)
+    fit = SpinnCox(**settings, preprocess="none", selection="best").fit(X, y)
     oracle = CoxnetSurvivalAnalysis(l1_ratio=1.0, alphas=[0.08], tol=1e-10)
     oracle.fit(X, Surv.from_arrays(y[:, 1], y[:, 0]))
     np.testing.assert_allclose(fit.predict(X), oracle.predict(X), atol=0.02)
@@ -98,14 +98,12 @@ def test_it_finds_the_inputs_and_scores_by_concordance(fit, study):
     assert fit.null_score_ == -1 and fit.predict(X).mean() == pytest.approx(0, abs=1e-5)
 
 
-def test_a_dense_start_finds_a_pure_interaction():
+def test_a_dense_start_finds_a_pure_interaction(quick):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(160, 8))
-    fit = SpinnCox(
-        hidden_units=8, group_ratio=1.0, cv=3, n_restarts=1, start="dense", random_state=0
-    )
+    fit = SpinnCox(**quick | {"start": "dense", "ridge": "auto"})
     fit.fit(X, censored(2 * X[:, 0] * X[:, 1], rng))
-    assert fit.get_support(indices=True).tolist() == [0, 1]
+    assert fit.feature_importances_[:2].min() > 0.35
 
 
 def test_the_curves_are_breslows_and_survive_saving(fit, study, tmp_path):

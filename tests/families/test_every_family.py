@@ -41,7 +41,7 @@ def encoded(case, rows=slice(None), weights=WEIGHTS):
 
 
 def mean_loss(family, outputs, targets, shares):
-    return float(family.row_losses(outputs, targets, shares).numpy() @ shares)
+    return family.loss(targets[None], shares[None]).value(outputs[None]).item()
 
 
 def null_of(family, targets, shares):
@@ -55,13 +55,49 @@ def test_every_family_has_a_case_an_estimator_measures_and_words():
 
 
 @every_family
-def test_residuals_are_the_slopes_of_the_loss_and_no_constant_does_better(case):
+@pytest.mark.parametrize("size", [0, 1, 4])
+def test_the_gradient_is_the_slope_of_the_loss(case, size):
     family, targets, shares = encoded(case)
-    null, residuals = null_of(family, targets, shares), family.residuals(targets, shares)
-    step = 1e-5 * np.random.default_rng(1).normal(size=null.shape)
-    rise, fall = (mean_loss(family, null + s, targets, shares) for s in (step, -step))
-    assert (fall - rise) / 2 == pytest.approx(np.sum(residuals * shares * step), rel=1e-5)
-    np.testing.assert_allclose(residuals @ shares, 0, atol=1e-9)
+    shape = null_of(family, targets, shares).shape
+    outputs = size * np.random.default_rng(1).normal(size=shape)
+    slopes = [
+        mean_loss(family, outputs + step, targets, shares)
+        - mean_loss(family, outputs - step, targets, shares)
+        for step in 1e-4 * np.eye(outputs.size).reshape(-1, *shape)
+    ]
+    gradient = family.loss(targets[None], shares[None]).gradient(outputs[None])
+    np.testing.assert_allclose(gradient.ravel(), np.divide(slopes, 2e-4), rtol=1e-4, atol=1e-6)
+
+
+@every_family
+def test_no_constant_does_better_than_the_null_outputs(case):
+    family, targets, shares = encoded(case)
+    null = null_of(family, targets, shares)
+    gradient = family.loss(targets[None], shares[None]).gradient(null[None])
+    np.testing.assert_allclose(gradient.sum(axis=2), 0, atol=1e-9)
+
+
+@every_family
+def test_a_batch_in_float32_is_its_members_on_their_own_rows(case):
+    """As the folds of a search: each has all the rows, and a weight on some of them."""
+    family, y, side = CASES[case]
+    targets, family = family.encode(Outcomes(y, np.ones(N), side))
+    weights = np.array([WEIGHTS, WEIGHTS[::-1], np.arange(N) % 5 > 0])
+    scaled = np.float32([family.scaled(targets, own).targets for own in weights])
+    shares = weights / weights.sum(axis=1, keepdims=True)
+    n_outputs = len(family.null_outputs(scaled[0], shares[0]))
+    outputs = np.random.default_rng(3).normal(size=(3, n_outputs, N))
+    batch = family.loss(scaled, np.float32(shares))
+    # A row that a fold does not train on may be predicted wildly.
+    wild = np.float32(np.where(weights[:, None] > 0, outputs, 1000))
+    values, gradients = batch.value(wild), batch.gradient(wild)
+    assert gradients.dtype == np.float32
+    for member, used in enumerate(weights > 0):
+        _, own_targets, own_shares = encoded(case, weights=weights[member])
+        alone, own = family.loss(own_targets[None], own_shares[None]), outputs[[member]][..., used]
+        assert values[member] == pytest.approx(alone.value(own)[0], rel=1e-4)
+        np.testing.assert_allclose(gradients[member][:, used], alone.gradient(own)[0], atol=1e-5)
+        assert not gradients[member][:, ~used].any()
 
 
 @every_family
@@ -77,14 +113,10 @@ def test_a_whole_weight_is_a_repeated_row(case):
 
 @every_family
 @pytest.mark.parametrize("size", [0.1, 3, 20])
-def test_the_loss_is_not_negative_and_padding_changes_nothing(case, size):
+def test_the_loss_is_finite_and_not_negative(case, size):
     family, targets, shares = encoded(case)
-    n_outputs = len(null_of(family, targets, shares))
-    outputs = size * np.random.default_rng(3).normal(size=(n_outputs, len(shares) + 9))
-    padded = (outputs, np.pad(targets, ((0, 0), (0, 9))), np.pad(shares, (0, 9)))
-    loss = mean_loss(family, *padded)
-    assert loss >= 0
-    assert loss == pytest.approx(mean_loss(family, outputs[:, :-9], targets, shares))
+    outputs = size * np.random.default_rng(3).normal(size=null_of(family, targets, shares).shape)
+    assert 0 <= mean_loss(family, outputs, targets, shares) < np.inf
 
 
 @every_family

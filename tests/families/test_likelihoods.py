@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from lifelines import CoxPHFitter
-from sklearn.metrics import mean_poisson_deviance
+from scipy.special import expit, softmax
+from sklearn.metrics import log_loss, mean_poisson_deviance, mean_squared_error
 from sksurv.metrics import concordance_index_censored
 
-from spinn_keras.core.survival import concordance
+from spinn_keras.core.losses import Logistic, Multinomial, SquaredError
+from spinn_keras.core.survival import concordance, concordant_pairs
 from spinn_keras.families.counts import Counts
 from spinn_keras.families.outcomes import Outcomes
 from spinn_keras.families.survival import Survival
@@ -23,9 +25,9 @@ def cohort(seed, n=60):
 def gain(ties, y, strata, risks, weights, dtype=np.float64):
     """The partial log-likelihood of `risks`, less that of equal ones."""
     targets, family = Survival(ties).encode(Outcomes(y, weights, strata))
-    given = [each.astype(dtype) for each in (family.scaled(targets, weights).targets, weights)]
-    null, fitted = (family.row_losses(r[None].astype(dtype), *given) for r in (0 * risks, risks))
-    return float((null - fitted).numpy() @ weights)
+    loss = family.loss(dtype([family.scaled(targets, weights).targets]), dtype([weights]))
+    null, fitted = (loss.value(dtype([[each]])).item() for each in (0 * risks, risks))
+    return null - fitted
 
 
 def textbook(ties, y, strata, risks):
@@ -88,6 +90,49 @@ def test_the_poisson_loss_is_half_the_deviance_in_float32_too(rate):
     targets, family = Counts().encode(Outcomes(counts, weights, exposure))
     targets, mean, _ = family.scaled(targets, weights)
     outputs = effects[None] + np.log(rate) - mean
-    found = family.row_losses(*map(np.float32, (outputs, targets, weights))).numpy().mean()
+    loss = family.loss(np.float32([targets]), np.float32([weights / 200]))
+    found = loss.value(np.float32([outputs])).item()
     expected = mean_poisson_deviance(counts, rate * exposure * np.exp(effects))
     assert 2 * found == pytest.approx(expected, rel=2e-3)
+
+
+def test_the_other_losses_are_scikit_learn_s():
+    rng = np.random.default_rng(0)
+    outputs, responses = 3 * rng.normal(size=(2, 1, 3, 50))
+    labels, shares = rng.integers(3, size=50), rng.dirichlet(np.ones(50), 1)
+    indicators, weights = np.eye(3)[None, :, labels], {"sample_weight": shares[0]}
+    assert SquaredError(responses, shares).value(outputs).item() == pytest.approx(
+        mean_squared_error(responses[0].T, outputs[0].T, **weights)
+    )
+    assert Logistic(indicators[:, :1], shares).value(outputs[:, :1]).item() == pytest.approx(
+        log_loss(labels == 0, expit(outputs[0, 0]), **weights)
+    )
+    assert Multinomial(indicators, shares).value(outputs).item() == pytest.approx(
+        log_loss(labels, softmax(outputs[0].T, axis=1), **weights)
+    )
+
+
+def test_a_sure_and_wrong_class_costs_its_log_odds():
+    outputs, shares = np.float32([[[1000], [0]]]), np.float32([[1]])
+    assert Logistic(np.float32([[[0]]]), shares).value(outputs[:, :1]) == 1000
+    assert Multinomial(np.float32([[[0], [1]]]), shares).value(outputs) == 1000
+
+
+@pytest.mark.parametrize("n", [1, 2, 3, 17, 64, 90])
+@pytest.mark.parametrize("n_values", [1, 4, 1000])
+@pytest.mark.parametrize("n_strata", [None, 3, 20])
+def test_concordant_pairs_are_those_of_a_double_loop(n, n_values, n_strata):
+    rng = np.random.default_rng([n, n_values])
+    times, risks = rng.integers(n_values, size=(2, n)) / 7
+    events, weights = np.float64(rng.random(n) < 0.6), rng.uniform(-0.5, 2, n).clip(0)
+    strata = rng.integers(n_strata or 1, size=n).astype(str)
+    expected = np.zeros((2, n))
+    for first, other in np.ndindex(n, n):
+        outlives = times[other] > times[first] or (
+            times[other] == times[first] and not events[other]
+        )
+        if events[first] and outlives and strata[first] == strata[other]:
+            credit = (np.sign(risks[first] - risks[other]) + 1) / 2
+            expected[:, [first, other]] += weights[first] * weights[other] * np.c_[[credit, 1]]
+    found = concordant_pairs(times, events, weights, risks, n_strata and strata)
+    np.testing.assert_allclose(found, expected, atol=1e-9)

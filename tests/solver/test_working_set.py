@@ -1,148 +1,230 @@
 """The solver against the optimality conditions, computed here in float64 on all the inputs."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from scipy.special import expit, logsumexp, softmax
 
 from spinn_keras.core.matrices import column_moments
-from spinn_keras.families.classes import TwoClasses
+from spinn_keras.families.classes import Classes, TwoClasses
 from spinn_keras.families.numbers import Numbers
-from spinn_keras.search.policy import POLICY
 from spinn_keras.solver.network import Network, average, empty_network, seed_dead_units
 from spinn_keras.solver.path import Path
 from spinn_keras.solver.problem import Candidate, Problem
 from spinn_keras.solver.sample import Sample
 from spinn_keras.solver.screening import screen
 from spinn_keras.solver.strengths import schedule
-from spinn_keras.solver.working_set import WorkingSetSolver
+from spinn_keras.solver.working_set import Scope, Solver
 
 N, P = 90, 600
+BOTH = ("none", "rank")
 
 
 def make_problem(loss="squared_error", **settings):
     rng = np.random.default_rng(1)
     X = rng.normal(size=(P, N)).astype(np.float32)
     y = np.tanh(2 * X[0]) + X[5] - 0.7 * X[400] + 0.3 * rng.normal(size=N)
-    targets = (y if loss == "squared_error" else y > 0)[None].astype(float)
-    family = Numbers() if loss == "squared_error" else TwoClasses()
+    # Skewed, so that their ranks are not much like them.
+    X[::4] = np.exp(X[::4])
+    targets, family = {
+        "squared_error": (y[None], Numbers()),
+        "logistic": (y[None] > 0, TwoClasses()),
+        "multinomial": (np.eye(3)[:, np.digitize(y, [-0.6, 0.6])], Classes()),
+    }[loss]
     settings = {"factors": np.ones(P), "tol": 1e-7, "max_iter": 50_000, **settings}
-    return Problem(X, targets, rng.uniform(0.5, 2, N), family, (), policy=POLICY, **settings)
+    return Problem(X, np.float64(targets), rng.uniform(0.5, 2, N), family, (), **settings)
 
 
-def run(network, X, activation=np.tanh):
-    values = X[network.inputs].T @ network.weights[0] + network.weights[1]
-    for kernel, bias in zip(network.weights[2::2], network.weights[3::2], strict=True):
-        values = activation(values) @ kernel + bias
-    return values
+def forward(network, copies, activation=np.tanh):
+    """The outputs and each hidden layer, from `copies` of shape `(inputs, copies, rows)`."""
+    theta, bias, *upper = map(np.float64, network.weights)
+    sums = np.einsum("icr,icu->ru", copies[network.inputs], theta)
+    values, direct, layers = sums[:, : len(bias)] + bias, sums[:, len(bias) :], []
+    for kernel, bias in zip(upper[::2], upper[1::2], strict=True):
+        layers.append(activation(values))
+        values = layers[-1] @ kernel + bias
+    return (values + direct if direct.size else values), layers
 
 
-def objective_and_gradients(problem, network, candidate, strength, groups):
-    shares = problem.row_weights / problem.row_weights.sum()
+def standardised(rows, shares):
+    rows = rows - (rows @ shares)[:, None]
+    return rows / np.sqrt(rows**2 @ shares)[:, None]
 
-    def standardised(rows):
-        rows = rows - (rows @ shares)[:, None]
-        return rows / np.sqrt(rows**2 @ shares)[:, None]
 
-    X, y = standardised(problem.features.astype(float)), problem.targets[0]
-    theta = np.zeros((P, len(network.weights[1])))
-    theta[network.inputs] = network.weights[0]
-    beta = network.weights[2][:, 0].astype(float)
-    hidden = np.tanh(X.T @ theta + network.weights[1])
-    out = hidden @ beta + network.weights[3]
+def loss_and_slopes(problem, outputs, shares):
+    y = problem.targets.T
     if problem.loss == "logistic":
-        losses, slope = np.logaddexp(0, out) - y * out, 1 / (1 + np.exp(-out)) - y
-    else:
-        error = out - standardised(problem.targets)[0]
-        losses, slope = error**2, 2 * error
-    back = (shares * slope)[:, None] * beta * (1 - hidden**2)
-    ratio, w = candidate.group_ratio, problem.factors
-    penalty = (1 - ratio) * w @ np.abs(theta).sum(axis=1) + ratio * sum(
-        w[g].mean() * np.sqrt(len(g)) * np.linalg.norm(theta[g]) for g in groups
+        return np.logaddexp(0, outputs) - y * outputs, expit(outputs) - y
+    if problem.loss == "multinomial":
+        return y * (logsumexp(outputs, 1, keepdims=True) - outputs), softmax(outputs, 1) - y
+    errors = outputs - standardised(problem.targets, shares).T
+    return errors**2, 2 * errors
+
+
+def copies_of(sample):
+    """The curves have tests of their own. Together an input's copies have its variance."""
+    problem = sample.problem
+    if not problem.has_ranks:
+        return standardised(np.float64(problem.features), sample.shares)[:, None]
+    return np.float64(sample.curves(np.arange(P))[1]) / np.sqrt(len(problem.scales))
+
+
+def assert_stationary(sample, solution, candidate, strength):
+    problem, network, shares = sample.problem, solution.network, sample.shares
+    copies, kernels = copies_of(sample), [np.float64(each) for each in network.weights[2::2]]
+    outputs, layers = forward(network, copies)
+    np.testing.assert_allclose(solution.outputs, outputs.T, atol=1e-4)
+    losses, of_outputs = (
+        each * shares[:, None] for each in loss_and_slopes(problem, outputs, shares)
     )
-    value = shares @ losses + candidate.ridge * beta @ beta + strength * penalty
-    others = [*back.sum(0), *(shares * slope @ hidden + 2 * candidate.ridge * beta), shares @ slope]
-    return value, theta, X @ back, np.array(others)
+    value = losses.sum() + candidate.ridge * sum(np.sum(kernel**2) for kernel in kernels)
 
+    back, unpenalised = of_outputs, [of_outputs.sum(axis=0)]
+    for kernel, units in zip(kernels[::-1], layers[::-1], strict=True):
+        unpenalised.append(units.T @ back + 2 * candidate.ridge * kernel)
+        back = back @ kernel.T * (1 - units**2)
+        unpenalised.append(back.sum(axis=0))
+    assert max(np.abs(each).max() for each in unpenalised) < 0.02 * strength
+    gradient = copies @ (np.hstack([back, of_outputs]) if layers and candidate.direct else back)
+    theta = np.zeros_like(gradient)
+    theta[network.inputs] = network.weights[0]
 
-@pytest.mark.parametrize(
-    ("loss", "ratio", "grouped"),
-    [
-        ("squared_error", 1.0, False),
-        ("squared_error", 0.5, False),
-        ("squared_error", 0.0, False),
-        ("logistic", 0.8, False),
-        ("squared_error", 0.7, True),
-    ],
-)
-def test_the_solution_is_stationary_for_the_full_problem(loss, ratio, grouped):
-    factors = np.tile(np.random.default_rng(2).uniform(0.7, 1.4, P // 2), 2)
-    factors[7] = 0
-    ids = np.arange(P, dtype=np.int32)
-    if grouped:
-        ids[P // 2 :] = ids[: P // 2]
-        ids[P // 2 + 7] = P // 2 + 7
-    problem = make_problem(loss, factors=factors, group_ids=ids if grouped else None)
-    groups = [np.flatnonzero(ids == each) for each in np.unique(ids)]
-    strength = 0.15 if loss == "squared_error" else 0.06
-    candidate = Candidate(ratio, 0.02, (8,), strengths=(strength,))
-    path = Path(Sample(problem), candidate, np.random.default_rng(0))
-    solution = [path.advance(each) for each, _ in schedule(Sample(problem), candidate)][-1]
-
-    value, theta, gradient, others = objective_and_gradients(
-        problem, solution.network, candidate, strength, groups
-    )
-    assert solution.converged
-    assert solution.objective == pytest.approx(value, rel=1e-4)
-    assert {5, 7} <= set(solution.network.inputs) and len(solution.network.inputs) < P / 3
-    assert np.abs(others).max() < 0.02 * strength
-    for g in groups:
-        lasso = strength * (1 - ratio) * factors[g, None]
-        group = strength * ratio * factors[g].mean() * np.sqrt(len(g))
-        beyond = np.maximum(np.abs(gradient[g]) - lasso, 0)
-        if theta[g].any():
-            pull = lasso * np.sign(theta[g]) + group * theta[g] / np.linalg.norm(theta[g])
-            gap = np.linalg.norm(np.where(theta[g] == 0, beyond, gradient[g] + pull))
+    # How strongly each column of θ drives the outputs, for a concave penalty on one hidden layer.
+    drives = np.ones(theta.shape[2])
+    if layers:
+        drives[: network.n_units] = np.linalg.norm(kernels[0], axis=1)
+    ratio, sparsity = candidate.group_ratio, strength * (1 - candidate.shrinkage)
+    ids = np.arange(P) if problem.group_ids is None else problem.group_ids
+    for members in (np.flatnonzero(ids == each) for each in np.unique(ids)):
+        own, factors = theta[members], problem.factors[members, None, None]
+        ridge = (strength - sparsity) * factors.mean()
+        factors = factors / (1 + candidate.concavity * np.linalg.norm(own * drives))
+        lasso = sparsity * (1 - ratio) * factors
+        group, norm = sparsity * ratio * factors.mean() * np.sqrt(len(members)), np.linalg.norm(own)
+        value += np.sum(lasso * np.abs(own)) + group * norm + ridge / 2 * norm**2
+        beyond = np.maximum(np.abs(gradient[members]) - lasso, 0)
+        if norm:
+            pull = lasso * np.sign(own) + group * own / norm + ridge * own
+            gap = np.linalg.norm(np.where(own == 0, beyond, gradient[members] + pull))
         else:
             gap = np.linalg.norm(beyond) - group
-        assert gap < 0.03 * strength
+        assert gap < 0.03 * strength, members
+    assert solution.converged and solution.objective == pytest.approx(value, rel=1e-4)
+
+
+def solved(samples, candidate, strength):
+    """Comes down a path quickly, and solves exactly only at its end."""
+    rough = replace(samples[0].problem, tol=1e-3)
+    rough_samples = [Sample(rough, np.flatnonzero(sample.weights)) for sample in samples]
+    path = Path(rough_samples, candidate, np.random.default_rng(0))
+    for each, _ in schedule(samples[0], replace(candidate, strengths=(strength,))):
+        starts = [solution.network for solution in path.advance(each)]
+    return Solver(list(map(Scope, samples)), candidate).solve(starts, strength)
+
+
+PAPER = Candidate(1.0, 0.02, (8,))
+MODELS = {
+    "the paper's": ("squared_error", {}, ("none",), False),
+    "half lasso": ("squared_error", {"group_ratio": 0.5}, ("none",), False),
+    "all lasso": ("squared_error", {"group_ratio": 0.0}, ("none",), False),
+    "two classes": ("logistic", {"group_ratio": 0.8}, ("none",), False),
+    "groups": ("squared_error", {"group_ratio": 0.7}, ("none",), True),
+    "ranks": ("squared_error", {}, ("rank",), False),
+    "direct": ("squared_error", {"direct": True}, BOTH, False),
+    "shrinkage": ("squared_error", {"direct": True, "shrinkage": 0.4}, BOTH, False),
+    "concave": ("squared_error", {"direct": True, "concavity": 2.0}, BOTH, True),
+    "two layers": ("squared_error", {"hidden_units": (6, 4), "ridge": 0.005}, BOTH, False),
+    "linear": ("logistic", {"hidden_units": (), "shrinkage": 0.5}, BOTH, True),
+    "everything": (
+        "multinomial",
+        {"hidden_units": (6, 4), "direct": True, "shrinkage": 0.3, "group_ratio": 0.7},
+        BOTH,
+        True,
+    ),
+}
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_each_fold_of_a_batch_is_stationary_for_its_full_problem(model):
+    loss, settings, scales, grouped = MODELS[model]
+    factors = np.random.default_rng(2).uniform(0.7, 1.4, P)
+    factors[7] = 0
+    ids = np.arange(P, dtype=np.int32) % (P // 2)
+    ids[P // 2 + 7] = P // 2 + 7
+    problem = make_problem(loss, factors=factors, group_ids=ids if grouped else None, scales=scales)
+    candidate = replace(PAPER, **settings)
+    strength = (0.15 if loss == "squared_error" else 0.06) / (1 - candidate.shrinkage)
+    samples = [Sample(problem), Sample(problem, np.arange(20, N))]
+    for sample, solution in zip(samples, solved(samples, candidate, strength), strict=True):
+        assert {5, 7} <= set(solution.network.inputs) and len(solution.network.inputs) < P / 3
+        assert_stationary(sample, solution, candidate, strength)
+
+
+@pytest.mark.parametrize("hidden_units", [(), (8,)])
+def test_a_table_too_large_to_hold_all_its_copies_has_a_stationary_solution(
+    hidden_units, monkeypatch
+):
+    monkeypatch.setattr("spinn_keras.solver.sample.MOST_HELD_CELLS", 1)
+    sample = Sample(make_problem(scales=BOTH))
+    candidate = replace(PAPER, hidden_units=hidden_units, direct=True, shrinkage=0.5)
+    (solution,) = solved([sample], candidate, 0.15)
+    assert_stationary(sample, solution, candidate, 0.15)
+
+
+def test_copies_and_their_gradients_are_the_same_whether_held_or_not(monkeypatch):
+    problem, inputs = make_problem(scales=BOTH), np.arange(0, P, 3)
+    per_row = np.random.default_rng(0).normal(size=(2, N))
+    expected = copies_of(Sample(problem))[inputs]
+    for cells in (N * P, 1):
+        monkeypatch.setattr("spinn_keras.solver.sample.MOST_HELD_CELLS", cells)
+        sample = Sample(problem)
+        np.testing.assert_allclose(sample.copies(inputs), expected, atol=1e-4)
+        products = (expected @ per_row.T).reshape(len(inputs), -1)
+        np.testing.assert_allclose(sample.gradients(per_row, inputs), products, atol=1e-3)
 
 
 def test_more_steps_never_raise_the_objective():
-    start = seed_dead_units(empty_network((8,), np.zeros(1)), "tanh", np.random.default_rng(0), 8)
-    values = []
-    for limit in (1, 2, 3, 5, 8, 13, 21, 34, 55, 89, 144, 233):
-        sample = Sample(make_problem(max_iter=limit))
-        solver = WorkingSetSolver(sample, Candidate(0.9, 0.01, (8,)), np.arange(100))
-        values.append(solver.solve(start, 0.1).objective)
+    empty = empty_network((8,), True, 1, np.zeros(1))
+    start, values = seed_dead_units(empty, "tanh", np.random.default_rng(0), 8), []
+    for limit in (1, 10, 20, 30, 50, 80, 130, 210):
+        scope = Scope(Sample(make_problem(max_iter=limit)), np.arange(100))
+        solver = Solver([scope], Candidate(0.9, 0.01, (8,), direct=True))
+        values.append(solver.solve([start], 0.1)[0].objective)
     assert np.all(np.diff(values) <= 0) and values[-1] < 0.7 * values[0]
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("hidden_units", [(), (4,), (4, 3), (4, 3, 5)])
+@pytest.mark.parametrize("direct", [False, True])
 @pytest.mark.parametrize("activation", ["tanh", "relu"])
-def test_revival_and_averaging_keep_the_predictions(seed, activation):
-    rng = np.random.default_rng(seed)
+def test_seeding_and_averaging_keep_the_predictions(hidden_units, direct, activation):
+    rng = np.random.default_rng(0)
     function = np.tanh if activation == "tanh" else lambda values: np.maximum(values, 0)
-    X, networks = rng.normal(size=(12, 30)), []
+    copies, networks = rng.normal(size=(12, 2, 30)), []
+    theta, *upper = empty_network(hidden_units, direct, 2, np.zeros(2)).weights
     for _ in range(3):
-        shapes = [w.shape for w in empty_network((4, 3, 5)[: seed % 3 + 1], np.zeros(2)).weights]
-        weights = [rng.normal(size=shape).astype(np.float32) for shape in [(5, 4), *shapes[1:]]]
-        weights[0][:, 1], weights[2][1] = 0, 0
+        shapes = [(5, *theta.shape[1:]), *(each.shape for each in upper)]
+        weights = [rng.normal(size=shape).astype(np.float32) for shape in shapes]
+        weights[0][..., 1] = 0
         networks.append(Network(np.sort(rng.choice(12, 5, replace=False)), weights))
-    outputs = [run(network, X, function) for network in networks]
-
-    seed_dead_unitsd = seed_dead_units(networks[0], activation, rng, most=2)
-    assert np.linalg.norm(seed_dead_unitsd.weights[2][1]) == pytest.approx(1)
-    np.testing.assert_allclose(run(seed_dead_unitsd, X, function), outputs[0], atol=1e-4)
-    np.testing.assert_allclose(run(average(networks), X, function), np.mean(outputs, 0), atol=1e-4)
+    outputs = [forward(network, copies, function)[0] for network in networks]
+    mean = forward(average(networks), copies, function)[0]
+    np.testing.assert_allclose(mean, np.mean(outputs, 0), atol=1e-4)
+    if hidden_units:
+        seeded = seed_dead_units(networks[0], activation, rng, most=2)
+        assert np.linalg.norm(seeded.weights[2][1]) == pytest.approx(1)
+        np.testing.assert_allclose(forward(seeded, copies, function)[0], outputs[0], atol=1e-4)
 
 
 def test_a_fold_is_standardised_and_screened_by_its_training_rows_alone():
-    problem, spoiled = make_problem(), make_problem()
+    problem, spoiled = make_problem(scales=BOTH), make_problem(scales=BOTH)
     spoiled.features[:, 60:] += 100
     spoiled.targets[:, 60:] *= -50
     clean, other = Sample(problem, np.arange(60)), Sample(spoiled, np.arange(60))
     np.testing.assert_array_equal(
         clean.columns(slice(None))[:, :60], other.columns(slice(None))[:, :60]
     )
+    np.testing.assert_array_equal(*(each.copies(np.arange(P))[..., :60] for each in (clean, other)))
     np.testing.assert_array_equal(clean.targets[:, :60], other.targets[:, :60])
     np.testing.assert_array_equal(screen(clean, 20), screen(other, 20))
 
@@ -163,9 +245,7 @@ def test_screening_finds_a_product_among_rare_and_wide_columns(common_scale):
     X = np.vstack([rng.normal(size=(2, 300)), 5 * rng.normal(size=(50, 300))])
     X = np.vstack([X, rng.random((200, 300)) < 0.02]).astype(np.float32)
     y = (X[0] * X[1]).astype(float)[None]
-    problem = Problem(
-        X, y, np.ones(300), Numbers(), (), np.ones(252), None, common_scale, policy=POLICY
-    )
+    problem = Problem(X, y, np.ones(300), Numbers(), (), np.ones(252), None, common_scale)
     assert {0, 1} <= set(screen(Sample(problem), 8))
 
 
@@ -176,11 +256,11 @@ def test_a_path_on_wide_data_admits_the_one_true_input_first(ratio, unpenalised)
     X = rng.normal(size=(3000, 200)).astype(np.float32)
     y = X[1700] + 0.5 * rng.normal(size=200)
     factors = (np.arange(3000) >= unpenalised).astype(float)
-    sample = Sample(Problem(X, y[None], np.ones(200), Numbers(), (), factors, policy=POLICY))
+    sample = Sample(Problem(X, y[None], np.ones(200), Numbers(), (), factors))
     candidate = Candidate(ratio, 0.01, (8,))
-    path = Path(sample, candidate, rng)
+    path = Path([sample], candidate, rng)
     for strength, _ in schedule(sample, candidate):
-        entered = set(path.advance(strength).network.inputs) - set(range(unpenalised))
+        entered = set(path.advance(strength)[0].network.inputs) - set(range(unpenalised))
         if entered:
             break
     # The input's gradient at the constant fit is about 1.8, so it is due long before this.

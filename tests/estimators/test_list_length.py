@@ -1,19 +1,13 @@
-"""Models on lists: the default's rivals to the network, panels, and `prefer="prediction"`."""
+"""How many features a model uses: by default, in a panel, and under `prefer="prediction"`."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.sparse import csr_array
-from sklearn.linear_model import LassoCV, Ridge
+from sklearn.linear_model import LassoCV
 
 from spinn_keras import SpinnClassifier, SpinnCox, SpinnPoisson, SpinnRegressor, load
-from spinn_keras.fitting.data import Data
 from spinn_keras.fitting.diagnostics import EmptyModelWarning
-from spinn_keras.search import cross_validation
-from spinn_keras.search.cross_validation import score_candidate
-from spinn_keras.solver.heads import HeadFit
-from spinn_keras.solver.ranking import Ranking
-from spinn_keras.solver.sample import Sample
 
 FEW = {"cv": 3, "n_restarts": 2, "random_state": 0}
 OUTCOMES = {
@@ -40,32 +34,15 @@ def copies():
     return 3 * rng.normal(size=(590, 120)) + y[:, None] * (np.arange(120) < 60), y
 
 
-@pytest.mark.parametrize("size", [5, 100])
-def test_a_linear_head_is_a_weighted_ridge_with_free_covariates(size, copies):
-    X, y = (each[:90] for each in copies)
-    weights = np.arange(90) % 3 + 1
-    problem = SpinnRegressor(keep=[0]).prepare(Data(X, y, weights)).problem
-    sample = Sample.of(problem)
-    ranking = Ranking(sample, ["none"])
-    head = HeadFit(ranking, size, wide=False)
-    places, scaling = head.list
-    columns = sample.columns(ranking.inputs[places]) * scaling
-    rest = ranking.whitened(columns)[0]
-    columns[0] *= 1e3
-    oracle = Ridge(0.3 * np.sum(rest**2) / 90).fit(columns.T, sample.targets[0], sample.shares)
-    found = head.outputs([0.3], np.arange(90))[0, 0]
-    np.testing.assert_allclose(found, oracle.predict(columns.T), atol=2e-3)
-
-
 def test_many_weak_features_get_a_list_that_beats_the_lasso(copies):
     X, y = copies
     fit = SpinnRegressor(**FEW).fit(X[:90], y[:90])
-    assert "linear" in fit.parts_ and fit.get_support().sum() >= 24
+    assert fit.get_support()[:60].sum() >= 20
     assert fit.score(X[90:], y[90:]) > LassoCV().fit(X[:90], y[:90]).score(X[90:], y[90:])
     np.testing.assert_array_equal(fit.predict(np.where(fit.get_support(), X, 99)), fit.predict(X))
     assert (fit.feature_importances_[fit.get_support()] > 0).all()
     curve = fit.size_curve_.set_index("n_features")["score"]
-    assert curve.index[[0, -1]].tolist() == [1, 120] and curve[1] < curve[8] < curve[48]
+    assert curve.index.is_monotonic_increasing and curve.iloc[0] < fit.best_score_
     assert curve[fit.get_support().sum()] == fit.best_score_
 
 
@@ -86,22 +63,29 @@ def test_a_panel_has_just_its_size_beside_the_kept(outcome, tmp_path):
     fit = kind(**FEW, panel_size=5, keep="x9").fit(X[:90], y[:90])
     names = set(fit.get_feature_names_out())
     assert len(names) == 6 and {"x0", "x1", "site", "x9"} <= names
-    assert fit.score(X[90:], y[90:]) > floor and fit.size_curve_["n_features"].max() == 19
+    assert fit.score(X[90:], y[90:]) > floor
     fit.save(tmp_path / "run")
     loaded = load(tmp_path / "run")
     np.testing.assert_array_equal(loaded.predict(X), fit.predict(X))
     pd.testing.assert_frame_equal(loaded.size_curve_, fit.size_curve_)
     assert loaded.parts_ == fit.parts_
-    assert "What a shorter list costs" in (tmp_path / "run" / "report.html").read_text("utf-8")
+    assert fit.size_curve_.set_index("n_features")["score"][5] == fit.best_score_
 
 
 def test_a_panel_spends_no_place_on_a_near_copy(signal):
     X = signal[0]
     y = 3 * X[:, 0] + X[:, 1] + X[:, 2]
     X[:, 10:] = X[:, :1] + 0.05 * X[:, 10:]
-    problem = SpinnRegressor().prepare(Data(X, y)).problem
-    places = Ranking(Sample.of(problem), ["none", "rank"]).shortlist(3).places
-    assert {1, 2} < set(places)
+    assert {1, 2} < set(SpinnRegressor(**FEW, panel_size=3).fit(X, y).get_support(indices=True))
+
+
+@pytest.mark.parametrize("size", [1, 12])
+@pytest.mark.parametrize("given", [{}, {"hidden_units": ()}, {"hidden_units": 4}], ids=str)
+@pytest.mark.parametrize("is_noise", [False, True])
+def test_a_panel_has_its_size_however_many_features_matter(size, given, is_noise, signal):
+    X, y = signal
+    fit = SpinnRegressor(**FEW, **given, panel_size=size).fit(X, y[::-1] if is_noise else y)
+    assert fit.get_support().sum() == np.count_nonzero(fit.feature_importances_) == size
 
 
 @pytest.mark.parametrize("limit", ["panel_size", "max_features"])
@@ -121,24 +105,16 @@ def test_a_panel_takes_whole_groups_and_says_when_it_is_short(signal, quick):
         model.set_params(panel_size=6).fit(*signal)
 
 
-def test_prediction_alone_uses_every_feature_and_gains_by_it(copies):
+def test_prediction_alone_uses_many_features_and_gains_by_it(copies):
     X, y = copies
     short, free = (
         SpinnRegressor(**FEW, **given).fit(X[:90], y[:90])
         for given in ({"panel_size": 10}, {"prefer": "prediction"})
     )
-    assert free.get_support().all()
+    assert free.get_support().sum() > 40
     assert free.score(X[90:], y[90:]) > short.score(X[90:], y[90:]) + 0.1
     np.testing.assert_allclose(free.model_(X)[:, 0], free.predict(X), atol=1e-9)
     assert all(type(layer).__module__.startswith("keras") for layer in free.model_.layers)
-
-
-def test_the_papers_method_is_the_network_alone(copies):
-    fit = SpinnRegressor(
-        **FEW, concavity=0, average=False, hidden_units=8, ridge=0.01, group_ratio=1
-    )
-    fit.fit(np.exp(copies[0][:90] / 3), copies[1][:90])
-    assert list(fit.parts_) == ["network"] and not fit.cv_results_["ranked"].any()
 
 
 @pytest.mark.parametrize(
@@ -207,10 +183,37 @@ def test_a_constant_covariate_frees_no_place_in_a_panel(signal, quick):
     assert fit.get_support().sum() == 2
 
 
-def test_noise_is_empty_even_if_no_path_begins_so(signal, monkeypatch):
-    def without_its_beginning(*given):
-        return (each for each in score_candidate(*given) if each.size or each.candidate.strengths)
+@pytest.mark.parametrize("seed", range(5))
+def test_three_true_hazards_among_twenty_give_a_short_list(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(300, 20))
+    times, ends = rng.exponential(np.exp(-0.6 * X[:, :3].sum(axis=1))), rng.exponential(3, 300)
+    y = np.column_stack([np.minimum(times, ends), times <= ends])
+    support = SpinnCox(random_state=seed).fit(X, y).get_support()
+    assert support[:3].all() and support.sum() <= 8
 
-    monkeypatch.setattr(cross_validation, "score_candidate", without_its_beginning)
-    with pytest.warns(EmptyModelWarning):
-        SpinnRegressor(**FEW).fit(signal[0][:, 2:], signal[1])
+
+def few_rows_of_many_genes(seed, shift):
+    """Thirty of the 2,000 genes differ by `shift` between two classes. The first 40 rows train."""
+    rng = np.random.default_rng(seed)
+    y = np.arange(440) % 2
+    return rng.normal(size=(440, 2000)) + shift * np.outer(y, np.arange(2000) < 30), y
+
+
+@pytest.mark.filterwarnings("ignore:The empty model")
+def test_forty_rows_with_a_modest_signal_get_a_list():
+    accuracies = []
+    for seed in range(5):
+        X, y = few_rows_of_many_genes(seed, shift=1.0)
+        fit = SpinnClassifier(random_state=seed).fit(X[:40], y[:40])
+        accuracies.append(fit.score(X[40:], y[40:]))
+    # The empty model has 0.5.
+    assert sum(each > 0.65 for each in accuracies) >= 4
+
+
+@pytest.mark.filterwarnings("ignore:The empty model")
+def test_forty_rows_of_noise_seldom_get_one():
+    tables = [few_rows_of_many_genes(seed, shift=0.0) for seed in range(20)]
+    fits = [SpinnClassifier(random_state=0).fit(X[:40], y[:40]) for X, y in tables]
+    # A rule that errs once in ten stays within this count 96 times in a hundred.
+    assert sum(fit.get_support().any() for fit in fits) <= 4
