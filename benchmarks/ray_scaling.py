@@ -44,22 +44,21 @@ def measure(n_workers: int, n_rows: int, nested: int, stability: int) -> Run:
 
 def read_trial(log: Path, began: float) -> Run:
     reports = [json.loads(line) for line in log.read_text(encoding="utf-8").splitlines()]
-    config = reports[-1]["config"]
     return {
-        "kind": "half" if "quota" in config else "restart" if "final_restart" in config else "path",
+        "kind": reports[-1]["config"]["job"],
         "seconds": reports[-1]["time_total_s"],  # Inside the trial's own code.
         "end": reports[-1]["timestamp"] - began,
     }
 
 
 def longest_chain(trials: list[Run]) -> float:
-    """What a fit waits for in turn: two rounds of paths, a restart and then a half."""
+    """What a fit waits for in turn: two rounds of paths, the final fit and then a half."""
     seconds = defaultdict(list)
     for trial in trials:
         seconds[trial["kind"]].append(trial["seconds"])
-    # The very longest are those that compiled, which is a term of its own.
+    # The very longest are those that warmed a worker up, which is a term of its own.
     long = {kind: float(np.quantile(each, 0.9)) for kind, each in seconds.items()}
-    return 2 * long["path"] + long["restart"] + long["half"]
+    return 2 * long["CrossValidation"] + long["FinalFit"] + long["Subsample"]
 
 
 def report(one: Run, two: Run) -> None:
@@ -72,7 +71,7 @@ def report(one: Run, two: Run) -> None:
     warm_up = max(0.0, work_of_two - work)
     work, chain = work - warm_up, longest_chain(trials)
 
-    print(f"One worker:  {one['wall']:.1f} s" + " (under 5 minutes)" * (one["wall"] < 300))
+    print(f"One worker:  {one['wall']:.1f} s")
     print(f"Two workers: {two['wall']:.1f} s")
     print(f"Speed-up, start-up included: {one['wall'] / two['wall']:.2f}")
     print(f"Share of the time that two workers were in trials: {work_of_two / 2 / two['wall']:.0%}")

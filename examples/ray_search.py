@@ -9,7 +9,7 @@ from spinn_keras import SpinnRegressor
 from spinn_keras.datasets import make_additive
 from spinn_tuning import RaySearch
 
-data = make_additive(n_samples=200, n_features=12, signal_to_noise=5, random_state=0)
+data = make_additive(n_samples=300, n_features=30, signal_to_noise=10, random_state=0)
 
 search = RaySearch(
     method="bayesian",
@@ -18,8 +18,8 @@ search = RaySearch(
     n_trials=6,
     storage_path="ray-search",  # Add address="auto" on a node of a cluster.
 )
-model = SpinnRegressor(search=search, start="sparse", concavity=20, cv=3, random_state=0)
+model = SpinnRegressor(search=search, hidden_units=8, concavity=20, shrinkage=0, random_state=0)
 model.fit(data.X, data.y)
 
 print("Best settings:", model.best_params_)
-print("Selected inputs:", model.get_support(indices=True))
+print("Selected inputs:", model.get_support(indices=True).tolist())

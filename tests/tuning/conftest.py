@@ -79,7 +79,6 @@ def without_ray(monkeypatch, mock_tune):
             experiment.mkdir()
             self.record, self.tune = record, mock_tune(self.deliver)
             self.worker = object.__new__(Worker)
-            self.worker._map = map
 
         def deliver(self, message):
             self.record(*message)

@@ -24,7 +24,7 @@ def test_trials_give_the_model_of_threads(kind, outcome, signal, quick, without_
         on_ray = kind(**settings, search=RaySearch(storage_path=tmp_path)).fit(X, y)
         np.testing.assert_equal(on_ray.cv_results_, here.cv_results_)
         np.testing.assert_array_equal(on_ray.predict(X), here.predict(X))
-        assert len(without_ray) == 3
+        assert [config["job"] for config in without_ray] == ["CrossValidation", "FinalFit"]
     if kind is SpinnCox:
         with pytest.raises(ValueError, match="holds another search"):
             on_ray.set_params(ties="efron").fit(X, y)
@@ -33,11 +33,10 @@ def test_trials_give_the_model_of_threads(kind, outcome, signal, quick, without_
 @pytest.mark.parametrize(
     "goal", [{"panel_size": 3, "preprocess": "rank"}, {"prefer": "prediction"}]
 )
-def test_lists_are_trials_that_resume(goal, signal, quick, tmp_path, without_ray):
+def test_a_panel_and_a_long_list_resume(goal, signal, quick, tmp_path, without_ray):
     X, y = signal[0], np.column_stack([np.exp(-signal[1]), np.arange(90) % 4 > 0])
     here = SpinnCox(**quick, **goal).fit(X, y)
     on_ray = SpinnCox(**quick, **goal, search=RaySearch(storage_path=tmp_path))
     np.testing.assert_array_equal(on_ray.fit(X, y).predict(X), here.predict(X))
-    assert any("sizes" in config for config in without_ray)
     without_ray.clear()
     assert on_ray.fit(X, y).size_curve_.equals(here.size_curve_) and without_ray == []

@@ -21,10 +21,28 @@ from spinn_keras.cli.main import main
 FLAGS = [
     *["data.csv", "--target", "y", "--cv", "3", "--n-restarts", "2", "--hidden-units", "8"],
     *["--start", "sparse", "--concavity", "20", "--group-ratio", "0.5", "0.7", "0.9", "1"],
-    *["--ridge", "0.003", "0.01", "0.03"],
+    *["--ridge", "0.003", "0.01", "0.03", "--shrinkage", "0"],
 ]
-# The paths, the restarts, and the lasso's path and restart.
-N_TRIALS = 4 * 3 + 2 + 2
+# The paths, the final fit, and the lasso's path and final fit.
+N_TRIALS = 4 * 3 + 1 + 2
+# The command, with trials of the last ridge that wait for as long as there is a file named "hold".
+COMMAND = """
+import os, sys, time
+from spinn_keras.cli.main import main
+from spinn_tuning.ray import executor
+
+def held(study, config):
+    from spinn_tuning.ray.executor import _run
+
+    for step in _run(study, config):
+        while config["ridge"] == 0.03 and os.path.exists("hold"):
+            open(f"held-{os.getpid()}", "w").close()
+            time.sleep(0.05)
+        yield step
+
+executor._run = held
+sys.exit(main())
+"""
 
 
 @pytest.fixture
@@ -60,7 +78,7 @@ def start(tmp_path, proxy):
 
     def start(*flags):
         command = psutil.Popen(
-            [sys.executable, "-m", "spinn_keras.cli", "tune", *FLAGS, "--out", "tuned", *flags],
+            [sys.executable, "-c", COMMAND, "tune", *FLAGS, "--out", "tuned", *flags],
             env=environment,
             stderr=subprocess.PIPE,
             text=True,
@@ -91,6 +109,14 @@ def finished_trials():
     return sum(journal.read_text().count("\n") for journal in journals)
 
 
+def held_workers():
+    return {int(path.name.removeprefix("held-")) for path in Path().glob("held-*")}
+
+
+def has_tensorflow(process):
+    return any("libtensorflow" in region.path for region in process.memory_maps())
+
+
 def inspect(processes, question):
     answers = []
     for process in processes:
@@ -114,27 +140,24 @@ def test_the_command_survives_faults_and_keeps_to_itself(
     X, y = signal
     pd.DataFrame(X).add_prefix("x").assign(y=y).to_csv("data.csv", index=False)
 
+    Path("hold").touch()
     command = start("--n-workers", "1")
-    wait_until(finished_trials, command)
-    # Just one process has loaded TensorFlow: the driver does without.
-    (worker,) = inspect(
-        command.children(recursive=True),
-        lambda p: [p] * any("libtensorflow" in region.path for region in p.memory_maps()),
-    )
-    worker.kill()
+    (worker,) = wait_until(held_workers, command)
     processes = command.children(recursive=True)
+    assert worker in {process.pid for process in processes} and has_tensorflow(command)
+    assert not any(inspect(processes, lambda process: [has_tensorflow(process)]))
+    psutil.Process(worker).kill()
     sockets = inspect(processes, lambda process: process.net_connections())
     ends = {end.ip for each in sockets for end in (each.laddr, each.raddr) if end}
     assert any(each.status == "LISTEN" for each in sockets)
     assert ends <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
     scratch = Path(named(command, "spinn_tuning.ray.driver")[0].cmdline()[-1])
-    before = finished_trials()
-    wait_until(lambda: finished_trials() >= before + 2, command)
+    wait_until(lambda: held_workers() - {worker}, command)
     processes += command.children(recursive=True)
     command.kill()
     wait_until(lambda: not living(processes) and not scratch.exists())
     kept = finished_trials()
-    assert kept < N_TRIALS
+    assert 2 <= kept < N_TRIALS
 
     command = start()
     wait_until(lambda: named(command, "raylet"), command)
@@ -145,6 +168,7 @@ def test_the_command_survives_faults_and_keeps_to_itself(
     assert living(processes) == []
     kept = finished_trials()
 
+    Path("hold").unlink()
     command = start("--n-workers", "2")
     processes = wait_until(lambda: named(command, "raylet"), command)
     assert own_lines(command.communicate(timeout=600)[1]) == []

@@ -1,7 +1,9 @@
 """Searches that join a cluster of two nodes."""
 
 import importlib
+import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -131,7 +133,7 @@ def test_studies_share_workers_that_stay_warm_and_outlive_their_node(cluster, tm
         if "round" in frame.f_locals.get("new_config", ()):
             os._exit(1)
 
-    def meet(config, map_parts):
+    def meet(config):
         """Ends only once the other study's trial of this round runs too."""
         (tmp_path / f"{config['round']}-{os.getpid()}").touch()
         while len(list(tmp_path.glob(f"{config['round']}-*"))) < 2:
@@ -171,6 +173,9 @@ def test_the_example_joins_an_initialised_ray_and_leaves_it_running(cluster, tmp
     done = subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, timeout=600
     )
-    assert "Selected inputs:" in done.stdout and "Cores: 2" in done.stdout, done.stderr
+    assert "Cores: 2" in done.stdout, done.stderr
+    selected = set(json.loads(re.findall("Selected inputs:(.*)", done.stdout)[0]))
+    # The first six of the thirty inputs matter.
+    assert selected >= set(range(6)) and len(selected) <= 9
     log = (tmp_path / "ray-search" / "run-1" / "driver.log").read_text()
     assert f"existing Ray cluster at address: {cluster.address}" in log

@@ -1,45 +1,181 @@
-"""Search folders of format 1, as the two releases wrote them. Never write them again."""
+"""Search folders of formats 1 to 3, as the releases wrote them. Never write them again."""
 
 import json
 import shutil
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from spinn_keras import SpinnClassifier, SpinnRegressor, stability_selection
+from spinn_keras import SpinnClassifier, SpinnRegressor, analyse, stability_selection
+from spinn_keras.analysis import lasso
+from spinn_keras.search.cross_validation import Score
+from spinn_keras.solver.problem import Candidate
 from spinn_tuning import RaySearch
+from spinn_tuning.ray.encoding import decode, encode
+from spinn_tuning.ray.messages import Outcome, Task
+from spinn_tuning.ray.migration import upgraded
+from spinn_tuning.ray.search_folder import SearchFolder
 
-RELEASES = ["2e86c3d", "1a6174e"]
+RELEASES = ["2e86c3d", "1a6174e", "728db25", "bae5077"]
+# The call that wrote them, and what makes it ask for the model of those releases.
+DEFAULT = {"cv": 3, "n_restarts": 1, "random_state": 0}
+SETTINGS = DEFAULT | {
+    "strength": [0.3, 0.15],
+    "group_ratio": 1.0,
+    "ridge": 0.01,
+    "hidden_units": 8,
+    "concavity": 20.0,
+    "start": "sparse",
+}
+UPGRADE = {"direct": False, "shrinkage": 0, "preprocess": "none"}
+BAYES = {"method": "bayesian", "scheduler": "asha", "n_trials": 2}
 
 
 @pytest.fixture
-def settings(quick):
-    return quick | {"n_restarts": 1, "strength": [0.3, 0.15]}
+def released(tmp_path):
+    """Copies a folder, and in the end checks that it became format 4 and kept every line."""
+    journals = {}
+
+    def copy(release, name):
+        source = Path(__file__).with_name("released") / release / name
+        folder = shutil.copytree(source, tmp_path / name)
+        journals.update({path: path.read_bytes() for path in folder.rglob("journal.jsonl")})
+        return folder
+
+    yield copy
+    (header,) = tmp_path.glob("*/search.json")
+    assert json.loads(header.read_text())["format_version"] == 4
+    assert all(path.read_bytes().startswith(lines) for path, lines in journals.items())
 
 
-def copy(release, name, tmp_path):
-    return shutil.copytree(Path(__file__).with_name("released") / release / name, tmp_path / name)
-
-
-@pytest.mark.parametrize("release", RELEASES)
-def test_a_grid_keeps_its_trials_and_goes_on(release, signal, settings, tmp_path, without_ray):
-    folder = copy(release, "fit", tmp_path)
-    journal = (folder / "journal.jsonl").read_text()
-    model = SpinnRegressor(search=RaySearch(storage_path=folder), **settings).fit(*signal)
-    assert without_ray == [] and model.get_support()[:2].all()
-    assert json.loads((folder / "search.json").read_text())["format_version"] == 3
-    if release == RELEASES[1]:
-        stable = stability_selection(model, *signal, n_subsamples=2, max_false=3)
-        assert without_ray == [] and stable.frequencies.max() == 1
-    model.set_params(n_restarts=2).fit(*signal)
-    assert [config["final_restart"] for config in without_ray] == [1]
-    assert (folder / "journal.jsonl").read_text().startswith(journal)
+def jobs(ran):
+    return [config["job"] for config in ran]
 
 
 @pytest.mark.parametrize("release", RELEASES)
-def test_a_bayesian_search_keeps_its_trials(release, signal, settings, tmp_path, without_ray):
-    folder = copy(release, "bayes", tmp_path)
-    search = RaySearch(storage_path=folder, method="bayesian", scheduler="asha", n_trials=2)
-    model = SpinnClassifier(search=search, **settings | {"ridge": "auto"})
-    assert len(set(model.fit(signal[0], signal[1] > 0).cv_results_["param_ridge"])) == 2
-    assert without_ray == []
+def test_the_same_objective_keeps_its_paths_and_halves(release, released, signal, without_ray):
+    search = RaySearch(storage_path=released(release, "fit"))
+    for _as_released_then_as_format_4 in range(2):
+        model = SpinnRegressor(search=search, **SETTINGS | UPGRADE).fit(*signal)
+        assert model.get_support(indices=True).tolist() == [0, 1]
+        assert model.best_params_["strength"] == 0.15
+        if release in RELEASES[2:]:
+            assert model.best_score_ == pytest.approx(-0.053048, abs=1e-6)
+        if release in RELEASES[1:]:
+            stable = stability_selection(model, *signal, n_subsamples=2, max_false=3)
+            assert stable.frequencies.max() == 1
+        assert jobs(without_ray) == ["FinalFit"]
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        UPGRADE | {"direct": True},
+        UPGRADE | {"shrinkage": 0.5},
+        UPGRADE | {"preprocess": "auto"},
+        UPGRADE | {"preprocess": "rank"},
+    ],
+    ids=["same call", "direct", "shrinkage", "both copies", "ranks"],
+)
+@pytest.mark.parametrize("release", ["1a6174e", "bae5077"])
+def test_another_objective_is_run_anew(release, changes, released, signal, without_ray):
+    search = RaySearch(storage_path=released(release, "fit"))
+    model = SpinnRegressor(search=search, **SETTINGS | changes).fit(*signal)
+    here = SpinnRegressor(**SETTINGS | changes).fit(*signal)
+    np.testing.assert_equal(model.cv_results_, here.cv_results_)
+    stability_selection(model, *signal, n_subsamples=2, max_false=3)
+    assert jobs(without_ray).count("Subsample") == 2
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_bayesian_search_keeps_its_trials_and_goes_on(release, released, signal, without_ray):
+    search = RaySearch(storage_path=released(release, "bayes"), **BAYES)
+    model = SpinnClassifier(search=search, **SETTINGS | UPGRADE | {"ridge": "auto"})
+    model.fit(signal[0], signal[1] > 0)
+    assert jobs(without_ray) == ["FinalFit"]
+    assert model.best_params_["ridge"] == pytest.approx(0.0050508, abs=1e-7)
+    if release in RELEASES[2:]:
+        assert model.best_score_ == pytest.approx(-0.238068, abs=1e-6)
+    model.set_params(search=replace(search, n_trials=3)).fit(signal[0], signal[1] > 0)
+    assert jobs(without_ray).count("CrossValidation") == 1
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_the_same_bayesian_call_is_a_new_search(release, released, signal, without_ray):
+    search = RaySearch(storage_path=released(release, "bayes"), **BAYES)
+    on_old, on_new = (
+        SpinnClassifier(search=each, **SETTINGS | {"ridge": "auto"}).fit(signal[0], signal[1] > 0)
+        for each in (search, RaySearch(**BAYES))
+    )
+    np.testing.assert_equal(on_old.cv_results_, on_new.cv_results_)
+
+
+def test_a_default_search_keeps_the_paths_that_it_still_asks_for(released, signal, without_ray):
+    search = RaySearch(storage_path=released("bae5077", "default"))
+    same = SpinnRegressor(search=search, **DEFAULT).fit(*signal)
+    np.testing.assert_equal(same.cv_results_, SpinnRegressor(**DEFAULT).fit(*signal).cv_results_)
+
+    def kind(settings):
+        widths = np.ravel(settings["hidden_units"]).tolist()
+        return settings["start"], widths, settings["ridge"], settings["group_ratio"]
+
+    without_ray.clear()
+    model = SpinnRegressor(search=search, **DEFAULT | UPGRADE).fit(*signal)
+    ran = [kind(config) for config in without_ray if config["job"] == "CrossValidation"]
+    assert ("dense", [16], 0.003, 1) in map(kind, model.cv_results_["params"])
+    assert ran and ("dense", [16], 0.003, 1) not in ran
+    assert model.get_support()[:2].all()
+
+
+def test_the_first_journal_of_all_is_readable(tmp_path):
+    shutil.copy(Path(__file__).with_name("format_1.jsonl"), tmp_path / "journal.jsonl")
+    (tmp_path / "search.json").write_text('{"format_version": 1, "fingerprints": {}}')
+    with closing(SearchFolder(tmp_path, {}, {}, variant={})) as folder:
+        (path,) = folder.outcomes.values()
+    score = folder.decode(path.values[0], Score, Candidate)
+    assert score.candidate == Candidate(1.0, 0.01, (2,), 20.0, "relaxed", False, 0.0)
+    assert (score.loss, score.size, score.agreement, score.outputs) == (0.5, 1.5, 0.75, ())
+
+
+def keys_after(**changes):
+    config = {"hidden_units": (8,), "start": "sparse", "members": 1} | changes
+    entries = upgraded({"outcome": Outcome(Task(encode(config), "sparse"))})
+    return [decode(entry["outcome"].task.key) for entry in entries]
+
+
+def test_averages_and_ranks_never_count_and_no_old_trial_is_a_panel():
+    assert [key["is_panel"] for key in keys_after()] == [False]
+    assert keys_after(members=5) == keys_after(ranked=True) == keys_after(final_restart=0) == []
+
+
+def test_an_old_lasso_counts_whatever_direct_says():
+    assert [key["direct"] for key in keys_after(hidden_units=())] == [False, True]
+
+
+def test_old_suggestions_of_a_kind_are_tried_again(signal, tmp_path, without_ray):
+    search = RaySearch(storage_path=tmp_path, method="bayesian", n_trials=1)
+    settings = DEFAULT | UPGRADE | {"strength": 0.3, "group_ratio": 1.0, "hidden_units": 8}
+    model = SpinnRegressor(search=search, **settings).fit(*signal)
+    journal = tmp_path / "journal.jsonl"
+    old = [
+        encode({"suggestion": {"kind": f"{kind}, 5 members", "ridge": 0.0123}})
+        for kind in ("dense start, concavity 7.0", "sparse start, concavity 0.0")
+    ]
+    journal.write_text("\n".join([*old, journal.read_text()]))
+    best = model.fit(*signal).best_params_
+    assert (best["start"], best["concavity"], best["ridge"]) == ("sparse", 0, 0.0123)
+
+
+def test_a_baseline_that_a_release_changes_does_not_close_its_folder(
+    signal, tmp_path, without_ray, monkeypatch
+):
+    model = SpinnRegressor(search=RaySearch(storage_path=tmp_path), keep=[0], **SETTINGS | UPGRADE)
+    analyse(model, *signal, nested=2)
+    without_ray.clear()
+    monkeypatch.setattr(lasso, "BARRING_STRENGTH", 2e9)
+    analyse(model, *signal, nested=2)
+    assert {config["strengths"] for config in without_ray} == {(2e9,)}

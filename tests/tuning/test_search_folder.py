@@ -4,7 +4,6 @@ import re
 import socket
 import sys
 from contextlib import closing
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,10 +14,6 @@ from sklearn.base import clone
 
 from spinn_keras import SpinnRegressor
 from spinn_keras.cli.main import main
-from spinn_keras.search.cross_validation import Score
-from spinn_keras.solver.network import Network
-from spinn_keras.solver.problem import Candidate
-from spinn_keras.solver.working_set import Solution
 from spinn_tuning import RaySearch
 from spinn_tuning.ray import driver_process
 from spinn_tuning.ray.encoding import decode, encode
@@ -97,22 +92,45 @@ def test_a_setting_that_one_side_lacks_is_compared_with_its_default(tmp_path):
             assert list(folder.outcomes) == ["{}"]
 
 
-def test_format_1_results_stay_readable(tmp_path):
-    """Never write this file again. A new field needs a default, and an old one must be taken."""
-    journal = Path(__file__).with_name("format_1.jsonl").read_text()
-    (tmp_path / "journal.jsonl").write_text(journal)
-    (tmp_path / "search.json").write_text('{"format_version": 1, "fingerprints": {}}')
-    folder = SearchFolder(tmp_path, {}, {})
-    folder.close()
-    path, restart = folder.outcomes.values()
-    candidate = Candidate(1.0, 0.01, (2,), 20.0, "relaxed")
-    assert Candidate(**decode(path.task.key)) == candidate
-    score = folder.decode(path.values[0], Score, Candidate)
-    assert (score.candidate, score.loss, score.size, score.agreement) == (candidate, 0.5, 1.5, 0.75)
-    assert not score.outputs and not score.stalled
-    solution = folder.decode(restart.values[0], Solution, Network)
-    assert (solution.objective, solution.network.inputs.tolist()) == (0.25, [3])
-    np.testing.assert_allclose(solution.network.input_reach(), [2**0.5], rtol=1e-6)
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ({"preprocess": "none"}, {"preprocess": "rank"}),
+        ({"max_features": 3}, {"panel_size": 3}),
+        ({"direct": True}, {"direct": False}),
+        ({"shrinkage": 0}, {"shrinkage": 0.5}),
+    ],
+)
+def test_another_objective_shares_the_folder_but_no_trial_and_no_time(
+    first, second, signal, quick, tmp_path, without_ray
+):
+    quick = quick | {"strength": 0.3}
+    search = {"time_budget": 0}
+    fit(signal, quick, tmp_path, search, **first)
+    without_ray.clear()
+    other = fit(signal, quick, tmp_path, search, **second)
+    assert len(without_ray) == 2
+    here = SpinnRegressor(**quick | second).fit(*signal)
+    np.testing.assert_equal(other.cv_results_, here.cv_results_)
+    fit(signal, quick, tmp_path, search, **first)
+    assert len(without_ray) == 2
+
+
+def test_a_longer_list_of_shrinkages_runs_only_the_new_one(signal, quick, tmp_path, without_ray):
+    fit(signal, quick, tmp_path, shrinkage=0)
+    without_ray.clear()
+    fit(signal, quick, tmp_path, shrinkage=[0, 0.5])
+    assert [each["shrinkage"] for each in without_ray if each["job"] == "CrossValidation"] == [0.5]
+
+
+def test_a_searcher_starts_afresh_when_shrinkage_is_freed(signal, quick, tmp_path, without_ray):
+    quick, search = (
+        quick | {"strength": 0.3, "ridge": "auto"},
+        {"method": "bayesian", "n_trials": 3},
+    )
+    for shrinkage, n_values in [(0, 1), ("auto", 3)]:
+        results = fit(signal, quick, tmp_path, search, shrinkage=shrinkage).cv_results_
+        assert len(set(results["param_shrinkage"])) == n_values
 
 
 def test_trials_that_recorded_no_norms_give_no_path(signal, quick, tmp_path, without_ray):

@@ -7,6 +7,7 @@ from collections import Counter
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from ray import tune
 from ray.tune.search import ConcurrencyLimiter
@@ -24,7 +25,7 @@ from spinn_tuning.ray.methods import explore
 SPACE = {"ridge": tune.loguniform(1e-4, 1), "ratio": tune.uniform(0, 1), "fixed": (3, 2)}
 
 
-def bowl(config, map_parts):
+def bowl(config):
     yield {"loss": (math.log10(config["ridge"]) + 1) ** 2 + (config["ratio"] - 0.2) ** 2}, 0
 
 
@@ -92,6 +93,7 @@ def test_a_spent_budget_leaves_one_trial_and_more_budget_goes_on(method, tmp_pat
 @pytest.mark.parametrize("method", ["random", "bayesian", "nelder-mead"])
 def test_methods_respect_the_estimators_settings(method, signal, quick, without_ray):
     settings = quick | {"ridge": "auto", "group_ratio": [0.5, 1.0], "strength": [0.1, 0.3]}
+    settings |= {"direct": False, "shrinkage": 0.3}
     search = RaySearch(method=method, n_trials=3)
     results = SpinnRegressor(search=search, **settings).fit(*signal).cv_results_
     assert len(set(results["param_ridge"])) > 1
@@ -99,12 +101,47 @@ def test_methods_respect_the_estimators_settings(method, signal, quick, without_
     assert set(results["param_strength"]) == {0.1, 0.3}
     assert set(results["param_hidden_units"]) == {8}
     assert set(results["param_start"]) == {"sparse"}
+    assert set(results["param_shrinkage"]) == {0.3} and set(results["param_direct"]) == {False}
+
+
+def tried(signal, search, **settings):
+    model = SpinnRegressor(search=search, strength=0.3, cv=2, n_restarts=1, random_state=0)
+    return pd.DataFrame(model.set_params(**settings).fit(*signal).cv_results_["params"])
+
+
+@pytest.mark.parametrize("method", ["random", "bayesian", "nelder-mead"])
+def test_the_default_ranges_hold_linear_models_and_shrinkage(method, signal, without_ray):
+    found = tried(signal, RaySearch(method=method, n_trials=24))
+    is_linear = found["hidden_units"] == ()
+    assert set(found["start"][is_linear]) == {"sparse", "relaxed"}
+    assert set(found["start"][~is_linear]) == {"dense", "relaxed"}
+    assert (found["ridge"] == 0).equals(is_linear)
+    assert found["shrinkage"].nunique() > 1 and found["direct"][is_linear].all()
+    assert set(found["direct"][~is_linear]) == {True, False}
+
+
+def test_a_space_may_hold_direct_and_shrinkage(signal, without_ray):
+    search = RaySearch(space={"direct": [True, False], "shrinkage": [0.0, 0.5]})
+    found = tried(signal, search, concavity=0)
+    assert len(found.groupby(["direct", "shrinkage"])) == 4
+    # As on the estimator, a model with no direct path has hidden units.
+    assert set(found["direct"][found["hidden_units"] == ()]) == {True}
+
+
+def test_widths_in_a_space_give_the_candidates_of_widths_on_the_estimator(signal, without_ray):
+    widths = {"hidden_units": [(), (4,)]}
+    on_ray = tried(signal, RaySearch(space=widths), concavity=0)
+    here = tried(signal, None, concavity=0, **widths)
+    # The default search goes on to a second round.
+    assert set(on_ray.itertuples(index=False)) <= set(here.itertuples(index=False))
+    assert Counter(on_ray["hidden_units"]) == {(): 2, 4: 3}
 
 
 @pytest.mark.parametrize(
     ("space", "message"),
     [
         ({"ridge": [0.1, 1]}, "`ridge` is set on the estimator and in the search space"),
+        ({"shrinkage": [0.1]}, "`shrinkage` is set on the estimator and in the search space"),
         ({"learning_rate": [0.1]}, "search space can hold"),
         ({"strength": [-1]}, "`strength` must be at least 0"),
         ({"strength": []}, "no value for `strength`"),
@@ -112,7 +149,7 @@ def test_methods_respect_the_estimators_settings(method, signal, quick, without_
 )
 def test_a_bad_space_is_refused_before_any_trial(space, message, signal, quick, without_ray):
     with pytest.raises(ValueError, match=message):
-        SpinnRegressor(search=RaySearch(space=space), **quick).fit(*signal)
+        SpinnRegressor(search=RaySearch(space=space), **quick | {"shrinkage": 0}).fit(*signal)
     assert without_ray == []
 
 
@@ -121,10 +158,10 @@ def test_failed_trials_warn_and_if_all_fail_the_first_error_is_raised(
 ):
     score_candidate = cross_validation.score_candidate
 
-    def fragile(problem, candidate, map_folds):
+    def fragile(problem, candidate):
         if candidate.ridge > 0.05:
             raise FloatingPointError(f"diverged at ridge {candidate.ridge}")
-        return score_candidate(problem, candidate, map_folds)
+        return score_candidate(problem, candidate)
 
     monkeypatch.setattr(cross_validation, "score_candidate", fragile)
     model = SpinnRegressor(search=RaySearch(), **quick | {"ridge": [0.1, 0.01]})
@@ -142,7 +179,7 @@ def test_the_default_search_is_the_one_in_process(without_ray):
     settings = {"cv": 2, "n_restarts": 2, "random_state": 0}
     on_ray = SpinnRegressor(search=RaySearch(), **settings).fit(X, y)
     here = SpinnRegressor(**settings).fit(X, y)
-    assert set(here.cv_results_["param_start"]) == {"relaxed", "dense"}
+    assert set(here.cv_results_["param_start"]) >= {"sparse", "dense"}
     assert on_ray.size_curve_.equals(here.size_curve_)
     np.testing.assert_equal(on_ray.cv_results_, here.cv_results_)
     np.testing.assert_array_equal(on_ray.predict(X), here.predict(X))
@@ -152,8 +189,8 @@ def path_lengths(model):
     return list(Counter(model.cv_results_["param_ridge"]).values())
 
 
-# The second ridge is far too strong.
-LONG_PATHS = {"ridge": [0.01, 100.0, 0.02], "strength": np.geomspace(0.5, 0.1, 8)}
+# With no direct path to fall back on, the second ridge is far too strong.
+LONG_PATHS = {"direct": False, "ridge": [0.01, 100.0, 0.02], "strength": np.geomspace(0.5, 0.1, 8)}
 
 
 def test_asha_stops_a_poor_path(signal, quick, without_ray):
@@ -161,6 +198,12 @@ def test_asha_stops_a_poor_path(signal, quick, without_ray):
     model = SpinnRegressor(search=search, **quick | LONG_PATHS).fit(*signal)
     assert path_lengths(model)[:2] == [8, executor.GRACE_PERIOD]
     assert model.get_support()[:2].all()
+
+
+def test_asha_does_not_hold_a_network_to_the_pace_of_a_linear_model(signal, quick, without_ray):
+    settings = quick | LONG_PATHS | {"ridge": 100.0, "hidden_units": [(), 8]}
+    model = SpinnRegressor(search=RaySearch(scheduler="asha"), **settings).fit(*signal)
+    assert Counter(model.cv_results_["param_hidden_units"]) == {(): 8, 8: 8}
 
 
 def test_a_budget_that_ends_in_mid_path_keeps_its_scores_and_can_be_raised(
@@ -189,15 +232,13 @@ def test_a_budget_that_ends_in_mid_path_keeps_its_scores_and_can_be_raised(
 
 def test_a_searcher_with_its_own_space_meets_every_kind_and_listed_value(signal, without_ray):
     searcher = OptunaSearch({"ridge": tune.loguniform(0.01, 0.1)}, "loss", "min", seed=0)
-    search = RaySearch(method=searcher, n_trials=4)
-    settings = {"strength": 0.3, "start": "sparse", "cv": 3, "n_restarts": 1, "random_state": 0}
-    model = SpinnRegressor(search=search, group_ratio=[0.5, 1.0], **settings).fit(*signal)
-    tried = model.cv_results_["params"]
-    assert len({(each["concavity"], each["group_ratio"]) for each in tried}) == 4
-    assert len({each["ridge"] for each in tried}) == 4
-    assert {each["hidden_units"] for each in tried} == {8}
+    # Two linear kinds and two networks, with each ratio.
+    search = RaySearch(method=searcher, n_trials=8)
+    found = tried(signal, search, group_ratio=[0.5, 1.0], concavity=0)
+    assert len(found.groupby(["hidden_units", "shrinkage", "group_ratio"], sort=False)) == 8
+    assert found["ridge"].nunique() == 8
     with pytest.raises(ValueError, match="`ridge` is in the searcher's own space"):
-        model.set_params(ridge=0.01).fit(*signal)
+        tried(signal, search, ridge=0.01)
 
 
 def test_a_distribution_is_never_taken_for_a_grid(without_ray):

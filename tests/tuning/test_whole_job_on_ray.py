@@ -83,10 +83,10 @@ def test_a_failure_ends_all_waiting_and_is_the_error_raised(without_ray, monkeyp
         assert executor._session.open("outer-1", search, study.workload, {}).folder.outcomes == {}
 
 
-def test_predictions_and_stalls_survive_the_journal():
+def test_predictions_survive_the_journal():
     outputs = (np.float32([[0.1, 0.2]]), np.float32([[0.3]]))
     folds = ((1.0, 2.0), (), (1, 1), 1.0, (True, False), 9)
-    score = Score(Candidate(1.0, 0.1, (2,)), 0.5, *folds, outputs=outputs, stalled=True)
+    score = Score(Candidate(1.0, 0.1, (2,)), 0.5, *folds, outputs=outputs)
     back = decode(encode(score), (Score, Candidate))
-    assert back == score and back.stalled
+    assert back == score
     np.testing.assert_equal(back.outputs, outputs)

@@ -1,4 +1,7 @@
-"""Estimators' jobs as trials: a path, a fold's lists, a final restart or a half of the rows."""
+"""Estimators' jobs as trials: a path, a final fit or a half of the rows.
+
+Workers import this module, so it must not import TensorFlow.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,10 +10,9 @@ from dataclasses import MISSING, fields, replace
 from functools import partial
 from typing import TypeVar
 
-from spinn_keras._utils.executor import Finished, Job, MapFunction, run_together
+from spinn_keras._utils.executor import Finished, Job, run_together
 from spinn_keras.search.cross_validation import CrossValidation, Score
-from spinn_keras.search.lists import ListFits
-from spinn_keras.search.refit import Restart
+from spinn_keras.search.refit import FinalFit
 from spinn_keras.search.space import SEARCHED
 from spinn_keras.search.study import Study
 from spinn_keras.search.subsample import Subsample
@@ -21,19 +23,22 @@ from spinn_keras.solver.working_set import Solution
 from ..common.spaces import Config
 from .encoding import fields_of
 from .fingerprints import fingerprint
-from .trials import RESTART, Session, Steps, Trials, Workload
+from .search_folder import ANY
+from .trials import Session, Steps, Trials, Workload
 
 T = TypeVar("T")
 
 # A path starts far from its best strength, and its first scores are much alike.
-GRACE_PERIOD = 6
+GRACE_PERIOD = 4
 # The class of each job's steps, and then the classes inside it.
 _STEPS: dict[type, tuple[type, ...]] = {
     CrossValidation: (Score, Candidate),
-    Restart: (Solution, Network),
+    FinalFit: (Solution, Network),
     Subsample: (tuple,),
-    ListFits: (tuple,),
 }
+_JOBS = {job.__name__: job for job in _STEPS}
+# These may change between the runs of one folder, since the key of each trial holds them.
+_FREE_IN_PROBLEM, _FREE_IN_SPACE = ("scales", "is_panel"), ("direct", "shrinkage")
 _DEFAULTS = {each.name: each.default for each in fields(Problem) if each.default is not MISSING}
 _OPENED: ContextVar[list[tuple[str, Problem]]] = ContextVar("the studies of this task")
 
@@ -47,7 +52,7 @@ class RayExecutor:
 
     def map(self, shared: Study, jobs: Sequence[Job[T]]) -> list[Finished[T]]:
         trials = self.trials_of(shared)
-        outcomes = zip(jobs, trials.run(map(config_of, jobs)), strict=True)
+        outcomes = zip(jobs, trials.run(config_of(j, shared.problem) for j in jobs), strict=True)
         return [trials.finished(outcome, *_STEPS[type(job)]) for job, outcome in outcomes]
 
     def together(self, tasks: Sequence[Callable[[], T]], most: int | None = None) -> list[T]:
@@ -82,50 +87,50 @@ class RayExecutor:
         if study.space is None:
             # Other halves, as of another `n_subsamples`, get a folder of their own.
             name = f"{name}-{fingerprint(identity)[:12]}"
+        # The rest of a space only decides which trials are needed, so a folder serves them all.
+        space = _picked(study.space, (*SEARCHED, "average")) if study.space else {}
+        free = {name: space.pop(name, None) for name in _FREE_IN_SPACE}
         workload = Workload(
             partial(_run, study),
             {"kind of model": "Paths" if study.space else "Halves", **identity},
             _DEFAULTS,
-            # Sparse, relaxed and dense paths reach their best at different steps.
-            cohort=lambda config: config["start"],
+            variant=_picked(study.problem, _FREE_IN_PROBLEM) | free,
+            cohort=_cohort,
             grace_period=GRACE_PERIOD,
         )
-        # The rest of a space only decides which trials are needed, so a folder serves them all.
-        names = (*SEARCHED, "average") if study.space else ()
-        space = {name: getattr(study.space, name) for name in names}
-        return self._session.open(name, search, workload, space)
+        # A baseline's space is not the user's choice, and differs between releases.
+        return self._session.open(name, search, workload, ANY if study.plain else space)
 
 
-def config_of(job: object) -> Config:
+def config_of(job: object, problem: Problem) -> Config:
     """The fields of a job and of its candidate, side by side, as journals and Tune show them."""
-    config = {RESTART if name == "number" else name: each for name, each in fields_of(job).items()}
-    return (candidate_config(config.pop("candidate")) if "candidate" in config else {}) | config
+    config = fields_of(job) | {"job": type(job).__name__} | _picked(problem, _FREE_IN_PROBLEM)
+    return fields_of(config.pop("candidate")) | config
 
 
-def candidate_config(candidate: Candidate) -> Config:
-    """One that is not ranked has the config, and so the trials, that earlier releases gave it."""
-    return {name: v for name, v in fields_of(candidate).items() if name != "ranked" or v}
+def _picked(source: object, names: Sequence[str]) -> Config:
+    return {name: getattr(source, name) for name in names}
 
 
-def _run(study: Study, config: Config, map_parts: MapFunction) -> Steps:
-    if "sizes" in config:
-        for lists in ListFits(number=config.pop(RESTART), **config).run(study, map_parts):
-            yield {"n_lists": len(lists)}, lists
-        return
-    names = [each.name for each in fields(Candidate) if each.name in config]
-    candidate = Candidate(**{name: config.pop(name) for name in names})
-    if RESTART in config:
-        kind = Subsample if "quota" in config else Restart
-        job = kind(candidate, number=config.pop(RESTART), **config)
-        for step in job.run(study, map_parts):
-            if isinstance(step, Solution):
-                yield {"objective": step.objective}, step
-            else:
-                yield {"n_features": len(step)}, step
-        return
+def _cohort(config: Config) -> str | None:
+    """Paths reach their best at other steps from another start, or with no hidden units."""
+    if config["job"] != CrossValidation.__name__:
+        return None
+    return config["start"] if config["hidden_units"] else f"linear, {config['start']}"
+
+
+def _run(study: Study, config: Config) -> Steps:
+    candidate = Candidate(**{each.name: config[each.name] for each in fields(Candidate)})
+    kind = _JOBS[config["job"]]
+    job = kind(candidate, *(config[each.name] for each in fields(kind)[1:]))
     best, best_strength = math.inf, math.nan
-    for score in CrossValidation(candidate).run(study, map_parts):
-        if score.loss < best:
-            best, best_strength = score.loss, score.strength
-        metrics = {"strength": score.strength, "step_loss": score.loss, "n_features": score.size}
-        yield {"loss": best, "best_strength": best_strength, **metrics}, score
+    for step in job.run(study):
+        if isinstance(step, Score):
+            if step.loss < best:
+                best, best_strength = step.loss, step.strength
+            metrics = {"strength": step.strength, "step_loss": step.loss, "n_features": step.size}
+            yield {"loss": best, "best_strength": best_strength, **metrics}, step
+        elif isinstance(step, Solution):
+            yield {"objective": step.objective}, step
+        else:
+            yield {"n_features": len(step)}, step

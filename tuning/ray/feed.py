@@ -1,7 +1,7 @@
 """Gives Tune the tasks of all studies as they come, and sends back what became of them.
 
-Tune drops a worker that no trial waits for, and a new one takes many seconds to import TensorFlow
-and to compile. So between tasks a worker gets a standby trial, which ends when work waits.
+Tune drops a worker that no trial waits for, and a new one takes seconds to start and to load its
+libraries. So between tasks a worker gets a standby trial, which ends when work waits.
 """
 
 import base64

@@ -71,6 +71,13 @@ def explore(
     return _adapt(searcher, trials, count, max(_LEAST_AHEAD, search.n_workers or 0), complete)
 
 
+def has_own_space(method: str | Searcher, space: Space) -> bool:
+    """Whether `method` is a searcher that would ignore `space`."""
+    if isinstance(method, str):
+        return False
+    return not _searcher(method, normalised(space, tune.choice), seed=0)[1]
+
+
 def _distinct(outcomes: list[Outcome]) -> list[Outcome]:
     return list({each.task: each for each in outcomes}.values())
 
@@ -97,7 +104,8 @@ def _adapt(
             result = {"loss": loss, "training_iteration": len(outcome.losses)}
             searcher.on_trial_complete(name, result)
         if loss is not None and replacement is not None:
-            with suppress(NotImplementedError):
+            # Not every searcher can be told, nor of a point from an earlier release's space.
+            with suppress(NotImplementedError, ValueError):
                 searcher.add_evaluated_point(replacement, loss)
 
     while (number := len(futures)) < count and (number < len(earlier) or not budget.is_spent):

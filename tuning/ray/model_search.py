@@ -11,7 +11,7 @@ import pandas as pd
 from tqdm.auto import tqdm
 
 from spinn_keras._utils import arguments
-from spinn_keras._utils.executor import Finished, MapFunction
+from spinn_keras._utils.executor import Finished
 from spinn_keras.search.cross_validation import gather_scores
 from spinn_keras.search.folds import Cv, Seed, draw_seed
 
@@ -31,7 +31,10 @@ from .messages import Outcome
 from .methods import explore
 from .search import RaySearch
 from .spaces import default_space
-from .trials import RESTART, Steps, Trials, Workload, open_session
+from .trials import Steps, Trials, Workload, open_session
+
+# The entry of a config that makes its trial a final fit, and numbers that fit.
+RESTART = "final_restart"
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,12 @@ def tune_model(
     fits = ModelFits.prepare(build, x, y, cv, n_restarts, seed, fit_options)
     precision = [keras.config.floatx(), keras.config.dtype_policy().name]
     identity = {"kind of model": "KerasModels", **fields_of(fits), "precision": precision}
-    workload = Workload(partial(_run, fits, *precision), identity, steps_needed=fits.n_splits)
+    workload = Workload(
+        partial(_run, fits, *precision),
+        identity,
+        cohort=lambda config: None if RESTART in config else "all",
+        steps_needed=fits.n_splits,
+    )
     space = default_space() if search.space is None else search.space
     with (
         tqdm(total=0, desc="Tuning", unit="trial", delay=2, leave=False, disable=None) as progress,
@@ -110,7 +118,7 @@ def tune_model(
     return TunedModel(model, best["config"], best["loss"], pd.DataFrame(rows))
 
 
-def _run(fits: ModelFits, floatx: str, policy: str, config: Config, _: MapFunction) -> Steps:
+def _run(fits: ModelFits, floatx: str, policy: str, config: Config) -> Steps:
     """A step is one fold, and its loss is the mean so far."""
     keras.utils.clear_session()
     keras.config.set_floatx(floatx)

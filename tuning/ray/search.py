@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, cast
 from tqdm.auto import tqdm
 
 from spinn_keras._utils.executor import Executor
+from spinn_keras.search.rounds import search_in_rounds
 from spinn_keras.search.searches import Search
 from spinn_keras.search.study import Study
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class RaySearch(RaySettings, Search):
-    """Runs a search, its final restarts, outer folds and stability selection as Ray Tune trials.
+    """Runs a search, its final fit, outer folds and stability selection as Ray Tune trials.
 
     Give it to an estimator or to `tune_model` as `search=`. It holds only settings. Without a
     `storage_path` one can serve many fits; a search folder belongs to a single one.
@@ -39,9 +40,9 @@ class RaySearch(RaySettings, Search):
         scheduler: `"asha"`, or a Tune scheduler that only stops trials.
         n_trials: The most settings to try. By default a whole grid; otherwise 32, or with a
             time budget 1,000.
-        time_budget: Seconds after which the search stops and the final restarts begin.
+        time_budget: Seconds after which the search stops and the final fit begins.
         n_workers: The most trials at a time. By default, as many as there is room for.
-        cpus_per_trial: The cores of a worker, over which an estimator spreads a trial's folds.
+        cpus_per_trial: The cores of a worker. A Keras model can use several, an estimator one.
         gpus_per_trial: The GPUs of a worker. With a fraction, workers share one.
 
     Example:
@@ -64,7 +65,7 @@ class RaySearch(RaySettings, Search):
     def explore(self, study: Study, executor: Executor) -> list["Score"]:
         assert study.space is not None
         if study.plain or (self.space is None and self.method in ("auto", "grid")):
-            return study.space.explore(study, executor, None if study.plain else self.n_trials)
+            return search_in_rounds(study, executor, None if study.plain else self.n_trials)
         # Only now, because the plain grid does not need this process to import Ray.
         from .estimator_search import explore_candidates
 

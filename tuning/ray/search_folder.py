@@ -16,9 +16,11 @@ from ..common.spaces import Config
 from .encoding import decode, encode
 from .fingerprints import fingerprint
 from .messages import Failure, Outcome, Task
+from .migration import upgraded
 
-# Earlier formats have no lists, and their scores lack fields: predictions in 1, supports in both.
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
+# An entry of an identity that matches whatever a folder holds.
+ANY = object()
 _HEADER, _JOURNAL = "search.json", "journal.jsonl"
 _UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, EOFError)
 
@@ -43,16 +45,25 @@ def next_experiment(path: Path) -> Path:
 class SearchFolder:
     """An open search folder, which no other search can use until it is closed.
 
+    The searches of one `identity` may differ in their `variant`. They share finished trials, and
+    each has its own history and suggestions.
+
     Attributes:
         outcomes: The finished trials by key, in the order in which they ended.
+        history: Those that this variant ran, which its time budget and its scheduler go by.
         suggestions: The configs that an adaptive searcher proposed, in order.
     """
 
     def __init__(
-        self, path: Path, identity: Mapping[str, object], defaults: Mapping[str, object]
+        self,
+        path: Path,
+        identity: Mapping[str, object],
+        defaults: Mapping[str, object],
+        variant: Config | None = None,
     ) -> None:
-        self.path = path
+        self.path, self._variant = path, variant
         self.outcomes: dict[str, Outcome] = {}
+        self.history: dict[str, Outcome] = {}
         self.suggestions: list[Config] = []
         make_search_folder(path)
         self._journal = (path / _JOURNAL).open("a+b")
@@ -99,7 +110,11 @@ class SearchFolder:
             self._compare(fingerprints, defaults)
         for number, line in enumerate(lines, 1):
             try:
-                self._remember(decode(line.decode(), (Outcome, Task, Failure)))
+                entry = decode(line.decode(), (Outcome, Task, Failure))
+                # Format 4 gave variants to estimators. A Keras model's lines are as they were.
+                is_old = self._variant is not None and "variant" not in entry
+                for each in upgraded(entry) if is_old else [entry]:
+                    self._remember(each)
             except _UNREADABLE as error:
                 raise self._damage(f"line {number} of {_JOURNAL}.") from error
         self._journal.truncate(sum(map(len, lines)))
@@ -127,6 +142,7 @@ class SearchFolder:
         # A setting that one side does not know has its default there.
         usual = {name: fingerprint(defaults.get(name)) for name in fingerprints | stored}
         changed = [n for n, u in usual.items() if stored.get(n, u) != fingerprints.get(n, u)]
+        changed = [name for name in changed if fingerprints.get(name) != fingerprint(ANY)]
         if changed:
             hint = ""
             if "seed" in changed:
@@ -140,12 +156,17 @@ class SearchFolder:
         return ValueError(f"The search folder {self.path} is damaged: {where}")
 
     def _append(self, entry: dict[str, Any]) -> None:
+        entry["variant"] = self._variant
         self._journal.write(encode(entry).encode() + b"\n")
         self._journal.flush()
         self._remember(entry)
 
     def _remember(self, entry: dict[str, Any]) -> None:
-        if "suggestion" in entry:
+        is_own = entry.get("variant") == self._variant
+        if "suggestion" not in entry:
+            outcome = entry["outcome"]
+            self.outcomes[outcome.task.key] = outcome
+            if is_own:
+                self.history[outcome.task.key] = outcome
+        elif is_own:
             self.suggestions.append(entry["suggestion"])
-        else:
-            self.outcomes[entry["outcome"].task.key] = entry["outcome"]

@@ -14,21 +14,18 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from spinn_keras._utils.executor import Finished, MapFunction
+from spinn_keras._utils.executor import Finished
 
 from ..common.spaces import Config
 from .driver_process import DriverProcess
 from .encoding import encode
 from .messages import Budget, Opening, Outcome, Task
-from .search_folder import SearchFolder, make_search_folder, next_experiment
+from .search_folder import ANY, SearchFolder, make_search_folder, next_experiment
 from .settings import RaySettings
 from .user_code import pack
 
-# The entry of a config that makes its trial a final fit, and numbers that fit.
-RESTART = "final_restart"
-
 Steps = Iterator[tuple[Config, object]]
-Run = Callable[[Config, MapFunction], Steps]
+Run = Callable[[Config], Steps]
 
 
 @dataclass(frozen=True)
@@ -39,7 +36,9 @@ class Workload:
         run: Yields for each step its metrics, with a `loss`, and a value that `encode` takes.
         identity: All that decides the result of a config, by name.
         defaults: What a search folder means by leaving out one of those names, if not `None`.
-        cohort: Names the trials that can be compared with a config's, step by step.
+        variant: The settings that may differ between the searches of one folder.
+        cohort: Names the trials that can be compared with a config's, step by step. A trial
+            that must run to its end has none.
         grace_period: The steps that a trial needs before its loss says much.
         steps_needed: The steps that a trial needs to be chosen.
     """
@@ -47,7 +46,8 @@ class Workload:
     run: Run
     identity: Mapping[str, object]
     defaults: Mapping[str, object] = field(default_factory=dict)
-    cohort: Callable[[Config], str] = lambda config: "all"
+    variant: Config | None = None
+    cohort: Callable[[Config], str | None] = lambda config: "all"
     grace_period: int = 1
     steps_needed: int = 1
 
@@ -66,7 +66,7 @@ class Trials:
         self.name, self.search, self.workload, self.folder = name, search, workload, folder
         self._session = session
         self.futures: dict[str, Future[Outcome]] = {}
-        searched = [each for each in folder.outcomes.values() if each.task.cohort is not None]
+        searched = [each for each in folder.history.values() if each.task.cohort is not None]
         self._began = time.monotonic() - max((each.seconds for each in searched), default=0)
         seconds = math.inf if search.time_budget is None else search.time_budget
         self.budget = Budget(self._began + seconds, workload.steps_needed)
@@ -75,7 +75,7 @@ class Trials:
 
     def submit(self, config: Config) -> Future[Outcome]:
         """Starts a trial, unless it is known or the time is up."""
-        task = Task(encode(config), None if RESTART in config else self.workload.cohort(config))
+        task = Task(encode(config), self.workload.cohort(config))
         with self._session.lock:
             if task.key not in self.futures:
                 future = self.futures[task.key] = Future()
@@ -121,14 +121,14 @@ class Session:
         between the runs of one search folder; nothing else may."""
         identity = {
             **workload.identity,
-            "search space": [space, search.space],
+            "search space": ANY if space is ANY else [space, search.space],
             "method": search.method,
             "scheduler": search.scheduler,
         }
         with self.lock:
             for parent in reversed(Path(name).parents):
                 make_search_folder(self._root / parent)
-            folder = SearchFolder(self._root / name, identity, workload.defaults)
+            folder = SearchFolder(self._root / name, identity, workload.defaults, workload.variant)
             return Trials(
                 self, name, search, workload, self._cleanup.enter_context(closing(folder))
             )
@@ -142,7 +142,7 @@ class Session:
         if trials.name not in self._started:
             self._started[trials.name], workload = trials, trials.workload
             run = pack(workload.run, with_modules=self.driver.launch.address is not None)
-            history = [each for each in trials.folder.outcomes.values() if not each.cut]
+            history = [each for each in trials.folder.history.values() if not each.cut]
             scheduler, grace_period = trials.search.scheduler, workload.grace_period
             opening = Opening(run, scheduler, grace_period, history, trials.budget)
             self.driver.send((trials.name, opening))
@@ -153,6 +153,7 @@ class Session:
         """For a study whose trials have all ended."""
         self._started.pop(trials.name, None)
         trials.folder.outcomes.clear()
+        trials.folder.history.clear()
 
     def fail(self, error: BaseException | None = None) -> None:
         """Ends every wait for a trial, now and later: by default with the error being handled."""

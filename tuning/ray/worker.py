@@ -7,7 +7,6 @@ import platform
 import sys
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -33,8 +32,6 @@ class Worker(tune.Trainable):
     def setup(self, config: Config, launch: Launch) -> None:  # type: ignore[override]
         os.environ.update(launch.environment)
         sys.path += [path for path in launch.import_paths if path not in sys.path]
-        cores = launch.cpus_per_trial
-        self._map = ThreadPoolExecutor(cores).map if cores > 1 else map
         self.reset_config(config)
 
     def reset_config(self, new_config: Config) -> bool:
@@ -53,7 +50,7 @@ class Worker(tune.Trainable):
             return
         metrics: Config = {}
         try:
-            for metrics, value in run(config, self._map):
+            for metrics, value in run(config):
                 yield {**metrics, "value": encode(value)}
         except Exception as error:
             metrics = {"error": encode(Failure.of(error))}
