@@ -47,6 +47,7 @@ class Family(ABC):
         selection_rules: The values that `selection` takes.
         takes_several_columns: Whether `y` may be a matrix.
         couples_rows: Whether the validation loss also needs the outputs of the training rows.
+        is_censored: Whether only the rows with an event tell much, so that the loss is erratic.
     """
 
     task: ClassVar[str]
@@ -59,6 +60,7 @@ class Family(ABC):
     selection_rules: ClassVar[tuple[str, ...]] = ("auto", "best", "one_se")
     takes_several_columns: ClassVar[bool] = False
     couples_rows: ClassVar[bool] = False
+    is_censored: ClassVar[bool] = False
 
     # The data
 

@@ -33,7 +33,7 @@ class Survival(Family):
     accuracy_name = "concordance"
     side = STRATA
     selection_rules = (*Family.selection_rules, "concordance")
-    takes_several_columns = couples_rows = True
+    takes_several_columns = couples_rows = is_censored = True
 
     @property
     def name(self) -> str:

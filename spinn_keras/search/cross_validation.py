@@ -99,12 +99,14 @@ def score_candidate(problem: Problem, candidate: Candidate) -> Iterator[Score]:
     samples = fold_samples(problem)
     path = Path(samples, candidate, np.random.default_rng([problem.seed, 0]))
     scores: list[Score] = []
+    sizes: list[float] = []
+    n_free = problem.nearly_free.sum()
     for strength, scored in schedule(Sample.of(problem), candidate):
         solutions = path.advance(strength)
         if not scored:
             continue
         # The path goes on from the whole solutions, and may grow while the scored models do not.
-        n_inputs = np.mean([len(each.network.inputs) for each in solutions])
+        sizes.append(np.mean([len(each.network.inputs) for each in solutions]) - n_free)
         solutions = within_limit(samples, candidate, solutions, strength)
         losses, accuracies = validate(problem, [each.outputs for each in solutions])
         if not np.isfinite(losses).all():
@@ -125,8 +127,7 @@ def score_candidate(problem: Problem, candidate: Candidate) -> Iterator[Score]:
             )
         )
         yield scores[-1]
-        is_empty = bool(n_inputs <= problem.nearly_free.sum())
-        if candidate.strengths is None and _is_past_its_best(scores, problem, is_empty):
+        if candidate.strengths is None and _is_past_its_best(scores, sizes, problem):
             return
 
 
@@ -148,24 +149,28 @@ def _agreement(supports: list[np.ndarray]) -> float:
     return float(votes @ (votes - 1) / pairs) if pairs else 1.0
 
 
-def _is_past_its_best(scores: list[Score], problem: Problem, is_empty: bool) -> bool:
-    """Whether the rest of the path would only overfit (going down) or underfit (going up)."""
+def _is_past_its_best(scores: list[Score], sizes: list[float], problem: Problem) -> bool:
+    """Whether the rest of the path would only overfit (going down) or underfit (going up).
+
+    `sizes` are the mean numbers of penalised inputs, before any limit.
+    """
     last, goes_up = scores[-1], scores[-1].candidate.start == "dense"
-    if is_empty:
+    if sizes[-1] <= 0:
         return goes_up
     best = 0
     for position, score in enumerate(scores):
-        # A gain within the solver's own tolerance is none.
-        if score.loss < (1 - 2 * problem.tol) * scores[best].loss or not scores[best].size:
+        # A gain within the solver's tolerance is none, and waiting begins with the first input.
+        if score.loss < (1 - 2 * problem.tol) * scores[best].loss or sizes[best] < 1:
             best = position
     waited, is_worse = len(scores) - 1 - best, last.loss > policy.CLEARLY_WORSE * scores[best].loss
     if goes_up:
-        return waited >= policy.PATIENCE or (is_worse and last.size < scores[best].size)
-    if problem.family.accuracy_name == "concordance" and last.candidate.is_convex:
+        # While a concave fit sheds its noise, its losses swing.
+        is_shedding = last.candidate.concavity and 2 * sizes[best] > policy.CONCAVE_INPUTS
+        if is_shedding and 2 * sizes[-1] > sizes[best]:
+            return waited >= policy.LEVEL_PATIENCE
+        return waited >= policy.PATIENCE or (is_worse and sizes[-1] < sizes[best])
+    if problem.family.is_censored and last.candidate.is_convex:
         # A lasso often orders the rows best well after its likelihood has turned.
         waited = min(waited, len(scores) - 1 - int(np.argmax([each.accuracy for each in scores])))
-    # While the same inputs stay in use, a unit can still find a new shape and the loss drop again.
-    may_turn = (
-        last.candidate.hidden_units and last.size <= policy.CLEARLY_WORSE * scores[best].size + 2
-    )
-    return waited >= (2 * policy.PATIENCE + 1 if may_turn and not is_worse else policy.PATIENCE)
+    is_level = not is_worse and sizes[-1] <= sizes[best] + 2
+    return waited >= (policy.LEVEL_PATIENCE if is_level else policy.PATIENCE)

@@ -1,11 +1,15 @@
 """The default search: a few kinds of model, and then more of the kinds that do well."""
 
+from dataclasses import replace
+
 from spinn_keras._utils.executor import Executor, Finished
 from spinn_keras.search.cross_validation import CrossValidation, Score, gather_scores
-from spinn_keras.search.selection import preferred
+from spinn_keras.search.selection import discounted, preferred
 from spinn_keras.search.study import Study
 from spinn_keras.solver import policy
-from spinn_keras.solver.problem import Candidate
+from spinn_keras.solver.problem import Candidate, Problem
+from spinn_keras.solver.sample import Sample
+from spinn_keras.solver.strengths import schedule
 
 
 def search_in_rounds(study: Study, executor: Executor, most: int | None = None) -> list[Score]:
@@ -24,12 +28,25 @@ def search_in_rounds(study: Study, executor: Executor, most: int | None = None) 
         finished.update(zip(new, done, strict=True))
         return [step for each in finished.values() if not each.error for step in each.steps]
 
-    if scores := score(space.first_round(problem)):
-        winner = preferred(scores, study)
-        second = space.variations(problem, winner.candidate) + space.on_covariates(problem)
+    first = {_probe(each, problem): each for each in space.first_round(problem)}
+    if scores := score(list(first)):
+        bar = policy.CLEARLY_WORSE * preferred(scores, study).loss
+        hopeful = [each.candidate for each in scores if discounted(each, study) <= bar]
+        second = space.on_covariates(problem)
         # Where a concave penalty is far behind, many features matter, and no other start helps it.
-        concave = [each.loss for each in scores if each.candidate.concavity]
-        if concave and min(concave) <= policy.CLEARLY_WORSE * winner.loss:
-            second += space.relaxed(problem)
-        score(second)
+        if any(each.concavity for each in hopeful):
+            second += space.variations(problem) + space.relaxed(problem)
+        # A probe must be ahead to be worth its path, which would otherwise only become linear.
+        lowest = min(scores, key=lambda each: each.loss).candidate
+        score([first[lowest], *second])
+        if lowest != first[lowest] and first[lowest] in finished:
+            del finished[lowest]
     return gather_scores(list(finished.values()))
+
+
+def _probe(candidate: Candidate, problem: Problem) -> Candidate:
+    """A network on many inputs is slow and seldom wins, so it is first tried at one strength."""
+    if candidate.start != "dense" or candidate.concavity or candidate.strengths:
+        return candidate
+    strength, _ = schedule(Sample.of(problem), candidate)[0]
+    return replace(candidate, strengths=(strength,))

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from spinn_keras.search.cross_validation import Score
 from spinn_keras.search.study import Study
-from spinn_keras.search.validation import standard_error
+from spinn_keras.search.validation import null_losses, standard_error
 from spinn_keras.solver import policy
 
 
@@ -27,23 +29,37 @@ def choose(scores: Sequence[Score], study: Study, rule: str) -> Score:
         return preferred(scores, study)
     # The best of many tries beats the empty model by luck alone.
     bar = empty.loss / (1 + policy.CHANCE_GAIN / problem.n_observations)
-    real = [s for s in scores if s.size > problem.n_unpenalised and _discounted(s, study) < bar]
+    real = [s for s in scores if s.size > problem.n_unpenalised and discounted(s, study) < bar]
     return preferred(real, study) if real else empty
 
 
 def preferred(scores: Sequence[Score], study: Study) -> Score:
-    """The lowest loss, after small charges: within noise, the shorter and simpler model wins."""
+    """The lowest loss, after charges: within noise, the shorter and simpler model wins.
+
+    A convex path enters with its lowest loss alone, since its shorter lists are also shrunk more.
+    """
     assert study.space is not None
     charge = 0 if study.space.any_size else policy.SIZE_CHARGE
-    power = charge / math.sqrt(study.problem.n_observations)
-    return min(scores, key=lambda each: _discounted(each, study) * (1 + each.size) ** power)
+    # Two models' scores differ by chance in proportion to what they explain.
+    null_loss = float(np.mean(null_losses(study.problem))) or 1.0
+    explained = max(1 - min(each.loss for each in scores) / null_loss, 0)
+    power = charge * math.sqrt(explained / study.problem.n_observations)
+    lowest = {each.candidate: each for each in sorted(scores, key=lambda each: -each.loss)}
+    entrants = [s for s in scores if not s.candidate.is_convex or s is lowest[s.candidate]]
+    return min(entrants, key=lambda each: discounted(each, study) * (1 + each.size) ** power)
 
 
-def _discounted(score: Score, study: Study) -> float:
-    """Its loss, with what luck may have taken off it."""
-    if score.candidate.is_convex:
-        return score.loss
-    return score.loss * (1 + policy.LUCK_CHARGE / study.problem.n_observations)
+def discounted(score: Score, study: Study) -> float:
+    """Its loss, with what luck may have taken off it.
+
+    A concave penalty bets on a few inputs, which is no luck where the folds agree on them.
+    """
+    candidate, doubt = score.candidate, 0.0
+    if candidate.concavity:
+        doubt = 1 - score.agreement + (1 / 3 if candidate.hidden_units else 0)
+    elif candidate.hidden_units:
+        doubt = 1
+    return score.loss * (1 + policy.LUCK_CHARGE * doubt / study.problem.n_observations)
 
 
 def _empty_model(scores: Sequence[Score], study: Study) -> Score | None:

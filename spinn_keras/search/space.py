@@ -60,32 +60,35 @@ class SearchSpace:
         return cls(**values, average=average, any_size=prefer == "prediction")
 
     def first_round(self, problem: Problem) -> list[Candidate]:
-        """Two linear models, a network on a few inputs, and a network on many."""
-        other = policy.PREDICTIVE_SHRINKAGE if self.any_size else 0.0
+        """Linear models, a network on a few inputs, and a network on many."""
+        # A few events cannot pick among more features than rows, and short lists lose to a ridge.
+        is_vague = problem.family.is_censored and problem.n_inputs > problem.n_observations
+        shrinkages = [0.0, policy.SHRINKAGE]
+        if is_vague:
+            shrinkages = [policy.PREDICTIVE_SHRINKAGE]
+        elif self.any_size:
+            shrinkages.append(policy.PREDICTIVE_SHRINKAGE)
         kinds = [
-            self._kind((), 0.0, other, "sparse"),
-            self._kind((), 0.0, policy.SHRINKAGE, "sparse"),
+            *(self._kind((), 0.0, shrinkage, "sparse") for shrinkage in shrinkages),
             self._kind(BROAD, policy.CONCAVITY, 0.0, "dense"),
-            self._kind(BROAD, 0.0, policy.SHRINKAGE, "dense"),
+            # With many inputs, a direct path would take what the units should learn.
+            replace(self._kind(BROAD, 0.0, policy.SHRINKAGE, "dense"), direct=False),
         ]
         return self._crossed(kinds, problem)
 
     def relaxed(self, problem: Problem) -> list[Candidate]:
         """The concave models that grow from the empty one, and so are not held to a screen."""
-        kinds = [self._kind(units, policy.CONCAVITY, 0.0, "relaxed") for units in ((), NARROW)]
+        network = self._kind(NARROW, policy.CONCAVITY, 0.0, "relaxed")
+        kinds = [self._kind((), policy.CONCAVITY, 0.0, "relaxed"), _mixed(network, problem)]
         return self._crossed(kinds, problem)
 
-    def variations(self, problem: Problem, winner: Candidate) -> list[Candidate]:
-        """A network with one `"auto"` setting changed at a time."""
-        changes: list[dict[str, Any]] = []
-        if winner.hidden_units and self.hidden_units is None:
-            changes.append({"hidden_units": NARROW if winner.hidden_units == BROAD else BROAD})
-            if problem.n_observations >= policy.ROWS_FOR_TWO_LAYERS:
-                changes.append({"hidden_units": 2 * BROAD})
-        if winner.hidden_units and self.ridge is None:
-            factors = (1 / policy.RIDGE_STEP, policy.RIDGE_STEP)
-            changes += [{"ridge": round(winner.ridge * factor, 12)} for factor in factors]
-        return [replace(winner, **change) for change in changes]
+    def variations(self, problem: Problem) -> list[Candidate]:
+        """The network on a few inputs, with sparse units, a heavy ridge or a second layer."""
+        network = self._kind(BROAD, policy.CONCAVITY, 0.0, "dense")
+        kinds = [_mixed(network, problem), replace(network, ridge=policy.HEAVY_RIDGE)]
+        if problem.n_observations >= policy.ROWS_FOR_TWO_LAYERS:
+            kinds.append(replace(network, hidden_units=2 * BROAD))
+        return self._crossed(kinds, problem)
 
     def on_covariates(self, problem: Problem) -> list[Candidate]:
         """Networks of the unpenalised features alone, which a path may never reach."""
@@ -108,9 +111,21 @@ class SearchSpace:
         for kind, values in product(kinds, product(*given.values())):
             fixed = dict(zip(given, values, strict=True))
             candidate = replace(kind, **fixed)
-            suited = {"start": _start_for(candidate), "ridge": unit * _ridge_for(candidate)}
+            suited: dict[str, Any] = {
+                "start": _start_for(candidate),
+                "ridge": unit * (kind.ridge or _ridge_for(candidate)),
+            }
+            if not candidate.hidden_units:
+                suited |= {"direct": True, "group_ratio": 1.0, "ridge": 0.0}
             candidates.append(replace(candidate, **suited | fixed))
         return list(dict.fromkeys(candidates))
+
+
+def _mixed(kind: Candidate, problem: Problem) -> Candidate:
+    """Only the pure group lasso keeps or drops a group as a whole."""
+    if problem.group_ids is not None:
+        return kind
+    return replace(kind, group_ratio=policy.MIXED_GROUP_RATIO)
 
 
 def _start_for(candidate: Candidate) -> str:
@@ -123,6 +138,4 @@ def _start_for(candidate: Candidate) -> str:
 
 
 def _ridge_for(candidate: Candidate) -> float:
-    if not candidate.hidden_units:
-        return 0.0
-    return policy.CONCAVE_RIDGE if candidate.concavity else policy.CONVEX_RIDGE
+    return policy.CONCAVE_RIDGE if candidate.concavity else policy.HEAVY_RIDGE

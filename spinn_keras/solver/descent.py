@@ -8,7 +8,6 @@ from spinn_keras.solver.objective import Objective
 
 # The objective is computed only once in this many steps. Under momentum single steps are uneven.
 WINDOW = 10
-DVW = 1
 # A step size follows the curvature, but by no more than these factors at a time.
 _FASTEST_FALL, _FASTEST_RISE = 0.6, 1.1
 
@@ -79,7 +78,7 @@ def descend(objective: Objective, step_sizes: np.ndarray, tol: float, max_steps:
             momentum.go_back(~is_lower, point)
         point, reweighting = momentum.point, objective.reweight(momentum.point)
         values = np.where(is_lower, reached, values) + reweighting
-        change = np.mean(changes + DVW * np.abs(reweighting))
+        change = np.mean(changes + np.abs(reweighting))
         converged = bool(count == WINDOW and change <= tol * values.mean() + 1e-9)
     return Descent(point, values, step_sizes, n_steps, converged)
 

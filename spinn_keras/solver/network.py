@@ -32,7 +32,7 @@ class Network:
         return len(self.weights[1])
 
     def pruned(self) -> "Network":
-        return self._kept(self.weights[0].any(axis=(1, 2)))
+        return self._kept(np.count_nonzero(self.weights[0], axis=(1, 2)) > 0)
 
     def restricted(self, inputs: np.ndarray) -> "Network":
         return self._kept(np.isin(self.inputs, inputs, assume_unique=True))
@@ -82,7 +82,7 @@ def clear_idle_units(network: Network, penalised: np.ndarray, count: int) -> Net
     An unpenalised input keeps every unit alive, with outgoing weights too small to draw in another.
     """
     kernel = network.weights[0].copy()
-    is_linked = kernel[..., : network.n_units].any(axis=1)
+    is_linked = np.count_nonzero(kernel[..., : network.n_units], axis=1)
     idle = np.flatnonzero(~is_linked[penalised].any(axis=0))
     merit = squared_column_reach(network.weights)[idle] * is_linked[:, idle].any(axis=0)
     kernel[..., idle[np.argsort(merit, kind="stable")[:count]]] = 0

@@ -35,7 +35,8 @@ class Path:
             replace(empty_network(*shape, sample.null_outputs), step_size=0.1 / sample.loss_unit)
             for sample in samples
         ]
-        self._outputs = [sample.null_outputs[:, None] for sample in samples]
+        # The inputs and outputs of each member's last model whose new inputs paid their way.
+        self._trusted = [(np.empty(0, np.intp), each.null_outputs[:, None]) for each in samples]
         if candidate.start == "dense":
             count = policy.CONCAVE_INPUTS if candidate.concavity else policy.CONVEX_INPUTS
             scopes = [Scope(sample, screen(sample, count)) for sample in samples]
@@ -51,19 +52,10 @@ class Path:
             networks = list(map(self._seeded, networks, self._samples))
         solutions = self._solver.solve(networks, strength)
         if self._candidate.start == "relaxed":
-            noisy = [m for m, each in enumerate(solutions) if self._let_in_noise(m, each)]
-            for member in noisy:
-                self._solver.scopes[member] = Scope(self._samples[member], networks[member].inputs)
-            if noisy:
-                starts = [
-                    networks[member] if member in noisy else each.network
-                    for member, each in enumerate(solutions)
-                ]
-                solutions = self._solver.solve(starts, strength)
+            solutions = self._without_noise(networks, solutions, strength)
         if not np.isfinite([each.objective for each in solutions]).all():
             raise FloatingPointError(f"{self._candidate} diverged at strength {strength:.3g}.")
         self._networks = [each.network for each in solutions]
-        self._outputs = [each.outputs for each in solutions]
         return solutions
 
     def _seeded(self, network: Network, sample: Sample) -> Network:
@@ -74,30 +66,35 @@ class Path:
         activation = self._problem.activation
         return seed_dead_units(network, activation, self._rng, policy.SEEDS_A_STEP, size)
 
-    def _let_in_noise(self, member: int, solution: Solution) -> bool:
-        """Whether the inputs more than doubled, for a gain that noise could give as well.
+    def _without_noise(
+        self, starts: list[Network], solutions: list[Solution], strength: float
+    ) -> list[Solution]:
+        """Closes a member to new inputs once they more than double, for a gain that noise gives.
 
         Entering inputs raise the output weights, which lowers the bar for the next ones. So noise
-        comes in all at once, while the true inputs are still shrunk too much.
+        comes in quickly, while the true inputs are still shrunk too much.
         """
-        problem, old, new = self._problem, self._networks[member].inputs, solution.network.inputs
-        before = problem.n_groups(old)
-        entered = problem.n_groups(new) - before
-        is_few = entered <= before + 3 or problem.n_features(new) <= self._validated
-        if is_few or not self._is_penalised[old].any():
-            return False
-        gain = self._samples[member].gain_over_chance(self._outputs[member], solution.outputs)
-        return gain < entered
+        problem, networks, is_closed = self._problem, [each.network for each in solutions], False
+        for member, (sample, solution) in enumerate(zip(self._samples, solutions, strict=True)):
+            (trusted, outputs), inputs = self._trusted[member], solution.network.inputs
+            before = problem.n_groups(trusted)
+            entered = problem.n_groups(inputs) - before
+            is_first = not self._is_penalised[trusted].any()
+            if is_first or sample.gain_over_chance(outputs, solution.outputs) >= entered:
+                self._trusted[member] = inputs, solution.outputs
+            elif entered > before + 3 and problem.n_features(inputs) > self._validated:
+                self._solver.scopes[member], is_closed = Scope(sample, starts[member].inputs), True
+                self._trusted[member] = starts[member].inputs, solution.outputs
+                networks[member] = starts[member]
+        return self._solver.solve(networks, strength) if is_closed else solutions
 
     def _dense_network(self, empty: Network, scope: Scope) -> Network:
         """Each unit's sum has a variance of about 1, where a tanh bends but does not saturate."""
         n_inputs, widest = len(scope.inputs), max(self._candidate.hidden_units, default=0)
-        seeded = seed_dead_units(empty, self._problem.activation, self._rng, widest, SIZE_OUT)
+        activation = self._problem.activation
+        seeded = seed_dead_units(empty, activation, self._rng, widest, policy.SEED_SIZE)
         kernel = np.zeros((n_inputs, *empty.weights[0].shape[1:]), np.float32)
         if widest:
             hidden = kernel[..., : empty.n_units]
-            hidden[:] = self._rng.normal(size=hidden.shape) * SIZE_IN / np.sqrt(max(n_inputs, 1))
+            hidden[:] = self._rng.normal(size=hidden.shape) / np.sqrt(max(n_inputs, 1))
         return replace(seeded, inputs=scope.inputs, weights=[kernel, *seeded.weights[1:]])
-
-
-SIZE_IN, SIZE_OUT = 1.0, 0.25

@@ -13,10 +13,11 @@ PREDICTIVE_SHRINKAGE = 0.97
 CONCAVITY = 20.0
 # A concave penalty keeps noise out by itself, and is there to shrink less.
 CONCAVE_RIDGE = 0.003
-# Under a convex penalty the ridge must also hold the output weights, and so the noise, down.
-CONVEX_RIDGE = 0.01
-# The score is flat in the ridge, so only a step this large shows.
-RIDGE_STEP = 5
+# A convex penalty needs a ridge that holds the noise down, and so do classes and survival, whose
+# losses reward endless output weights.
+HEAVY_RIDGE = 0.015
+# Halfway to the lasso, for inputs that each feed only a few units.
+MIXED_GROUP_RATIO = 0.5
 # A dense start needs spare units to chance upon an interaction. Other starts fill half as many.
 WIDTH = 16
 # With fewer observations a second layer is not worth its time.
@@ -30,13 +31,16 @@ FARTHEST_VALUE = 6.0
 STRENGTH_RATIO = 0.7
 # A path waits this many strengths for a new best.
 PATIENCE = 2
+# While no inputs enter it waits this long: a weak one may yet come, or a unit find a new shape.
+LEVEL_PATIENCE = 6
 # A network stops at this many times `tol`: its last slow gains do not carry over to new rows.
-NETWORK_SLACK = 2
+NETWORK_SLACK = 3
 # Penalty factors that lie this far from all the usual ones do not stretch the grid.
 FACTOR_GAP = 8
 # Dead units that get another chance at each strength. More would let in noise at once.
 SEEDS_A_STEP = 2
-# The first output weights have a norm of this · gradient / √ridge, where the penalties balance.
+# The norm of the first output weights. Larger ones take five times the steps to settle. In a
+# sparse start it is multiplied by gradient / √ridge, where the two penalties balance.
 SEED_SIZE = 0.25
 # A dense start screens this many inputs for a concave penalty, which keeps only a few of them...
 CONCAVE_INPUTS = 32
@@ -44,15 +48,17 @@ CONCAVE_INPUTS = 32
 CONVEX_INPUTS = 128
 # It begins at a strength of this · (1 + concavity) / √n. Lower ones only overfit, and slowly.
 DENSE_STRENGTH = 0.15
+# There ‖θ‖₁ is about this many times ‖θ‖₂, and the start is lower by as much.
+LASSO_WEIGHT = 4
 
 # The choice
 
 # A loss that is this multiple of another is clearly worse, and no longer worth pursuing.
 CLEARLY_WORSE = 1.1
-# A loss is charged (1 + features) ^ (this / √n), so that within noise the shorter list wins.
-SIZE_CHARGE = 0.25
-# A model that is not convex is charged this / n of its loss: the best of its scores is often luck.
-LUCK_CHARGE = 10
+# A loss is charged (1 + features) ^ (this · √(R² / n)): within noise the shorter list wins.
+SIZE_CHARGE = 0.65
+# A model that is not convex is charged about this / n of its loss: its best score is often luck.
+LUCK_CHARGE = 30
 # On pure noise a convex model seldom gains more than this / n of the loss.
 CHANCE_GAIN = 5
 

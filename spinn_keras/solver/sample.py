@@ -104,7 +104,8 @@ class Sample:
     def gradients(self, per_row: np.ndarray, inputs: np.ndarray | None = None) -> np.ndarray:
         """The products of each input's copies with `per_row`, of shape `(inputs, products)`.
 
-        In a check of all inputs, one whose copies are not held stands in for them itself.
+        In a check of all inputs, one whose copies are not held stands in for them itself, unless
+        that puts it among the largest.
         """
         problem, per_row = self.problem, per_row.astype(np.float32, copy=False)
         if not problem.has_ranks:
@@ -116,6 +117,11 @@ class Sample:
         if inputs is not None or len(held) == problem.n_inputs:
             return exact
         gradients = np.tile(self.correlate(per_row / math.sqrt(n_copies)), n_copies)
+        sizes = np.einsum("ij,ij->i", gradients, gradients) * (places < 0)
+        largest = np.argpartition(-sizes, count := min(policy.CONVEX_INPUTS, len(sizes) - 1))[
+            :count
+        ]
+        gradients[largest] = self.gradients(per_row, largest)
         gradients[places >= 0] = exact
         return gradients
 

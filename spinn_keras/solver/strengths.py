@@ -50,19 +50,7 @@ def schedule(sample: Sample, candidate: Candidate) -> list[tuple[float, bool]]:
     level. Strengths that the user fixed are approached along the same grid.
     """
     goes_down = candidate.start != "dense"
-    if goes_down:
-        first = sample.once(entry_gradient) * seed_size(sample, candidate)
-        first /= max(1 - candidate.shrinkage, _LEAST_SPARSITY)
-        steps = [-_STEPS_TO_EMPTY, *range(_MOST_STRENGTHS)]
-    else:
-        first = policy.DENSE_STRENGTH * (1 + candidate.concavity) * sample.loss_unit
-        # ‖θ‖₁ is larger than ‖θ‖₂, so the lasso's share of the penalty counts twice.
-        first /= 2 - candidate.group_ratio
-        first /= math.sqrt(sample.n_observations) * sample.problem.typical_factor
-        steps = [-step for step in range(_MOST_STRENGTHS)]
-    # Whole powers of the ratio, so that rounding in the data cannot move the grid.
-    power = round(math.log(first, policy.STRENGTH_RATIO))
-    grid = [policy.STRENGTH_RATIO ** (power + step) for step in steps]
+    grid = _grid_down(sample, candidate) if goes_down else _grid_up(sample, candidate)
     if (asked := candidate.strengths) is None:
         return [(strength, True) for strength in grid]
     # Only screened inputs need shedding by degrees, and not if all of them must go.
@@ -71,3 +59,23 @@ def schedule(sample: Sample, candidate: Candidate) -> list[tuple[float, bool]]:
     approach = {each for each in grid if (each > min(asked) if goes_down else each < max(asked))}
     ordered = sorted(approach.union(asked), reverse=goes_down)
     return [(strength, strength in asked) for strength in ordered]
+
+
+def _grid_down(sample: Sample, candidate: Candidate) -> list[float]:
+    entry = sample.once(entry_gradient) * seed_size(sample, candidate)
+    entry /= max(1 - candidate.shrinkage, _LEAST_SPARSITY)
+    # Whole powers of the ratio, so that rounding in the data cannot move the grid.
+    power = round(math.log(entry / sample.loss_unit, policy.STRENGTH_RATIO))
+    steps = [-_STEPS_TO_EMPTY, *range(_MOST_STRENGTHS)]
+    return [sample.loss_unit * policy.STRENGTH_RATIO ** (power + step) for step in steps]
+
+
+def _grid_up(sample: Sample, candidate: Candidate) -> list[float]:
+    # A concave penalty eases as the output weights grow, and a heavy ridge holds them down.
+    usual_ridge = policy.CONCAVE_RIDGE * sample.loss_unit
+    easing = 1 + candidate.concavity * math.sqrt(usual_ridge / max(candidate.ridge, usual_ridge))
+    # The same weights have a larger Ω, the more of it is ‖θ‖₁.
+    size = candidate.group_ratio + policy.LASSO_WEIGHT * (1 - candidate.group_ratio)
+    first = policy.DENSE_STRENGTH * sample.loss_unit * easing / math.sqrt(sample.n_observations)
+    first /= size * sample.problem.typical_factor
+    return [first / policy.STRENGTH_RATIO**step for step in range(_MOST_STRENGTHS)]
