@@ -48,8 +48,8 @@ def test_wide_noise_selects_nothing(wide, quick, concavity):
 def test_within_noise_the_shorter_list_wins_unless_only_prediction_counts(signal):
     def winner(loss, prefer):
         prepared = SpinnRegressor(prefer=prefer).prepare(Data(*signal))
-        long = Score(Candidate(1, 0, ()), 0.1, (1.0,), (), (20,), 1.0, (True,), 0)
-        short = replace(long, strength=0.5, losses=(loss,), n_features=(2,))
+        long = Score(Candidate(1, 0, (), shrinkage=0.5), 0.1, (1.0,), (), (20,), 1.0, (True,), 0)
+        short = replace(long, candidate=Candidate(1, 0, ()), losses=(loss,), n_features=(2,))
         return preferred([long, short], Study(prepared.problem, prepared.space)).size
 
     assert winner(1.002, "sparsity") == 2

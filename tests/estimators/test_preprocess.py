@@ -67,11 +67,14 @@ def test_a_scale_lives_in_the_model_and_in_its_files(scale, reads, quick, tmp_pa
 @pytest.mark.usefixtures("stays_sparse")
 def test_depth_changes_no_prediction_and_sparse_input_no_fit(scale, reads, quick):
     X, y = reads[0].to_numpy(), reads[1]
-    fit = SpinnRegressor(**quick, preprocess=scale).fit(X[:90], y[:90])
+    # A convex model has one solution, which rounding cannot steer.
+    convex = quick | {"hidden_units": (), "concavity": 0, "tol": 1e-6, "preprocess": scale}
+    fit = SpinnRegressor(**convex).fit(X[:90], y[:90])
+    assert fit.get_support()[:2].all()
     deeper = X * np.arange(1, 181)[:, None]
     np.testing.assert_allclose(fit.predict(deeper), fit.predict(X), atol=1e-9)
-    sparse = SpinnRegressor(**quick, preprocess=scale).fit(csr_array(X[:90]), y[:90])
-    np.testing.assert_allclose(sparse.predict(csr_array(X)), fit.predict(X), atol=0.2)
+    sparse = SpinnRegressor(**convex).fit(csr_array(X[:90]), y[:90])
+    np.testing.assert_allclose(sparse.predict(csr_array(X)), fit.predict(X), atol=0.01)
 
 
 @pytest.mark.parametrize("scale", ["rank", "log", "clr"])
