@@ -78,7 +78,7 @@ class ThreadExecutor:
         return list(self._pool.map(lambda job: self._finish(shared, job), jobs))
 
     def together(self, tasks: Sequence[Callable[[], T]], most: int | None = None) -> list[T]:
-        # A second task fills the gaps between the first one's rounds. More would only hold more data.
+        # A second task fills the gaps between the first's rounds. More would only hold data.
         return run_together(tasks, min(self._n_threads, 2, most or 2), self.close)
 
     def close(self) -> None:

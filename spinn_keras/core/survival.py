@@ -49,7 +49,7 @@ def _ranks(values: np.ndarray) -> np.ndarray:
 
 
 def _lower_and_all(weights: np.ndarray, blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Within its one of the sorted `blocks`: the weight before a cell plus half its own, and all."""
+    """In each of the sorted `blocks`: the weight before a cell plus half its own, and all."""
     running = np.append(0, weights.cumsum())
     first, last = (running[np.searchsorted(blocks, blocks, side)] for side in ("left", "right"))
     return running[:-1] - first + weights / 2, last - first

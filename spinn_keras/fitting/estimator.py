@@ -165,9 +165,9 @@ class Estimator(FittedAttributes):
         outcomes = self._learn_outcomes(checked.outcomes(family))
         targets, variant = family.encode(outcomes)
         folds = checked.folds(family, self.cv, settings["seed"])
-        n_units = max(map(sum, space.hidden_units or [2 * BROAD]))
-        copied = self.preprocess in LOG_SCALES
-        preparation.check_memory(X, n_folds_held or len(folds), thread_count(self), n_units, copied)
+        n_units = max(map(sum, space.hidden_units or [BROAD]))
+        needs = thread_count(self), n_units, settings["scales"], self.preprocess in LOG_SCALES
+        preparation.check_memory(X, n_folds_held or len(folds), *needs)
         preparation.check_finite(X, columns.column_names(self))
         settings["intake"] = intake.intake_of(self, X, levels)
         if not ((self._assignment and self._assignment.name) or n_folds_held):

@@ -11,7 +11,8 @@ from spinn_keras.analysis.metrics import FOLD_WIDENING
 from spinn_keras.analysis.resamples import N_RESAMPLES
 from spinn_keras.report.facts import given_arguments
 from spinn_keras.report.wording import WORDING, model_name
-from spinn_keras.solver.policy import FARTHEST_VALUE, STAND_IN_CORRELATION
+from spinn_keras.search.subsample import STAND_IN_CORRELATION
+from spinn_keras.solver.policy import FARTHEST_VALUE
 
 if TYPE_CHECKING:
     from spinn_keras.analysis.findings import Findings

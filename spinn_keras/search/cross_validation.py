@@ -9,7 +9,7 @@ from sklearn.exceptions import FitFailedWarning
 
 from spinn_keras._utils.executor import Finished
 from spinn_keras.search.study import Study
-from spinn_keras.search.validation import fold_samples, kept_rows, validate
+from spinn_keras.search.validation import fold_samples, kept_rows, null_losses, validate
 from spinn_keras.solver import policy
 from spinn_keras.solver.limits import within_limit
 from spinn_keras.solver.network import Network
@@ -100,7 +100,7 @@ def score_candidate(problem: Problem, candidate: Candidate) -> Iterator[Score]:
     path = Path(samples, candidate, np.random.default_rng([problem.seed, 0]))
     scores: list[Score] = []
     sizes: list[float] = []
-    n_free = problem.nearly_free.sum()
+    n_free, null_loss = problem.nearly_free.sum(), float(np.mean(null_losses(problem)))
     for strength, scored in schedule(Sample.of(problem), candidate):
         solutions = path.advance(strength)
         if not scored:
@@ -127,7 +127,7 @@ def score_candidate(problem: Problem, candidate: Candidate) -> Iterator[Score]:
             )
         )
         yield scores[-1]
-        if candidate.strengths is None and _is_past_its_best(scores, sizes, problem):
+        if candidate.strengths is None and _is_past_its_best(scores, sizes, null_loss, problem):
             return
 
 
@@ -149,7 +149,9 @@ def _agreement(supports: list[np.ndarray]) -> float:
     return float(votes @ (votes - 1) / pairs) if pairs else 1.0
 
 
-def _is_past_its_best(scores: list[Score], sizes: list[float], problem: Problem) -> bool:
+def _is_past_its_best(
+    scores: list[Score], sizes: list[float], null_loss: float, problem: Problem
+) -> bool:
     """Whether the rest of the path would only overfit (going down) or underfit (going up).
 
     `sizes` are the mean numbers of penalised inputs, before any limit.
@@ -165,12 +167,12 @@ def _is_past_its_best(scores: list[Score], sizes: list[float], problem: Problem)
     waited, is_worse = len(scores) - 1 - best, last.loss > policy.CLEARLY_WORSE * scores[best].loss
     if goes_up:
         # While a concave fit sheds its noise, its losses swing.
-        is_shedding = last.candidate.concavity and 2 * sizes[best] > policy.CONCAVE_INPUTS
-        if is_shedding and 2 * sizes[-1] > sizes[best]:
-            return waited >= policy.LEVEL_PATIENCE
+        is_crowded = 2 * sizes[-1] > policy.CONCAVE_INPUTS
+        if last.candidate.concavity and (is_crowded or scores[best].loss > null_loss):
+            return False
         return waited >= policy.PATIENCE or (is_worse and sizes[-1] < sizes[best])
     if problem.family.is_censored and last.candidate.is_convex:
         # A lasso often orders the rows best well after its likelihood has turned.
         waited = min(waited, len(scores) - 1 - int(np.argmax([each.accuracy for each in scores])))
-    is_level = not is_worse and sizes[-1] <= sizes[best] + 2
+    is_level = not is_worse and sizes[-1] <= sizes[best] + policy.FEW_INPUTS
     return waited >= (policy.LEVEL_PATIENCE if is_level else policy.PATIENCE)

@@ -13,6 +13,7 @@ from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.core.matrices import Matrix, blocks, column_moments, dense
 from spinn_keras.search.folds import Folds
 from spinn_keras.solver.problem import Intake
+from spinn_keras.solver.sample import most_held
 
 
 class Rows(NamedTuple):
@@ -36,19 +37,21 @@ class Standardised(NamedTuple):
     gaps: csr_array | None
 
 
-def check_memory(X: Matrix, n_folds: int, n_jobs: int, n_units: int, copied: bool = False) -> None:
+def check_memory(
+    X: Matrix, n_folds: int, n_jobs: int, n_units: int, scales: Sequence[str], logged: bool
+) -> None:
     """Refuses a fit that would need more memory than is free, before any of it is spent.
 
-    `copied` says that each fold holds a dense copy of the data, on its own scale.
+    `scales` are those of the copies. `logged` says that each fold holds its own dense table.
     """
-    n_rows, n_inputs = X.shape
-    per_path = 32 * n_inputs + 16 * n_rows
-    width = min(n_inputs, 512)
-    per_thread = 4 * (2 * n_inputs + 12 * (n_rows + width)) * n_units + 12 * width * n_rows
+    (n_rows, n_inputs), n_copies = X.shape, len(scales)
+    needed = _copy_size(X) + logged * 4 * n_rows * n_inputs * (n_folds + 5)
+    if "rank" in scales:
+        needed += 4 * n_copies * n_rows * min(n_inputs, most_held(n_rows)) * (n_folds + 1)
+    width = n_copies * min(n_inputs, 512)
+    per_fold = 32 * n_inputs + 4 * width * n_rows + 4 * n_units * (4 * n_rows + 10 * width)
     # A default search has some five candidates under way, whatever the number of cores.
-    n_candidates, n_threads = min(n_jobs + 1, 5), min(n_jobs, 5 * n_folds)
-    needed = _copy_size(X) + per_path * n_folds * n_candidates + per_thread * n_threads
-    needed += copied * 4 * n_rows * n_inputs * (n_folds + 5)
+    needed += min(n_jobs, 5) * (n_folds * per_fold + 8 * n_copies * n_inputs * n_units)
     free = psutil.virtual_memory().available
     if needed > free:
         raise MemoryError(

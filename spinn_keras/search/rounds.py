@@ -4,9 +4,8 @@ from dataclasses import replace
 
 from spinn_keras._utils.executor import Executor, Finished
 from spinn_keras.search.cross_validation import CrossValidation, Score, gather_scores
-from spinn_keras.search.selection import discounted, preferred
+from spinn_keras.search.selection import contenders
 from spinn_keras.search.study import Study
-from spinn_keras.solver import policy
 from spinn_keras.solver.problem import Candidate, Problem
 from spinn_keras.solver.sample import Sample
 from spinn_keras.solver.strengths import schedule
@@ -30,12 +29,11 @@ def search_in_rounds(study: Study, executor: Executor, most: int | None = None) 
 
     first = {_probe(each, problem): each for each in space.first_round(problem)}
     if scores := score(list(first)):
-        bar = policy.CLEARLY_WORSE * preferred(scores, study).loss
-        hopeful = [each.candidate for each in scores if discounted(each, study) <= bar]
         second = space.on_covariates(problem)
-        # Where a concave penalty is far behind, many features matter, and no other start helps it.
-        if any(each.concavity for each in hopeful):
-            second += space.variations(problem) + space.relaxed(problem)
+        # Where a concave penalty is behind, many features matter, and no other start helps it.
+        selecting = [each for each in scores if each.size > problem.n_unpenalised]
+        if any(each.candidate.concavity for each in contenders(selecting, study)):
+            second += space.second_round(problem)
         # A probe must be ahead to be worth its path, which would otherwise only become linear.
         lowest = min(scores, key=lambda each: each.loss).candidate
         score([first[lowest], *second])

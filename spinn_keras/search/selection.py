@@ -26,37 +26,52 @@ def choose(scores: Sequence[Score], study: Study, rule: str) -> Score:
         within = [each for each in scores if each.loss <= best.loss + standard_error(best.losses)]
         return min(within, key=lambda each: (round(each.size), each.loss))
     if (empty := _empty_model(scores, study)) is None:
-        return preferred(scores, study)
+        return _preferred(scores, study)
     # The best of many tries beats the empty model by luck alone.
-    bar = empty.loss / (1 + policy.CHANCE_GAIN / problem.n_observations)
-    real = [s for s in scores if s.size > problem.n_unpenalised and discounted(s, study) < bar]
-    return preferred(real, study) if real else empty
+    bar = empty.loss / _chance_factor(study)
+    real = [s for s in scores if s.size > problem.n_unpenalised and _discounted(s, study) < bar]
+    return _preferred(real, study) if real else empty
 
 
-def preferred(scores: Sequence[Score], study: Study) -> Score:
-    """The lowest loss, after charges: within noise, the shorter and simpler model wins.
+def contenders(scores: Sequence[Score], study: Study) -> list[Score]:
+    """The best of each convex path, and the other models that come within chance of those.
 
-    A convex path enters with its lowest loss alone, since its shorter lists are also shrunk more.
+    A convex path's shorter lists are also shrunk more. And on real tables, a few features that
+    score a little worse than many predict much worse.
     """
+    convex = [each for each in scores if each.candidate.is_convex]
+    lowest = {each.candidate: each for each in sorted(convex, key=lambda each: -each.loss)}
+    bar = min((each.loss for each in convex), default=math.inf) * _chance_factor(study)
+    others = [each for each in scores if not each.candidate.is_convex]
+    return [*lowest.values(), *(each for each in others if _discounted(each, study) <= bar)]
+
+
+def _preferred(scores: Sequence[Score], study: Study) -> Score:
+    """The lowest loss, after charges: within noise, the shorter and simpler model wins."""
     assert study.space is not None
     charge = 0 if study.space.any_size else policy.SIZE_CHARGE
     # Two models' scores differ by chance in proportion to what they explain.
     null_loss = float(np.mean(null_losses(study.problem))) or 1.0
     explained = max(1 - min(each.loss for each in scores) / null_loss, 0)
     power = charge * math.sqrt(explained / study.problem.n_observations)
-    lowest = {each.candidate: each for each in sorted(scores, key=lambda each: -each.loss)}
-    entrants = [s for s in scores if not s.candidate.is_convex or s is lowest[s.candidate]]
-    return min(entrants, key=lambda each: discounted(each, study) * (1 + each.size) ** power)
+    return min(
+        contenders(scores, study),
+        key=lambda each: _discounted(each, study) * (1 + each.size) ** power,
+    )
 
 
-def discounted(score: Score, study: Study) -> float:
+def _chance_factor(study: Study) -> float:
+    return 1 + policy.CHANCE_GAIN / study.problem.n_observations
+
+
+def _discounted(score: Score, study: Study) -> float:
     """Its loss, with what luck may have taken off it.
 
     A concave penalty bets on a few inputs, which is no luck where the folds agree on them.
     """
     candidate, doubt = score.candidate, 0.0
     if candidate.concavity:
-        doubt = 1 - score.agreement + (1 / 3 if candidate.hidden_units else 0)
+        doubt = 1 - score.agreement + (policy.LEAST_DOUBT if candidate.hidden_units else 0)
     elif candidate.hidden_units:
         doubt = 1
     return score.loss * (1 + policy.LUCK_CHARGE * doubt / study.problem.n_observations)
@@ -68,4 +83,4 @@ def _empty_model(scores: Sequence[Score], study: Study) -> Score | None:
     empty = [each for each in tops.values() if each.size <= study.problem.n_unpenalised]
     # A dense path ends as soon as its folds are empty, and all the rows may hold on for longer.
     sure = [each for each in empty if each.candidate.start != "dense" or each.candidate.strengths]
-    return preferred(sure or empty, study) if empty else None
+    return _preferred(sure or empty, study) if empty else None

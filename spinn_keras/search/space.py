@@ -60,35 +60,22 @@ class SearchSpace:
         return cls(**values, average=average, any_size=prefer == "prediction")
 
     def first_round(self, problem: Problem) -> list[Candidate]:
-        """Linear models, a network on a few inputs, and a network on many."""
-        # A few events cannot pick among more features than rows, and short lists lose to a ridge.
-        is_vague = problem.family.is_censored and problem.n_inputs > problem.n_observations
-        shrinkages = [0.0, policy.SHRINKAGE]
-        if is_vague:
-            shrinkages = [policy.PREDICTIVE_SHRINKAGE]
-        elif self.any_size:
-            shrinkages.append(policy.PREDICTIVE_SHRINKAGE)
+        """Linear models on many inputs and on a few, and networks likewise."""
         kinds = [
-            *(self._kind((), 0.0, shrinkage, "sparse") for shrinkage in shrinkages),
+            *(self._kind((), 0.0, each, "sparse") for each in self._shrinkages(problem)),
+            self._kind((), policy.CONCAVITY, 0.0, "relaxed"),
             self._kind(BROAD, policy.CONCAVITY, 0.0, "dense"),
             # With many inputs, a direct path would take what the units should learn.
             replace(self._kind(BROAD, 0.0, policy.SHRINKAGE, "dense"), direct=False),
         ]
         return self._crossed(kinds, problem)
 
-    def relaxed(self, problem: Problem) -> list[Candidate]:
-        """The concave models that grow from the empty one, and so are not held to a screen."""
-        network = self._kind(NARROW, policy.CONCAVITY, 0.0, "relaxed")
-        kinds = [self._kind((), policy.CONCAVITY, 0.0, "relaxed"), _mixed(network, problem)]
-        return self._crossed(kinds, problem)
-
-    def variations(self, problem: Problem) -> list[Candidate]:
-        """The network on a few inputs, with sparse units, a heavy ridge or a second layer."""
-        network = self._kind(BROAD, policy.CONCAVITY, 0.0, "dense")
-        kinds = [_mixed(network, problem), replace(network, ridge=policy.HEAVY_RIDGE)]
-        if problem.n_observations >= policy.ROWS_FOR_TWO_LAYERS:
-            kinds.append(replace(network, hidden_units=2 * BROAD))
-        return self._crossed(kinds, problem)
+    def second_round(self, problem: Problem) -> list[Candidate]:
+        """More networks on a few inputs: with sparse units, a heavy ridge, or no screen."""
+        dense = self._kind(BROAD, policy.CONCAVITY, 0.0, "dense")
+        relaxed = self._kind(NARROW, policy.CONCAVITY, 0.0, "relaxed")
+        heavy = replace(dense, ridge=policy.HEAVY_RIDGE)
+        return self._crossed([_mixed(relaxed, problem), _mixed(dense, problem), heavy], problem)
 
     def on_covariates(self, problem: Problem) -> list[Candidate]:
         """Networks of the unpenalised features alone, which a path may never reach."""
@@ -96,6 +83,16 @@ class SearchSpace:
             return []
         kinds = self._crossed([self._kind(NARROW, policy.CONCAVITY, 0.0, "dense")], problem)
         return [replace(each, strengths=(BARRING_STRENGTH,)) for each in kinds if each.hidden_units]
+
+    def _shrinkages(self, problem: Problem) -> list[float]:
+        """Those of the convex models. The wider the table, the less a lasso can pick from it."""
+        width = max(1 - problem.n_observations / problem.n_inputs, 0)
+        light, heavy = round(width * policy.SHRINKAGE / 2, 2), policy.SHRINKAGE
+        almost_ridge = round(1 - (1 - heavy) ** 2, 2)
+        # With only a few events to go by, short lists lose to a ridge.
+        if width and problem.family.is_censored:
+            return [almost_ridge]
+        return [light, heavy, almost_ridge] if self.any_size else [light, heavy]
 
     def _kind(
         self, hidden_units: tuple[int, ...], concavity: float, shrinkage: float, start: str
@@ -113,7 +110,7 @@ class SearchSpace:
             candidate = replace(kind, **fixed)
             suited: dict[str, Any] = {
                 "start": _start_for(candidate),
-                "ridge": unit * (kind.ridge or _ridge_for(candidate)),
+                "ridge": unit * (kind.ridge or _ridge_for(candidate, problem)),
             }
             if not candidate.hidden_units:
                 suited |= {"direct": True, "group_ratio": 1.0, "ridge": 0.0}
@@ -137,5 +134,7 @@ def _start_for(candidate: Candidate) -> str:
     return "relaxed" if candidate.concavity else "sparse"
 
 
-def _ridge_for(candidate: Candidate) -> float:
-    return policy.CONCAVE_RIDGE if candidate.concavity else policy.HEAVY_RIDGE
+def _ridge_for(candidate: Candidate, problem: Problem) -> float:
+    if candidate.concavity and not problem.family.is_censored:
+        return policy.CONCAVE_RIDGE
+    return policy.HEAVY_RIDGE

@@ -15,6 +15,9 @@ from spinn_keras.solver.problem import Candidate, Problem
 from spinn_keras.solver.sample import Sample
 from spinn_keras.solver.strengths import schedule
 
+# By definition, two features stand in for each other if they share about half their variance.
+STAND_IN_CORRELATION = 0.7
+
 
 @dataclass(frozen=True)
 class Subsample:
@@ -43,7 +46,7 @@ class Likeness:
     def distinct(self, units: list[int]) -> list[int]:
         """`units` without those that stand in for an earlier one."""
         columns = self._unit_columns(np.array(units, np.intp))
-        alike = np.abs(columns * self.sample.shares @ columns.T) >= policy.STAND_IN_CORRELATION
+        alike = np.abs(columns * self.sample.shares @ columns.T) >= STAND_IN_CORRELATION
         places: list[int] = []
         for place in range(len(units)):
             places += [] if alike[place, places].any() else [place]
@@ -54,7 +57,7 @@ class Likeness:
         column = self._unit_columns(np.array([unit])) * self.sample.shares
         sizes = np.abs(self.sample.correlate(column)[:, 0]) * self._scaling
         sizes[unit] = 0
-        alike = np.flatnonzero(sizes >= policy.STAND_IN_CORRELATION)
+        alike = np.flatnonzero(sizes >= STAND_IN_CORRELATION)
         return alike[np.argsort(-sizes[alike], kind="stable")]
 
     @cached_property

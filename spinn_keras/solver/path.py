@@ -80,9 +80,10 @@ class Path:
             before = problem.n_groups(trusted)
             entered = problem.n_groups(inputs) - before
             is_first = not self._is_penalised[trusted].any()
+            is_many = entered > before + policy.FEW_INPUTS
             if is_first or sample.gain_over_chance(outputs, solution.outputs) >= entered:
                 self._trusted[member] = inputs, solution.outputs
-            elif entered > before + 3 and problem.n_features(inputs) > self._validated:
+            elif is_many and problem.n_features(inputs) > self._validated:
                 self._solver.scopes[member], is_closed = Scope(sample, starts[member].inputs), True
                 self._trusted[member] = starts[member].inputs, solution.outputs
                 networks[member] = starts[member]

@@ -7,8 +7,6 @@ A search folder does not record them: after a change here, its finished trials a
 
 # A ridge this heavy keeps correlated features together, and nearly matches a ridge on all.
 SHRINKAGE = 0.85
-# With no concern for the list's length, a model that is almost a ridge competes too.
-PREDICTIVE_SHRINKAGE = 0.97
 # It halves the penalty of an input that moves the output by 0.05 standard deviations.
 CONCAVITY = 20.0
 # A concave penalty keeps noise out by itself, and is there to shrink less.
@@ -20,8 +18,6 @@ HEAVY_RIDGE = 0.015
 MIXED_GROUP_RATIO = 0.5
 # A dense start needs spare units to chance upon an interaction. Other starts fill half as many.
 WIDTH = 16
-# With fewer observations a second layer is not worth its time.
-ROWS_FOR_TWO_LAYERS = 1000
 # A copy is clipped at this many standard deviations, so that a wild value does bounded harm.
 FARTHEST_VALUE = 6.0
 
@@ -33,6 +29,8 @@ STRENGTH_RATIO = 0.7
 PATIENCE = 2
 # While no inputs enter it waits this long: a weak one may yet come, or a unit find a new shape.
 LEVEL_PATIENCE = 6
+# This many new inputs are no sign yet that noise is coming in.
+FEW_INPUTS = 3
 # A network stops at this many times `tol`: its last slow gains do not carry over to new rows.
 NETWORK_SLACK = 3
 # Penalty factors that lie this far from all the usual ones do not stretch the grid.
@@ -48,8 +46,6 @@ CONCAVE_INPUTS = 32
 CONVEX_INPUTS = 128
 # It begins at a strength of this · (1 + concavity) / √n. Lower ones only overfit, and slowly.
 DENSE_STRENGTH = 0.15
-# There ‖θ‖₁ is about this many times ‖θ‖₂, and the start is lower by as much.
-LASSO_WEIGHT = 4
 
 # The choice
 
@@ -59,6 +55,8 @@ CLEARLY_WORSE = 1.1
 SIZE_CHARGE = 0.65
 # A model that is not convex is charged about this / n of its loss: its best score is often luck.
 LUCK_CHARGE = 30
+# A concave network whose folds agree on its inputs pays only this share of that.
+LEAST_DOUBT = 1 / 3
 # On pure noise a convex model seldom gains more than this / n of the loss.
 CHANCE_GAIN = 5
 
@@ -68,5 +66,3 @@ CHANCE_GAIN = 5
 NOTHING_LEFT = 0.01
 # Concavity makes halves disagree, but with none a dense start sheds its interactions.
 RANKING_CONCAVITY = 3.0
-# Two features that correlate this much share half their variance, and stand in for each other.
-STAND_IN_CORRELATION = 0.7

@@ -16,8 +16,13 @@ from spinn_keras.solver.problem import Intake, Problem
 
 T = TypeVar("T")
 # A sample holds the copies of about this many values. Those of other inputs are made when needed.
-MOST_HELD_CELLS = 1 << 22
+MOST_HELD_CELLS = 1 << 21
 _SAMPLING = threading.Lock()
+
+
+def most_held(n_rows: int) -> int:
+    """The number of inputs whose copies a sample holds."""
+    return max(MOST_HELD_CELLS // n_rows, policy.CONVEX_INPUTS)
 
 
 class Sample:
@@ -96,9 +101,11 @@ class Sample:
         if not self.problem.has_ranks:
             return self.columns(inputs)[:, None]
         places, held = self.once(Sample._held_copies)
-        copies = held[places[inputs]]
-        if (is_new := places[inputs] < 0).any():
-            copies[is_new] = self._new_copies(inputs[is_new])
+        is_held = (own := places[inputs]) >= 0
+        if is_held.all():
+            return held[own]
+        copies = np.empty((len(inputs), *held.shape[1:]), np.float32)
+        copies[is_held], copies[~is_held] = held[own[is_held]], self._new_copies(inputs[~is_held])
         return copies
 
     def gradients(self, per_row: np.ndarray, inputs: np.ndarray | None = None) -> np.ndarray:
@@ -116,12 +123,14 @@ class Sample:
         exact = exact.reshape(len(copies), n_copies * len(per_row))
         if inputs is not None or len(held) == problem.n_inputs:
             return exact
-        gradients = np.tile(self.correlate(per_row / math.sqrt(n_copies)), n_copies)
-        sizes = np.einsum("ij,ij->i", gradients, gradients) * (places < 0)
-        largest = np.argpartition(-sizes, count := min(policy.CONVEX_INPUTS, len(sizes) - 1))[
-            :count
-        ]
-        gradients[largest] = self.gradients(per_row, largest)
+        gradients = np.zeros((problem.n_inputs, exact.shape[1]), np.float32)
+        if len(others := np.flatnonzero((places < 0) & (self.scaling > 0))):
+            stand_ins = self.correlate(per_row / math.sqrt(n_copies))
+            gradients = np.tile(stand_ins, n_copies)
+            sizes = np.einsum("ij,ij->i", stand_ins, stand_ins)[others]
+            count = min(policy.CONVEX_INPUTS, len(others))
+            largest = others[np.argpartition(-sizes, count - 1)[:count]]
+            gradients[largest] = self.gradients(per_row, largest)
         gradients[places >= 0] = exact
         return gradients
 
@@ -162,11 +171,11 @@ class Sample:
 
         On a large table they are those of the inputs that the constant model misses most.
         """
-        problem, inputs = self.problem, np.arange(self.problem.n_inputs)
-        if len(inputs) > (room := max(MOST_HELD_CELLS // problem.n_rows, policy.CONVEX_INPUTS)):
+        problem, inputs = self.problem, np.flatnonzero(self.scaling)
+        if len(inputs) > (room := most_held(problem.n_rows)):
             sizes = np.linalg.norm(self.correlate(self.residuals * self.shares), axis=1)
-            merits = sizes / np.maximum(problem.factors, 1e-30)
-            inputs = np.sort(np.argsort(-merits, kind="stable")[:room])
+            merits = (sizes / np.maximum(problem.factors, 1e-30))[inputs]
+            inputs = np.sort(inputs[np.argsort(-merits, kind="stable")[:room]])
         places = np.full(problem.n_inputs, -1, np.int32)
         places[inputs] = np.arange(len(inputs))
         copies = np.empty((len(inputs), len(problem.scales), problem.n_rows), np.float32)

@@ -75,7 +75,8 @@ def _grid_up(sample: Sample, candidate: Candidate) -> list[float]:
     usual_ridge = policy.CONCAVE_RIDGE * sample.loss_unit
     easing = 1 + candidate.concavity * math.sqrt(usual_ridge / max(candidate.ridge, usual_ridge))
     # The same weights have a larger Ω, the more of it is ‖θ‖₁.
-    size = candidate.group_ratio + policy.LASSO_WEIGHT * (1 - candidate.group_ratio)
+    lasso_size = math.sqrt(candidate.hidden_units[0]) if candidate.hidden_units else 1
+    size = candidate.group_ratio + lasso_size * (1 - candidate.group_ratio)
     first = policy.DENSE_STRENGTH * sample.loss_unit * easing / math.sqrt(sample.n_observations)
     first /= size * sample.problem.typical_factor
     return [first / policy.STRENGTH_RATIO**step for step in range(_MOST_STRENGTHS)]

@@ -33,7 +33,7 @@ def explore_candidates(trials: Trials, problem: Problem, space: SearchSpace) -> 
     for_networks = {"hidden_units", "ridge"} & (ranges.keys() - listed.keys())
 
     kinds: dict[str, Candidate] = {}
-    for kind in space.first_round(problem) + space.relaxed(problem):
+    for kind in space.first_round(problem) + space.second_round(problem):
         kinds.setdefault(_label(kind, given | listed, ranges), kind)
     listed["kind"] = sorted(kinds)
     # Another `prefer`, or another release, may have had other kinds.
