@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -10,6 +11,15 @@ from tqdm.auto import tqdm
 
 T = TypeVar("T")
 Step_co = TypeVar("Step_co", covariant=True)
+
+
+class Shared(Protocol):
+    """The data that some jobs all read."""
+
+    @property
+    def is_small(self) -> bool:
+        """Whether those jobs spend most of their time in Python, where threads only get in each
+        other's way."""
 
 
 class Job(Protocol[Step_co]):
@@ -71,6 +81,7 @@ class ThreadExecutor:
     def __init__(self, n_threads: int, progress: tqdm) -> None:
         self._n_threads, self._progress, self._counting = n_threads, progress, threading.Lock()
         self._pool, self._closed = ThreadPoolExecutor(n_threads), False
+        self._one_at_a_time = threading.Lock()
 
     def map(self, shared: Any, jobs: Sequence[Job[T]]) -> list[Finished[T]]:
         with self._counting:
@@ -86,13 +97,14 @@ class ThreadExecutor:
         self._closed = True
         self._pool.shutdown(cancel_futures=True)
 
-    def _finish(self, shared: Any, job: Job[T]) -> Finished[T]:
+    def _finish(self, shared: Shared, job: Job[T]) -> Finished[T]:
         finished: Finished[T] = Finished()
         try:
-            for step in job.run(shared):
-                if self._closed:
-                    raise CancelledError
-                finished.steps.append(step)
+            with self._one_at_a_time if shared.is_small else nullcontext():
+                for step in job.run(shared):
+                    if self._closed:
+                        raise CancelledError
+                    finished.steps.append(step)
         except FloatingPointError as error:
             finished = Finished(error=error)
         with self._counting:

@@ -1,18 +1,23 @@
 """The part of `keras.ops` that the penalty uses, in NumPy and for a batch of kernels."""
 
+from functools import lru_cache
 from types import SimpleNamespace
 
 import numpy as np
 
 
+_ones = lru_cache(maxsize=64)(np.ones)
+
+
 def _sum_last_axis(values: np.ndarray, axis: int) -> np.ndarray:
     """As a product, which is several times faster than `np.sum` over a short axis."""
     assert axis == -1
-    return values @ np.ones(values.shape[-1], values.dtype)
+    return values @ _ones(values.shape[-1], values.dtype)
 
 
 def _divide_no_nan(values: np.ndarray, divisors: np.ndarray) -> np.ndarray:
-    return np.divide(values, divisors, out=np.zeros_like(values), where=divisors != 0)
+    """The prox divides only 0 by 0."""
+    return values / (divisors + 1e-30)
 
 
 def _segment_sum(values: np.ndarray, ids: np.ndarray, _count: int) -> np.ndarray:

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from spinn_keras.search.space import SearchSpace
 from spinn_keras.solver.problem import Problem
 
+# Below both, a second thread adds half to the processor time and takes nothing off the wait.
+_FEW_ROWS, _FEW_INPUTS = 400, 10_000
+
 
 @dataclass(frozen=True, eq=False)
 class Study:
@@ -22,3 +25,7 @@ class Study:
     space: SearchSpace | None = None
     name: str = ""
     plain: bool = False
+
+    @property
+    def is_small(self) -> bool:
+        return self.problem.n_rows < _FEW_ROWS and self.problem.n_inputs < _FEW_INPUTS

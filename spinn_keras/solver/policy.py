@@ -31,8 +31,9 @@ PATIENCE = 2
 LEVEL_PATIENCE = 6
 # This many new inputs are no sign yet that noise is coming in.
 FEW_INPUTS = 3
-# A network stops at this many times `tol`: its last slow gains do not carry over to new rows.
-NETWORK_SLACK = 3
+# A fit that is not convex stops at 1 + this / n times `tol`, or twice on more rows than this. Its
+# last slow gains do not carry over to new rows.
+SLACK_ROWS = 1000
 # Penalty factors that lie this far from all the usual ones do not stretch the grid.
 FACTOR_GAP = 8
 # Dead units that get another chance at each strength. More would let in noise at once.
@@ -44,8 +45,8 @@ SEED_SIZE = 0.25
 CONCAVE_INPUTS = 32
 # ...and this many for a convex one, which keeps most.
 CONVEX_INPUTS = 128
-# It begins at a strength of this · (1 + concavity) / √n. Lower ones only overfit, and slowly.
-DENSE_STRENGTH = 0.15
+# It begins at a strength of this · (2 + concavity) / √n. Lower ones only overfit, and slowly.
+DENSE_STRENGTH = 0.14
 
 # The choice
 

@@ -73,7 +73,7 @@ def _grid_down(sample: Sample, candidate: Candidate) -> list[float]:
 def _grid_up(sample: Sample, candidate: Candidate) -> list[float]:
     # A concave penalty eases as the output weights grow, and a heavy ridge holds them down.
     usual_ridge = policy.CONCAVE_RIDGE * sample.loss_unit
-    easing = 1 + candidate.concavity * math.sqrt(usual_ridge / max(candidate.ridge, usual_ridge))
+    easing = 2 + candidate.concavity * math.sqrt(usual_ridge / max(candidate.ridge, usual_ridge))
     # The same weights have a larger Ω, the more of it is ‖θ‖₁.
     lasso_size = math.sqrt(candidate.hidden_units[0]) if candidate.hidden_units else 1
     size = candidate.group_ratio + lasso_size * (1 - candidate.group_ratio)

@@ -92,7 +92,9 @@ class Solver:
     def __init__(self, scopes: Sequence[Scope], candidate: Candidate) -> None:
         self.scopes, self._candidate = list(scopes), candidate
         self._problem = scopes[0].sample.problem
-        self._tol = self._problem.tol * (policy.NETWORK_SLACK if candidate.hidden_units else 1)
+        self._tol = self._problem.tol
+        if not candidate.is_convex:
+            self._tol *= max(policy.SLACK_ROWS / self._problem.n_observations, 1) + 1
 
     def solve(self, networks: Sequence[Network], strength: float) -> list[Solution]:
         """Starts from `networks`, and ends when no input outside a working set wants in."""
