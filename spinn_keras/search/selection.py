@@ -47,7 +47,7 @@ def contenders(scores: Sequence[Score], study: Study) -> list[Score]:
 
 
 def _preferred(scores: Sequence[Score], study: Study) -> Score:
-    """The lowest loss, after charges: within noise, the shorter and simpler model wins."""
+    """The contender of lowest loss, after a charge for size: within noise, the shorter wins."""
     assert study.space is not None
     charge = 0 if study.space.any_size else policy.SIZE_CHARGE
     # Two models' scores differ by chance in proportion to what they explain.
@@ -55,8 +55,7 @@ def _preferred(scores: Sequence[Score], study: Study) -> Score:
     explained = max(1 - min(each.loss for each in scores) / null_loss, 0)
     power = charge * math.sqrt(explained / study.problem.n_observations)
     return min(
-        contenders(scores, study),
-        key=lambda each: _discounted(each, study) * (1 + each.size) ** power,
+        contenders(scores, study), key=lambda s: s.loss * (policy.FEW_INPUTS + s.size) ** power
     )
 
 

@@ -29,7 +29,7 @@ STRENGTH_RATIO = 0.7
 PATIENCE = 2
 # While no inputs enter it waits this long: a weak one may yet come, or a unit find a new shape.
 LEVEL_PATIENCE = 6
-# This many new inputs are no sign yet that noise is coming in.
+# This many inputs more or fewer come about by chance, and are no sign yet of noise coming in.
 FEW_INPUTS = 3
 # A fit that is not convex stops at 1 + this / n times `tol`, or twice on more rows than this. Its
 # last slow gains do not carry over to new rows.
@@ -46,13 +46,13 @@ CONCAVE_INPUTS = 32
 # ...and this many for a convex one, which keeps most.
 CONVEX_INPUTS = 128
 # It begins at a strength of this · (2 + concavity) / √n. Lower ones only overfit, and slowly.
-DENSE_STRENGTH = 0.14
+DENSE_STRENGTH = 0.15
 
 # The choice
 
 # A loss that is this multiple of another is clearly worse, and no longer worth pursuing.
 CLEARLY_WORSE = 1.1
-# A loss is charged (1 + features) ^ (this · √(R² / n)): within noise the shorter list wins.
+# A loss is charged (FEW_INPUTS + features) ^ (this · √(R² / n)), so that ties go to short lists.
 SIZE_CHARGE = 0.65
 # A model that is not convex is charged about this / n of its loss: its best score is often luck.
 LUCK_CHARGE = 30
