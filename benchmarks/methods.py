@@ -12,14 +12,15 @@ from problems import Split, make_split
 
 import spinn_keras
 
-_PAPER: dict[str, Any] = {"concavity": 0, "average": False, "selection": "best"}
+_PAPER: dict[str, Any] = {"direct": False, "shrinkage": 0, "concavity": 0, "preprocess": "none"}
+_PAPER |= {"average": False, "selection": "best"}
 
 
 def network(split: Split, seed: int, **settings: Any) -> peers.Fit:
     kind = spinn_keras.SpinnClassifier if split.classifies else spinn_keras.SpinnRegressor
     model = kind(random_state=seed, verbose=0, **settings).fit(split.X, split.y)
     extras = {}
-    if split.n_true and settings:
+    if split.n_true and settings.get("preprocess") == "none":
         inputs, kernel = model.predictor_.inputs, model.predictor_.weights[0]
         norms = np.linalg.norm(kernel, axis=1) * split.X[:, inputs].std(axis=0)
         extras["relevant_norm"] = norms[inputs < split.n_true].sum()

@@ -17,7 +17,7 @@ ROWS, INPUTS, NEW_ROWS = 150, 20, 5000
 # Two covariates, and then three markers.
 SLOPES = np.array([0.6, 0.4, 0.8, -0.6, 0.4] + [0] * (INPUTS - 5))
 # Nested folds of the default take too long for hundreds of runs.
-LINEAR = {"hidden_units": (), "concavity": 0, "group_ratio": 1, "ridge": 0, "start": "sparse"}
+LINEAR = {"hidden_units": (), "concavity": 0, "shrinkage": 0, "preprocess": "none"}
 LINEAR |= {"strength": [0.1, 0.05, 0.025], "cv": 3, "n_restarts": 1, "selection": "best"}
 TASKS = {"classes": "SpinnClassifier", "survival": "SpinnCox", "numbers": "SpinnRegressor"}
 TASKS["curved"] = TASKS["numbers"]

@@ -1,10 +1,9 @@
-"""The suite of real tables: our three kinds of fit beside five peers, on the same folds.
+"""The suite of real tables: our three kinds of fit beside the peers, on the same folds.
 
 `--data` is a folder of NAME.csv.gz files. The first column is the outcome: `value`, `class`, or
 `time` and then `event`.
 """
 
-import time
 import warnings
 from collections.abc import Callable
 from functools import cache, partial
@@ -15,6 +14,7 @@ import harness
 import numpy as np
 import pandas as pd
 import survival
+from glmnet import cv_glmnet
 from sklearn import ensemble, linear_model, svm
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold, train_test_split
@@ -98,18 +98,36 @@ COX_PEERS: dict[str, Callable[..., np.ndarray]] = {
 def measure(table: str, method: str, seed: int, data: Path) -> dict[str, Any]:
     """R² over all out-of-fold predictions, or the mean concordance of the three folds."""
     X, y = read(table, data)
-    labels = y[:, 1].astype(int) if y.ndim > 1 else y
-    predictions, sizes, concordances, seconds = np.zeros(len(y)), [], [], []
-    for train, test in _folds(labels, 3, seed).split(X, labels):
-        began = time.process_time()
+    truth = _truth(y)
+    predictions, sizes, concordances = np.zeros(truth.shape), [], []
+    for train, test in folds_of(y, seed):
         with warnings.catch_warnings(action="ignore"):
-            predictions[test], size = _fit(method, X[train], y[train], X[test], seed)
-        seconds.append(time.process_time() - began)
+            predictions[test], size = fit(method, X[train], y[train], X[test], seed)
         sizes.append(int(size))
         if y.ndim > 1:
             concordances.append(survival.concordance(y[test], predictions[test]))
-    score = np.mean(concordances) if y.ndim > 1 else 1 - np.mean((y - predictions) ** 2) / y.var()
-    return {"score": float(score), "sizes": sizes, "seconds": seconds}
+    explained = 1 - np.mean((truth - predictions) ** 2) / truth.var(axis=0).mean()
+    return {"score": float(np.mean(concordances) if y.ndim > 1 else explained), "sizes": sizes}
+
+
+def folds_of(y: np.ndarray, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    labels = y[:, 1].astype(int) if y.ndim > 1 else y
+    return list(_folds(labels, 3, seed).split(labels, labels))
+
+
+def tables_in(data: Path) -> list[str]:
+    return sorted(file.name.split(".")[0] for file in data.glob("*.csv.gz"))
+
+
+def _kind(y: np.ndarray) -> str:
+    if y.ndim > 1:
+        return "survival"
+    return "one output" if y.dtype.kind == "f" or y.max() == 1 else "more classes"
+
+
+def _truth(y: np.ndarray) -> np.ndarray:
+    """What a method predicts. For survival only the shape counts."""
+    return np.eye(y.max() + 1)[y] if _kind(y) == "more classes" else y.reshape(len(y), -1)[:, 0]
 
 
 @cache
@@ -121,13 +139,15 @@ def read(table: str, data: Path) -> tuple[np.ndarray, np.ndarray]:
     return X, y.to_numpy(float) if y.name == "value" else pd.factorize(y, sort=True)[0]
 
 
-def _fit(
+def fit(
     method: str, X: np.ndarray, y: np.ndarray, X_test: np.ndarray, seed: int
 ) -> tuple[np.ndarray, int]:
+    if method == "glmnet":
+        return cv_glmnet(X, y, X_test, seed)[:2]
     if method in OURS:
         name = "Cox" if y.ndim > 1 else "Regressor" if y.dtype.kind == "f" else "Classifier"
         kind = getattr(spinn_keras, f"Spinn{name}")
-        model = kind(random_state=seed, n_jobs=1, verbose=0, **OURS[method]).fit(X, y)
+        model = kind(random_state=seed, verbose=0, **OURS[method]).fit(X, y)
         size = model.get_support().sum()
     else:
         scaler = StandardScaler().fit(X)
@@ -137,8 +157,10 @@ def _fit(
             return X_test @ coefficients, np.count_nonzero(coefficients)
         model = PEERS[method](X, y, seed)
         size = np.count_nonzero(model.coef_) if method == "lasso" else X.shape[1]
-    has_chances = hasattr(model, "predict_proba")
-    return model.predict_proba(X_test)[:, 1] if has_chances else model.predict(X_test), size
+    if not hasattr(model, "predict_proba"):
+        return model.predict(X_test), size
+    chances = model.predict_proba(X_test)
+    return chances[:, 1] if chances.shape[1] == 2 else chances, size
 
 
 def _folds(y: np.ndarray, count: int, seed: int) -> KFold | StratifiedKFold:
@@ -158,13 +180,10 @@ def report(results: pd.DataFrame, floor: bool) -> None:
     rows = [{"Table": name} | row.map("{:.3f}".format).to_dict() for name, row in scores.iterrows()]
     if floor:
         rows.append({"Table": "**Mean**"} | scores.mean().map("**{:.3f}**".format).to_dict())
-    for label, column, form in (
-        ("Median features", "sizes", "{:,.0f}"),
-        ("Mean seconds", "seconds", "{:.1f}"),
-    ):
-        per_fit = results.explode(column).astype({column: float}).groupby("method")[column]
-        figures = per_fit.median() if column == "sizes" else per_fit.mean()
-        rows.append({"Table": label} | figures[scores.columns].map(form.format).to_dict())
+    sizes = results.explode("sizes").astype({"sizes": float}).groupby("method")["sizes"].median()
+    rows.append(
+        {"Table": "Median features"} | sizes[scores.columns].map("{:,.0f}".format).to_dict()
+    )
     harness.print_table(rows)
 
 
@@ -172,19 +191,14 @@ def main() -> None:
     parser = harness.make_parser(__doc__, seeds=3)
     parser.add_argument("--methods", nargs="+", help="run only these (default: all)")
     options = parser.parse_args()
-    files = sorted(options.data.glob("*.csv.gz"))
-    if not files:
+    if not (names := tables_in(options.data)):
         parser.error(f"{options.data} has no .csv.gz file")
-    for timed, peers in ((False, PEERS), (True, COX_PEERS)):
-        tables = [
-            f.name.split(".")[0]
-            for f in files
-            if (pd.read_csv(f, nrows=0).columns[0] == "time") == timed
-        ]
-        methods = [each for each in (*OURS, *peers) if each in (options.methods or [each])]
+    for kind, peers in (("one output", PEERS), ("more classes", {}), ("survival", COX_PEERS)):
+        tables = [name for name in names if _kind(read(name, options.data)[1]) == kind]
+        methods = [m for m in (*OURS, "glmnet", *peers) if m in (options.methods or [m])]
         if tables and methods:
             jobs = harness.crossed(tables, methods, options.seeds)
-            report(harness.run(measure, jobs, options, "suite"), floor=not timed)
+            report(harness.run(measure, jobs, options, "suite"), floor=kind != "survival")
 
 
 if __name__ == "__main__":

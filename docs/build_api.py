@@ -22,6 +22,17 @@ MODULES = (
     "spinn_keras.datasets",
     "spinn_tuning",
 )
+# What other folders of the package call, and users do not.
+INTERNAL = {
+    "RaySettings",
+    "Search",
+    "family",
+    "fit_as",
+    "fit_prepared",
+    "named",
+    "prepare",
+    "running",
+}
 HEAD = """# API reference
 
 `make docs` builds this page from the docstrings. Methods that come from Keras, KerasTuner or
@@ -75,6 +86,10 @@ def related(entry: Definition) -> list[Definition]:
     words = [word for each in named for word in re.findall(r"\w+", ast.unparse(each))]
     found = filter(None, (find(module, word) for word in words))
     return [each for each in found if isinstance(each.node, ast.ClassDef)]
+
+
+def shown(entries: list[Definition]) -> list[Definition]:
+    return [entry for entry in entries if entry.node.name not in INTERNAL]
 
 
 def parameters(function: ast.FunctionDef) -> list[str]:
@@ -152,13 +167,13 @@ def described(entry: Definition) -> Iterator[str]:
     if listed or not is_class:
         yield signature(node.name, listed)
     yield markdown(docstring)
-    if others := ", ".join(link(other.node.name) for other in related(entry)):
+    if others := ", ".join(link(other.node.name) for other in shown(related(entry))):
         yield f"{'Inherits from' if is_class else 'Returns'} {others}."
     # A method without a docstring overrides one that a library documents.
     for member in node.body if is_class else []:
         if not isinstance(member, ast.FunctionDef) or member.name.startswith("_"):
             continue
-        if text := ast.get_docstring(member):
+        if member.name not in INTERNAL and (text := ast.get_docstring(member)):
             yield f"#### `{node.name}.{member.name}`"
             if "property" not in decorators(member):
                 yield signature(member.name, parameters(member))
@@ -170,7 +185,7 @@ def page() -> str:
     entries = [entry for chapter in chapters.values() for entry in chapter]
     n_public = len(entries)
     for entry in entries:  # It grows on the way, which reaches the bases of bases.
-        entries += [other for other in related(entry) if other not in entries]
+        entries += [other for other in shown(related(entry)) if other not in entries]
     chapters["Base classes and results"] = entries[n_public:]
 
     contents, blocks = [], []

@@ -5,7 +5,6 @@ from types import SimpleNamespace
 
 import numpy as np
 
-
 _ones = lru_cache(maxsize=64)(np.ones)
 
 
