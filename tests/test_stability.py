@@ -86,7 +86,10 @@ def test_a_dense_start_keeps_an_interaction_that_a_relaxed_one_misses(fitted):
     X = np.random.default_rng(1).uniform(-1, 1, size=(90, 20))
     y = X[:, 0] * X[:, 1]
     fits = (fitted(X, y, start=s, strength=0.03, concavity=20) for s in ("dense", "relaxed"))
-    dense, relaxed = (stability_selection(fit, X, y, n_subsamples=8) for fit in fits)
+    dense, relaxed = (
+        stability_selection(f, X, y, n_subsamples=20, threshold=0.6, n_per_subsample=3)
+        for f in fits
+    )
     assert sorted(dense.selected) == ["x0", "x1"]
     assert not {"x0", "x1"} <= set(relaxed.selected)
     assert dense.frequencies.sum() <= 3 + 1e-9

@@ -1,4 +1,4 @@
-"""The models that a network is compared with."""
+"""The models that a fit is compared with."""
 
 from typing import TypeVar
 

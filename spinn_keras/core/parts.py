@@ -46,14 +46,15 @@ class Part:
         return outputs if self.direct is None else outputs + self.direct.T @ copies
 
     def slopes(self, copies: np.ndarray, output: int) -> np.ndarray:
-        """Those of one output in each input, as all of its `copies` move together."""
+        """Those of one output in `copies`, of shape `(inputs, copies, rows)`."""
         slopes = self.weights[-2][:, [output]]
         layers = self._layers(copies)
         for kernel, units in zip(self.weights[-4::-2], layers[:0:-1], strict=True):
             slopes = kernel @ (slopes * activation_slopes(units, self.activation))
         if self.direct is not None:
             slopes = slopes + self.direct[:, [output]]
-        return slopes.reshape(-1, self.n_copies, slopes.shape[1]).sum(axis=1)
+        shape = len(self.inputs), self.n_copies, copies.shape[1]
+        return np.broadcast_to(slopes, copies.shape).reshape(shape)
 
     def among(self, inputs: np.ndarray) -> "Part":
         """For the values of just the sorted `inputs`."""

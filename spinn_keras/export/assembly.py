@@ -122,17 +122,22 @@ def part_sizes(predictor: Predictor) -> dict[str, int]:
 def importances(part: Part, sample: Sample) -> np.ndarray:
     """Each feature's root mean square slope over the rows, per standard deviation, summing to 1.
 
-    Weight norms would mislead: large weights can cancel, or feed a saturated unit. The copies of a
-    feature move together, each by its own deviation. Nothing lies between categories, so a
-    categorical feature has the spread of the outputs over its labels.
+    Weight norms would mislead: large weights can cancel, or feed a saturated unit. A feature's
+    copies move as they do together in the data. Nothing lies between categories, so a categorical
+    feature has the spread of the outputs over its labels.
     """
     inputs, problem = part.inputs, sample.problem
     part, values = part.among(inputs), sample.columns(inputs)
-    copies, outputs = part.copies(values), range(len(part.weights[-1]))
-    squares = sum(np.sum(np.square(part.slopes(copies, k)) * sample.shares, 1) for k in outputs)
+    copies, squares = part.copies(values), np.zeros(len(inputs))
+    centred = copies.reshape(len(inputs), part.n_copies, problem.n_rows)
+    centred = centred - (centred @ sample.shares)[..., None]
+    covariances = centred * sample.shares @ centred.swapaxes(1, 2)
+    for output in range(len(part.weights[-1])):
+        slopes = part.slopes(copies, output)
+        squares += np.sum(slopes * (covariances @ slopes), axis=1) @ sample.shares
     owners = problem.features_of(inputs)
     sizes = np.zeros(problem.n_features(np.arange(problem.n_inputs)))
-    sizes[owners] = squares * (np.square(values) @ sample.shares)
+    sizes[owners] = np.maximum(squares, 0)
     for feature in np.flatnonzero(np.bincount(owners) > 1):
         spread = _variance_over_labels(part, sample, values, owners == feature)
         sizes[feature] = max(spread @ sample.shares, 0)

@@ -19,7 +19,8 @@ from spinn_keras.fitting.settings import PerFeature
 
 def penalty_settings(estimator: FittedAttributes, levels: Levels) -> dict[str, Any]:
     """The `factors`, `max_features`, `group_ids` and `feature_ids` of the problem."""
-    factors = feature_factors(estimator)
+    # Such a factor already bars its feature, and a larger one would overflow float32.
+    factors = np.minimum(feature_factors(estimator), 1e20)
     limit = {"max_features": _most_features(estimator, factors)}
     group_ids = resolve_groups(_groups(estimator), factors)
     if not levels:

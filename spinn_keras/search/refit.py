@@ -13,7 +13,10 @@ from spinn_keras.solver.path import Path
 from spinn_keras.solver.problem import Candidate
 from spinn_keras.solver.sample import Sample
 from spinn_keras.solver.strengths import schedule
-from spinn_keras.solver.working_set import Solution
+from spinn_keras.solver.working_set import Scope, Solution, Solver
+
+# A convex model has one right list. Among correlated features it settles long after the score.
+_CONVEX_PRECISION = 100
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,9 @@ class FinalFit:
         path = Path(samples, candidate, rng, self.validated)
         for strength, _ in schedule(sample, replace(candidate, strengths=(self.strength,))):
             restarts = path.advance(strength)
+        if candidate.is_convex and candidate.start == "sparse":
+            solver = Solver([Scope(sample)], candidate, _CONVEX_PRECISION)
+            restarts = solver.solve([restarts[0].network], self.strength)
         restarts = within_limit(samples, candidate, restarts, self.strength)
         best = min(restarts, key=lambda each: each.objective)
         if study.space.average and len(restarts) > 1:

@@ -27,7 +27,8 @@ def search_in_rounds(study: Study, executor: Executor, most: int | None = None) 
         finished.update(zip(new, done, strict=True))
         return [step for each in finished.values() if not each.error for step in each.steps]
 
-    first = {_probe(each, problem): each for each in space.first_round(problem)}
+    # A start that the user asks for gets its whole path.
+    first = {c if space.start else _probe(c, problem): c for c in space.first_round(problem)}
     if scores := score(list(first)):
         second = space.on_covariates(problem)
         # Where a concave penalty is behind, many features matter, and no other start helps it.

@@ -54,8 +54,11 @@ def _preferred(scores: Sequence[Score], study: Study) -> Score:
     null_loss = float(np.mean(null_losses(study.problem))) or 1.0
     explained = max(1 - min(each.loss for each in scores) / null_loss, 0)
     power = charge * math.sqrt(explained / study.problem.n_observations)
+    # The solver does not resolve smaller losses, so they are no reason for a longer list.
+    floor = study.problem.tol * null_loss
     return min(
-        contenders(scores, study), key=lambda s: s.loss * (policy.FEW_INPUTS + s.size) ** power
+        contenders(scores, study),
+        key=lambda each: (each.loss + floor) * (policy.FEW_INPUTS + each.size) ** power,
     )
 
 

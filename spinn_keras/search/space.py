@@ -127,7 +127,9 @@ def _mixed(kind: Candidate, problem: Problem) -> Candidate:
 
 def _start_for(candidate: Candidate) -> str:
     """A dense start is for hidden units. It and a relaxed one hold back some inputs, so the paper's
-    penalty and the convex models, which are solved over all, have neither."""
+    penalty, the convex models and those that select nothing have neither."""
+    if candidate.shrinkage == 1 or candidate.strengths == (0,):
+        return "sparse"
     has_use_for_dense = candidate.hidden_units and (candidate.concavity or candidate.shrinkage)
     if candidate.start == "dense" and has_use_for_dense:
         return "dense"

@@ -1,6 +1,7 @@
-"""Every tuned number of a fit, with its reason. n is the number of observations.
+"""The numbers that were tuned on data, each with its reason. n is the number of observations.
 
-A search folder does not record them: after a change here, its finished trials are still reused.
+Numerical guards and limits of memory or time stay beside their code. A search folder records none
+of these: after a change that alters an objective, raise its format.
 """
 
 # The candidates
@@ -53,7 +54,7 @@ DENSE_STRENGTH = 0.15
 # A loss that is this multiple of another is clearly worse, and no longer worth pursuing.
 CLEARLY_WORSE = 1.1
 # A loss is charged (FEW_INPUTS + features) ^ (this · √(R² / n)), so that ties go to short lists.
-SIZE_CHARGE = 0.65
+SIZE_CHARGE = 0.75
 # A model that is not convex is charged about this / n of its loss: its best score is often luck.
 LUCK_CHARGE = 30
 # A concave network whose folds agree on its inputs pays only this share of that.

@@ -55,7 +55,7 @@ class Problem:
     common_scale: bool = False
     max_features: int | None = None
     activation: str = "tanh"
-    max_iter: int = 5000
+    max_iter: int = 10_000
     tol: float = 1e-3
     seed: int = 0
     gaps: csr_array | None = None

@@ -87,17 +87,20 @@ class Scope:
 
 
 class Solver:
-    """Minimises a candidate's objective for a batch: a network for each of `scopes`."""
+    """Minimises a candidate's objective for a batch: a network for each of `scopes`.
 
-    def __init__(self, scopes: Sequence[Scope], candidate: Candidate) -> None:
+    `precision` divides the problem's `tol`.
+    """
+
+    def __init__(self, scopes: Sequence[Scope], candidate: Candidate, precision: float = 1) -> None:
         self.scopes, self._candidate = list(scopes), candidate
         self._problem = scopes[0].sample.problem
-        self._tol = self._problem.tol
+        self._tol = self._problem.tol / precision
         if not candidate.is_convex:
             self._tol *= max(policy.SLACK_ROWS / self._problem.n_observations, 1) + 1
 
     def solve(self, networks: Sequence[Network], strength: float) -> list[Solution]:
-        """Starts from `networks`, and ends when no input outside a working set wants in."""
+        """From `networks`, until no input outside a working set wants in, or the steps run out."""
         sparse_strength = strength * (1 - self._candidate.shrinkage)
         # Seeded units change the gradient. A linear model still has that of its last solve.
         if self._candidate.hidden_units or any(scope.pressure is None for scope in self.scopes):

@@ -4,13 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn.linear_model import Lasso
+from sklearn.preprocessing import scale
 
 from spinn_keras import SpinnClassifier, SpinnRegressor
 from spinn_keras.fitting.data import Data
 from spinn_keras.fitting.diagnostics import EmptyModelWarning
 from spinn_keras.search import refit
 from spinn_keras.search.cross_validation import Score
-from spinn_keras.search.selection import preferred
+from spinn_keras.search.selection import choose
 from spinn_keras.search.study import Study
 from spinn_keras.solver.problem import Candidate
 
@@ -50,7 +52,7 @@ def test_within_noise_the_shorter_list_wins_unless_only_prediction_counts(signal
         prepared = SpinnRegressor(prefer=prefer).prepare(Data(*signal))
         long = Score(Candidate(1, 0, (), shrinkage=0.5), 0.1, (1.0,), (), (20,), 1.0, (True,), 0)
         short = replace(long, candidate=Candidate(1, 0, ()), losses=(loss,), n_features=(2,))
-        return preferred([long, short], Study(prepared.problem, prepared.space)).size
+        return choose([long, short], Study(prepared.problem, prepared.space), "auto").size
 
     assert winner(1.002, "sparsity") == 2
     assert winner(1.002, "prediction") == winner(1.5, "sparsity") == 20
@@ -82,3 +84,47 @@ def test_a_restart_that_lost_the_signal_is_left_out(signal, quick, monkeypatch):
 
     monkeypatch.setattr(refit, "within_limit", first_one_fails)
     assert SpinnRegressor(**quick).fit(*signal).score(*signal) > 0.95
+
+
+def test_little_noise_brings_few_false_features():
+    rng, n_false = np.random.default_rng(0), []
+    for _ in range(4):
+        X = rng.normal(size=(100, 40))
+        y = X[:, :3] @ [2, -1, 0.5] + 0.01 * rng.normal(size=100)
+        support = SpinnRegressor(random_state=0).fit(X, y).get_support()
+        assert support[:3].all()
+        n_false.append(support[3:].sum())
+    assert np.mean(n_false) <= 3
+
+
+@pytest.mark.parametrize("setting", [{"strength": 0}, {"shrinkage": 1}], ids=str)
+def test_a_penalty_that_zeroes_nothing_keeps_every_feature(signal, setting):
+    fit = SpinnRegressor(**setting, hidden_units=(), random_state=0).fit(*signal)
+    assert fit.get_support().all()
+
+
+def test_every_listed_value_of_a_dense_start_gets_its_path(signal, quick):
+    settings = quick | {"start": "dense", "concavity": 0, "ridge": [0.001, 0.01, 0.1]}
+    ridges = SpinnRegressor(**settings).fit(*signal).cv_results_["param_ridge"]
+    assert np.unique(ridges, return_counts=True)[1].min() > 1
+
+
+def test_copies_of_opposite_sign_do_not_cancel_in_the_importances():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.lognormal(size=300), rng.normal(size=300)])
+    y = np.minimum(X[:, 0], 1.5) - 0.2 * X[:, 0] + 0.15 * X[:, 1] + 0.05 * rng.normal(size=300)
+    fit = SpinnRegressor(hidden_units=(), random_state=0).fit(X, y)
+    spreads = np.array([fit.predict(np.where(own, X, X[0])).std() for own in np.eye(2, dtype=bool)])
+    np.testing.assert_allclose(fit.feature_importances_, spreads / spreads.sum(), atol=1e-3)
+
+
+def test_the_lasso_finds_its_list_among_correlated_features_at_the_default_tolerance():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80, 200))
+    for column in range(1, 200):
+        X[:, column] = 0.9 * X[:, column - 1] + np.sqrt(1 - 0.9**2) * X[:, column]
+    y = X[:, ::40].sum(axis=1) + rng.normal(size=80)
+    lasso = {"hidden_units": (), "shrinkage": 0, "concavity": 0, "preprocess": "none"}
+    support = SpinnRegressor(**lasso, strength=0.02, random_state=0).fit(X, y).get_support()
+    exact = Lasso(0.01, tol=1e-10, max_iter=100_000).fit(scale(X), scale(y)).coef_ != 0
+    assert np.sum(support != exact) <= 3

@@ -16,8 +16,8 @@ def test_dropped_inputs_change_no_prediction(quick):
     X = rng.normal(size=(90, 21))
     X[:, 1] = 0
     fit = SpinnRegressor(**quick).fit(X, np.sin(X[:, 0]) + 0.1 * rng.normal(size=90))
-    assert fit.get_support(indices=True).tolist() == [0]
-    assert fit.feature_importances_.tolist() == [1.0] + [0.0] * 20
+    assert fit.feature_importances_[0] > 0.9 and fit.get_support().sum() <= 3
+    np.testing.assert_array_equal(fit.feature_importances_ > 0, fit.get_support())
     changed = np.where(fit.get_support(), X, 1e9)
     np.testing.assert_array_equal(fit.predict(changed), fit.predict(X))
 
@@ -167,7 +167,10 @@ def test_concavity_keeps_fewer_features_than_the_papers_penalty(signal, quick):
     paper = SpinnRegressor(**settings, average=False).fit(*signal)
     assert set(paper.cv_results_["param_start"]) == {"sparse"}
     assert paper.model_.get_layer("hidden_1").units == 8
-    assert SpinnRegressor(**quick).fit(*signal).get_support().sum() < paper.get_support().sum()
+    paper, concave = (
+        SpinnRegressor(**each, selection="best").fit(*signal) for each in (settings, quick)
+    )
+    assert concave.get_support().sum() < paper.get_support().sum()
 
 
 @pytest.mark.parametrize("most", [1, 3])

@@ -20,6 +20,7 @@ from spinn_keras.cli.main import main
 
 FLAGS = [
     *["data.csv", "--target", "y", "--cv", "3", "--n-restarts", "2", "--hidden-units", "8"],
+    *["--direct", "yes"],
     *["--start", "sparse", "--concavity", "20", "--group-ratio", "0.5", "0.7", "0.9", "1"],
     *["--ridge", "0.003", "0.01", "0.03", "--shrinkage", "0"],
 ]
