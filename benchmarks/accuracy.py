@@ -12,13 +12,16 @@ PAPER = [
     "high-dimensional 500 1000",
     "high-dimensional 2000 1000",
 ]
+METHODS = ["default", "lasso", "oracle network"]
 RECOVERY = ["product 500 200", "product 500 1000", "4-pairs 500 50", "6-pairs 500 50"]
 RECOVERY += ["noise 100 1000", "noise 500 50"]
 
 
 def main() -> None:
-    options = harness.make_parser(__doc__, seeds=20).parse_args()
-    jobs = harness.crossed(PAPER, ["default", "lasso", "oracle network"], options.seeds)
+    parser = harness.make_parser(__doc__, seeds=20)
+    parser.add_argument("--methods", nargs="+", default=METHODS, help="default: all")
+    options = parser.parse_args()
+    jobs = harness.crossed(PAPER, options.methods, options.seeds)
     jobs += harness.crossed(RECOVERY, ["default"], options.seeds)
     fits = harness.run(measure, jobs, options).set_index("seed")
     table = []
@@ -29,12 +32,7 @@ def main() -> None:
             {
                 "Simulation, n, p": problem,
                 "Seeds": len(errors),
-                "Default": harness.mean_and_error(errors["default"], 4),
-                "Lasso": harness.mean_and_error(errors["lasso"], 4),
-                "Oracle network": harness.mean_and_error(errors["oracle network"], 4),
-                "Default − oracle": harness.mean_and_error(
-                    errors["default"] - errors["oracle network"], 4
-                ),
+                **{name: harness.mean_and_error(errors[name], 4) for name in options.methods},
                 "True features of 6": harness.mean_and_error(ours["true"], 1),
                 "False features": harness.mean_and_error(ours["false"], 1),
             }

@@ -3,8 +3,6 @@
 python benchmarks/simulations.py
 """
 
-from pathlib import Path
-
 import harness
 import numpy as np
 import pandas as pd
@@ -30,7 +28,6 @@ NETWORKS = ["default", "paper's penalty"]
 
 def main() -> None:
     parser = harness.make_parser(__doc__, seeds=5)
-    parser.add_argument("--figures", type=Path, default=Path(__file__).parents[1] / "docs")
     options = parser.parse_args()
     over_n = [f"{name} {n} {p}" for name, p in SIMULATIONS.items() for n in ROWS]
     over_p = [f"complex 500 {p}" for p in FEATURES]
@@ -39,8 +36,8 @@ def main() -> None:
     fits = harness.run(measure, jobs, options)
     fits[["name", "n", "p"]] = fits.problem.str.split(expand=True)
     fits = fits.astype({"n": int, "p": int})
-    plot_errors(fits[fits.problem.isin(over_n)]).savefig(options.figures / "errors.png", dpi=110)
-    plot_norms(fits[fits.problem.isin(over_n)]).savefig(options.figures / "norms.png", dpi=110)
+    plot_errors(fits[fits.problem.isin(over_n)]).savefig(options.results / "errors.png", dpi=110)
+    plot_norms(fits[fits.problem.isin(over_n)]).savefig(options.results / "norms.png", dpi=110)
     print_growth(fits[fits.problem.isin(over_p) & fits.method.isin(NETWORKS)])
 
 

@@ -195,7 +195,8 @@ def main() -> None:
         parser.error(f"{options.data} has no .csv.gz file")
     for kind, peers in (("one output", PEERS), ("more classes", {}), ("survival", COX_PEERS)):
         tables = [name for name in names if _kind(read(name, options.data)[1]) == kind]
-        methods = [m for m in (*OURS, "glmnet", *peers) if m in (options.methods or [m])]
+        ours = OURS if kind == "one output" else ["default"]
+        methods = [m for m in (*ours, "glmnet", *peers) if m in (options.methods or [m])]
         if tables and methods:
             jobs = harness.crossed(tables, methods, options.seeds)
             report(harness.run(measure, jobs, options, "suite"), floor=kind != "survival")

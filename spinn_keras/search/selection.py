@@ -28,7 +28,7 @@ def choose(scores: Sequence[Score], study: Study, rule: str) -> Score:
     if (empty := _empty_model(scores, study)) is None:
         return _preferred(scores, study)
     # The best of many tries beats the empty model by luck alone.
-    bar = empty.loss / _chance_factor(study)
+    bar = empty.loss / (1 + policy.CHANCE_GAIN * _noise_share(study))
     real = [s for s in scores if s.size > problem.n_unpenalised and _discounted(s, study) < bar]
     return _preferred(real, study) if real else empty
 
@@ -41,7 +41,7 @@ def contenders(scores: Sequence[Score], study: Study) -> list[Score]:
     """
     convex = [each for each in scores if each.candidate.is_convex]
     lowest = {each.candidate: each for each in sorted(convex, key=lambda each: -each.loss)}
-    bar = min((each.loss for each in convex), default=math.inf) * _chance_factor(study)
+    bar = min((each.loss for each in convex), default=math.inf) * (1 + _noise_share(study))
     others = [each for each in scores if not each.candidate.is_convex]
     return [*lowest.values(), *(each for each in others if _discounted(each, study) <= bar)]
 
@@ -62,8 +62,10 @@ def _preferred(scores: Sequence[Score], study: Study) -> Score:
     )
 
 
-def _chance_factor(study: Study) -> float:
-    return 1 + policy.CHANCE_GAIN / study.problem.n_observations
+def _noise_share(study: Study) -> float:
+    """log(n) / n: the share of the loss that Schwarz's criterion asks of one more parameter."""
+    n = study.problem.n_observations
+    return math.log(max(n, 1)) / n
 
 
 def _discounted(score: Score, study: Study) -> float:

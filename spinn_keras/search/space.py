@@ -71,11 +71,15 @@ class SearchSpace:
         return self._crossed(kinds, problem)
 
     def second_round(self, problem: Problem) -> list[Candidate]:
-        """More networks on a few inputs: with sparse units, a heavy ridge, or no screen."""
+        """More networks on a few inputs: with sparse units, a heavy ridge, or no screen.
+
+        They have no direct path. It takes up the linear trends from which units would grow.
+        """
         dense = self._kind(BROAD, policy.CONCAVITY, 0.0, "dense")
         relaxed = self._kind(NARROW, policy.CONCAVITY, 0.0, "relaxed")
         heavy = replace(dense, ridge=policy.HEAVY_RIDGE)
-        return self._crossed([_mixed(relaxed, problem), _mixed(dense, problem), heavy], problem)
+        kinds = [_mixed(relaxed, problem), _mixed(dense, problem), heavy]
+        return self._crossed([replace(kind, direct=False) for kind in kinds], problem)
 
     def on_covariates(self, problem: Problem) -> list[Candidate]:
         """Networks of the unpenalised features alone, which a path may never reach."""
@@ -92,7 +96,7 @@ class SearchSpace:
         # With only a few events to go by, short lists lose to a ridge.
         if width and problem.family.is_censored:
             return [almost_ridge]
-        return [light, heavy, almost_ridge] if self.any_size else [light, heavy]
+        return [heavy, almost_ridge] if self.any_size else [light, heavy]
 
     def _kind(
         self, hidden_units: tuple[int, ...], concavity: float, shrinkage: float, start: str

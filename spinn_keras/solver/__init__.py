@@ -1,1 +1,1 @@
-"""The compiled solver: one path of strengths on one sample of the rows."""
+"""The solver: one candidate's path of strengths, for a batch of folds or restarts."""

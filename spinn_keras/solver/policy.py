@@ -12,11 +12,11 @@ SHRINKAGE = 0.85
 CONCAVITY = 20.0
 # A concave penalty keeps noise out by itself, and is there to shrink less.
 CONCAVE_RIDGE = 0.003
-# A convex penalty needs a ridge that holds the noise down, and so do classes and survival, whose
-# losses reward endless output weights.
+# A convex penalty needs a ridge that holds the noise down, and so does survival, whose loss rewards
+# endless output weights. Interactions between classes often show only under it.
 HEAVY_RIDGE = 0.015
-# Halfway to the lasso, for inputs that each feed only a few units.
-MIXED_GROUP_RATIO = 0.5
+# Most of the way to the lasso, for inputs that each feed only a few units.
+MIXED_GROUP_RATIO = 0.35
 # A dense start needs spare units to chance upon an interaction. Other starts fill half as many.
 WIDTH = 16
 # A copy is clipped at this many standard deviations, so that a wild value does bounded harm.
@@ -59,8 +59,8 @@ SIZE_CHARGE = 0.75
 LUCK_CHARGE = 30
 # A concave network whose folds agree on its inputs pays only this share of that.
 LEAST_DOUBT = 1 / 3
-# On pure noise a convex model seldom gains more than this / n of the loss.
-CHANCE_GAIN = 5
+# On pure noise a search seldom gains more than this · log(n) / n of the loss.
+CHANCE_GAIN = 1.4
 
 # Stability selection
 
