@@ -78,8 +78,12 @@ class SearchSpace:
         dense = self._kind(BROAD, policy.CONCAVITY, 0.0, "dense")
         relaxed = self._kind(NARROW, policy.CONCAVITY, 0.0, "relaxed")
         heavy = replace(dense, ridge=policy.HEAVY_RIDGE)
-        kinds = [_mixed(relaxed, problem), _mixed(dense, problem), heavy]
-        return self._crossed([replace(kind, direct=False) for kind in kinds], problem)
+        # Only the pure group lasso keeps or drops a group as a whole.
+        if problem.group_ids is None:
+            relaxed = replace(relaxed, group_ratio=policy.MIXED_GROUP_RATIO)
+            dense = replace(dense, group_ratio=policy.MIXED_GROUP_RATIO / 2)
+        kinds = [replace(kind, direct=False) for kind in (relaxed, dense, heavy)]
+        return self._crossed(kinds, problem)
 
     def on_covariates(self, problem: Problem) -> list[Candidate]:
         """Networks of the unpenalised features alone, which a path may never reach."""
@@ -120,13 +124,6 @@ class SearchSpace:
                 suited |= {"direct": True, "group_ratio": 1.0, "ridge": 0.0}
             candidates.append(replace(candidate, **suited | fixed))
         return list(dict.fromkeys(candidates))
-
-
-def _mixed(kind: Candidate, problem: Problem) -> Candidate:
-    """Only the pure group lasso keeps or drops a group as a whole."""
-    if problem.group_ids is not None:
-        return kind
-    return replace(kind, group_ratio=policy.MIXED_GROUP_RATIO)
 
 
 def _start_for(candidate: Candidate) -> str:

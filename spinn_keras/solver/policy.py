@@ -15,8 +15,8 @@ CONCAVE_RIDGE = 0.003
 # A convex penalty needs a ridge that holds the noise down, and so does survival, whose loss rewards
 # endless output weights. Interactions between classes often show only under it.
 HEAVY_RIDGE = 0.015
-# Most of the way to the lasso, for inputs that each feed only a few units.
-MIXED_GROUP_RATIO = 0.35
+# Halfway to the lasso, for inputs that each feed only a few units. With twice the units, half.
+MIXED_GROUP_RATIO = 0.5
 # A dense start needs spare units to chance upon an interaction. Other starts fill half as many.
 WIDTH = 16
 # A copy is clipped at this many standard deviations, so that a wild value does bounded harm.
