@@ -111,7 +111,7 @@ def tried(signal, search, **settings):
 
 @pytest.mark.parametrize("method", ["random", "bayesian", "nelder-mead"])
 def test_the_default_ranges_hold_linear_models_and_shrinkage(method, signal, without_ray):
-    found = tried(signal, RaySearch(method=method, n_trials=24))
+    found = tried(signal, RaySearch(method=method, n_trials=42))
     is_linear = found["hidden_units"] == ()
     assert set(found["start"][is_linear]) == {"sparse", "relaxed"}
     assert set(found["start"][~is_linear]) == {"dense", "relaxed"}
@@ -130,8 +130,9 @@ def test_a_space_may_hold_direct_and_shrinkage(signal, without_ray):
 
 def test_widths_in_a_space_give_the_candidates_of_widths_on_the_estimator(signal, without_ray):
     widths = {"hidden_units": [(), (4,)]}
-    on_ray = tried(signal, RaySearch(space=widths), concavity=0)
-    here = tried(signal, None, concavity=0, **widths)
+    fixed = {"concavity": 0, "direct": True, "group_ratio": 1}
+    on_ray = tried(signal, RaySearch(space=widths), **fixed)
+    here = tried(signal, None, **fixed, **widths)
     # The default search goes on to a second round.
     assert set(on_ray.itertuples(index=False)) <= set(here.itertuples(index=False))
     assert Counter(on_ray["hidden_units"]) == {(): 2, 4: 3}
