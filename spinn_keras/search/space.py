@@ -71,18 +71,20 @@ class SearchSpace:
         return self._crossed(kinds, problem)
 
     def second_round(self, problem: Problem) -> list[Candidate]:
-        """More networks on a few inputs: with sparse units, a heavy ridge, or no screen.
+        """More networks on a few inputs: with sparse units, no screen, a heavy ridge or more units.
 
         They have no direct path. It takes up the linear trends from which units would grow.
         """
         dense = self._kind(BROAD, policy.CONCAVITY, 0.0, "dense")
         relaxed = self._kind(NARROW, policy.CONCAVITY, 0.0, "relaxed")
-        heavy = replace(dense, ridge=policy.HEAVY_RIDGE)
+        others = [replace(dense, ridge=policy.HEAVY_RIDGE)]
+        if problem.n_observations >= policy.MANY_ROWS:
+            others.append(replace(dense, hidden_units=(2 * policy.WIDTH,)))
         # Only the pure group lasso keeps or drops a group as a whole.
         if problem.group_ids is None:
             relaxed = replace(relaxed, group_ratio=policy.MIXED_GROUP_RATIO)
             dense = replace(dense, group_ratio=policy.MIXED_GROUP_RATIO / 2)
-        kinds = [replace(kind, direct=False) for kind in (relaxed, dense, heavy)]
+        kinds = [replace(kind, direct=False) for kind in (relaxed, dense, *others)]
         return self._crossed(kinds, problem)
 
     def on_covariates(self, problem: Problem) -> list[Candidate]:

@@ -32,9 +32,9 @@ PATIENCE = 2
 LEVEL_PATIENCE = 6
 # This many inputs more or fewer come about by chance, and are no sign yet of noise coming in.
 FEW_INPUTS = 3
-# A fit that is not convex stops at 1 + this / n times `tol`, or twice on more rows than this. Its
-# last slow gains do not carry over to new rows.
-SLACK_ROWS = 1000
+# From this many rows a network twice as wide is worth its time. Below, a fit that is not convex
+# stops at 1 + this / n times `tol`, and not twice: its last slow gains do not carry over.
+MANY_ROWS = 1000
 # Penalty factors that lie this far from all the usual ones do not stretch the grid.
 FACTOR_GAP = 8
 # Dead units that get another chance at each strength. More would let in noise at once.

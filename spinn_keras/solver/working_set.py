@@ -97,7 +97,7 @@ class Solver:
         self._problem = scopes[0].sample.problem
         self._tol = self._problem.tol / precision
         if not candidate.is_convex:
-            self._tol *= max(policy.SLACK_ROWS / self._problem.n_observations, 1) + 1
+            self._tol *= max(policy.MANY_ROWS / self._problem.n_observations, 1) + 1
 
     def solve(self, networks: Sequence[Network], strength: float) -> list[Solution]:
         """From `networks`, until no input outside a working set wants in, or the steps run out."""
