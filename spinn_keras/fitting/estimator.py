@@ -32,7 +32,7 @@ from spinn_keras.search.searches import as_search
 from spinn_keras.search.space import BROAD, SearchSpace
 from spinn_keras.search.stages import Runner, Tuned, tune
 from spinn_keras.search.study import Study
-from spinn_keras.search.validation import null_losses
+from spinn_keras.search.validation import mean_null_loss
 from spinn_keras.solver.problem import Problem
 from spinn_keras.solver.sample import Sample
 
@@ -239,7 +239,7 @@ class Estimator(FittedAttributes):
         self.cv_results_ = results.results_table(scores, problem.family.accuracy_name)
         self.best_index_, self.best_params_ = scores.index(choice), results.parameters(choice)
         self.best_score_ = -choice.loss
-        self.null_score_ = -float(np.mean(null_losses(problem)))
+        self.null_score_ = -mean_null_loss(problem)
         self.size_curve_ = results.size_curve(tuned, problem)
         self.path_ = results.path_table(scores, choice, columns.feature_names(self))
         if choice.size and not choice.norms:

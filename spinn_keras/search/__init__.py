@@ -1,1 +1,1 @@
-"""From a problem to its best network: candidates, folds, the choice and the final fits."""
+"""From a problem to its model: candidates, folds, the choice and the final fit."""

@@ -9,7 +9,7 @@ from sklearn.exceptions import FitFailedWarning
 
 from spinn_keras._utils.executor import Finished
 from spinn_keras.search.study import Study
-from spinn_keras.search.validation import fold_samples, kept_rows, null_losses, validate
+from spinn_keras.search.validation import fold_samples, kept_rows, mean_null_loss, validate
 from spinn_keras.solver import policy
 from spinn_keras.solver.limits import within_limit
 from spinn_keras.solver.network import Network
@@ -100,7 +100,7 @@ def score_candidate(problem: Problem, candidate: Candidate) -> Iterator[Score]:
     path = Path(samples, candidate, np.random.default_rng([problem.seed, 0]))
     scores: list[Score] = []
     sizes: list[float] = []
-    n_free, null_loss = problem.nearly_free.sum(), float(np.mean(null_losses(problem)))
+    n_free, null_loss = problem.nearly_free.sum(), mean_null_loss(problem)
     for strength, scored in schedule(Sample.of(problem), candidate):
         solutions = path.advance(strength)
         if not scored:

@@ -3,11 +3,9 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from spinn_keras.search.cross_validation import Score
 from spinn_keras.search.study import Study
-from spinn_keras.search.validation import null_losses, standard_error
+from spinn_keras.search.validation import mean_null_loss, standard_error
 from spinn_keras.solver import policy
 
 
@@ -51,7 +49,7 @@ def _preferred(scores: Sequence[Score], study: Study) -> Score:
     assert study.space is not None
     charge = 0 if study.space.any_size else policy.SIZE_CHARGE
     # Two models' scores differ by chance in proportion to what they explain.
-    null_loss = float(np.mean(null_losses(study.problem))) or 1.0
+    null_loss = mean_null_loss(study.problem) or 1.0
     explained = max(1 - min(each.loss for each in scores) / null_loss, 0)
     power = charge * math.sqrt(explained / study.problem.n_observations)
     # The solver does not resolve smaller losses, so they are no reason for a longer list.

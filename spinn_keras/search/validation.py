@@ -24,10 +24,11 @@ def validate(problem: Problem, fold_outputs: Sequence[np.ndarray]) -> tuple[PerF
     return problem.family.validate(outputs, problem.targets, train, test)
 
 
-def null_losses(problem: Problem) -> PerFold:
-    """The validation loss of the constant model in each fold."""
+def mean_null_loss(problem: Problem) -> float:
+    """The validation loss of the constant model, as the mean over the folds."""
     constants = [sample.null_outputs[:, None] for sample in fold_samples(problem)]
-    return validate(problem, [np.tile(each, problem.n_rows) for each in constants])[0]
+    losses, _ = validate(problem, [np.tile(each, problem.n_rows) for each in constants])
+    return float(np.mean(losses))
 
 
 def kept_rows(problem: Problem, fold: int) -> np.ndarray:
