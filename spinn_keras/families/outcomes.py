@@ -5,8 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from spinn_keras._utils.types import PerRow
+
+_TIMES = {"timedelta64", "timedelta", "datetime64", "datetime", "date"}
 
 
 class Outcomes(NamedTuple):
@@ -65,6 +68,8 @@ class Column(NamedTuple):
 
     def checked(self, given: PerRow, n_rows: int, among: np.ndarray | bool = True) -> np.ndarray:
         """A value for each row, from as many or from one for all. Those `among` must be valid."""
+        if not self.holds_labels:
+            check_not_times(self.name, given)
         try:
             values = np.asarray(given, object if self.holds_labels else np.float64)
         except (TypeError, ValueError) as error:
@@ -81,3 +86,20 @@ class Column(NamedTuple):
                 f"Received: {values[faults.argmax()]} in row {faults.argmax()}"
             )
         return values
+
+
+def check_not_times(name: str, given: object) -> None:
+    """NumPy would count durations and dates in a unit of its own, such as nanoseconds."""
+    if isinstance(given, pd.DataFrame):
+        columns = [column for _, column in given.items()]
+    elif (values := np.asarray(given)).dtype.names:
+        columns = [values[field] for field in values.dtype.names]
+    else:
+        columns = (
+            list(values.T) if values.ndim == 2 and values.dtype == object else [values.ravel()]
+        )
+    if any(each.dtype.kind in "mM" or infer_dtype(each) in _TIMES for each in columns):
+        raise ValueError(
+            f"`{name}` holds durations or dates (timedelta or datetime), which have no one unit. "
+            "Give numbers in a unit of your choice, as `durations / pd.Timedelta(days=1)` does."
+        )

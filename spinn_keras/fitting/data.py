@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import issparse
 from sklearn.utils import _safe_indexing
 
 from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.families import Family
-from spinn_keras.families.outcomes import Outcomes
+from spinn_keras.families.outcomes import Outcomes, check_not_times
+from spinn_keras.fitting.containers import index_of, paired, plain
 from spinn_keras.search.folds import Cv, Folds, make_folds
 from spinn_keras.search.preparation import check_weights
 
@@ -42,6 +44,28 @@ class Data(NamedTuple):
         labels = family.fold_labels(self.y)
         y = np.asarray(self.y) if labels is None else labels
         return make_folds(cv, self.X, y, self.groups, stratify=labels is not None, seed=seed)
+
+
+def aligned(data: Data, side_name: str = "side") -> Data:
+    """`data` in NumPy's and pandas' containers, with NaN for gaps and every part in X's row order.
+
+    A second call changes nothing. Messages call `data.side` by `side_name`.
+    """
+    names = ("X", "y", "sample_weight", "groups", side_name)
+    parts = dict(zip(names, map(plain, data), strict=True))
+    for name in ("y", "sample_weight"):
+        check_not_times(name, parts[name])
+    indexes = {name: index_of(part) for name, part in zip(names, data, strict=True)}
+    labelled = {name: index for name, index in indexes.items() if index is not None}
+    if labelled:
+        owner, index = next(iter(labelled.items()))
+        for name, part in parts.items():
+            if name in labelled:
+                parts[name] = paired(part, name, index, owner)
+            elif isinstance(part, pd.Series | pd.DataFrame) and len(part) == len(index):
+                # It came without an index, so it goes by position.
+                parts[name] = part.set_axis(index)
+    return Data._make(parts.values())
 
 
 def side_argument(family: Family, given: Mapping[str, PerRow | None]) -> PerRow | None:

@@ -23,7 +23,7 @@ from spinn_keras.export.predictor import Levels, one_hot
 from spinn_keras.families.outcomes import Outcomes
 from spinn_keras.fitting import columns, diagnostics, intake, penalties
 from spinn_keras.fitting.attributes import FittedAttributes
-from spinn_keras.fitting.data import Data, side_keywords
+from spinn_keras.fitting.data import Data, aligned, side_keywords
 from spinn_keras.fitting.out_of_fold import FoldPredictions, fold_predictions
 from spinn_keras.fitting.settings import solver_settings, thread_count
 from spinn_keras.search import preparation, results
@@ -156,6 +156,7 @@ class Estimator(FittedAttributes):
         family, space = self.family, SearchSpace.from_arguments(self.get_params(deep=False))
         arguments.option("selection", self.selection, family.selection_rules)
         arguments.count("n_restarts", self.n_restarts)
+        data = self._aligned(data)
         names = pd.DataFrame(data.y).columns if isinstance(data.y, pd.Series | pd.DataFrame) else ()
         self.target_names_ = list(names) if all(isinstance(name, str) for name in names) else []
         several = family.takes_several_columns
@@ -255,11 +256,15 @@ class Estimator(FittedAttributes):
         self.feature_importances_ = assembly.importances(part, sample)
         self.n_iter_ = max(final.iterations, 1)
 
+    def _aligned(self, data: Data) -> Data:
+        side = self.family.side
+        return aligned(data, side.name) if side else aligned(data)
+
     def _tested(self, data: Data) -> Outcomes:
         """The outcomes that `score` is given."""
         if self.side_name_ and data.side is None:
             diagnostics.warn_of_missing_side(self.side_name_)
-        return data.outcomes(self.family)
+        return self._aligned(data).outcomes(self.family)
 
     def _outputs(self, X: Features) -> np.ndarray:
         values = self.selected_values(X)

@@ -1,0 +1,78 @@
+"""The containers in which data may come, as NumPy's and pandas' own, and which rows pair up."""
+
+from typing import Any, NoReturn, TypeVar
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+
+Indexed = TypeVar("Indexed", pd.Series, pd.DataFrame)
+
+
+def plain(given: Any) -> Any:
+    """A Polars or Arrow table or column as pandas', and a masked array with gaps for its mask."""
+    if isinstance(given, np.ma.MaskedArray):
+        return _unmasked(given)
+    if isinstance(given, pd.Series | pd.DataFrame):
+        return given
+    wrapped = nw.from_native(given, allow_series=True, pass_through=True)
+    if isinstance(wrapped, nw.LazyFrame):
+        wrapped = wrapped.collect()
+    if isinstance(wrapped, nw.Series):
+        return wrapped.to_pandas().rename(wrapped.name or None)
+    return wrapped.to_pandas() if isinstance(wrapped, nw.DataFrame) else given
+
+
+def _unmasked(array: np.ma.MaskedArray) -> np.ndarray | pd.DataFrame:
+    if array.dtype.names:
+        return pd.DataFrame({name: _unmasked(array[name]) for name in array.dtype.names})
+    if not np.ma.is_masked(array):
+        return array.data
+    if array.dtype.kind in "fmM":
+        return array.filled(np.array("nan" if array.dtype.kind == "f" else "NaT", array.dtype))
+    return array.astype(float if array.dtype.kind in "biu" else object).filled(np.nan)
+
+
+def index_of(given: Any) -> pd.Index | None:
+    return given.index if isinstance(given, pd.Series | pd.DataFrame) else None
+
+
+def paired(given: Indexed, name: str, index: pd.Index, owner: str) -> Indexed:
+    """`given` in the order of `index`, which is that of `owner`, or by position if it says nothing.
+
+    An index says nothing if the two share no label, or if one only counts rows that the other
+    does not have. Rows move only to follow X: without its index, either order could be X's.
+    """
+    if len(given) != len(index) or given.index.equals(index):
+        return given
+    own, wanted = _as_text(given.index), _as_text(index)
+    if own.equals(wanted) or not own.isin(wanted).any():
+        return given.set_axis(index)
+    one_counts_rows = _counts_rows(given.index) or _counts_rows(index)
+    if len(strays := own.difference(wanted).append(wanted.difference(own))):
+        if one_counts_rows:
+            return given.set_axis(index)
+        _refuse(name, owner, f"only one of them has the label {strays[0]}")
+    if own.has_duplicates or wanted.has_duplicates:
+        _refuse(name, owner, "they are in another order, and labels repeat")
+    if one_counts_rows:
+        _refuse(name, owner, "they are in another order, and one may only count the rows")
+    if owner != "X":
+        _refuse(name, owner, "they are in another order, and X has no index to follow")
+    return given.iloc[own.get_indexer(wanted)].set_axis(index)
+
+
+def _as_text(index: pd.Index) -> pd.Index:
+    """The ID 7 of one file is the "7" of another."""
+    return index.to_flat_index().map(str)
+
+
+def _counts_rows(index: pd.Index) -> bool:
+    return index.name is None and index.equals(pd.RangeIndex(len(index)))
+
+
+def _refuse(name: str, owner: str, cause: str) -> NoReturn:
+    raise ValueError(
+        f"The indexes of `{name}` and `{owner}` differ: {cause}. To pair the rows by label, pass "
+        f"`{name}.loc[{owner}.index]`. To pair them by position, pass `{name}.to_numpy()`."
+    )
