@@ -1,15 +1,14 @@
 """The three ways to score a network beside its baselines: tuning folds, test rows, outer folds."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from pandas.api.types import is_list_like
 from sklearn.base import clone
 
-from spinn_keras._utils.types import Features, Fold
+from spinn_keras._utils.types import Features
 from spinn_keras.analysis import metrics
 from spinn_keras.analysis.held_out import Block, HeldOut
 from spinn_keras.analysis.lasso import covariates_like, lasso_like
@@ -21,7 +20,7 @@ from spinn_keras.fitting.data import Data
 from spinn_keras.fitting.estimator import Assignment, Estimator
 from spinn_keras.fitting.out_of_fold import FoldPredictions, pooled
 from spinn_keras.search.cross_validation import Score
-from spinn_keras.search.folds import Folds
+from spinn_keras.search.folds import Cv, Folds
 from spinn_keras.search.stages import Runner
 
 E = TypeVar("E", bound=Estimator)
@@ -52,7 +51,7 @@ class Fitted(NamedTuple):
 Rivals = Mapping[str, Fitted]
 
 
-def folds_of(estimator: Estimator, cv: int, data: Data, repeat: int = 0) -> Folds:
+def folds_of(estimator: Estimator, cv: Cv, data: Data, repeat: int = 0) -> Folds:
     """`estimator` has a whole number as its `random_state`."""
     assert isinstance(estimator.random_state, int | np.integer)
     return data.folds(estimator.family, cv, (estimator.random_state + repeat) % 2**32)
@@ -79,38 +78,27 @@ def fit(estimator: Estimator, data: Data, runner: Runner, name: str, plain: bool
     return Fitted(estimator, job.outcomes, job.choice, job.folds)
 
 
-def outer_tasks(
-    estimator: Estimator, data: Data, folds: Folds, runner: Runner
-) -> list[Callable[[], Fitted]]:
-    """For each fold in turn, the tuning of a network and of each baseline on its training rows."""
-
-    def fit_on(each: Estimator, fold: Fold, name: str, plain: bool) -> Fitted:
-        try:
-            return fit(each, data.take(fold[0]), runner, name, plain)
-        except ValueError as error:
-            raise ValueError(f"In the fold {name.partition('/')[0]}: {error}") from error
-
-    tasks: list[Callable[[], Fitted]] = []
-    for number, fold in enumerate(folds, start=1):
-        training = data.take(fold[0])
-        for kind, each in rivals_for(_for_classes_in(estimator, training), training).items():
-            plain = kind != "network"
-            name = f"outer-{number}/{kind}" if plain else f"outer-{number}"
-            tasks.append(partial(fit_on, each, fold, name, plain))
-    return tasks
-
-
 def blocks_of(
-    main: Rivals, data: Data, test: Data | None, outer: Sequence[Rivals], folds: Folds, n_folds: int
+    main: Rivals, data: Data, test: Data | None, outer: Sequence[Rivals], folds: Folds
 ) -> tuple[Method, list[Block]]:
     """The held-out predictions: of the `outer` fits on their `folds`, or else of `main`."""
     if test is not None:
         return "test", [_block(main, data, test, np.arange(len(test.y)), 1, 1)]
-    blocks = []
-    for number, (rivals, (train, rows)) in enumerate(zip(outer, folds, strict=True)):
-        repeat, fold = divmod(number, n_folds)
-        blocks.append(_block(rivals, data.take(train), data.take(rows), rows, repeat + 1, fold + 1))
+    blocks = [
+        _block(rivals, data.take(train), data.take(rows), rows, *numbers)
+        for rivals, (train, rows), numbers in zip(outer, folds, _numbered(folds), strict=True)
+    ]
     return ("nested", blocks) if blocks else ("tuning", _tuning_blocks(main))
+
+
+def _numbered(folds: Folds) -> Iterator[tuple[int, int]]:
+    """Each fold's repeat and its number in it. A repeat begins where a row comes back."""
+    repeat, number, scored = 1, 0, np.empty(0, np.intp)
+    for _, rows in folds:
+        if np.isin(rows, scored).any():
+            repeat, number, scored = repeat + 1, 0, scored[:0]
+        number, scored = number + 1, np.append(scored, rows)
+        yield repeat, number
 
 
 def _tuning_blocks(rivals: Rivals) -> list[Block]:
@@ -118,18 +106,14 @@ def _tuning_blocks(rivals: Rivals) -> list[Block]:
         return []
     outcomes, family = rivals["network"].training, rivals["network"].estimator.family
     unseen = {name: pooled(each.folds) for name, each in rivals.items()}
-    blocks, repeat, scored = [], 1, np.zeros(len(outcomes.y), bool)
-    for number, (train, test, _) in enumerate(rivals["network"].folds):
-        # A splitter may come back to a row.
-        if scored[test].any():
-            repeat, scored[:] = repeat + 1, False
-        scored[test] = True
+    blocks, folds = [], [fold[:2] for fold in rivals["network"].folds]
+    for number, ((train, test), numbers) in enumerate(zip(folds, _numbered(folds), strict=True)):
         own = {name: each.folds[number].predictions for name, each in rivals.items()}
         references = own if family.couples_rows else unseen
         models = {name: Scored(own[name][test], references[name]) for name in rivals}
         tested = outcomes.take(test)._replace(reweighted=None)
         # A tuning fold predicts every class, even one that it has no row of.
-        blocks.append(Block(repeat, number + 1, test, outcomes.only(train), tested, models))
+        blocks.append(Block(*numbers, test, outcomes.only(train), tested, models))
     return blocks
 
 
@@ -154,7 +138,7 @@ def evaluate(held_out: HeldOut, fits: Sequence[Rivals], headlines: Sequence[str]
     main = fits[0]["network"]
     n_rows, n_folds = len(main.training.y), len(main.choice.losses)
     if held_out.blocks:
-        n_rows, n_folds = len(np.unique(held_out.rows)), held_out.blocks[-1].fold
+        n_rows, n_folds = len(np.unique(held_out.rows)), max(b.fold for b in held_out.blocks)
     if held_out.method == "tuning":
         tuned = _over_tuning_folds(fits[0])
         found = (*tuned, *(m for m in found if m.name not in [each.name for each in tuned]))
@@ -175,6 +159,7 @@ def evaluate(held_out: HeldOut, fits: Sequence[Rivals], headlines: Sequence[str]
         float(lasso),
         n_repeats=held_out.blocks[-1].repeat if held_out.blocks else 1,
         n_covariates=float(np.mean([len(f["network"].estimator.kept_features_) for f in fits])),
+        by_group=metrics.by_group(held_out, headline),
     )
 
 
@@ -186,12 +171,3 @@ def _over_tuning_folds(rivals: Rivals) -> list[Metric]:
     measures, null_loss = MEASURES[network.estimator.task_], -network.estimator.null_score_
     found = measures.fold_measures(losses, accuracies, null_loss, network.training)
     return [metrics.over_folds(*each) for each in found]
-
-
-def _for_classes_in(estimator: Estimator, training: Data) -> Estimator:
-    """All the rows of a rare class can lie in one fold, and then the others lack its label."""
-    if not isinstance(weights := getattr(estimator, "class_weight", None), Mapping):
-        return estimator
-    present = np.ravel(training.y).tolist()
-    known = {label: weights[label] for label in weights if label in present}
-    return clone(estimator).set_params(class_weight=known)

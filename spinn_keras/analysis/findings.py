@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from spinn_keras._utils.types import Features, PerRow
+from spinn_keras._utils.types import Features
 from spinn_keras.analysis import comparison
 from spinn_keras.analysis.effect_table import effect_table, listed_features
 from spinn_keras.analysis.effects import Effects
@@ -18,7 +18,6 @@ from spinn_keras.analysis.measures.terms import Asked
 from spinn_keras.analysis.resamples import Resamples
 from spinn_keras.analysis.results import Evaluation
 from spinn_keras.analysis.stability import Stability
-from spinn_keras.families.outcomes import Outcomes
 from spinn_keras.fitting.data import Data
 from spinn_keras.fitting.estimator import Estimator
 
@@ -38,6 +37,7 @@ class Findings:
         curves: Give it to `plots.partial_dependence` in place of `X`, for bands.
         census, test_census: Who is among the training rows, and any test rows, in words.
         threshold: For two classes, the probability from which `estimator` best calls a case.
+        notes: What the job did about copied rows, or about outer folds that it could not have.
     """
 
     estimator: Estimator
@@ -53,6 +53,7 @@ class Findings:
     test_census: str = ""
     n_left_out: int = 0
     threshold: float | None = None
+    notes: tuple[str, ...] = ()
 
     @property
     def held_out(self) -> pd.DataFrame | None:
@@ -90,7 +91,8 @@ def threshold_of(network: comparison.Fitted, data: Data, asked: Asked) -> float 
     return best_threshold(chances, training.y == asked.case, training.weights)
 
 
-def census_of(measures: Measures, outcomes: Outcomes, asked: Asked, groups: PerRow | None) -> str:
+def census_of(measures: Measures, data: Data, asked: Asked) -> str:
+    outcomes, groups = data.outcomes(measures.family), data.groups
     outcomes = outcomes.take(counted := np.flatnonzero(outcomes.weights))
     words = f"{len(counted):,} rows"
     words += "" if groups is None else f" of {len(pd.unique(np.ravel(groups)[counted])):,} groups"

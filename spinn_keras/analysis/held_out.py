@@ -1,7 +1,7 @@
 """The predictions of every model for rows that it was not trained on."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -23,6 +23,13 @@ class Block(NamedTuple):
     training: Outcomes
     tested: Outcomes
     models: Mapping[str, Scored]
+
+    def take(self, places: np.ndarray) -> "Block":
+        models = {
+            name: each._replace(predictions=each.predictions[places])
+            for name, each in self.models.items()
+        }
+        return self._replace(rows=self.rows[places], tested=self.tested.take(places), models=models)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +62,11 @@ class HeldOut:
     @property
     def model_names(self) -> list[str]:
         return list(self.blocks[0].models)
+
+    def of_group(self, label: Hashable) -> "HeldOut":
+        assert self.groups is not None
+        blocks = [b.take(np.flatnonzero(self.groups[b.rows] == label)) for b in self.blocks]
+        return replace(self, blocks=[block for block in blocks if len(block.rows)], groups=None)
 
     def columns(self, model: str) -> pd.DataFrame:
         """A model's columns of `table`, by what follows its name, for all blocks in turn."""

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,26 +12,34 @@ from sklearn.utils import check_consistent_length
 
 from spinn_keras import tables
 from spinn_keras._utils import arguments
-from spinn_keras._utils.types import Features, PerRow
-from spinn_keras.analysis import comparison
+from spinn_keras.analysis import leaks
 from spinn_keras.analysis.measures import MEASURES
 from spinn_keras.analysis.measures.terms import Asked
 from spinn_keras.analysis.stability import Plan, check_settings, stability_selection
 from spinn_keras.families import Family
 from spinn_keras.families.outcomes import Outcomes
-from spinn_keras.fitting.data import Data, side_argument
+from spinn_keras.fitting.columns import needs_typing
+from spinn_keras.fitting.data import Data, aligned, side_argument
 from spinn_keras.fitting.estimator import Estimator
-from spinn_keras.search.folds import Folds, draw_seed
+from spinn_keras.search.folds import draw_seed
 from spinn_keras.search.preparation import check_weights
 
 E = TypeVar("E", bound=Estimator)
 
 
-def checked_data(family: Family, given: Data) -> Data:
+class Checked(NamedTuple):
+    """The rows that have a target, their IDs, and the number of the others."""
+
+    data: Data
+    ids: pd.Index
+    n_left_out: int
+
+
+def checked_data(family: Family, given: Data) -> Checked:
     """`given`, checked, without its rows that have no target."""
-    X, y, weights, groups, side = given
+    X, y, weights, groups, side = aligned(given, family.side.name if family.side else "side")
     check_consistent_length(X, y, groups)
-    is_known = _has_target(y)
+    is_known = pd.DataFrame(y).notna().all(axis=1).to_numpy()
     if family.side and side is not None:
         side = family.side.checked(side, len(y), among=is_known)
     groups = None if groups is None else np.asarray(groups)
@@ -40,17 +48,41 @@ def checked_data(family: Family, given: Data) -> Data:
     if len(known) < len(y):
         message = f"Left out the rows with no target: {len(y) - len(known):,} of {len(y):,}."
         warnings.warn(message, stacklevel=3)
-        return data.take(known)
-    return data
+        data = data.take(known)
+    # A DataFrame's index, or else the positions.
+    ids = X.index.to_flat_index() if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(y))
+    return Checked(data, ids[known].rename(ids.name or "row"), len(y) - len(known))
 
 
-def checked_test_data(family: Family, test: Sequence[Any], training: Data) -> Data:
+def checked_training_data(estimator: Estimator, given: Data) -> Checked:
+    data, ids, n_left_out = checked_data(estimator.family, given)
+    if n_left_out and pd.api.types.is_list_like(estimator.cv):
+        raise ValueError("`cv` lists row numbers, so remove the rows with no target beforehand.")
+    # Typed once, so that a column is of one kind in every outer fold.
+    X = tables.typed_columns(data.X, "X") if needs_typing(data.X) else data.X
+    return Checked(data._replace(X=X), ids, n_left_out)
+
+
+def with_units(family: Family, data: Data) -> tuple[Data, list[str]]:
+    """`data` with groups that hold its copies and repeated IDs, and a note if there are any."""
+    units = leaks.units_of(data, family)
+    if units is data.groups:
+        return data, []
+    note = (
+        "Some rows are copies of each other or share an ID. They stay together in every split, so "
+        f"the {len(data.y):,} rows count as {len(pd.unique(np.ravel(units))):,} groups."
+    )
+    return data._replace(groups=units), [note]
+
+
+def checked_test_data(family: Family, test: Sequence[Any], training: Data) -> Checked:
     parts = list(test) if isinstance(test, tuple | list) else []
     per_row = parts.pop() if len(parts) > 2 and isinstance(parts[-1], Mapping) else {}
     if len(parts) not in (2, 3):
         arguments.refuse("test", "(X, y) or (X, y, groups)", type(test))
     X, y, groups = (*parts, None)[:3]
-    data = checked_data(family, Data(X, y, None, groups, side_argument(family, per_row)))
+    checked = checked_data(family, Data(X, y, None, groups, side_argument(family, per_row)))
+    data = checked.data
     if family.side and (data.side is None) != (training.side is None):
         raise ValueError(
             f"The training and the test rows need `{family.side.name}` alike. Those of the test "
@@ -72,18 +104,8 @@ def checked_test_data(family: Family, test: Sequence[Any], training: Data) -> Da
         shared = np.intersect1d(data.groups, training.groups).tolist()
         if shared:
             raise ValueError(f"The group {shared[0]!r} has both training and test rows.")
-    return data
-
-
-def outer_folds(estimator: Estimator, data: Data, count: int | None, repeats: int) -> Folds:
-    if arguments.count("repeats", repeats) > 1 and count is None:
-        raise ValueError("`repeats` draws the outer folds anew, so it needs `nested`.")
-    if count is None:
-        return []
-    arguments.count("nested", count, least=2)
-    if pd.api.types.is_list_like(estimator.cv):
-        arguments.refuse("cv", "a number of folds or a splitter, with `nested`", "a list of splits")
-    return [f for n in range(repeats) for f in comparison.folds_of(estimator, count, data, n)]
+    leaks.refuse_copied_rows(family, training, data)
+    return checked._replace(data=data)
 
 
 def stability_plan(stability: int | Mapping[str, Any]) -> Plan:
@@ -99,16 +121,6 @@ def repeatable(estimator: E) -> E:
     if isinstance(estimator.random_state, Integral):
         return clone(estimator)
     return clone(estimator).set_params(random_state=draw_seed(estimator.random_state))
-
-
-def row_ids(X: Features, y: PerRow) -> pd.Index:
-    """Those of the rows that have a target: a DataFrame's index, or else their positions."""
-    ids = X.index.to_flat_index() if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(y))
-    return ids[_has_target(y)].rename("row" if ids.name is None else ids.name)
-
-
-def _has_target(y: PerRow) -> np.ndarray:
-    return pd.DataFrame(y).notna().all(axis=1).to_numpy()
 
 
 def headline_names(estimator: Estimator, outcomes: Outcomes, asked: Asked) -> list[str]:

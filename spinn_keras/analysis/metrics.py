@@ -14,10 +14,11 @@ from scipy.special import expit, logit, stdtrit
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.analysis.held_out import Block, HeldOut
 from spinn_keras.analysis.measures.terms import Measure, Terms
-from spinn_keras.analysis.results import Metric
+from spinn_keras.analysis.results import GroupScore, Metric
 
 # The folds of a cross-validation train on each other's rows, which an error over rows leaves out.
 FOLD_WIDENING = 1.2
+_FEW_GROUPS = 12
 
 
 def over_rows(held_out: HeldOut) -> tuple[Metric, ...]:
@@ -31,14 +32,32 @@ def over_rows(held_out: HeldOut) -> tuple[Metric, ...]:
             continue
         values = numerators.sum(axis=1) / total
         influences = (numerators - values[:, None] * denominators) / total * (1 + measure.of_pairs)
-        draws = pd.DataFrame(influences[:-1].T).groupby(np.ravel(owners)).sum().to_numpy().T
+        draws = pd.DataFrame(influences.T).groupby(np.ravel(owners)).sum().to_numpy().T
         metrics.append(_metric(measure, values, draws * draws.shape[1], widening))
     return tuple(metrics)
 
 
 def over_folds(measure: Measure, values: np.ndarray, constant: float) -> Metric:
     """`values` has a row for the network and for each baseline, and a column for each fold."""
-    return _metric(measure, np.append(values.mean(axis=1), constant), values, FOLD_WIDENING)
+    values = np.vstack([values, np.full(values.shape[1], constant)])
+    return _metric(measure, values.mean(axis=1), values, FOLD_WIDENING)
+
+
+def by_group(held_out: HeldOut, headline: str) -> tuple[GroupScore, ...]:
+    """With few groups, the headline of each, which has its own rows as draws."""
+    if held_out.groups is None or not held_out.blocks:
+        return ()
+    labels = pd.unique(held_out.groups[np.sort(held_out.rows)])
+    scores = []
+    for label in labels.tolist() if 1 < len(labels) <= _FEW_GROUPS else ():
+        own = held_out.of_group(label)
+        try:
+            metric = next((each for each in over_rows(own) if each.name == headline), None)
+        except ValueError:
+            # Its class may be one that no other group has.
+            metric = None
+        scores.append(GroupScore(str(label), len(np.unique(own.rows)), metric))
+    return tuple(scores)
 
 
 def measure_named(asked: str, names: Iterable[str]) -> str:
@@ -73,7 +92,7 @@ def _terms(held_out: HeldOut, model: str | None) -> Terms:
 
 
 def _metric(measure: Measure, values: np.ndarray, draws: np.ndarray, widening: float) -> Metric:
-    """`values` are the network's, each baseline's and the constant's; `draws` lack the last."""
+    """`values` are the network's, each baseline's and the constant's, and so are `draws`."""
     # Sums of weights round, and a perfect AUC is to be 1.
     network, lasso, *covariates, constant = (float(f"{value:.14g}") for value in values)
     n_draws = draws.shape[1]
@@ -81,14 +100,12 @@ def _metric(measure: Measure, values: np.ndarray, draws: np.ndarray, widening: f
     # A perfect score shows no spread, which is not to say that it has none.
     errors[0] = errors[0] if errors[0] > 1e-13 * abs(network) else np.nan
     margins = np.outer(errors * widening * stdtrit(n_draws - 1, 0.975), [-1, 1])
-    intervals = (
-        margins + np.array([network, network - lasso, *np.subtract(network, covariates)])[:, None]
-    )
+    intervals = margins + (network - np.array([0, lasso, *covariates, constant]))[:, None]
     if measure.is_share and 0 < network < 1:
         intervals[0] = expit(logit(network) + margins[0] / network / (1 - network))
     elif not measure.higher_is_better:
         intervals[0] = intervals[0].clip(0)
-    interval, difference_interval, *gain_interval = map(tuple, intervals.tolist())
+    interval, difference_interval, *gain_interval, lead_interval = map(tuple, intervals.tolist())
     return Metric(
         measure.name,
         measure.higher_is_better,
@@ -103,4 +120,5 @@ def _metric(measure: Measure, values: np.ndarray, draws: np.ndarray, widening: f
         covariates=covariates[0] if covariates else None,
         gain_interval=gain_interval[0] if covariates else None,
         ranks_models=measure.ranks_models,
+        lead_interval=lead_interval,
     )

@@ -22,6 +22,7 @@ class Metric:
         covariates: The measure of the kept covariates alone, if there are any.
         gain_interval: The 95% interval of `network − covariates`.
         ranks_models: Whether the model that does better on it is thereby the better one.
+        lead_interval: The 95% interval of `network − constant`.
     """
 
     name: str
@@ -37,6 +38,7 @@ class Metric:
     covariates: float | None = None
     gain_interval: tuple[float, float] | None = None
     ranks_models: bool = True
+    lead_interval: tuple[float, float] | None = None
 
     @property
     def winner(self) -> Literal["network", "lasso"] | None:
@@ -51,9 +53,23 @@ class Metric:
         """1 if the model clearly beats the covariates alone, −1 if it clearly loses, or 0."""
         return self._sign(self.gain_interval) if self.gain_interval else 0
 
+    @property
+    def lead(self) -> int:
+        """The same, against the constant model."""
+        return self._sign(self.lead_interval) if self.lead_interval else 0
+
     def _sign(self, interval: tuple[float, float]) -> int:
         sign = int(interval[0] > 0) - int(interval[1] < 0)
         return sign * (1 if self.higher_is_better else -1) * self.ranks_models
+
+
+@dataclass(frozen=True)
+class GroupScore:
+    """The headline on the held-out rows of one group. `None` where its rows cannot give it."""
+
+    group: str
+    n_rows: int
+    metric: Metric | None
 
 
 @dataclass(frozen=True)
@@ -69,6 +85,7 @@ class Evaluation:
         network_features, lasso_features: The number of features in use, as a mean over outer folds.
         n_repeats: The times that the outer folds were drawn.
         n_covariates: The kept covariates among those features.
+        by_group: With up to 12 groups, such as sites, the score of each.
     """
 
     method: Method
@@ -79,6 +96,7 @@ class Evaluation:
     lasso_features: float
     n_repeats: int = 1
     n_covariates: float = 0
+    by_group: tuple[GroupScore, ...] = ()
 
     @property
     def is_optimistic(self) -> bool:
@@ -104,9 +122,10 @@ class Evaluation:
 
     @property
     def verdict(self) -> str:
-        """Whether the model was worth it, and with covariates whether the markers were."""
+        """Whether the model beats having no features, a lasso, and any covariates alone."""
         headline, *others = self.metrics
-        sentences = [self._against_the_lasso(), self._against_the_covariates()]
+        sentences = [self._against_nothing(), self._against_the_lasso()]
+        sentences.append(self._against_the_covariates())
         if self.network_features > self.n_covariates:
             for rival, lost in (
                 ("The lasso is", [m for m in others if m.winner == "lasso" != headline.winner]),
@@ -116,6 +135,26 @@ class Evaluation:
                     names = " and ".join(metric.name for metric in lost[:2])
                     sentences.append(f"{rival} clearly better on {names}.")
         return " ".join(filter(None, sentences))
+
+    @property
+    def _leads(self) -> list[Metric]:
+        # Two constants differ by a hair in every row alike, which a paired test would detect.
+        return [each for each in self.metrics if each.lead > 0 and self.network_features]
+
+    def _against_nothing(self) -> str:
+        headline, beats = self.metrics[0], "seems to beat" if self.is_optimistic else "beats"
+        if not self.network_features:
+            return "The model found no features that predict: it does not beat having no features."
+        if headline.n_draws < 2:
+            return "A single group or fold cannot show whether the model beats having no features."
+        if headline.lead > 0:
+            return f"The model {beats} having no features."
+        if self._leads:
+            names = " and ".join(metric.name for metric in self._leads[:2])
+            return f"The model {beats} having no features on {names}, but not on {headline.name}."
+        if headline.lead < 0:
+            return "The model predicts worse than having no features."
+        return "The model does not clearly beat having no features."
 
     def _against_the_covariates(self) -> str:
         headline = self.metrics[0]
@@ -134,13 +173,12 @@ class Evaluation:
     def _against_the_lasso(self) -> str:
         predicts = "seems to predict" if self.is_optimistic else "predicts"
         winner = self.metrics[0].winner
-        # Two constants differ by a hair in every row alike, which a paired test would detect.
-        if not self.network_features and not (self.lasso_features and winner == "lasso"):
-            return "The model found no features that predict, and a linear lasso does no better."
+        if self.metrics[0].n_draws < 2:
+            return ""
+        if winner == "lasso" and (self.network_features or self.lasso_features):
+            return f"A linear lasso {predicts} better than the model."
+        if not self._leads:
+            return "A linear lasso does no better."
         if winner == "network":
             return f"The model {predicts} better than a linear lasso."
-        if winner == "lasso":
-            return f"A linear lasso {predicts} better than the model."
-        if self.metrics[0].n_draws < 2:
-            return "A single group or fold cannot show whether the model or a lasso is better."
         return "The model and a linear lasso are within noise of each other."

@@ -1,11 +1,12 @@
 """What the commands print about a fit."""
 
 import math
+from itertools import zip_longest
 
 from spinn_keras.analysis.findings import Findings
 from spinn_keras.analysis.fitted import loss_name, structure
 from spinn_keras.analysis.measures import MEASURES
-from spinn_keras.analysis.results import Evaluation
+from spinn_keras.analysis.results import Evaluation, Metric
 from spinn_keras.analysis.stability import Stability
 from spinn_keras.fitting.estimator import Estimator
 from spinn_keras.report.wording import model_name
@@ -16,17 +17,21 @@ _MOST_LISTED = 200
 
 
 def describe_analysis(result: Findings) -> str:
-    parts = [_comparison(result.evaluation), describe(result.estimator)]
+    evaluation = result.evaluation
+    parts = [_comparison(evaluation), describe(result.estimator, evaluation.is_optimistic)]
+    parts[0] += "".join(f"\n  {note}" for note in result.notes)
     if result.curves and result.threshold is not None:
         best = f"The best threshold for {result.curves.case} is {result.threshold:.3g}"
         parts[0] += f"\n  {best}. Accuracy and spinn predict use 0.5."
+    if evaluation.by_group:
+        parts.insert(1, _by_group(evaluation))
     if result.stability:
         parts.append(_stability(result.stability))
     return "\n\n".join(parts)
 
 
-def describe(estimator: Estimator) -> str:
-    """The cross-validated score, the model, its settings and the selected features."""
+def describe(estimator: Estimator, with_score: bool = True) -> str:
+    """The tuning score, the model, its settings and the selected features."""
     loss, null_loss = -estimator.best_score_, -estimator.null_score_
     score = f"{loss_name(estimator)} {loss:.4g} (with no features: {null_loss:.4g})"
     if name := MEASURES[estimator.task_].explained_name:
@@ -40,9 +45,9 @@ def describe(estimator: Estimator) -> str:
     features, kept = selected_features(estimator), estimator.kept_features_
     listed = features.head(_MOST_LISTED).itertuples(index=False)
     order = "by importance (kept covariates apart)" if kept else "by importance"
-    lines = [
-        f"Cross-validated {score}",
-        "  This score also chose the settings, so it is somewhat optimistic.",
+    caution = "  This score also chose the settings, so it is somewhat optimistic."
+    lines = [f"Cross-validated {score}", caution] if with_score else []
+    lines += [
         f"Model: {model_name(structure(estimator))}",
         f"Settings: {settings}",
         "",
@@ -55,36 +60,44 @@ def describe(estimator: Estimator) -> str:
 
 
 def _comparison(evaluation: Evaluation) -> str:
-    adjusted = evaluation.metrics[0].covariates is not None
-    rows = [("", "model (95% interval)", "lasso", "covariates" if adjusted else "no features")]
-    for each in evaluation.metrics:
-        low, high = each.interval or (math.nan, math.nan)
-        own = _figure(each.network)
-        if low < high:
-            own += f" ({low:.3g} to {high:.3g})"
-        rows.append(
-            (
-                each.name,
-                own,
-                _figure(each.lasso),
-                _figure(each.constant if each.covariates is None else each.covariates),
-            )
-        )
-    sizes = (
-        evaluation.network_features,
-        evaluation.lasso_features,
-        evaluation.n_covariates if adjusted else 0,
-    )
-    rows.append(("Features", *(f"{size:,.0f}" for size in sizes)))  # type: ignore[arg-type]
-    widths = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)]
-    lines = [evaluation.verdict]
-    lines += ("  " + "".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-    if (gain := evaluation.metrics[0].gain_interval) and gain[0] <= gain[1]:
-        lines.append("  Model − covariates in {}: {:.3g} to {:.3g}".format(rows[1][0], *gain))
+    headline = evaluation.metrics[0]
+    sizes = [evaluation.network_features, evaluation.lasso_features, 0]
+    sizes += [] if headline.covariates is None else [evaluation.n_covariates]
+    rows = [["", *_headings(headline)], *([m.name, *_cells(m)] for m in evaluation.metrics)]
+    lines = [evaluation.verdict, *_aligned([*rows, ["Features", *(f"{n:,.0f}" for n in sizes)]])]
+    if (gain := headline.gain_interval) and gain[0] <= gain[1]:
+        lines.append("  Model − covariates in {}: {:.3g} to {:.3g}".format(headline.name, *gain))
     lines.append(f"  {evaluation.basis}")
     if evaluation.is_optimistic:
         lines.append("  For an honest estimate, pass --nested 5 or --test FILE.")
     return "\n".join(lines)
+
+
+def _by_group(evaluation: Evaluation) -> str:
+    headings = _headings(evaluation.metrics[0])
+    rows = [
+        [each.group, f"{each.n_rows:,}", *(_cells(each.metric) if each.metric else [])]
+        for each in evaluation.by_group
+    ]
+    title = f"{evaluation.metrics[0].name} in each group"
+    return "\n".join([title, *_aligned([["", "rows", *headings], *rows])])
+
+
+def _headings(metric: Metric) -> list[str]:
+    headings = ["model (95% interval)", "lasso", "no features"]
+    return headings if metric.covariates is None else [*headings, "covariates"]
+
+
+def _cells(metric: Metric) -> list[str]:
+    values = (metric.network, metric.lasso, metric.constant, metric.covariates)
+    own, *others = (_figure(value) for value in values if value is not None)
+    low, high = metric.interval or (math.nan, math.nan)
+    return [f"{own} ({low:.3g} to {high:.3g})" if low < high else own, *others]
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) + 2 for column in zip_longest(*rows, fillvalue="")]
+    return ["  " + "".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def _figure(value: float) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from spinn_keras._utils.advice import Argument
 from spinn_keras.cli.outcome_columns import outcome_names
 from spinn_keras.cli.parser import MODEL_FLAGS
 from spinn_keras.cli.training_data import TrainingData, read_training_data
@@ -31,23 +32,27 @@ def run(options: argparse.Namespace, search: Search | None = None) -> None:
     print(flush=True)
 
     # Only now, so that a fault in the input is reported without the wait for TensorFlow.
+    from spinn_keras.analysis.leaks import GiveawayError
     from spinn_keras.cli.describe import describe_analysis
     from spinn_keras.estimators.whole_job import analyse
 
     kind = estimator_class(data.task)
     estimator = kind(search=search, keep=data.keep or None, groups=data.feature_groups, **given)
     family, test = FAMILIES[data.task], data.test
-    result = analyse(
-        estimator,
-        data.X,
-        data.y,
-        groups=data.groups,
-        test=test and (test.X, test.y, test.groups, side_keywords(family, test.side)),
-        nested=options.nested,
-        stability=_stability(options),
-        **{name: getattr(options, name) for name in ("repeats", "metric", "positive", "times")},
-        **side_keywords(family, data.side),
-    )
+    asked = ("nested", "repeats", "metric", "positive", "times", "allow")
+    try:
+        result = analyse(
+            estimator,
+            data.X,
+            data.y,
+            groups=data.groups,
+            test=test and (test.X, test.y, test.groups, side_keywords(family, test.side)),
+            stability=_stability(options),
+            **{name: getattr(options, name) for name in asked},
+            **side_keywords(family, data.side),
+        )
+    except GiveawayError as error:
+        raise ValueError(error.advice(Argument("drop", error.names))) from error
     names = result.estimator.target_names_ = outcome_names(options)
     result = result.named(names, data.n_left_out)
     notes = data.cautions + _design(options, data) + data.notes

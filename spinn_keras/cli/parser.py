@@ -49,15 +49,17 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     options = parser.parse_args(argv)
     if options.command in ("fit", "tune"):
         data_flags.check(parser, options)
-        if options.test is not None and options.nested is not None:
+        if options.test is not None and options.nested:
             parser.error("give --test or --nested, not both")
         tuned = (options.stability_threshold, options.max_false) != (None, None)
         if tuned and options.stability is None:
             parser.error("--stability-threshold and --max-false need --stability")
         if options.fdr is not None and (options.stability is None or options.stability_threshold):
             parser.error("--fdr needs --stability, and takes the place of --stability-threshold")
-        if options.repeats > 1 and options.nested is None:
-            parser.error("--repeats needs --nested")
+        if options.repeats > 1 and (options.nested == 0 or options.test is not None):
+            parser.error("--repeats needs outer folds, which --test and --nested 0 leave out")
+        if options.nested == 1:
+            parser.error("--nested takes 2 folds or more, or 0 for none")
         if (options.stability or 0) % 2:
             parser.error("--stability must be even, since halves come in pairs")
         if options.stability_threshold is not None and options.stability_threshold <= 0.5:
@@ -109,7 +111,20 @@ def add_fit_flags(parser: argparse.ArgumentParser) -> None:
     data_flags.add_training_flags(parser)
 
     add = parser.add_argument_group("how sure").add_argument
-    add("--nested", type=whole_number(2), metavar="K", help="score honestly, on K outer folds")
+    add(
+        "--nested",
+        type=whole_number(0),
+        metavar="K",
+        help="the outer folds that give the score (default: 5); 0 gives an optimistic one sooner",
+    )
+    add(
+        "--allow",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="COLUMN",
+        help="real markers that look like the outcome in another form",
+    )
     add("--repeats", type=whole_number(1), default=1, metavar="N", help="draw those folds N times")
     add("--metric", metavar="NAME", help="the headline measure, such as auc or brier")
     add("--positive", metavar="LABEL", help="the one of two classes that counts as a case")

@@ -7,21 +7,22 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from spinn_keras import tables
 from spinn_keras._utils import arguments
 from spinn_keras._utils.types import Features, PerRow
-from spinn_keras.analysis import comparison, findings, job_inputs, metrics
+from spinn_keras.analysis import comparison, findings, job_inputs, leaks, metrics, outer_folds
 from spinn_keras.analysis.findings import Findings
 from spinn_keras.analysis.held_out import HeldOut
 from spinn_keras.analysis.measures import MEASURES
-from spinn_keras.analysis.stability import select_stable
+from spinn_keras.analysis.results import Evaluation
+from spinn_keras.analysis.stability import Plan, Stability, select_stable
 from spinn_keras.estimators.base import SpinnEstimator
 from spinn_keras.fitting import diagnostics
-from spinn_keras.fitting.columns import needs_typing
 from spinn_keras.fitting.data import Data, side_argument
 from spinn_keras.runs.writing import save_run
+from spinn_keras.search.folds import Folds
 from spinn_keras.search.preparation import room_for_fits
 
 
@@ -48,7 +49,7 @@ class Analysis(Findings):
         """
         if columns is None and isinstance(self.X, pd.DataFrame):
             columns = {"id": self.X.index.name}
-        save_run(self.estimator, path, columns, notes=notes, analysis=self)
+        save_run(self.estimator, path, columns, notes=[*self.notes, *notes], analysis=self)
 
 
 def analyse(
@@ -65,52 +66,94 @@ def analyse(
     metric: str | None = None,
     positive: Hashable = None,
     times: PerRow | None = None,
+    allow: Sequence[Hashable] = (),
     **per_row: PerRow | None,
 ) -> Analysis:
     """Fits a clone of `estimator`, and scores it beside its baselines on the same rows.
 
-    Without `test` or `nested`, the scores are those of the tuning, and optimistic. Rows with no
-    target are left out, with a warning.
+    The scores are those of outer folds, or of `test`. Rows that are copies, or share a label of
+    the index of `X`, stay in one fold. Rows with no target are left out, with a warning.
 
     Args:
         groups: A label for each row, such as its patient. Every split keeps a label on one side.
         test: `(X, y)` or `(X, y, groups)` of held-out rows. With `per_row`, a dict of their
             own comes last, as in `(X, y, {"exposure": years})`.
-        nested: A number of outer folds. Each repeats the whole tuning.
+        nested: A number of outer folds, each of which repeats the whole tuning. By default 5, or 3
+            from 2,000 rows. With 0 the scores are those of the tuning, and optimistic, as they
+            are where the data or a fixed `cv` allow no outer folds.
         stability: A number of subsamples, or a dict of arguments of `stability_selection`.
         repeats: The times that the outer folds are drawn.
         metric: The name of the headline measure, such as `"auc"`. It does not change the fit.
         positive: The one of two classes that counts as a case. By default the second in order,
             unless that is named as controls are.
         times: For survival, the times at which to measure. By default the median of the events'.
+        allow: Features that are real markers, though they look like the outcome in another form.
         per_row: `exposure` or `strata`, where the estimator's `fit` takes it.
 
     Example:
-        >>> result = analyse(SpinnClassifier(keep=["age"]), X, y, nested=5, stability=100)
+        >>> result = analyse(SpinnClassifier(keep=["age"]), X, y, stability=100)
         >>> result.evaluation.verdict, result.stability.selected
         >>> result.save("run")
     """
     if not isinstance(estimator, SpinnEstimator):
         arguments.refuse("estimator", "a spinn-keras estimator, such as SpinnRegressor", estimator)
-    if test is not None and nested is not None:
+    if test is not None and nested:
         raise ValueError("Give `test` or `nested`, not both.")
-    # Typed once, so that a column is of one kind in every outer fold.
-    X = tables.typed_columns(X, "X") if needs_typing(X) else X
     estimator, family = job_inputs.repeatable(estimator), estimator.family
     given = Data(X, y, sample_weight, groups, side_argument(family, per_row))
-    data = job_inputs.checked_data(family, given)
     # The arguments are checked before the first fit, which may take minutes.
-    if len(data.y) < len(y) and pd.api.types.is_list_like(estimator.cv):
-        raise ValueError("`cv` lists row numbers, so remove the rows with no target beforehand.")
-    tested = None if test is None else job_inputs.checked_test_data(family, test, data)
-    outer_folds = job_inputs.outer_folds(estimator, data, nested, repeats)
+    training = job_inputs.checked_training_data(estimator, given)
+    tested = None if test is None else job_inputs.checked_test_data(family, test, training.data)
+    leaks.refuse_giveaways(family, training.data, allow)
+    data, notes = job_inputs.with_units(family, training.data)
+    outer = outer_folds.plan(estimator, data, nested if test is None else 0, repeats)
     plan = None if stability is None else job_inputs.stability_plan(stability)
     measures = MEASURES[estimator.task_]
-    outcomes, names = data.outcomes(family), measures.outcome_names(y)
+    outcomes, names = data.outcomes(family), measures.outcome_names(data.y)
     asked = measures.asked(outcomes, names, positive, times)
     eligible = job_inputs.headline_names(estimator, outcomes, asked)
     headlines = [metrics.measure_named(metric, eligible), eligible[0]] if metric else eligible[:1]
 
+    main, outer_fits, stable = _fit_all(estimator, data, outer.folds, plan)
+    scored = tested or training._replace(data=data)
+
+    def scores(fits: Sequence[comparison.Rivals]) -> tuple[HeldOut, Evaluation]:
+        folds = outer.folds[: len(fits)]
+        method, blocks = comparison.blocks_of(main, data, tested and tested.data, fits, folds)
+        groups = None if scored.data.groups is None else np.ravel(scored.data.groups)
+        held_out = HeldOut(method, measures, asked, blocks, scored.ids, groups, names)
+        return held_out, comparison.evaluate(held_out, fits or [main], headlines)
+
+    try:
+        held_out, evaluation = scores(outer_folds.completed(outer_fits))
+    except ValueError as error:
+        if nested or repeats > 1 or not outer.folds:
+            raise
+        outer = outer._replace(obstacle=str(error))
+        held_out, evaluation = scores([])
+    if outer.obstacle:
+        notes.append(f"The scores are optimistic, for want of outer folds. {outer.obstacle}")
+    curves, effects = findings.effects_of(main, data, asked)
+    return Analysis(
+        **{"estimator" if name == "network" else name: fit.estimator for name, fit in main.items()},  # type: ignore[arg-type]
+        evaluation=evaluation,
+        stability=stable,
+        X=data.X,
+        effects=effects,
+        predictions=held_out if held_out.blocks else None,
+        curves=curves,
+        census=findings.census_of(measures, data, asked),
+        test_census=findings.census_of(measures, tested.data, asked) if tested else "",
+        n_left_out=training.n_left_out + (tested.n_left_out if tested else 0),
+        threshold=findings.threshold_of(main["network"], data, asked),
+        notes=tuple(notes),
+    )
+
+
+def _fit_all(
+    estimator: SpinnEstimator, data: Data, folds: Folds, plan: Plan | None
+) -> tuple[comparison.Rivals, list[outer_folds.Attempts], Stability | None]:
+    """The fits on all rows and in the outer `folds`, and the halves, all on one executor."""
     rivals = comparison.rivals_for(estimator, data)
     network, stable, fault = rivals["network"], None, None
 
@@ -126,35 +169,12 @@ def analyse(
         return fitted
 
     with estimator.running() as runner:
-        tasks: list[Callable[[], comparison.Fitted]] = [partial(fit_rival, n) for n in rivals]
-        tasks += comparison.outer_tasks(estimator, data, outer_folds, runner)
+        tasks: list[Callable[[], Any]] = [partial(fit_rival, name) for name in rivals]
+        tasks += outer_folds.tasks(estimator, data, folds, runner)
         done = iter(runner.executor.together(tasks, room_for_fits(data.X)))
-    main, *outer = ({name: next(done) for name in rivals} for _ in range(1 + len(outer_folds)))
+    main, *outer = ({name: next(done) for name in rivals} for _ in range(1 + len(folds)))
     if fault:
-        warnings.warn(fault, stacklevel=2)
+        warnings.warn(fault, stacklevel=3)
     network.cv = estimator.cv
-    diagnostics.warn_of_the_choice(network, stacklevel=3)
-
-    method, blocks = comparison.blocks_of(main, data, tested, outer, outer_folds, nested or 1)
-    scored = tested or data
-    ids = job_inputs.row_ids(X, y) if test is None else job_inputs.row_ids(*test[:2])
-    held_out = HeldOut(method, measures, asked, blocks, ids, scored.groups, names)  # type: ignore[arg-type]
-    curves, effects = findings.effects_of(main, data, asked)
-    test_census = ""
-    if tested:
-        test_census = findings.census_of(measures, tested.outcomes(family), asked, tested.groups)
-    return Analysis(
-        network,
-        rivals["lasso"],
-        comparison.evaluate(held_out, outer or [main], headlines),
-        stable,
-        data.X,
-        covariates=rivals.get("covariates"),
-        effects=effects,
-        predictions=held_out if blocks else None,
-        curves=curves,
-        census=findings.census_of(measures, outcomes, asked, data.groups),
-        test_census=test_census,
-        n_left_out=len(y) - len(data.y) + (len(test[1]) - len(scored.y) if test else 0),
-        threshold=findings.threshold_of(main["network"], data, asked),
-    )
+    diagnostics.warn_of_the_choice(network, stacklevel=4)
+    return main, outer, stable

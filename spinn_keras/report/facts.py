@@ -38,6 +38,11 @@ def scores(estimator: "Estimator", evaluation: Evaluation | None) -> list[dict[s
     return [_rounded(metric) for metric in (evaluation.metrics if evaluation else [tuning])]
 
 
+def group_scores(evaluation: Evaluation | None) -> list[tuple[str, int, dict[str, Any] | None]]:
+    groups = evaluation.by_group if evaluation else ()
+    return [(each.group, each.n_rows, each.metric and _rounded(each.metric)) for each in groups]
+
+
 def features(estimator: "Estimator", stability: "Stability | None") -> list[dict[str, Any]]:
     shares, kept = fitted.ranking(estimator), set(estimator.kept_features_)
     largest, n_markers = shares.groupby(shares.index.isin(kept)).max(), len(shares) - len(kept)

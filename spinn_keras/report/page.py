@@ -59,6 +59,7 @@ def write_report(
         model_name=model_name(model),
         evaluation=evaluation,
         scores=facts.scores(estimator, evaluation),
+        group_scores=facts.group_scores(evaluation),
         features=features,
         stability=stability,
         stability_figure=stability and gallery.stability_figure(stability),

@@ -16,6 +16,7 @@ from sklearn.utils import check_random_state
 
 from spinn_keras._utils import arguments
 from spinn_keras._utils.types import Features, Fold, PerRow, Splits
+from spinn_keras.search.copies import with_copies
 
 Folds = list[Fold]
 Cv: TypeAlias = int | BaseCrossValidator | Splits | None
@@ -29,9 +30,14 @@ def draw_seed(random_state: Seed) -> int:
 def make_folds(
     cv: Cv, X: Features, y: np.ndarray, groups: PerRow | None, *, stratify: bool, seed: int
 ) -> Folds:
-    """The row numbers of each split. A number means shuffled folds that respect `groups`."""
+    """The row numbers of each split.
+
+    A number means shuffled folds that part neither `groups` nor rows that are copies. With fewer
+    groups than that, each is a fold.
+    """
     if cv is None or isinstance(cv, Integral):
         n_splits = arguments.count("cv", 5 if cv is None else cv, least=2)
+        groups = with_copies(X, groups)
         cv = _splitter(n_splits, y, groups, stratify, seed)
     elif isinstance(cv, str) or not (hasattr(cv, "split") or hasattr(cv, "__iter__")):
         arguments.refuse("cv", "a number of folds, a splitter or a list of splits", cv)
@@ -47,11 +53,8 @@ def _splitter(
             f"Too few rows: {n_splits}-fold cross-validation needs at least {n_splits}, "
             f"and the data has n_samples={len(y)}."
         )
-    if groups is not None and len(set(groups)) < n_splits:
-        raise ValueError(
-            f"Too few groups of rows: {n_splits}-fold cross-validation needs at least {n_splits}, "
-            f"and the data has {len(set(groups))}."
-        )
+    if groups is not None and (n_splits := min(n_splits, len(set(groups)))) < 2:
+        raise ValueError("Too few groups of rows: cross-validation needs two, and the data has 1.")
     stratify = stratify and np.unique(y, return_counts=True)[1].max() >= n_splits
     if groups is None:
         kind = StratifiedKFold if stratify else KFold
