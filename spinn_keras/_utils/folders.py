@@ -1,11 +1,14 @@
 """Writing a file or a folder so that a failure leaves the earlier one whole."""
 
 import os
+import re
 import shutil
 import tempfile
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock
 
 
 def check_replaceable(path: str | os.PathLike[str], marks: Collection[str], kind: str) -> None:
@@ -29,17 +32,19 @@ def check_replaceable(path: str | os.PathLike[str], marks: Collection[str], kind
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str], without: Collection[str] = ()) -> Iterator[Path]:
+def replacing(
+    path: str | os.PathLike[str], own_files: Callable[[Path], Collection[str]] = lambda _: ()
+) -> Iterator[Path]:
     """Gives an empty folder, which takes the place of `path` if the block succeeds.
 
-    Every other file of the earlier folder stays, as the same file, but for the relative paths in
-    `without`. A kill in the middle leaves the earlier folder where `recover` finds it.
+    Every other file of the earlier folder stays, as the same file, but for the relative paths
+    that `own_files` gives of it. Writers of one `path` take turns. A kill in the middle leaves the
+    earlier folder where `recover` finds it.
     """
-    target = recover(path)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{target.name}-", dir=target.parent) as scratch:
-        new = Path(scratch, "new")
-        new.mkdir()
+    target = Path(path).resolve()
+    with _workplace(target) as new:
+        _put_back(target)
+        without = own_files(target)
 
         def replaced(folder: str, names: list[str]) -> list[str]:
             paths = {name: Path(folder, name).relative_to(target) for name in names}
@@ -58,15 +63,17 @@ def replacing(path: str | os.PathLike[str], without: Collection[str] = ()) -> It
                 target.rename(_aside(target))
             new.rename(target)
         finally:
-            recover(target)
+            _put_back(target)
         shutil.rmtree(_aside(target), ignore_errors=True)
 
 
 def recover(path: str | os.PathLike[str]) -> Path:
     """Puts back a folder whose replacement was cut short, and gives its absolute path."""
     target = Path(path).resolve()
-    if not target.exists() and _aside(target).is_dir():
-        _aside(target).rename(target)
+    if _is_set_aside(target):
+        # Its writer may be alive, and between two renames.
+        with _turn(target):
+            _put_back(target)
     return target
 
 
@@ -78,12 +85,50 @@ def replacing_file(path: str | os.PathLike[str]) -> Iterator[Path]:
         yield Path(path)
         return
     target = Path(path).resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{target.name}-", dir=target.parent) as scratch:
-        yield (new := Path(scratch, target.name))
+    with _workplace(target) as folder:
+        yield (new := folder / target.name)
         if target.exists():
             shutil.copymode(target, new)
         os.replace(new, target)
+
+
+@contextmanager
+def _workplace(target: Path) -> Iterator[Path]:
+    """An empty hidden folder beside `target`. Those that killed writers left are removed."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    prefix = f".{target.name}-"
+    with _turn(target):
+        for each in target.parent.iterdir():
+            if re.fullmatch(re.escape(prefix) + r"[a-z0-9_]{8}", each.name) and _is_folder(each):
+                # Another user's may be closed to us.
+                with suppress(OSError):
+                    if set(os.listdir(each)) <= {"new"}:
+                        shutil.rmtree(each)
+        with tempfile.TemporaryDirectory(prefix=prefix, dir=target.parent) as scratch:
+            (new := Path(scratch, "new")).mkdir()
+            yield new
+
+
+@contextmanager
+def _turn(target: Path) -> Iterator[None]:
+    """Waits for any other writer of `target`. The system frees the lock of one that is killed."""
+    file = target.with_name(f".{target.name}.being-written")
+    with FileLock(file):
+        try:
+            yield
+        finally:
+            # Whoever waits on it sees that it is gone, and locks a new one. Windows refuses.
+            with suppress(OSError):
+                file.unlink()
+
+
+def _put_back(target: Path) -> None:
+    if _is_set_aside(target):
+        _aside(target).rename(target)
+
+
+def _is_set_aside(target: Path) -> bool:
+    return not target.exists() and _aside(target).is_dir()
 
 
 def _aside(target: Path) -> Path:

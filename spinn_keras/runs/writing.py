@@ -13,7 +13,6 @@ import pandas as pd
 
 from spinn_keras._utils.folders import replacing
 from spinn_keras._utils.version import VERSION
-from spinn_keras.analysis.effect_table import CAUTION
 from spinn_keras.analysis.findings import Findings
 from spinn_keras.analysis.fitted import ranking, structure
 from spinn_keras.fitting.columns import feature_names
@@ -64,17 +63,15 @@ def save_run(
     figures = all_figures(estimator, None, analysis)
     files = {f"figures/{name}": content for name, content in gallery.files(figures).items()}
     if analysis:
-        files["methods.txt"] = f"{methods.paragraph(analysis)}\n\n{CAUTION}\n".encode(
-            errors="replace"
-        )
+        files["methods.txt"] = f"{methods.paragraph(analysis)}\n".encode(errors="replace")
         if analysis.curves and analysis.threshold is not None:
             summary["threshold"] = {"case": analysis.curves.case, "from": analysis.threshold}
         tables["effects.csv"] = analysis.effects
         tables |= {} if (held_out := analysis.held_out) is None else {"held_out.csv": held_out}
     summary["files"] = list(files)
     summary["table_rows"] = {name: len(table) for name, table in tables.items()}
-    earlier = format.own_files(path)
-    with replacing(path, without=earlier) as folder:
+    with replacing(path, format.own_files) as folder:
+        earlier = format.own_files(path)
         # A file of the user's may have a name that this release has taken.
         for name in {*tables, *files}.difference(earlier) if earlier else ():
             if (theirs := Path(path, name)).is_file():

@@ -144,6 +144,30 @@ def test_a_kill_between_the_renames_leaves_the_earlier_run(saved, run):
     np.testing.assert_array_equal(load(run).predict(saved[1]), saved[0].predict(saved[1]))
 
 
+def test_writers_take_turns_and_clear_up_after_a_killed_one(tmp_path):
+    run = tmp_path / "run"
+    code = (
+        "import os, sys\n"
+        "from spinn_keras._utils.folders import replacing\n"
+        "with replacing(sys.argv[1]) as new: (new / 'half').touch(), os._exit(9)\n"
+    )
+    (mine := tmp_path / ".run-my_notes").mkdir()
+    (mine / "notes.txt").touch()
+    assert subprocess.run([sys.executable, "-c", code, run]).returncode == 9
+    assert len(list(tmp_path.glob(".run-*"))) == 2
+
+    def write(name):
+        with replacing(run, lambda folder: [each.name for each in folder.glob("*")]) as new:
+            for part in "ab":
+                (new / f"{name}{part}").touch()
+                time.sleep(0.02)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(write, range(4)))
+    first, second = sorted(each.name for each in run.iterdir())
+    assert first[0] == second[0] and set(tmp_path.iterdir()) == {run, mine}
+
+
 def test_predictions_overwrite_neither_the_run_nor_half_a_file(saved, run, monkeypatch, capsys):
     def full_disk(table, file):
         file.write_text("half")
