@@ -116,6 +116,7 @@ def analyse(
 
     main, outer_fits, stable = _fit_all(estimator, data, outer.folds, plan)
     scored = tested or training._replace(data=data)
+    notes += measures.unmeasured(scored.data.outcomes(family), asked)
 
     def scores(fits: Sequence[comparison.Rivals]) -> tuple[HeldOut, Evaluation]:
         folds = outer.folds[: len(fits)]
@@ -145,6 +146,7 @@ def analyse(
         census=findings.census_of(measures, data, asked),
         test_census=findings.census_of(measures, tested.data, asked) if tested else "",
         n_left_out=training.n_left_out + (tested.n_left_out if tested else 0),
+        is_weighted=bool(np.ptp(main["network"].training.fit_weights)),
         threshold=findings.threshold_of(main["network"], data, asked),
         notes=tuple(notes),
     )

@@ -91,15 +91,19 @@ class Column(NamedTuple):
 def check_not_times(name: str, given: object) -> None:
     """NumPy would count durations and dates in a unit of its own, such as nanoseconds."""
     if isinstance(given, pd.DataFrame):
-        columns = [column for _, column in given.items()]
+        suspects = given.loc[:, [dtype.kind in "mMO" for dtype in given.dtypes]]
+        columns = [column for _, column in suspects.items()]
     elif (values := np.asarray(given)).dtype.names:
         columns = [values[field] for field in values.dtype.names]
+    elif values.dtype.kind not in "mMO":
+        return
     else:
-        columns = (
-            list(values.T) if values.ndim == 2 and values.dtype == object else [values.ravel()]
-        )
-    if any(each.dtype.kind in "mM" or infer_dtype(each) in _TIMES for each in columns):
-        raise ValueError(
-            f"`{name}` holds durations or dates (timedelta or datetime), which have no one unit. "
-            "Give numbers in a unit of your choice, as `durations / pd.Timedelta(days=1)` does."
-        )
+        columns = list(values.T) if values.ndim == 2 else [values.ravel()]
+    for column in columns:
+        if column.dtype.kind in "mM" or infer_dtype(column) in _TIMES:
+            place = f" in column {column.name!r}" if isinstance(column, pd.Series) else ""
+            raise ValueError(
+                f"`{name}` has dates or times{place} (datetime or timedelta), which have no one "
+                "unit. Give numbers in a unit of your choice, as `durations / "
+                "pd.Timedelta(days=1)` does."
+            )

@@ -74,6 +74,10 @@ class Measures(ABC):
         """The measures that need the `held_out_columns` of all folds at once."""
         return {}
 
+    def unmeasured(self, tested: Outcomes, asked: Asked) -> list[str]:
+        """A sentence for each measure that was asked for, and that these rows cannot give."""
+        return []
+
     def held_out_columns(
         self, scored: Scored, training: Outcomes, tested: Outcomes, asked: Asked
     ) -> dict[str, np.ndarray]:
@@ -98,10 +102,9 @@ class Measures(ABC):
         """To the scale on which a difference is `effect_name`, or the log of it."""
         return self.family.link
 
-    def misfit(self, predictions: np.ndarray, outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
-        """The slope of each row's log-likelihood on that scale, and its curvature."""
-        residuals = outcomes.y.reshape(predictions.shape).astype(float) - predictions
-        return residuals, np.ones_like(residuals)
+    @property
+    def effects_are_ratios(self) -> bool:
+        return self.effect_name != "difference"
 
     # The tables
 

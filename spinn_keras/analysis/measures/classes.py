@@ -124,10 +124,6 @@ class ClassMeasures(Measures):
         """The odds of each class against all the others."""
         return Link("sigmoid", expit, probabilities.log_odds)
 
-    def misfit(self, predictions: np.ndarray, outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
-        hits = outcomes.y[:, None] == np.unique(outcomes.y)
-        return hits - predictions, predictions * (1 - predictions)
-
     def census(self, outcomes: Outcomes, asked: Asked) -> str:
         counts = {name: np.sum(outcomes.y == name) for name in asked.names}
         if asked.case is not None:

@@ -38,11 +38,6 @@ class CountMeasures(Measures):
             Measure(self.family.loss_name, higher_is_better=False): (deviances, tested.weights),
         }
 
-    def misfit(self, predictions: np.ndarray, outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
-        counts, exposure = self.family.counts_and_exposure(outcomes)
-        expected = predictions * exposure[:, None]
-        return counts[:, None] - expected, expected
-
     def census(self, outcomes: Outcomes, asked: Asked) -> str:
         counts, _ = self.family.counts_and_exposure(outcomes)
         return f"{counts.sum():,.0f} events"

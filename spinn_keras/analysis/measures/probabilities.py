@@ -1,8 +1,8 @@
 """What a marker study reports of predicted probabilities, beside accuracy and the log loss."""
 
 import numpy as np
+from scipy.optimize import minimize
 from scipy.special import expit, logit
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_curve
 
 from spinn_keras.analysis.measures.terms import Measure, Terms
@@ -64,12 +64,21 @@ def many_class_terms(
 def slope_terms(chances: np.ndarray, cases: np.ndarray, weights: np.ndarray) -> Terms:
     """The slope of a logistic regression on the log odds, with each row's influence on it."""
     odds = log_odds(chances)
-    separates = not cases.any() or cases.all() or odds[cases].min() >= odds[~cases].max()
-    if separates or odds.std() < _LEAST_SPREAD:
+    ill, well = (odds[side & (weights > 0)] for side in (cases, ~cases))
+    overlap = len(ill) and len(well) and ill.min() < well.max() and well.min() < ill.max()
+    if not overlap or odds.std() < _LEAST_SPREAD:
         return {SLOPE: (np.full(len(odds), np.nan), weights)}
-    line = LogisticRegression(C=1e8, tol=1e-8).fit(odds[:, None], cases, weights)
-    fitted, design = expit(line.decision_function(odds[:, None])), np.stack([odds**0, odds])
-    information = design * weights * fitted * (1 - fitted) @ design.T
-    influences = (np.linalg.pinv(information) @ design)[1] * weights * (cases - fitted)
-    influences -= influences.mean()
-    return {SLOPE: (line.coef_.item() * weights + influences * weights.sum(), weights)}
+    design, shares = np.stack([odds**0, odds]), weights / weights.sum()
+
+    def loss(line: np.ndarray) -> tuple[float, np.ndarray]:
+        logits = line @ design
+        gradient = design @ (shares * (expit(logits) - cases))
+        return shares @ (np.logaddexp(0, logits) - cases * logits), gradient
+
+    def information(line: np.ndarray) -> np.ndarray:
+        return design * shares * expit(line @ design) * expit(-line @ design) @ design.T
+
+    line = minimize(loss, np.zeros(2), method="trust-exact", jac=True, hess=information, tol=1e-9).x
+    residuals = weights * (cases - expit(line @ design))
+    influences = (np.linalg.pinv(information(line)) @ design)[1] * residuals
+    return {SLOPE: (line[1] * weights + influences - influences.mean(), weights)}

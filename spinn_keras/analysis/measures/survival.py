@@ -19,7 +19,7 @@ from spinn_keras.analysis.measures.terms import (
 )
 from spinn_keras.core.survival import concordant_pairs, cumulative_hazard
 from spinn_keras.families import Survival
-from spinn_keras.families.outcomes import Outcomes
+from spinn_keras.families.outcomes import Outcomes, check_not_times
 
 _CONCORDANCE = Measure("Concordance", of_pairs=True, is_share=True)
 
@@ -56,6 +56,7 @@ class SurvivalMeasures(Measures):
         if times is None:
             rounded = float(f"{middle:.2g}")
             return asked._replace(times=(rounded if first <= rounded < last else float(first),))
+        check_not_times("times", times)
         given = tuple(dict.fromkeys(np.ravel(times).astype(float).tolist()))
         if not given or not all(first <= time < last for time in given):
             span = f"from the first event, at {first:g}, to before the last time, {last:g}"
@@ -71,6 +72,13 @@ class SurvivalMeasures(Measures):
         found = (censoring.timed_terms(t, scored, training, tested) for t in asked.times)
         return {measure: terms for each in found for measure, terms in each.items()}
 
+    def unmeasured(self, tested: Outcomes, asked: Asked) -> list[str]:
+        return [
+            f"There is no AUC or Brier score at {time:.15g}: no held-out row was followed past it."
+            for time in asked.times
+            if not censoring.outlive(time, tested)
+        ]
+
     def held_out_columns(
         self, scored: Scored, training: Outcomes, tested: Outcomes, asked: Asked
     ) -> dict[str, np.ndarray]:
@@ -81,22 +89,13 @@ class SurvivalMeasures(Measures):
 
     def calibration(self, columns: pd.DataFrame, tested: Outcomes, asked: Asked) -> Calibration:
         def observe(own: np.ndarray) -> float:
-            times, events = tested.y[own].T
-            return 1 - float(censoring.kaplan_meier(times, events, asked.times[0]))
+            rows, time = tested.take(own), asked.times[0]
+            left = float(censoring.kaplan_meier(rows.y[:, 0], rows.y[:, 1], time, rows.weights))
+            # Past the last row the curve is unknown, unless it has reached 0.
+            return 1 - left if censoring.outlive(time, rows) or not left else np.nan
 
         risks = 1 - columns.iloc[:, 1].to_numpy()
         return Calibration(risks, observe, f"risk of an event by {asked.times[0]:.15g}")
-
-    def misfit(self, predictions: np.ndarray, outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
-        """Martingale residuals, and the expected events."""
-        (times, events), risks = outcomes.y.T, predictions[:, 0].clip(-50, 50)
-        expected, strata = np.exp(risks), 0 * times if outcomes.side is None else outcomes.side
-        for own in pd.Series(strata).groupby(strata).indices.values():
-            seen, hazard = cumulative_hazard(
-                times[own], events[own], outcomes.weights[own], risks[own]
-            )
-            expected[own] *= hazard[np.searchsorted(seen, times[own])]
-        return (events - expected)[:, None], expected[:, None]
 
     def outcome_names(self, y: PerRow) -> list[str]:
         return ["time", "event"]
