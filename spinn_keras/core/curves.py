@@ -30,6 +30,13 @@ class Curves:
     def arrays(self) -> list[np.ndarray]:
         return [self.slopes, self.offsets, self.rises, self.levels]
 
+    @property
+    def limits(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each input's lowest and highest value that its copies still follow."""
+        slopes = np.where(self.slopes > 0, self.slopes, np.nan)
+        starts, ends = -self.offsets / slopes, (1 - self.offsets) / slopes
+        return np.fmin.reduce(starts, axis=1), np.fmax.reduce(ends, axis=1)
+
     def __call__(self, values: np.ndarray) -> np.ndarray:
         """From `(inputs, rows)` to `(inputs, copies, rows)`."""
         copies = np.empty((*self.levels.shape, values.shape[1]), self.slopes.dtype)
@@ -54,13 +61,13 @@ def learn_curves(
 
     There is a copy for each of `scales`, `"none"` or `"rank"`, with the column's mean and variance,
     and then clipped at `reach` standard deviations. The columns that `raw` marks are never ranked,
-    nor clipped within their training range.
+    nor clipped within their training range: their reach doubles until it covers that. So no knot
+    is the value of one row.
     """
     weights, seen = shares.astype(np.float32), np.sort(columns[:, shares > 0])
     deviations = np.sqrt(np.square(columns) @ weights)[:, None]
     limit, is_raw = reach * deviations, raw[:, None]
-    low = np.where(is_raw, np.minimum(seen[:, :1], -limit), -limit)
-    high = np.where(is_raw, np.maximum(seen[:, -1:], limit), limit)
+    low, high = -_doubled(limit, -seen[:, :1] * is_raw), _doubled(limit, seen[:, -1:] * is_raw)
     inner, clipped = _knots(seen).clip(low, high), columns.clip(low, high)
     knots = np.hstack([low, inner, high])
 
@@ -83,9 +90,31 @@ def learn_curves(
     return Curves(slopes, -knots[:, :-1] * slopes, np.diff(heights, axis=1), heights[:, 0]), values
 
 
+def pooled(values: np.ndarray) -> np.ndarray:
+    """`values` in order, as they may be shared: each is the mean of a run of five or more.
+
+    A value that five rows have stays. If fewer than five others are left, they are left out.
+    """
+    distinct, counts = np.unique(values, return_counts=True)
+    is_common = counts >= _SHORTEST_RUN
+    common, rare = (np.repeat(distinct[own], counts[own]) for own in (is_common, ~is_common))
+    runs = np.array_split(rare, len(rare) // _SHORTEST_RUN) if len(rare) >= _SHORTEST_RUN else []
+    return np.sort(np.concatenate([common, *(np.full(len(run), run.mean()) for run in runs)]))
+
+
+def _doubled(limits: np.ndarray, extremes: np.ndarray) -> np.ndarray:
+    """`limits`, each doubled until it reaches its extreme."""
+    ratios = np.divide(extremes, limits, out=np.ones_like(limits), where=limits > 0)
+    return limits * 2 ** np.ceil(np.log2(np.maximum(ratios, 1)))
+
+
 def _knots(ordered: np.ndarray) -> np.ndarray:
     """The means of runs of the `ordered` values. That of equal values is exactly their value."""
     n_rows = ordered.shape[1]
+    if 1 < n_rows < 2 * _SHORTEST_RUN:
+        # The two runs overlap.
+        size = min(_SHORTEST_RUN, n_rows - 1)
+        ordered, n_rows = np.hstack([ordered[:, :size], ordered[:, -size:]]), 2 * size
     count = min(max(n_rows // _SHORTEST_RUN, 2), _MOST_KNOTS, n_rows)
     edges = np.linspace(0, n_rows, count + 1).astype(np.intp)
     means = np.add.reduceat(ordered, edges[:-1], axis=1) / np.diff(edges).astype(np.float32)

@@ -10,6 +10,8 @@ from matplotlib.lines import Line2D
 
 from spinn_keras._utils.types import Features
 from spinn_keras.analysis.effects import Effects, strongest_pair
+from spinn_keras.analysis.inference.estimates import Interval
+from spinn_keras.core.curves import pooled
 from spinn_keras.plots import canvas
 from spinn_keras.plots.wording import AXIS_TITLES
 
@@ -27,10 +29,13 @@ def partial_dependence(
     *,
     ax: Axes | None = None,
 ) -> Axes:
-    """The mean prediction over the rows of `X`, as one feature varies. A rug shows its values.
+    """The mean prediction over the rows of `X`, as one feature varies.
+
+    A rug shows where its values lie. Each tick is the mean of five rows or more.
 
     Args:
-        X: The rows, or for a band over resamples the `curves` that `analyse` gives.
+        X: The rows, or the `curves` that `analyse` gives. Those add the estimate of the curve
+            in the population, which is not shrunk, with its 95% confidence band.
         feature: A name, or a position in `X`. By default the most important.
         output: A class, or a target's name or position. By default the second of two classes,
             or else all, up to the eight that vary most. Several targets have no common unit, so
@@ -49,16 +54,8 @@ def partial_dependence(
     lines = _draw(ax, effects, name, grid, curves, canvas.COLOURS)
     if len(lines) > 1:
         canvas.legend(ax, lines)
-    elif effects.resamples and effects.resamples.covers(name, outputs[0]):
-        link = effects.measures.effect_link
-        shifts = effects.resamples.shifts(name, grid, outputs[0])
-        ends = np.quantile(shifts, [0.025, 0.975], axis=0)
-        low, high = link.inverse(link.forward(means[:, outputs[0]]) + ends)
-        places = lines[0].get_xdata()
-        if lines[0].get_marker() == "o":
-            ax.vlines(places, low, high, color=canvas.BLUE, alpha=0.3, linewidth=5)
-        else:
-            ax.fill_between(places, low, high, color=canvas.BLUE, alpha=0.15, linewidth=0)
+    elif effects.estimates and (band := effects.estimates.curve(name, grid, outputs[0])):
+        _draw_band(ax, lines[0], band)
     ax.set_ylabel(_quantity(estimator, outputs))
     return ax
 
@@ -173,8 +170,8 @@ def _draw(
         ax.set_xlim(-0.5, len(grid) - 0.5)
         title += _shown_of(grid, categories)
     else:
-        seen = effects.seen(name)
-        rug = np.sort(seen[(seen >= grid[0]) & (seen <= grid[-1])])[:: len(seen) // _RUG + 1]
+        means = pooled(effects.seen(name))
+        rug = np.unique(means[(means >= grid[0]) & (means <= grid[-1])][:: len(means) // _RUG + 1])
         marks: dict[str, Any] = {"color": canvas.GREY, "markersize": 9, "markeredgewidth": 0.6}
         ax.plot(rug, 0 * rug, "|", transform=ax.get_xaxis_transform(), **marks)
         if len(grid) <= 3:
@@ -182,6 +179,18 @@ def _draw(
     ax.margins(y=0.1)
     ax.set_xlabel(title)
     return lines
+
+
+def _draw_band(ax: Axes, model: Line2D, band: Interval) -> None:
+    places, style = model.get_xdata(), {"color": canvas.GREY, "label": "Estimate, with 95% band"}
+    if model.get_marker() == "o":
+        ax.vlines(places, band.low, band.high, color=canvas.GREY, alpha=0.3, linewidth=9)
+        style |= {"linestyle": "none", "marker": "_"}
+    else:
+        ax.fill_between(places, band.low, band.high, color=canvas.GREY, alpha=0.2, linewidth=0)
+        style |= {"linestyle": "--"}
+    model.set_label("Model")
+    canvas.legend(ax, [model, *ax.plot(places, band.estimate, zorder=1, **style)])
 
 
 def _outputs(effects: Effects, output: Hashable) -> list[int]:

@@ -35,7 +35,9 @@ def test_partial_dependence_of_the_top_feature(regressor, table, ax):
     assert (ax.get_xlabel(), ax.get_ylabel()) == (name, "Predicted yield")
     np.testing.assert_allclose(grid[[0, -1]], X[name].quantile([0.05, 0.95]))
     np.testing.assert_allclose(means, oracle(regressor, X, **{name: grid})[0])
-    assert set(rug.get_xdata()) == set(X[name][X[name].between(grid[0], grid[-1])])
+    runs = np.array_split(np.sort(X[name]), len(X) // 5)
+    ticks = [run.mean() for run in runs if grid[0] <= run.mean() <= grid[-1]]
+    np.testing.assert_allclose(rug.get_xdata(), ticks)
 
 
 def test_a_feature_with_gaps_by_position(regressor, table, ax):
