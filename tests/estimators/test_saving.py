@@ -5,6 +5,8 @@ import json
 import shutil
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,7 @@ import tensorflow as tf
 from sklearn.model_selection import KFold
 
 from spinn_keras import SpinnClassifier, SpinnRegressor, load
+from spinn_keras._utils.folders import replacing
 from spinn_keras.cli.main import main
 from spinn_keras.export import serving
 from spinn_keras.runs.format import read_summary
