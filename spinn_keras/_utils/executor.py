@@ -49,11 +49,13 @@ class Executor(Protocol):
     def map(self, shared: Any, jobs: Sequence[Job[T]]) -> list[Finished[T]]:
         """Runs `jobs` on `shared`, the data that they all read. The results keep their order."""
 
-    def together(self, tasks: Sequence[Callable[[], T]], most: int | None = None) -> list[T]:
+    def together(
+        self, tasks: Sequence[Callable[[], T]], most: int | None = None, n_shares: int = 1
+    ) -> list[T]:
         """Calls `tasks`, which wait on `map`, so that their jobs share the workers.
 
         Each holds its data while it runs, and `most` have room. If one fails, all work stops
-        and its error is raised.
+        and its error is raised. Each search among them gets one of the `n_shares` of a time budget.
         """
 
 
@@ -88,7 +90,9 @@ class ThreadExecutor:
             self._progress.total += len(jobs)
         return list(self._pool.map(lambda job: self._finish(shared, job), jobs))
 
-    def together(self, tasks: Sequence[Callable[[], T]], most: int | None = None) -> list[T]:
+    def together(
+        self, tasks: Sequence[Callable[[], T]], most: int | None = None, n_shares: int = 1
+    ) -> list[T]:
         # A second task fills the gaps between the first's rounds. More would only hold data.
         return run_together(tasks, min(self._n_threads, 2, most or 2), self.close)
 

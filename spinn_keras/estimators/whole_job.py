@@ -160,20 +160,19 @@ def _fit_all(
     network, stable, fault = rivals["network"], None, None
 
     def fit_rival(name: str) -> comparison.Fitted:
-        nonlocal stable, fault
-        if name != "network":
-            return comparison.fit(rivals[name], data, runner, name, plain=True)
-        fitted = comparison.fit(network, data, runner, "", plain=False)
-        try:
-            stable = None if plan is None else select_stable(network, data, plan, runner)
-        except ValueError as error:
-            fault = f"The fit is kept, but has no stability selection. {error}"
-        return fitted
+        plain = name != "network"
+        return comparison.fit(rivals[name], data, runner, name if plain else "", plain)
 
     with estimator.running() as runner:
         tasks: list[Callable[[], Any]] = [partial(fit_rival, name) for name in rivals]
         tasks += outer_folds.tasks(estimator, data, folds, runner)
-        done = iter(runner.executor.together(tasks, room_for_fits(data.X)))
+        # The halves cannot be cut short. They come last, on a share of a time budget of their own.
+        n_shares = 1 + len(folds) + (plan is not None)
+        done = iter(runner.executor.together(tasks, room_for_fits(data.X), n_shares))
+        try:
+            stable = None if plan is None else select_stable(network, data, plan, runner)
+        except ValueError as error:
+            fault = f"The fit is kept, but has no stability selection. {error}"
     main, *outer = ({name: next(done) for name in rivals} for _ in range(1 + len(folds)))
     if fault:
         warnings.warn(fault, stacklevel=3)
