@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import psutil
 from scipy.sparse import csr_array, diags_array, issparse, sparray, spmatrix, vstack
 
+from spinn_keras._utils.memory import available_memory, in_units
 from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.core.matrices import Matrix, blocks, column_moments, dense
 from spinn_keras.search.folds import Folds
@@ -52,12 +52,12 @@ def check_memory(
     per_fold = 32 * n_inputs + 4 * width * n_rows + 4 * n_units * (4 * n_rows + 10 * width)
     # A default search has some five candidates under way, whatever the number of cores.
     needed += min(n_jobs, 5) * (n_folds * per_fold + 8 * n_copies * n_inputs * n_units)
-    free = psutil.virtual_memory().available
+    free = available_memory()
     if needed > free:
         raise MemoryError(
             f"A fit on {n_rows:,} rows and {n_inputs:,} features with {n_units:,} hidden units "
-            f"needs about {needed / 1e9:,.1f} GB of memory beside the data, and "
-            f"{free / 1e9:,.1f} GB is free. A lower `n_jobs` needs a little less."
+            f"needs about {in_units(needed)} of memory beside the data, and "
+            f"{in_units(free)} is free. A lower `n_jobs` needs a little less."
         )
 
 
@@ -66,7 +66,7 @@ def room_for_fits(X: Features) -> int:
 
     Each has its rows in float64, its own copy of them, and two more on their way to a cluster.
     """
-    return max(1, psutil.virtual_memory().available // 2 // max(5 * _copy_size(X), 1))
+    return max(1, available_memory() // 2 // max(5 * _copy_size(X), 1))
 
 
 def _copy_size(X: Features) -> int:
