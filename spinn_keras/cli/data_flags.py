@@ -63,6 +63,13 @@ def add_training_flags(parser: argparse.ArgumentParser) -> None:
     add("--target", nargs="+", action="append", metavar="COLUMN", help="one column, or several")
     add("--time", metavar="COLUMN", help="for survival: the time to the event or to censoring")
     add("--event", metavar="COLUMN", help="for survival: 1 for an event, 0 for censoring")
+    add("--event-value", metavar="VALUE", help="the value of --event that stands for the event")
+    add(
+        "--missing-codes",
+        nargs="*",
+        metavar="CODE",
+        help="what stands for an unknown outcome, such as -9; with no CODE, nothing does",
+    )
     add(
         "--task",
         choices=["auto", "regression", "classification", "counts"],
@@ -100,8 +107,9 @@ def check(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
         parser.error(f"--task {options.task} takes one --target column")
     if options.exposure is not None and options.task != "counts":
         parser.error("--exposure needs --task counts")
-    if options.strata is not None and options.time is None:
-        parser.error("--strata is for survival: it needs --time and --event")
+    for flag in ("strata", "event-value"):
+        if getattr(options, flag.replace("-", "_")) is not None and options.time is None:
+            parser.error(f"--{flag} is for survival: it needs --time and --event")
     if len(given) > 1:
         print(
             f"spinn: warning: only the last --target counts ({' '.join(given[-1])}). To predict "

@@ -8,9 +8,13 @@ import pandas as pd
 from spinn_keras.families import FAMILIES
 from spinn_keras.families.outcomes import Column
 from spinn_keras.tables import targets
-from spinn_keras.tables.cells import as_label, case_twins
+from spinn_keras.tables.cells import as_label, case_twins, parse_numbers
 from spinn_keras.tables.samples import Samples
 from spinn_keras.tables.table import count
+
+# What PLINK, SPSS and many code books put for an unknown value.
+_USUAL_CODES = [sign * int(digit * n) for sign in (1, -1) for digit in "98" for n in range(1, 6)]
+_USUAL_CODES.remove(8)
 
 
 def outcome_names(options: argparse.Namespace) -> list[str]:
@@ -45,6 +49,8 @@ def complete_rows(
     needed += [("", [str(side_name)], side)] if side else []
     for role, names, column in needed:
         gaps = targets.gaps(samples, names, as_words=column.holds_labels)
+        if column is target:
+            gaps |= _coded_as_missing(samples, names, options)
         listed = " or ".join(map(repr, names[:5]))
         if gaps.all():
             raise ValueError(f"Every row of {source} has a missing value in {role}{listed}.")
@@ -55,13 +61,45 @@ def complete_rows(
     return samples
 
 
+def _coded_as_missing(
+    samples: Samples, names: list[str], options: argparse.Namespace
+) -> np.ndarray:
+    """The rows with one of `--missing-codes`. Without that flag, a likely code is refused."""
+    coded, codes = np.zeros(len(samples), bool), set(map(as_label, options.missing_codes or ()))
+    for name in names:
+        table = samples.part_with(name)
+        labels = np.array([as_label(cell, table.decimal) for cell in table.text(name)], object)
+        coded |= pd.Index(labels).isin(codes)
+        values = parse_numbers(labels, ".")[0]
+        if options.missing_codes is None and (code := _likely_code(values)) is not None:
+            raise ValueError(
+                f"{table.source} has {code} in {table.place((values == code).argmax(), name)}, "
+                f"far from the other values. If it means unknown, pass --missing-codes {code}. If "
+                "it is an outcome, pass --missing-codes with nothing after it."
+            )
+    return coded
+
+
+def _likely_code(values: np.ndarray) -> int | None:
+    """One such as -9 or 999 that lies well beyond all the values that are none."""
+    known = values[np.isfinite(values)]
+    others = known[~np.isin(known, _USUAL_CODES)]
+    low, high = others.min(initial=np.inf), others.max(initial=-np.inf)
+    for code in np.intersect1d(known, _USUAL_CODES).astype(int).tolist():
+        # A measurement may be far out once, but hardly twice on the very same number.
+        margin = (high - low) / (4 if (known == code).sum() > 1 else 1)
+        if max(low - code, code - high) > max(margin, 3) or code < 0 <= low:
+            return code
+    return None
+
+
 def read_outcome(
     samples: Samples, task: str, options: argparse.Namespace
 ) -> tuple[np.ndarray | pd.DataFrame, str]:
     """`y`, and the task, which is no longer "auto"."""
     names = outcome_names(options)
     if options.target is None:
-        return targets.survival(samples, *names), task
+        return targets.survival(samples, options.time, options.event, options.event_value), task
     if len(names) > 1:
         return samples.typed(names, numeric=names), task
     if task == "auto" or FAMILIES[task].target.holds_labels:

@@ -70,12 +70,7 @@ def read_training_data(options: argparse.Namespace) -> TrainingData:
     side = outcome_columns.read_side(samples, task, options)
 
     X = _read_features(samples, options, notes)
-    labelled = FAMILIES[task].target.holds_labels
-    cautions = features.describe_giveaways(X, np.asarray(y)) if labelled else []
-    cautions += features.describe_dates(X.columns.tolist())
-    if options.group_by is None and samples.ids is not None:
-        cautions += _describe_repeats(samples.ids)
-    cautions = [with_flags(sentence) for sentence in cautions]
+    cautions = features.describe_dates(X.columns.tolist())
     notes = [with_flags(sentence) for sentence in notes]
     for sentence in cautions:
         warnings.warn(sentence, stacklevel=1)
@@ -161,15 +156,6 @@ def _row_names(samples: Samples) -> pd.Index:
     return (
         table.cells.index.rename(table.row_word) if samples.ids is None else pd.Index(samples.ids)
     )
-
-
-def _describe_repeats(ids: pd.Series) -> list[str]:
-    repeated = ids[ids.duplicated() & (ids != "")].unique().tolist()
-    sentence = (
-        f"IDs repeat in {ids.name!r}: {examples(repeated)}. If such rows are of one subject, every "
-        "score is too good until --group-by keeps them in one fold."
-    )
-    return [sentence] if repeated else []
 
 
 def _read_groups(samples: Samples, name: str | None) -> np.ndarray | None:

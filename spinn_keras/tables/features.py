@@ -2,17 +2,12 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
-from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.tables.cells import is_missing, is_name_turned_date
 from spinn_keras.tables.formats import FilePath
 from spinn_keras.tables.reading import Reader
 from spinn_keras.tables.table import count, examples, suggestion
-
-# With fewer rows than these, a column can match the classes by chance.
-_LEAST_ROWS, _LEAST_ROWS_A_LABEL = 20, 5
 
 
 def category_names(X: pd.DataFrame) -> list[str]:
@@ -45,31 +40,6 @@ def describe_dates(names: Sequence[str]) -> list[str]:
         f"does MARCH1 and SEPT2: {examples(dates)}. Take the names from the original file."
     )
     return [finding] if 0 < len(dates) <= len(names) / 2 else []
-
-
-def describe_giveaways(X: pd.DataFrame, classes: np.ndarray) -> list[str]:
-    """Names the categorical features that are the class, split finer or merged coarser."""
-    codes = pd.factorize(classes)[0]
-    names = [name for name in category_names(X) if _nested(X[name].array.codes, codes)]
-    if not names:
-        return []
-    finding = (
-        f"The class is given away, wholly or in part, by {examples(names, 10)}: each label has "
-        "one class, or each class one label. If that would not be known when predicting, pass "
-    )
-    return [Advice(finding, Argument("drop", names[:10]), ".")]
-
-
-def _nested(labels: np.ndarray, classes: np.ndarray) -> bool:
-    known = labels >= 0
-    rows = np.zeros((int(labels.max()) + 1, classes.max() + 1), int)
-    np.add.at(rows, (labels[known], classes[known]), 1)
-    return known.sum() >= _LEAST_ROWS and any(
-        (np.count_nonzero(counts, axis=1) <= 1).all()
-        and counts.sum() >= _LEAST_ROWS_A_LABEL * len(counts)
-        and (counts.sum(axis=0) >= _LEAST_ROWS_A_LABEL).sum() > 1
-        for counts in (rows, rows.T)
-    )
 
 
 def read_feature_groups(

@@ -14,12 +14,14 @@ from spinn_keras.tables.table import Table, examples
 
 _FEW_VALUES = 10
 _AS_CLASSES = Argument("task", "classification")
+_YES, _NO = ["1", "true", "t", "yes", "y"], ["0", "false", "f", "no", "n"]
 _EVENTS = {
-    **dict.fromkeys(["1", "true", "t", "yes", "y", "event", "recurred/progressed"], 1.0),
-    **dict.fromkeys(["dead", "died", "death", "deceased"], 1.0),
-    **dict.fromkeys(["0", "false", "f", "no", "n", "no event", "diseasefree"], 0.0),
-    **dict.fromkeys(["alive", "living", "censored"], 0.0),
+    **{word: word in _YES for word in _YES + _NO},
+    **dict.fromkeys(["event", "dead", "died", "death", "deceased", "recurred/progressed"], True),
+    **dict.fromkeys(["no event", "alive", "living", "censored", "diseasefree"], False),
 }
+# CNSR is the name in the files of clinical trials.
+_NO_EVENT_NAME = re.compile(r"cnsr|[cz]ens(?!us)|alive|living|survived|free$", re.IGNORECASE)
 
 
 def holds_words(table: Table, name: str) -> bool:
@@ -131,7 +133,7 @@ def known_classes(samples: Samples, name: str, classes: Sequence[str]) -> np.nda
     return np.array(labels, dtype=str)
 
 
-def survival(samples: Samples, time: str, event: str) -> pd.DataFrame:
+def survival(samples: Samples, time: str, event: str, event_value: str | None) -> pd.DataFrame:
     times = samples.typed([time], numeric=[time]).to_numpy()[:, 0]
     if (times < 0).any():
         table, row = samples.part_with(time), int(np.argmax(times < 0))
@@ -139,17 +141,32 @@ def survival(samples: Samples, time: str, event: str) -> pd.DataFrame:
             f"{table.source} has a negative time ({times[row]:g}) in {table.place(row, time)}."
         )
     table = samples.part_with(event)
-    text = table.text(event)
-    # cBioPortal puts the code before each word, as in 1:PROGRESSION.
-    words = (re.sub(r"^([01]):\D.*", r"\1", cells.as_label(cell, table.decimal)) for cell in text)
-    events = [_EVENTS.get(word.lower()) for word in words]
-    if None in events:
-        row = events.index(None)
-        recode = " If 1 is censored and 2 an event, subtract 1." if text.iloc[row] == "2" else ""
-        raise ValueError(
-            f"{table.source} has {text.iloc[row]!r} in {table.place(row, event)}. An event is 1, "
-            f"true, yes or dead, and a censored time is 0, false, no or alive.{recode}"
-        )
-    if not any(events):
+    if not (events := _events(table, event, event_value)).any():
         raise ValueError(f"{table.source} has no events in {event!r}: every time is censored.")
     return pd.DataFrame({"time": times, "event": events}, dtype=np.float64)
+
+
+def _events(table: Table, name: str, event_value: str | None) -> np.ndarray:
+    text = table.text(name)
+    words = text.map(lambda cell: cells.as_label(cell, table.decimal).lower())
+    # cBioPortal puts the code before each word, as in 1:PROGRESSION.
+    codes = words.str.replace(r"^([01]):\D.*", r"\1", regex=True)
+    has = f"{table.source} has {examples(text.unique())} in {name!r}"
+    if event_value is not None:
+        asked = cells.as_label(event_value).lower()
+        events = ((words == asked) | (codes == asked)).to_numpy()
+        if codes[~events].nunique() > 1:
+            given = Argument("event_value", event_value)
+            raise ValueError(Advice(f"{has}. Beside ", given, " it may have one, for censoring."))
+        return events
+    settle = Advice("Say which value is the event with ", Argument("event_value"), ".")
+    if _NO_EVENT_NAME.search(name) and words.isin(_YES + _NO).all():
+        raise ValueError(Advice(f"{has}, whose name suggests that 1 means censored. ", settle))
+    if (unknown := ~codes.isin(_EVENTS).to_numpy()).any():
+        fault = (
+            f"{table.source} has {text.iloc[unknown.argmax()]!r} in "
+            f"{table.place(unknown.argmax(), name)}. An event is 1, true, yes or dead, and a "
+            "censored time is 0, false, no or alive. "
+        )
+        raise ValueError(Advice(fault, settle))
+    return codes.map(_EVENTS).to_numpy(bool)

@@ -99,7 +99,7 @@ def test_events_in_their_usual_spellings(read, study, words):
         ({"y": ["yes", "Yes"] * 20}, "--target y", "'yes' and 'Yes' (column 'y', line 3"),
         ({"y": ["1", "1.0", "0", "0"] * 10}, "--target y", "'1' and '1.0'"),
         ({"y": ["oops", *range(39)]}, "--target y", "'oops', which is not a number"),
-        ({"y": 1, "e": [1, 2] * 20}, "--time y --event e", "subtract 1"),
+        ({"y": 1, "e": [1, 2] * 20}, "--time y --event e", "with --event-value"),
         ({"y": 1, "e": 0}, "--time y --event e", "no events"),
         ({"y": range(-1, 39), "e": 1}, "--time y --event e", "(-1) in column 'y', line 2"),
         ({"patient": ["a", ""] * 20}, "--target y", "line 3. --group-by needs"),
@@ -116,18 +116,6 @@ def test_a_fault_is_named(read, study, change, flags, cause):
     with pytest.raises(ValueError) as caught:
         read(study.assign(**change), flags)
     assert cause in with_flags(caught.value)
-
-
-def test_a_feature_that_gives_the_class_away_is_named_and_no_other(read, study):
-    frame = study.assign(
-        y=list("aabbccdd") * 5,
-        finer=list("pqrrsstt") * 5,
-        coarser=list("uuuuvvvv") * 5,
-        constant="k",
-        one_a_pair=[f"n{row // 2}" for row in range(40)],
-    )
-    with pytest.warns(UserWarning, match="given away"):
-        assert read(frame).cautions[0].endswith("pass --drop finer coarser.")
 
 
 @pytest.mark.parametrize("header", ["", "feature,pathway\n"])
@@ -189,9 +177,8 @@ def test_what_could_be_read_two_ways_is_refused(read, study, columns, flags, cau
         read(study.assign(**columns), flags)
 
 
-def test_repeated_ids_ask_for_group_by(read, study):
-    with pytest.warns(UserWarning, match="IDs repeat in 'patient'.*--group-by"):
-        read(study, roles="--id patient --drop sample")
+def test_repeated_ids_reach_the_folds_as_the_index(read, study):
+    assert read(study, roles="--id patient --drop sample").X.index.tolist() == list(study.patient)
     assert len(set(read(study, roles="--id patient --group-by patient --drop sample").groups)) == 20
 
 
@@ -206,3 +193,38 @@ def test_a_first_or_last_row_of_gaps_is_noted(parse, write):
 )
 def test_missing_is_a_class_only_beside_a_single_other(read, study, labels, classes):
     assert set(read(study.assign(y=np.resize(labels, 40))).y) == classes
+
+
+@pytest.mark.parametrize("name", ["CNSR", "os_censored", "Censor", "alive", "event_free"])
+@pytest.mark.parametrize("words", [("1", "0"), ("Yes", "No")])
+def test_a_flag_of_censoring_needs_the_value_of_the_event(read, study, name, words):
+    study, flags = study.assign(y=range(40), **{name: words * 20}), f"--time y --event {name}"
+    with pytest.raises(ValueError, match=r"1 means censored.*event_value"):
+        read(study, flags)
+    assert read(study, f"{flags} --event-value {words[1]}").y.event.tolist() == [0, 1] * 20
+    assert read(study.assign(**{name: ["dead", "alive"] * 20}), flags).y.event[0] == 1
+
+
+def test_the_value_of_the_event_may_be_any_of_two(read, study):
+    study = study.assign(y=range(40), e=[2.0, 1.0] * 20)
+    assert read(study, "--time y --event e --event-value 2").y.event.tolist() == [1, 0] * 20
+    with pytest.raises(ValueError, match="event_value='3'"):
+        read(study, "--time y --event e --event-value 3")
+
+
+@pytest.mark.parametrize(
+    ("known", "code"),
+    [([1, 2], -9), ([0, 1], 9), (["ill", "well"], -99), (np.linspace(-3, 3, 38), -9)],
+)
+def test_a_code_for_an_unknown_outcome_is_named(read, study, known, code):
+    study["y"] = [*np.resize(known, 38), code, code]
+    with pytest.raises(ValueError, match=f"has {code} in column 'y', line 40.*codes {code}"):
+        read(study)
+    assert len(read(study, f"--target y --missing-codes {code}").y) == 38
+    task = "classification" if len(known) < 9 else "regression"
+    assert len(read(study, f"--target y --task {task} --missing-codes").y) == 40
+
+
+@pytest.mark.parametrize("values", [range(60, 100), range(-9, 31), [0, 1, 2, 3, 6, 9, 9, 0] * 5])
+def test_an_outcome_may_be_such_a_number(read, study, values):
+    assert len(read(study.assign(y=values), "--target y --task regression").y) == 40
