@@ -193,21 +193,23 @@ def test_copies_pool_their_votes_and_crowd_out_nothing(fitted, signal):
     assert stable.bound == pytest.approx((0.4**2 + 16 * 0.1**2) / 0.5)
 
 
-def test_decoys_set_the_threshold(fitted, signal):
-    def votes(number):
-        """Features 0 to 2 in all, 90% and 60% of the halves, and a decoy in 70%."""
-        return tuple(
-            unit for unit, tenths in {0: 10, 1: 9, 2: 6, 25: 7}.items() if number % 10 < tenths
-        )
+def with_proxies(seed=0, n_rows=300):
+    """The outcome follows the sum of x0 to x3, which x4 to x6 only track."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, 20))
+    signal = X[:, :4].sum(axis=1) / 2
+    X[:, 4:7] = 0.8 * signal[:, None] + 0.6 * X[:, 4:7]
+    return X, signal, rng
 
-    X, y = signal
-    search = Recorder(votes)
-    fit = fitted(X, y, search=search, keep=[19])
-    stable = stability_selection(fit, X, y, groups=np.arange(90) // 2, fdr=0.2)
-    assert (stable.selected, stable.threshold) == (["x0", "x1"], 0.9)
-    assert stable.estimated_fdr == pytest.approx(1 / 3 / 2)
-    real, decoys = np.split(search.problem.features, [20])
-    assert len(decoys) == 3 * 19 and abs(np.corrcoef(real[0], decoys[0])[0, 1]) < 0.4
-    np.testing.assert_allclose(np.corrcoef(decoys[:19]), np.corrcoef(real[:19]), atol=1e-5)
-    assert stability_selection(fit, X, y, fdr=0.25).selected == ["x0", "x1", "x2"]
-    assert stability_selection(fit, X, y, fdr=0.1).selected == []
+
+def test_a_rate_keeps_out_the_proxies_that_every_half_chose(fitted):
+    X, signal, rng = with_proxies()
+    y = signal + rng.normal(size=len(X))
+    search = Recorder(lambda number: (4, 5, 6, 19, 0, 1, 2, 3)[: 8 if number < 19 else 7])
+    fit = fitted(X, y, hidden_units=(), shrinkage=0.8, search=search)
+    stable = stability_selection(fit, X, y, fdr=0.05)
+    assert stable.selected == ["x0", "x1", "x2"]
+    # x3 is real, but has fewer than a fifth of the votes.
+    assert set(stable.q_values) == {"x0", "x1", "x2", "x4", "x5", "x6", "x19"}
+    assert stable.estimated_fdr == max(stable.q_values[name] for name in stable.selected)
+    assert stable.n_per_subsample == fit.get_support().sum() > 3

@@ -2,25 +2,27 @@
 
 import math
 import warnings
-from collections.abc import Mapping
-from copy import deepcopy
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.stats import false_discovery_control
 from sklearn.base import clone
 from sklearn.utils import check_consistent_length
 
 from spinn_keras._utils import arguments
 from spinn_keras._utils.types import Features, PerRow
-from spinn_keras.analysis import clusters, decoys
+from spinn_keras.analysis import clusters
+from spinn_keras.analysis.conditional import ConditionalTests
+from spinn_keras.analysis.halves import on_halves
 from spinn_keras.fitting.columns import feature_names
-from spinn_keras.fitting.data import Data, side_argument
+from spinn_keras.fitting.data import Data, aligned, side_argument
 from spinn_keras.fitting.estimator import Estimator
 from spinn_keras.fitting.settings import thread_count
-from spinn_keras.search.folds import draw_seed
-from spinn_keras.search.preparation import check_weights
+from spinn_keras.search.copies import with_copies
 from spinn_keras.search.space import SEARCHED, SearchSpace
 from spinn_keras.search.stages import Runner
 from spinn_keras.search.study import Study
@@ -30,16 +32,17 @@ from spinn_keras.solver.sample import Sample
 
 # Finding the stand-ins of a feature takes a pass over the table.
 _MOST_DESCRIBED = 500
-_ASSUMPTIONS = (
-    "The bound is on the expected number of selected features that a half of the rows picks no "
-    "more often than it would pick one at random, so a feature that only correlates with a real "
-    "one can be selected and is not counted as false. It assumes independent rows, or groups of "
-    "rows, and settings fixed in advance, whereas these were tuned on the same data."
+# Under `fdr` the tests keep the false ones out, so a cluster needs only this share of the votes.
+_TESTED_FROM = 0.2
+# A half then has room for the fit's whole list, up to one feature for this many of all the rows.
+_ROWS_A_PLACE = 4
+_ON_CHANCE = (
+    "The bound counts the features that are stable by chance. One that tracks the real features "
+    "predicts well and can be stable too: a false-discovery rate counts it as false."
 )
-_ON_DECOYS = (
-    "The threshold and the false-discovery rate come from decoys: copies of the features with "
-    "their rows shuffled. A feature that only correlates with a real one can be selected, and is "
-    "not counted as false. The rate is an estimate, and holds on average over data sets."
+_ON_TESTS = (
+    "A feature is false if neither it nor a stand-in tells more of the outcome than the other "
+    "features do. The rate holds on average over data sets."
 )
 
 
@@ -51,14 +54,17 @@ class Stability:
         frequencies: The share of the halves that chose each penalised feature, descending.
         cluster_frequencies: The share that chose some member of a cluster of correlated features,
             descending, by the name of the member that was chosen most.
-        selected: Those names where the share is at least `threshold`.
+        selected: Those names where the share is at least `threshold` and, under `fdr`, the
+            q-value is at most that rate.
         stand_ins: For each of them, and each feature of the fit, the features that correlate with
             it by 0.7 or more, the closest first.
-        fdr, estimated_fdr: The false-discovery rate that was asked for, and the decoys' estimate.
+        fdr: The false-discovery rate that was asked for.
+        q_values: Under `fdr`, for each cluster that was tested, the lowest rate that selects it.
+        estimated_fdr: The largest of them among the `selected`.
         n_per_subsample: q, the most features that one half could choose.
         n_candidates: p, the number of penalised features that are not constant.
         bound: On the expected number of false selections. With no clusters it is
-            q² / ((2 · threshold − 1) · p). With `fdr` it is the decoys' estimate of that number.
+            q² / ((2 · threshold − 1) · p). Under `fdr` it is that share of the `selected`.
         assumptions: What the bound means and rests on, in plain sentences.
     """
 
@@ -74,10 +80,11 @@ class Stability:
     stand_ins: Mapping[str, list[str]] = field(default_factory=dict)
     fdr: float | None = None
     estimated_fdr: float | None = None
+    q_values: Mapping[str, float] | None = None
 
     @property
     def has_threshold(self) -> bool:
-        """False if the decoys found none that meets `fdr`."""
+        """False if no feature meets `fdr`."""
         return self.fdr is None or bool(self.selected)
 
     def centre_of(self, name: str) -> str | None:
@@ -125,14 +132,16 @@ def stability_selection(
     Correlated features pool their votes, and the one that was chosen most stands for them.
 
     Args:
-        estimator: It supplies the kind of model, `search`, `n_jobs`, `random_state` and `verbose`,
+        estimator: It supplies the tuned model, `search`, `n_jobs`, `random_state` and `verbose`,
             and is not changed. If it is not fitted, a clone of it is tuned first.
-        groups: A label for each row, such as its patient. Rows with one label share a half.
+        groups: A label for each row, such as its patient. Rows with one label share a half, and
+            so do rows that are copies.
         n_subsamples: The number of halves. It is even, since each comes with its complement.
         threshold: The frequency that selects a feature: above 0.5, and at most 1.
         max_false: The number of false selections to allow in expectation.
         n_per_subsample: The most features that one half may choose. It replaces `max_false`.
-        fdr: A false-discovery rate, such as 0.2. Decoy features then set the threshold.
+        fdr: A false-discovery rate, such as 0.2. It replaces `threshold`: a feature that a fifth
+            of the halves chose is selected if a test shows that it adds to the other features.
         per_row: `exposure` or `strata`, where the estimator's `fit` takes it.
 
     Example:
@@ -149,80 +158,96 @@ def stability_selection(
         fit = clone(estimator).fit(X, y, sample_weight=sample_weight, groups=groups, **per_row)
     if fit.side_name_ and data.side is None:
         raise ValueError(f"The estimator was fitted with `{fit.side_name_}`: pass it here too.")
+    data = aligned(data)
+    check_consistent_length(data.X, data.y, data.groups)
+    data = data._replace(groups=with_copies(data.X, data.groups))
     with estimator.running("Stability") as runner:
         return select_stable(fit, data, plan, runner)
 
 
 def select_stable(fit: Estimator, data: Data, plan: Plan, runner: Runner) -> Stability:
     """`stability_selection`, on a runner that is open already."""
-    n_subsamples, threshold, max_false, n_per_subsample, fdr = plan
     space = SearchSpace.from_arguments(fit.best_params_)
     candidate = Candidate(**{name: getattr(space, name)[0] for name in SEARCHED[1:]})
 
-    twin = _on_halves(fit, data, n_subsamples // 2)
+    twin = on_halves(fit, data, plan.n_subsamples // 2)
     prepared = twin.prepare(data, n_folds_held=thread_count(twin))
     problem, names = prepared.problem, feature_names(twin)
     if not np.array_equal(names, feature_names(fit)):
         raise ValueError("X must have the columns that the estimator was fitted on, in order.")
-    units, penalised = unit_ids(problem), problem.factors > 0
+    units, likeness = unit_ids(problem), Likeness(Sample(problem))
     # A constant can never be chosen, and would lower the bound for nothing.
-    p = len(np.unique(units[penalised & (Sample(problem).scaling > 0)]))
-    q = _quota(p, threshold, max_false, n_per_subsample)
-    likeness, copies = Likeness(Sample(problem)), 0
-    if fdr is not None:
-        groups = None if data.groups is None else np.ravel(data.groups)[prepared.rows.numbers]
-        problem, copies = decoys.with_decoys(problem, groups)
+    p = len(np.unique(units[(problem.factors > 0) & (likeness.sample.scaling > 0)]))
+    # These have an entry for each column, and not for each of its inputs.
+    features = problem.features_of(np.arange(len(units)))
+    firsts = np.unique(features, return_index=True)[1]
+    owners, penalised = units[firsts], problem.factors[firsts] > 0
+    n_in_fit = len(np.unique(owners[penalised & fit.get_support()]))
+
+    q = _quota(p, plan, min(n_in_fit, problem.n_rows // _ROWS_A_PLACE))
     subsamples = [Subsample(candidate, q, number) for number in range(2 * len(problem.folds))]
     study = Study(problem, name="stability", plain=True)
     selections = [each.result() for each in runner.executor.map(study, subsamples)]
+    found = clusters.gather(selections, likeness)
 
-    found = clusters.gather(selections, Likeness(Sample(problem)) if copies else likeness)
-    real = [each for each in found if each.centre < len(units)]
-    rate = None
-    if fdr is not None:
-        false = [each for each in found if each.centre >= len(units)]
-        threshold, rate = decoys.calibrate(real, false, copies, fdr)
-    stable = [each for each in real if each.frequency >= threshold]
-
-    # From here on there is an entry for each column, and no longer for each of its inputs.
-    features = prepared.problem.features_of(np.arange(len(units)))
-    firsts = np.unique(features, return_index=True)[1]
-    owners, penalised = units[firsts], penalised[firsts]
-
-    def by_name(shares: np.ndarray, among: np.ndarray) -> pd.Series:
-        series = pd.Series(shares[owners], names, name="frequency")[among]
+    def by_name(of_units: Mapping[int, float]) -> pd.Series:
+        series = pd.Series(owners, names, name="frequency")[penalised].map(of_units).astype(float)
         return series.rename_axis("feature").sort_values(ascending=False, kind="stable")
 
-    votes = np.bincount([unit for each in selections for unit in each], minlength=len(units))
-    pooled = np.zeros(len(units))
-    pooled[[each.centre for each in real]] = [each.frequency for each in real]
-    cluster_frequencies = by_name(pooled, pooled[owners] > 0)
-    selected = cluster_frequencies.index[cluster_frequencies >= threshold].tolist()
-    described = np.flatnonzero(penalised & (np.isin(names, selected) | fit.get_support()))
-    assumptions = _ASSUMPTIONS if fdr is None else _ON_DECOYS
-    filled = np.median([len(each) for each in selections]) == q
-    if filled and len(np.unique(owners[penalised & fit.get_support()])) > q:
+    votes = Counter(unit for each in selections for unit in each)
+    frequencies = by_name(votes) / len(selections)
+    pooled = by_name({each.centre: each.frequency for each in found}).dropna()
+    if plan.fdr is None:
+        threshold, q_values, estimated_fdr = plan.threshold, None, None
+        selected = pooled.index[pooled >= threshold].tolist()
+        bound, assumptions = clusters.false_bound(found, q, p, threshold), _ON_CHANCE
+    else:
+        # A fit with no features has no settings that were tuned to find any.
+        tested = [each for each in found if each.frequency >= _TESTED_FROM and n_in_fit]
+        groups = np.arange(len(data.y)) if data.groups is None else np.ravel(data.groups)
+        tests = ConditionalTests(likeness, found, groups[prepared.rows.numbers])
+        of_units = _q_values(tests, tested, p)
+        threshold, q_values = _TESTED_FROM, by_name(of_units).dropna().iloc[::-1].to_dict()
+        selected = [name for name in pooled.index if q_values.get(name, 1) <= plan.fdr]
+        passed = [each for each in of_units.values() if each <= plan.fdr]
+        bound, estimated_fdr = plan.fdr * len(passed), max(passed, default=0.0)
+        assumptions = _ON_TESTS
+    if n_in_fit > q == np.median([len(each) for each in selections]):
         assumptions += (
             f" The fit uses more features than the {q} that a half could choose, so real ones may "
             "have been crowded out."
         )
+
+    is_described = frequencies.index.isin([*selected, *names[fit.get_support()]])
+    unit_of = dict(zip(names, owners, strict=True))
     return Stability(
-        frequencies=by_name(votes / len(selections), penalised),
-        threshold=float(min(threshold, 1)),
+        frequencies=frequencies,
+        threshold=float(threshold),
         selected=selected,
         n_subsamples=len(selections),
         n_per_subsample=q,
         n_candidates=p,
-        bound=clusters.false_bound(real, q, p, threshold) if rate is None else rate * len(stable),
+        bound=bound,
         assumptions=assumptions,
-        cluster_frequencies=cluster_frequencies,
+        cluster_frequencies=pooled,
         stand_ins={
-            names[column]: names[features[likeness.stand_ins(owners[column])]].tolist()
-            for column in described[np.argsort(-votes[owners[described]])[:_MOST_DESCRIBED]]
+            name: names[features[likeness.stand_ins(unit_of[name])]].tolist()
+            for name in frequencies.index[is_described][:_MOST_DESCRIBED]
         },
-        fdr=fdr,
-        estimated_fdr=rate,
+        fdr=plan.fdr,
+        estimated_fdr=estimated_fdr,
+        q_values=q_values,
     )
+
+
+def _q_values(
+    tests: ConditionalTests, tested: Sequence[clusters.Cluster], p: int
+) -> dict[int, float]:
+    """Benjamini and Hochberg's, over all `p` candidates: the same rows chose the `tested` ones."""
+    p_values = np.ones(p)
+    p_values[: len(tested)] = [tests.p_value(each) for each in tested]
+    adjusted = false_discovery_control(p_values).tolist()
+    return {each.centre: value for each, value in zip(tested, adjusted, strict=False)}
 
 
 def check_settings(
@@ -245,7 +270,9 @@ def check_settings(
         arguments.refuse("fdr", "between 0 and 1", fdr)
 
 
-def _quota(p: int, threshold: float, max_false: float, given: int | None) -> int:
+def _quota(p: int, plan: Plan, n_listed: int) -> int:
+    """The most that the bound allows or, where tests take its place, `n_listed` if that is more."""
+    _, threshold, max_false, given, fdr = plan
     if p < 2:
         raise ValueError(f"Stability selection needs two penalised features that vary, not {p}.")
     if given is not None:
@@ -256,45 +283,12 @@ def _quota(p: int, threshold: float, max_false: float, given: int | None) -> int
         return int(given)
     # The margin is for rounding: 2 · 0.6 − 1 is a little less than 0.2.
     q = math.floor(math.sqrt(max_false * (2 * threshold - 1) * p) + 1e-9)
-    if not q:
+    if fdr is not None:
+        q = max(q, n_listed)
+    elif not q:
         message = (
             f"Among {p} features, even one for each half gives a bound above `max_false` "
             f"({max_false:g}). The result's `bound` is the one that applies."
         )
         warnings.warn(message, stacklevel=4)
     return min(max(q, 1), p - 1)
-
-
-def _on_halves(fit: Estimator, data: Data, n_pairs: int) -> Estimator:
-    """An unfitted twin of `fit` whose folds are pairs of complementary halves."""
-    check_consistent_length(data.y, data.groups)
-    rows = np.flatnonzero(check_weights(data.weights, len(data.y)))
-    seed, labels = draw_seed(deepcopy(fit.random_state)), fit.family.fold_labels(data.y)
-    halves = _halves(rows, data.groups, labels, n_pairs, np.random.default_rng(seed))
-    changes = {"cv": halves, "random_state": seed, "max_features": None, "panel_size": None}
-    return type(fit)(**fit.get_params(deep=False) | changes)
-
-
-def _halves(
-    rows: np.ndarray,
-    groups: PerRow | None,
-    strata: np.ndarray | None,
-    n_pairs: int,
-    rng: np.random.Generator,
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Splits of `rows` in two, with whole groups dealt in turn within each stratum."""
-    labels = rows if groups is None else np.ravel(groups)[rows]
-    owners, distinct = pd.factorize(labels, use_na_sentinel=False)
-    if len(distinct) < 2:
-        raise ValueError("Stability selection needs two rows, or groups of rows, to make halves.")
-    rarest = np.full(len(distinct), len(rows))
-    if strata is not None:
-        codes = pd.factorize(strata[rows], use_na_sentinel=False)[0]
-        # A group with several labels goes by its rarest, which a half could most easily lack.
-        np.minimum.at(rarest, owners, np.bincount(codes).argsort(kind="stable").argsort()[codes])
-    pairs = []
-    for _ in range(n_pairs):
-        turns = np.lexsort((rng.random(len(distinct)), rarest)).argsort()
-        first = turns[owners] % 2 == 0
-        pairs.append((rows[first], rows[~first]))
-    return pairs

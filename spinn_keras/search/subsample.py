@@ -1,7 +1,7 @@
 """The features that one half of the rows selects, for stability selection."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -54,25 +54,29 @@ class Likeness:
 
     def stand_ins(self, unit: int) -> np.ndarray:
         """Those of `unit`, the most like it first."""
-        column = self._unit_columns(np.array([unit])) * self.sample.shares
-        sizes = np.abs(self.sample.correlate(column)[:, 0]) * self._scaling
+        sizes = self.correlations(self._unit_columns(np.array([unit]))[0]) * self._is_plain
         sizes[unit] = 0
         alike = np.flatnonzero(sizes >= STAND_IN_CORRELATION)
         return alike[np.argsort(-sizes[alike], kind="stable")]
 
+    def correlations(self, values: np.ndarray) -> np.ndarray:
+        """The size of each input's correlation with the standardised `values`."""
+        products = self.sample.correlate(values[None] * self.sample.shares)
+        return np.abs(products[:, 0]) * self._scaling
+
     @cached_property
     def _scaling(self) -> np.ndarray:
-        problem = self.sample.problem
-        parts = blocks(problem.n_inputs, problem.n_rows)
-        return np.concatenate([self._inverse_spreads(self.sample.columns(p), p) for p in parts])
+        parts = blocks(self.sample.problem.n_inputs, self.sample.problem.n_rows)
+        return np.concatenate([self._inverse_spreads(self.sample.columns(p)) for p in parts])
 
     def _unit_columns(self, units: np.ndarray) -> np.ndarray:
+        """A unit that stands alone has zeros."""
         columns = self.sample.columns(units)
-        return columns * self._inverse_spreads(columns, units)[:, None]
+        return columns * (self._is_plain[units] * self._inverse_spreads(columns))[:, None]
 
-    def _inverse_spreads(self, columns: np.ndarray, inputs: np.ndarray | slice) -> np.ndarray:
-        """Under a common scale they are not 1. A unit that stands alone has 0."""
-        return self._is_plain[inputs] / np.sqrt(np.square(columns) @ self.sample.shares + 1e-30)
+    def _inverse_spreads(self, columns: np.ndarray) -> np.ndarray:
+        """Under a common scale they are not 1."""
+        return 1 / np.sqrt(np.square(columns) @ self.sample.shares + 1e-30)
 
 
 def select_units(problem: Problem, subsample: Subsample) -> tuple[int, ...]:
@@ -85,7 +89,7 @@ def select_units(problem: Problem, subsample: Subsample) -> tuple[int, ...]:
     """
     fold, side = divmod(subsample.number, 2)
     sample = Sample(problem, problem.folds[fold][side])
-    candidate, quota = _for_ranking(subsample.candidate), subsample.quota
+    candidate, quota = subsample.candidate, subsample.quota
     path = Path([sample], candidate, np.random.default_rng([problem.seed, 2, subsample.number]))
     kept: list[int] = []
     likeness = Likeness(sample)
@@ -101,16 +105,6 @@ def select_units(problem: Problem, subsample: Subsample) -> tuple[int, ...]:
             return tuple(ranked[:quota])
         kept = ranked
     return tuple(kept[:quota])
-
-
-def _for_ranking(candidate: Candidate) -> Candidate:
-    """`candidate` without its guards against noise, which here are the quota's job.
-
-    A concave penalty keeps whichever inputs came first, so halves agree less on the real ones.
-    """
-    if candidate.start == "dense":
-        return replace(candidate, concavity=min(candidate.concavity, policy.RANKING_CONCAVITY))
-    return replace(candidate, start="sparse", concavity=0.0)
 
 
 def _ranked_units(problem: Problem, network: Network) -> list[int]:

@@ -66,5 +66,3 @@ CHANCE_GAIN = 1.4
 
 # With this share of the constant model's loss left, an input has nothing more to explain.
 NOTHING_LEFT = 0.01
-# Concavity makes halves disagree, but with none a dense start sheds its interactions.
-RANKING_CONCAVITY = 3.0
