@@ -2,13 +2,18 @@
 
 import argparse
 import sys
+import warnings
 from contextlib import nullcontext
 from pathlib import Path
+
+import numpy as np
+import pandas as pd
 
 from spinn_keras import tables
 from spinn_keras._utils.folders import replacing_file
 from spinn_keras.cli.prediction_data import prediction_columns, read_rows, side_values
 from spinn_keras.runs.format import check_not_in_run, read_summary
+from spinn_keras.tables.table import count
 
 
 def run(options: argparse.Namespace) -> None:
@@ -27,12 +32,14 @@ def run(options: argparse.Namespace) -> None:
     from spinn_keras.analysis.measures import MEASURES
     from spinn_keras.estimators.loading import load
     from spinn_keras.fitting.columns import known_columns, selected_of
-    from spinn_keras.fitting.diagnostics import warn_if_far
+    from spinn_keras.fitting.diagnostics import unmeasured, warn_if_far
 
     estimator = load(options.run)
     predictor = estimator.predictor_
     values = known_columns(X, predictor.levels_among(predictor.reads))
     selected = selected_of(predictor, values, X.columns)
+    if sentence := unmeasured(estimator, selected):
+        raise ValueError(f"{options.data}: {sentence} If it was not measured, refit with --drop.")
     warn_if_far(estimator, selected)
     outputs = predictor.on_selected(selected)
     names = summary.get("classes") or summary["columns"].get("target")
@@ -41,8 +48,24 @@ def run(options: argparse.Namespace) -> None:
     if options.times:
         chances = estimator.survival_of(outputs[:, 0], list(dict.fromkeys(options.times)), side)
         predictions = predictions.join(chances.rename(columns="survival_{:.15g}".format))
+    predictions = _with_gaps_told(predictions, np.isnan(selected), summary["importances"])
     if ids is not None:
         name = "id" if ids.name in predictions.columns else ids.name
         predictions.insert(0, name, ids.to_numpy())
     with replacing_file(options.out) if options.out else nullcontext(sys.stdout) as destination:
         tables.write_table(predictions, destination)
+
+
+def _with_gaps_told(
+    predictions: pd.DataFrame, gaps: np.ndarray, importances: list[float]
+) -> pd.DataFrame:
+    """Adds the share of the importance that was filled in, and empties rows that are all gaps."""
+    is_empty = gaps.all(axis=1) & bool(importances)
+    if is_empty.any():
+        rows = count(is_empty.sum(), "row")
+        message = f"There is no prediction for {rows} with no value of any feature in use."
+        warnings.warn(message, stacklevel=1)
+        # As objects, so that whole labels stay whole beside a gap.
+        predictions = predictions.astype(object)
+        predictions.loc[is_empty] = None
+    return predictions.assign(filled_share=(gaps @ np.array(importances)).round(6))

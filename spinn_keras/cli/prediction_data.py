@@ -11,7 +11,7 @@ from spinn_keras.cli.data_flags import SIDE_FLAGS, reading_options
 from spinn_keras.cli.outcome_columns import read_column
 from spinn_keras.families import FAMILIES
 from spinn_keras.runs.format import task_of
-from spinn_keras.tables.cells import looks_like_number
+from spinn_keras.tables.cells import as_label, is_missing, looks_like_number
 from spinn_keras.tables.gathering import read_samples
 from spinn_keras.tables.samples import Samples
 from spinn_keras.tables.table import count
@@ -48,12 +48,23 @@ def prediction_columns(
     known = {
         name: labelled[own] for name, own in zip(names, selected, strict=True) if own in labelled
     }
-    X = samples.typed(names, known, numeric=set(names) - set(known))
+    numeric = [name for name in names if name not in known]
+    labels = pd.DataFrame({name: _labels(samples, name, own) for name, own in known.items()})
+    X = pd.concat([samples.typed(numeric, numeric=numeric), labels], axis=1)[names]
     # A labels file may well list more samples than there are to predict.
     lacking = samples.unmatched("predicted with gaps for its columns")[:1]
     for sentence in samples.notes + (lacking if samples.without_labels else []):
         warnings.warn(sentence, stacklevel=1)
     return X.set_axis(selected, axis=1), samples.ids
+
+
+def _labels(samples: Samples, name: str, known: list[str]) -> np.ndarray:
+    """As text, with `None` for a gap. The model decides which spellings are one label."""
+    table = samples.part_with(name)
+    text = table.text(name)
+    labels = {cell: as_label(cell, table.decimal) for cell in text.unique()}
+    gaps = {label for label in labels.values() if is_missing(label)}.difference(known)
+    return np.array([None if labels[cell] in gaps else labels[cell] for cell in text], object)
 
 
 def side_values(
@@ -72,12 +83,11 @@ def side_values(
     given = getattr(options, side.name)
     name = given or summary["columns"].get(side.name)
     if not (given or name in samples.names or (name and side.holds_labels)):
-        if summary["side_name"] and not side.holds_labels:
-            lack = (
-                f"{options.data} has no column {name!r}" if name else f"There is no --{side.name}"
-            )
-            warnings.warn(f"{lack}, so every {side.name} is taken to be 1.", stacklevel=1)
-        return None
+        if not summary["side_name"] or side.holds_labels:
+            return None
+        lack = f"{options.data} has no column {name!r}" if name else f"There is no --{side.name}"
+        warnings.warn(f"{lack}, so `prediction` is empty, and only `rate` is given.", stacklevel=1)
+        return np.full(len(samples), np.nan)
     samples.require([name], "" if given else f" Name the column with --{side.name}.")
     if side.holds_labels:
         return read_column(samples, name, side)

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils.multiclass import check_classification_targets
 
 from spinn_keras._utils import arguments
-from spinn_keras._utils.types import Features
+from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.estimators.base import SpinnEstimator
 from spinn_keras.families.classes import Classes
 from spinn_keras.families.outcomes import Outcomes
+from spinn_keras.fitting.data import Data
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -40,13 +42,20 @@ class SpinnClassifier(ClassifierMixin, SpinnEstimator):
         return self.classes_.tolist()
 
     def predict(self, X: Features) -> np.ndarray:
-        """The most probable label of each row."""
-        best = self._outputs(X).argmax(axis=1)
-        return self.classes_[best]
+        """The most probable label of each row: `None` for a row with no value at all."""
+        chances = self._outputs(X)
+        labels, is_empty = self.classes_[chances.argmax(axis=1)], np.isnan(chances[:, 0])
+        return np.where(is_empty, np.array(None), labels) if is_empty.any() else labels
 
     def predict_proba(self, X: Features) -> np.ndarray:
         """The probability of each of `classes_`, of shape `(rows, classes)`."""
         return self._outputs(X)
+
+    def score(self, X: Features, y: PerRow, sample_weight: PerRow | None = None) -> float:
+        """The accuracy."""
+        chances, tested = self._scored(Data(X, y, sample_weight))
+        labels = self.classes_[chances.argmax(axis=1)]
+        return float(accuracy_score(tested.y, labels, sample_weight=tested.weights))
 
     def _learn_outcomes(self, outcomes: Outcomes) -> Outcomes:
         check_classification_targets(outcomes.y)

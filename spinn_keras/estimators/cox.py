@@ -1,21 +1,21 @@
 """The estimator for censored times."""
 
 import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import pandas as pd
 from sklearn.exceptions import UndefinedMetricWarning
-from sklearn.utils import check_consistent_length
 
 from spinn_keras._utils import arguments
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.core.survival import concordance, cumulative_hazard
 from spinn_keras.estimators.base import SpinnEstimator
-from spinn_keras.families.outcomes import Outcomes
+from spinn_keras.export.spellings import respelt
+from spinn_keras.families.outcomes import Outcomes, check_not_times
 from spinn_keras.families.survival import STRATA, TIES, Survival
 from spinn_keras.fitting.data import Data
 from spinn_keras.fitting.estimator import Prepared
@@ -49,6 +49,7 @@ class SpinnCox(SpinnEstimator):
     ties: str = "breslow"
 
     task_, loss_name_ = Survival.task, Survival.loss_name
+    __metadata_request__fit = __metadata_request__score = {"strata": True}  # noqa: RUF012
 
     def fit(
         self,
@@ -88,13 +89,14 @@ class SpinnCox(SpinnEstimator):
         By default the times are those of training. Past the last of them, in the row's stratum,
         the answer is NaN. A model with strata needs `strata`: a label for each row, or one for all.
         """
-        chances = self.survival_of(self.predict(X), times, strata)
+        chances = self.survival_of(self.predict(X), times, self._side_for(X, strata))
         return chances.set_axis(X.index) if isinstance(X, pd.DataFrame) else chances
 
     def survival_of(
         self, risks: np.ndarray, times: PerRow | None = None, strata: PerRow | None = None
     ) -> pd.DataFrame:
         """As `predict_survival`, from the risks that `predict` gives."""
+        check_not_times("times", times)
         known = self.cumulative_hazard_.index.unique("time").sort_values()
         asked = known if times is None else pd.Index(np.ravel(times), dtype=float, name="time")
         if not (asked >= 0).all():
@@ -118,9 +120,8 @@ class SpinnCox(SpinnEstimator):
 
         With `strata`, only the pairs within one of them count.
         """
-        risks, tested = self.predict(X), self._tested(Data(X, y, sample_weight, side=strata))
-        check_consistent_length(risks, tested.y)
-        times, events = tested.y.T
+        outputs, tested = self._scored(Data(X, y, sample_weight, side=strata))
+        (times, events), risks = tested.y.T, outputs[:, 0]
         if np.isnan(score := concordance(times, events, tested.weights, risks, tested.side)):
             message = "No row outlives an event, so these rows cannot be scored. This gives 0.5."
             warnings.warn(message, UndefinedMetricWarning, stacklevel=2)
@@ -133,7 +134,7 @@ class SpinnCox(SpinnEstimator):
     def _assemble(self, prepared: Prepared, tuned: Tuned) -> None:
         super()._assemble(prepared, tuned)
         y, weights, strata, _ = prepared.outcomes
-        risks = self.predict(prepared.data.X)
+        risks = self.predictor_.on_selected(self.selected_values(prepared.data.X))[:, 0]
         rows = pd.DataFrame(
             {"times": y[:, 0], "events": y[:, 1], "weights": weights, "risks": risks}
         )
@@ -155,7 +156,7 @@ class SpinnCox(SpinnEstimator):
         if strata is None:
             fault = "Each stratum has its own survival. Give "
             raise ValueError(Advice(fault, Argument("strata"), f": {examples(known)}."))
-        labels = _labels(STRATA.checked(strata, n_rows))
+        labels = _labels(respelt(STRATA.checked(strata, n_rows).tolist(), known))
         if unknown := sorted(set(labels.tolist()) - set(known)):
             raise ValueError(
                 f"The stratum {unknown[0]!r} has no baseline hazard: the training rows have only "
@@ -165,6 +166,6 @@ class SpinnCox(SpinnEstimator):
         return [(self.cumulative_hazard_[label], own) for label, own in rows.items()]
 
 
-def _labels(strata: np.ndarray) -> np.ndarray:
+def _labels(strata: Iterable[object]) -> np.ndarray:
     """As categories are spelt, so that a fit in Python and a file agree."""
     return np.array([as_label(label) for label in strata], dtype=str)

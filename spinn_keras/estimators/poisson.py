@@ -27,6 +27,7 @@ class SpinnPoisson(RegressorMixin, SpinnEstimator):
     """
 
     task_, loss_name_ = Counts.task, Counts.loss_name
+    __metadata_request__fit = __metadata_request__score = {"exposure": True}  # noqa: RUF012
 
     def fit(
         self,
@@ -42,7 +43,7 @@ class SpinnPoisson(RegressorMixin, SpinnEstimator):
 
     def predict(self, X: Features, exposure: PerRow | None = None) -> np.ndarray:
         """The expected counts. With no `exposure` they are rates: those at an exposure of 1."""
-        rates = self._outputs(X)[:, 0]
+        rates, exposure = self._outputs(X)[:, 0], self._side_for(X, exposure)
         return rates if exposure is None else rates * EXPOSURE.checked(exposure, len(rates))
 
     def score(
@@ -57,12 +58,14 @@ class SpinnPoisson(RegressorMixin, SpinnEstimator):
 
         It is NaN if that one rate leaves nothing to explain, as when every count is 0.
         """
-        counts, weights, sizes, _ = self._tested(Data(X, y, sample_weight, side=exposure))
+        outputs, (counts, weights, sizes, _) = self._scored(
+            Data(X, y, sample_weight, side=exposure)
+        )
         sizes = np.ones(len(counts)) if sizes is None else sizes
         rates = np.ravel(counts) / sizes
         if not np.ptp(rates[weights > 0]):
             return np.nan
-        return d2_tweedie_score(rates, self.predict(X), sample_weight=weights * sizes, power=1)
+        return d2_tweedie_score(rates, outputs[:, 0], sample_weight=weights * sizes, power=1)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

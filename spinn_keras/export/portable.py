@@ -11,13 +11,14 @@ import tensorflow as tf
 from spinn_keras._utils.extras import require
 from spinn_keras._utils.folders import replacing_file
 from spinn_keras.export.predictor import Predictor
-from spinn_keras.export.stock_model import Coder, input_columns, keras_model
+from spinn_keras.export.spellings import usual_spellings
+from spinn_keras.export.stock_model import Coder, input_columns, keras_model, unless_empty
 
 _OPSET = 17
 
 
 def write(predictor: Predictor, path: str | os.PathLike[str], kind: str, dtype: str) -> None:
-    """Its inputs are those of the SavedModel's `serving_default`, and labels must match exactly."""
+    """Its inputs are those of the SavedModel's `serving_default`."""
     if kind == "litert" and dtype != "float32":
         raise ValueError(
             "LiteRT computes in float32, which blurs a feature or a target that lies over 200 "
@@ -37,7 +38,9 @@ def _onnx(predictor: Predictor, dtype: str) -> bytes:
     import tf2onnx
     from onnx import TensorProto, helper
 
-    labels = sorted(set().union(*predictor.levels.values())) or ["-"]
+    labels = sorted(set().union(*map(usual_spellings, predictor.levels.values()))) or ["-"]
+    # A gap is 0, and an unknown label −1.
+    labels.insert(0, "")
     numbers = {label: number for number, label in enumerate(labels)}
     coder = Coder("int64", partial(_comparison, lambda label: numbers.get(label, -1)))
     serve, _ = _function(predictor, dtype, coder, "label_numbers")
@@ -73,7 +76,8 @@ def _function(
 
     def serve(*tables: tf.Tensor) -> dict[str, tf.Tensor]:
         named = dict(zip(columns, tables, strict=True))
-        return {"output_0": model(named if predictor.levels else tables[0])}
+        outputs = model(named if predictor.levels else tables[0])
+        return {"output_0": unless_empty(outputs, tables) if len(predictor.inputs) else outputs}
 
     specs = [tf.TensorSpec((None, len(own)), *forms[name]) for name, own in columns.items()]
     return tf.function(serve, input_signature=specs, autograph=False), model

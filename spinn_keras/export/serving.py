@@ -16,7 +16,8 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from spinn_keras._utils.folders import check_replaceable
 from spinn_keras.export.predictor import Predictor
-from spinn_keras.export.stock_model import input_columns, keras_model, written_out
+from spinn_keras.export.spellings import spellings
+from spinn_keras.export.stock_model import input_columns, keras_model, unless_empty, written_out
 
 # Each name is an input of its own, and nobody sends thousands by name.
 _MOST_NAMED = 1000
@@ -33,22 +34,25 @@ def saved_model(
     used = predictor.reads if len(names) else np.zeros(1, np.intp)
     model, narrow_columns = _model_on(predictor, used, dtype)
     columns = input_columns(predictor)
-    labels = sorted(set().union(*predictor.levels.values()))
+    labels = [predictor.levels[column] for column in used.tolist() if column in predictor.levels]
 
     def predict(tables: dict[str, tf.Tensor]) -> tf.Tensor:
         if "categories" in tables:
-            tables["categories"] = _as_labels(tables["categories"], labels)
+            cells = zip(tf.unstack(tables["categories"], len(labels), 1), labels, strict=True)
+            tables["categories"] = tf.stack([_as_labels(*each) for each in cells], 1)
         return model(tables if "categories" in tables else tables["features"])
 
     def serve(features: tf.Tensor | None = None, categories: tf.Tensor | None = None) -> tf.Tensor:
         given = {"features": features, "categories": categories}
         places = {n: np.searchsorted(columns[n], used[own]) for n, own in narrow_columns.items()}
-        return predict({n: tf.gather(given[n], own, axis=1) for n, own in places.items()})
+        outputs = predict({n: tf.gather(given[n], own, axis=1) for n, own in places.items()})
+        return unless_empty(outputs, [given[name] for name in columns]) if names else outputs
 
     def selected(values: dict[str, tf.Tensor]) -> tf.Tensor:
-        return predict(
-            {n: tf.stack([values[names[j]] for j in own], 1) for n, own in narrow_columns.items()}
-        )
+        given = {
+            n: tf.stack([values[names[j]] for j in own], 1) for n, own in narrow_columns.items()
+        }
+        return unless_empty(predict(dict(given)), list(given.values()))
 
     types = {"features": dtype, "categories": "string"}
     specs = [tf.TensorSpec((None, len(own)), types[name], name) for name, own in columns.items()]
@@ -75,16 +79,25 @@ def saved_model(
 
 
 def _as_labels(cells: tf.Tensor, labels: Sequence[str] = ()) -> tf.Tensor:
-    """Respells them as `tables.cells.as_label` did in training: 1.0 is 1, and TRUE is True."""
+    """Respells a column as `as_label` and `respelt` do: 1.0 is 1, and north may be North."""
     replace_all = tf.strings.regex_replace
     text = tf.strings.strip(replace_all(cells, _SPACES, " "))
-    # TensorFlow cannot compose accents, so each label's decomposed spelling is looked for.
-    for label in labels:
-        if (decomposed := unicodedata.normalize("NFD", label)) != label:
-            text = tf.where(text == decomposed, label, text)
     is_fraction = tf.strings.regex_full_match(text, r"-?(0|[1-9]\d*)\.\d+")
     text = tf.where(is_fraction, replace_all(text, r"\.?0*$", ""), text)
-    return replace_all(replace_all(text, "(?i)^true$", "True"), "(?i)^false$", "False")
+    text = replace_all(replace_all(text, "(?i)^true$", "True"), "(?i)^false$", "False")
+    # TensorFlow cannot compose accents, so each label's decomposed spelling is looked for.
+    decomposed = {unicodedata.normalize("NFD", label): label for label in labels}
+    text = _looked_up(text, decomposed, text)
+    folded = replace_all(tf.strings.lower(text, "utf-8"), r"\.+$", "")
+    return _looked_up(folded, spellings(labels), text)
+
+
+def _looked_up(keys: tf.Tensor, table: dict[str, str], default: tf.Tensor) -> tf.Tensor:
+    if not table:
+        return default
+    matches = tf.equal(keys[..., None], list(table))
+    found = tf.gather(list(table.values()), tf.argmax(tf.cast(matches, tf.int32), -1))
+    return tf.where(tf.reduce_any(matches, -1), found, default)
 
 
 def _model_on(

@@ -1,7 +1,7 @@
 """A fitted model as a Keras model of stock layers."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +16,7 @@ from spinn_keras.core.curves import Curves
 from spinn_keras.core.logs import MILLION, Logs
 from spinn_keras.core.parts import Part
 from spinn_keras.export.predictor import Predictor
+from spinn_keras.export.spellings import usual_spellings
 
 
 def input_columns(predictor: Predictor) -> dict[str, np.ndarray]:
@@ -56,7 +57,7 @@ def keras_model(
             unused.append(
                 _filled(table, [0], zero)
                 if is_numeric
-                else _one_hot(coder.layer(["-"])(table[:, 0]), zero)
+                else _one_hot(table[:, 0], coder, ["-"], zero)
             )
         elif name == "features":
             if predictor.logs:
@@ -65,9 +66,9 @@ def keras_model(
             n_rows = len(places)
         else:
             for place in places:
-                labels = list(predictor.levels[columns[place]])
+                labels = predictor.levels[columns[place]]
                 shares = means[n_rows : n_rows + len(labels)]
-                parts.append(_one_hot(coder.layer(labels)(table[:, place]), shares))
+                parts.append(_one_hot(table[:, place], coder, labels, shares))
                 n_rows += len(labels)
     parts += unused
     values = parts[0] if len(parts) == 1 else keras.ops.concatenate(parts, axis=1)
@@ -83,6 +84,17 @@ def keras_model(
         weights = [np.pad(first.weights[0], ((0, len(unused)), (0, 0))), *first.weights[1:]]
         values = _part(values, replace(first, weights=weights), "", predictor.link)
     return keras.Model(inputs if predictor.levels else inputs["features"], values, name="spinn")
+
+
+def unless_empty(outputs: tf.Tensor, tables: Sequence[tf.Tensor]) -> tf.Tensor:
+    """NaN for a row with no value in any of `tables`. A label that is a gap is `""` or 0."""
+
+    def n_known(table: tf.Tensor) -> tf.Tensor:
+        gap = "" if table.dtype == tf.string else 0
+        known = tf.equal(table, table) if table.dtype.is_floating else tf.not_equal(table, gap)
+        return tf.reduce_sum(tf.cast(known, tf.int32), axis=1, keepdims=True)
+
+    return tf.where(sum(map(n_known, tables)) > 0, outputs, tf.constant(np.nan, outputs.dtype))
 
 
 def with_weights_of(model: keras.Model, predictor: Predictor) -> Predictor:
@@ -187,10 +199,13 @@ def _filled(table: keras.KerasTensor, places: list[int], means: np.ndarray) -> k
     return keras.ops.where(keras.ops.isnan(values), means, values)
 
 
-def _one_hot(codes: keras.KerasTensor, shares: np.ndarray) -> keras.KerasTensor:
+def _one_hot(
+    cells: keras.KerasTensor, coder: Coder, labels: Sequence[str], shares: np.ndarray
+) -> keras.KerasTensor:
     """A missing or unknown label takes row 0: the labels' shares of the training rows."""
-    rows = np.vstack([shares, np.eye(len(shares))])
+    places = usual_spellings(labels)
+    rows = np.vstack([shares, np.eye(len(shares))[list(places.values())]])
     layer = keras.layers.Embedding(*rows.shape, "zeros", dtype=shares.dtype.name, trainable=False)
-    values = layer(codes)
+    values = layer(coder.layer(list(places))(cells))
     layer.set_weights([rows])
     return values

@@ -37,6 +37,11 @@ class Counts(Family):
         has_any = self.target.checked(y, len(y)) > 0
         return has_any if has_any.mean() < 0.5 else None
 
+    def magnitudes(self, outcomes: Outcomes) -> list[np.ndarray]:
+        """The rates, shrunk so that one event in a short exposure is nothing special."""
+        counts, exposure = self.counts_and_exposure(outcomes)
+        return [counts / (exposure + exposure.sum() / np.count_nonzero(counts))]
+
     def scaled(self, targets: np.ndarray, weights: np.ndarray) -> Scaled:
         """The mean rate goes into the exposure, so that the constant model's output is 0."""
         counts, offsets = targets

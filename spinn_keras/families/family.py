@@ -81,6 +81,10 @@ class Family(ABC):
         """The labels that splits of the rows should spread evenly."""
         return None
 
+    def magnitudes(self, outcomes: Outcomes) -> list[np.ndarray]:
+        """For each column of `y`, what the loss grows with, if one row can make it any size."""
+        return []
+
     # The fit
 
     def scaled(self, targets: np.ndarray, weights: np.ndarray) -> Scaled:

@@ -22,6 +22,9 @@ class Numbers(Family):
         y = check_array(outcomes.y, ensure_2d=False, dtype=np.float64, input_name="y")
         return y.reshape(len(y), -1).T, self
 
+    def magnitudes(self, outcomes: Outcomes) -> list[np.ndarray]:
+        return list(self.encode(outcomes)[0])
+
     def scaled(self, targets: np.ndarray, weights: np.ndarray) -> Scaled:
         mean, scaling = column_moments(targets, weights / weights.sum())
         scale = np.divide(1, scaling, out=np.ones(len(targets)), where=scaling > 0)

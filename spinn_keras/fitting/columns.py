@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like, is_numeric_dtype
 from scipy.sparse import csr_array, issparse
+from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from spinn_keras import tables
@@ -15,7 +16,10 @@ from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.core.matrices import Matrix, dense
 from spinn_keras.export.predictor import Levels, Predictor
+from spinn_keras.export.spellings import respelt
+from spinn_keras.families.outcomes import check_not_times
 from spinn_keras.fitting.attributes import FittedAttributes
+from spinn_keras.fitting.containers import plain
 from spinn_keras.search.preparation import check_finite
 from spinn_keras.tables.cells import as_text
 from spinn_keras.tables.columns import is_sparse
@@ -44,6 +48,7 @@ def training_matrix(
 ) -> tuple[Matrix, np.ndarray, Levels]:
     """`X` and `y`, checked, and the labels of the categorical columns. Sets the feature names."""
     levels: dict[int, list[str]] = {}
+    check_not_times("X", X.loc[:, X.dtypes == "object"] if isinstance(X, pd.DataFrame) else X)
     if needs_typing(X):
         X = tables.typed_columns(X, "X")
         for column in np.flatnonzero(X.dtypes == "category").tolist():
@@ -69,6 +74,7 @@ def training_matrix(
 def in_training_order(estimator: FittedAttributes, X: Features) -> Features:
     """Where `X` or the training table has numbers for names, matches them as text."""
     check_is_fitted(estimator)
+    X = plain(X)
     numbered, trained = _numeric_names(X), estimator.column_labels_
     if not isinstance(X, pd.DataFrame) or not (numbered or trained):
         return X
@@ -128,8 +134,19 @@ def selected_matrix(estimator: FittedAttributes, X: Features) -> np.ndarray:
         frame = pd.DataFrame(X).iloc[:, reads].set_axis(needed, axis=1)
         values = known_columns(frame, levels)
     else:
+        check_not_times("X", X)
         values = dense(validate_data(estimator, X, reset=False, **_ARRAY_CHECKS)[:, reads])
     return selected_of(predictor, values, needed)
+
+
+def empty_rows(X: Features, selected: np.ndarray) -> np.ndarray:
+    """Marks the rows of `X` with no value at all. `selected` is its `selected_matrix`."""
+    is_empty = np.isnan(selected).all(axis=1) & bool(selected.shape[1])
+    if len(suspects := np.flatnonzero(is_empty)):
+        rows = _safe_indexing(csr_array(X) if issparse(X) else X, suspects)
+        cells = pd.DataFrame(dense(rows) if issparse(rows) else rows)
+        is_empty[suspects] = (cells.isna() | cells.isin([""])).all(axis=1)
+    return is_empty
 
 
 def selected_of(predictor: Predictor, read: np.ndarray, names: Sequence[Any]) -> np.ndarray:
@@ -167,6 +184,10 @@ def known_columns(frame: pd.DataFrame, levels: Levels) -> np.ndarray:
         raise ValueError(f"X has more than one column named {repeated!r}.")
     categorical = {names[column]: labels for column, labels in levels.items()}
     numeric = [name for name in names if name not in categorical]
+    frame = frame.copy(deep=False)
+    for column, labels in levels.items():
+        if not is_numeric_dtype(cells := frame.iloc[:, column]):
+            frame.isetitem(column, pd.Series(respelt(cells.tolist(), labels), cells.index, object))
     frame = tables.typed_columns(frame, "X", categorical=categorical, numeric=numeric)
     for column, labels in levels.items():
         cells = frame.iloc[:, column].dropna()

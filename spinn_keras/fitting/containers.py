@@ -5,6 +5,7 @@ from typing import Any, NoReturn, TypeVar
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 Indexed = TypeVar("Indexed", pd.Series, pd.DataFrame)
 
@@ -15,6 +16,8 @@ def plain(given: Any) -> Any:
         return _unmasked(given)
     if isinstance(given, pd.Series | pd.DataFrame):
         return given
+    if isinstance(given, pa.RecordBatch | pa.Array):
+        return given.to_pandas()
     wrapped = nw.from_native(given, allow_series=True, pass_through=True)
     if isinstance(wrapped, nw.LazyFrame):
         wrapped = wrapped.collect()

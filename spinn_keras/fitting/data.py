@@ -1,6 +1,7 @@
 """The arguments of `fit` that have a value for each row."""
 
 from collections.abc import Mapping
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from spinn_keras.families.outcomes import Outcomes, check_not_times
 from spinn_keras.fitting.containers import index_of, paired, plain
 from spinn_keras.search.folds import Cv, Folds, make_folds
 from spinn_keras.search.preparation import check_weights
+
+_FEWEST_SETS, _LARGEST_SET = 10, 10
 
 
 class Data(NamedTuple):
@@ -43,7 +46,17 @@ class Data(NamedTuple):
     def folds(self, family: Family, cv: Cv, seed: int) -> Folds:
         labels = family.fold_labels(self.y)
         y = np.asarray(self.y) if labels is None else labels
-        return make_folds(cv, self.X, y, self.groups, stratify=labels is not None, seed=seed)
+        is_open = self.groups is None and isinstance(cv, Integral | None)
+        groups = self._matched_sets(family) if is_open else self.groups
+        return make_folds(cv, self.X, y, groups, stratify=labels is not None, seed=seed)
+
+    def _matched_sets(self, family: Family) -> np.ndarray | None:
+        """The strata, if they are so many and so small that parted ones would leave few pairs."""
+        if self.side is None or not (family.side and family.side.holds_labels):
+            return None
+        sets = pd.factorize(family.side.checked(self.side, len(self.y)))[0]
+        sizes = np.bincount(sets)
+        return sets if len(sizes) >= _FEWEST_SETS and np.median(sizes) <= _LARGEST_SET else None
 
 
 def aligned(data: Data, side_name: str = "side") -> Data:

@@ -6,18 +6,22 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from spinn_keras.families.outcomes import Column
 from spinn_keras.fitting.attributes import FittedAttributes
 from spinn_keras.fitting.penalties import feature_factors
 from spinn_keras.search.cross_validation import Score
 from spinn_keras.search.results import parameters
+from spinn_keras.solver.policy import FARTHEST_VALUE
 from spinn_keras.solver.working_set import Solution
+from spinn_keras.tables.table import examples
 
-# Training rows lie this many deviations from the mean once in a hundred at the very most...
-_FAR = 10
-# ...so this share of new rows is a change of scale or of population.
+# Training rows lie as far out as a copy is clipped three times in a hundred at the very most, so
+# this share of new rows is a change of scale or of population.
 _MANY_FAR = 0.25
 # Fewer such values than this may be those of a rare feature in a row or two.
 _FEWEST_FAR = 3
+# A feature with no value in this many rows was not measured, or was misread.
+_MANY_GAPS = 20
 # A model that was chosen by its accuracy is overfitted at this multiple of the lowest loss.
 _OVERFITTED = 1.1
 
@@ -48,12 +52,15 @@ def warn_if_not_converged(scores: Sequence[Score], final: Solution, max_iter: in
         )
 
 
-def warn_of_missing_side(name: str) -> None:
-    warnings.warn(
-        f"The model was fitted with `{name}`, and is scored without it. In scikit-learn's "
-        f"searches, enable metadata routing and call `set_score_request({name}=True)`.",
-        stacklevel=4,
+def note_missing_side(side: Column) -> None:
+    """Rows can be ranked across strata, but no count can be judged without its exposure."""
+    message = (
+        f"The model was fitted with `{side.name}`, and is scored without it. Pass it to `score`. "
+        "In scikit-learn's searches, call `sklearn.set_config(enable_metadata_routing=True)`."
     )
+    if not side.holds_labels:
+        raise ValueError(message)
+    warnings.warn(message, stacklevel=4)
 
 
 def warn_if_panel_is_short(fit: FittedAttributes) -> None:
@@ -70,11 +77,11 @@ def warn_if_far(fit: FittedAttributes, selected: np.ndarray) -> None:
     """`selected` are the `selected_values` of some rows."""
     predictor = fit.predictor_
     # A common scale is no column's own deviation.
-    if predictor.scales is None or predictor.means is None or fit.scale == "common":
+    if fit.scale == "common":
         return
     numeric = np.delete(np.arange(len(predictor.inputs)), list(predictor.selected_levels))
-    means, scales = predictor.means[: len(numeric)], predictor.scales[: len(numeric)]
-    is_far = (np.abs(selected[:, numeric] - means) > _FAR * scales) & (scales > 0)
+    low, high = (each[: len(numeric)] for each in predictor.usual_range(FARTHEST_VALUE))
+    is_far = (selected[:, numeric] < low) | (selected[:, numeric] > high)
     shares = is_far.sum(axis=0) / max(len(selected), 1)
     is_moved = shares >= _MANY_FAR
     if is_far[:, is_moved].sum() >= _FEWEST_FAR:
@@ -83,12 +90,20 @@ def warn_if_far(fit: FittedAttributes, selected: np.ndarray) -> None:
         name = fit.get_feature_names_out()[numeric[worst]]
         warnings.warn(
             f"The data lie far outside the training range in {count:,} of the {len(numeric):,} "
-            f"numeric features in use: {shares[worst]:.0%} of the rows have {name!r} over {_FAR} "
-            f"standard deviations from its training mean, {means[worst]:.3g}. Check that they are "
-            "in the same units, and not raw counts for a model of logs.",
+            f"numeric features in use: {shares[worst]:.0%} of the rows have {name!r} outside "
+            f"{low[worst]:.3g} to {high[worst]:.3g}. Check that they are in the same units, and "
+            "not raw counts for a model of logs.",
             FarFromTrainingWarning,
             stacklevel=4,
         )
+
+
+def unmeasured(fit: FittedAttributes, selected: np.ndarray) -> str | None:
+    """A sentence, if a feature is a gap, or an unseen label, in all of many rows."""
+    if len(selected) < _MANY_GAPS or not (is_empty := np.isnan(selected).all(axis=0)).any():
+        return None
+    names = examples(fit.get_feature_names_out()[is_empty])
+    return f"None of the {len(selected):,} rows has a known value of {names}, which the model uses."
 
 
 def overfitting(fit: FittedAttributes) -> str | None:

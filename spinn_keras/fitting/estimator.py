@@ -1,6 +1,7 @@
 """What the estimators share: the stages of a fit, and the use of its model."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from typing import NamedTuple, Self
 import keras
 import numpy as np
 import pandas as pd
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
@@ -21,8 +22,9 @@ from spinn_keras.core.logs import LOG_SCALES
 from spinn_keras.export import assembly, portable, serving, stock_model
 from spinn_keras.export.predictor import Levels, one_hot
 from spinn_keras.families.outcomes import Outcomes
-from spinn_keras.fitting import columns, diagnostics, intake, penalties
+from spinn_keras.fitting import columns, diagnostics, intake, penalties, screening
 from spinn_keras.fitting.attributes import FittedAttributes
+from spinn_keras.fitting.containers import plain
 from spinn_keras.fitting.data import Data, aligned, side_keywords
 from spinn_keras.fitting.out_of_fold import FoldPredictions, fold_predictions
 from spinn_keras.fitting.settings import solver_settings, thread_count
@@ -82,8 +84,9 @@ class Estimator(FittedAttributes):
         """Tunes and fits the network. A fit that fails leaves an earlier one as it was.
 
         Args:
-            X: An array, a SciPy sparse matrix or a DataFrame. NaN is a missing value, and a
-                DataFrame's columns of text or categories are categorical.
+            X: An array, a SciPy sparse matrix, or a table of pandas, Polars or Arrow. NaN and a
+                masked value are missing, and columns of text or categories are categorical.
+            y: Like every argument with a value for each row, a Series is paired with `X` by index.
             groups: A label for each row, such as its patient. Rows with one label share a fold.
         """
         return self._fit(Data(X, y, sample_weight, groups))
@@ -112,6 +115,11 @@ class Estimator(FittedAttributes):
         """
         check_is_fitted(self)
         return columns.selected_matrix(self, X)
+
+    def filled_share(self, X: Features) -> np.ndarray:
+        """For each row, the share of the importance that rests on gaps and unseen labels."""
+        gaps = np.isnan(self.selected_values(X))
+        return gaps @ self.feature_importances_[self.predictor_.inputs]
 
     def transform(self, X: Features) -> Features:
         """The selected columns of `X`, as they are."""
@@ -171,8 +179,12 @@ class Estimator(FittedAttributes):
         preparation.check_memory(X, n_folds_held or len(folds), *needs)
         preparation.check_finite(X, columns.column_names(self))
         settings["intake"] = intake.intake_of(self, X, levels)
-        if not ((self._assignment and self._assignment.name) or n_folds_held):
-            intake.warn_of_unequal_totals(self, X, levels)
+        X = screening.without_rounding(X)
+        # Baselines and outer folds have rows of the main fit, which speaks for them.
+        if not (self._assignment and self._assignment.name):
+            screening.refuse_wild_values(self, X, levels, outcomes, data)
+            if not n_folds_held:
+                intake.warn_of_unequal_totals(self, X, levels)
         X = one_hot(X, levels)
         rows = preparation.distinct_rows(X, targets, outcomes.fit_weights, folds)
         with threadpool_limits(1, "blas"):
@@ -260,16 +272,32 @@ class Estimator(FittedAttributes):
         side = self.family.side
         return aligned(data, side.name) if side else aligned(data)
 
-    def _tested(self, data: Data) -> Outcomes:
-        """The outcomes that `score` is given."""
-        if self.side_name_ and data.side is None:
-            diagnostics.warn_of_missing_side(self.side_name_)
-        return self._aligned(data).outcomes(self.family)
+    def _scored(self, data: Data) -> tuple[np.ndarray, Outcomes]:
+        """The outputs and the outcomes of the rows that `score` is given, if they have a value."""
+        if self.side_name_ and self.family.side and data.side is None:
+            diagnostics.note_missing_side(self.family.side)
+        data = self._aligned(data)
+        if isinstance(data.y, pd.DataFrame) and set(data.y.columns) == set(self.target_names_):
+            data = data._replace(y=data.y.loc[:, list(dict.fromkeys(self.target_names_))])
+        outputs, outcomes = self._outputs(data.X), data.outcomes(self.family)
+        check_consistent_length(outputs, outcomes.y)
+        if pd.isna(outcomes.y).any():
+            raise ValueError("`y` has a missing value (NaN). Score only the rows that have one.")
+        predicted = np.flatnonzero(~np.isnan(outputs[:, 0]))
+        return outputs[predicted], outcomes.take(predicted)
 
     def _outputs(self, X: Features) -> np.ndarray:
-        values = self.selected_values(X)
+        """NaN for a row with no value at all."""
+        values = self.selected_values(X := plain(X))
         diagnostics.warn_if_far(self, values)
-        return self.predictor_.on_selected(values)
+        if sentence := diagnostics.unmeasured(self, values):
+            warnings.warn(f"{sentence} Each gets the training mean.", stacklevel=3)
+        outputs = self.predictor_.on_selected(values)
+        return np.where(columns.empty_rows(X, values)[:, None], np.nan, outputs)
+
+    def _side_for(self, X: Features, side: PerRow | None) -> PerRow | None:
+        """The exposure or the strata of new rows, in the order of `X`."""
+        return None if side is None else self._aligned(Data(X, (), side=side)).side
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -57,12 +57,12 @@ def test_counts_from_a_table_to_predictions(table, spinn):
     np.testing.assert_allclose(found.rate, fit.predict(new))
     new.rename(columns={"years": "span"}).to_csv("other.csv")
     _, out, errors = spinn("predict run other.csv")
-    assert "no column 'years', so every exposure is taken to be 1" in errors
-    np.testing.assert_allclose(pd.read_csv(io.StringIO(out)).prediction, found.rate)
+    assert "no column 'years', so `prediction` is empty" in errors
+    assert pd.read_csv(io.StringIO(out)).equals(found.assign(prediction=np.nan))
     assert pd.read_csv(io.StringIO(spinn("predict run other.csv --exposure span")[1])).equals(found)
     _, out, errors = spinn("predict run data.csv")
     assert "empty in 1 row with no value of 'years'" in errors
-    assert pd.read_csv(io.StringIO(out)).isna().sum().tolist() == [0, 1, 0]
+    assert pd.read_csv(io.StringIO(out)).isna().sum().tolist() == [0, 1, 0, 0]
     fit.table_columns_ = None
     fit.save("run")
     assert "There is no --exposure" in spinn("predict run new.csv")[2]

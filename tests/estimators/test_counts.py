@@ -8,8 +8,10 @@ from skglm.datafits import Poisson
 from skglm.estimators import GeneralizedLinearEstimator
 from skglm.penalties import L1
 from skglm.solvers import ProxNewton
+from sklearn import config_context
 from sklearn.linear_model import PoissonRegressor
 from sklearn.metrics import mean_poisson_deviance
+from sklearn.model_selection import cross_val_score
 
 from spinn_keras import SpinnPoisson, analyse, load, stability_selection
 from spinn_keras.fitting.diagnostics import EmptyModelWarning
@@ -118,8 +120,13 @@ def test_a_forgotten_exposure_is_noticed(fit, visits):
     X, counts, years = visits
     with pytest.raises(ValueError, match="fitted with `exposure`"):
         stability_selection(fit, X, counts)
-    with pytest.warns(UserWarning, match="scored without it"):
-        assert fit.score(X, counts) < fit.score(X, counts, exposure=years)
+    with pytest.raises(ValueError, match="scored without it"):
+        fit.score(X, counts)
+    assert fit.score(X, counts, exposure=1) < fit.score(X, counts, exposure=years)
+    # Under routing the exposure needs no request.
+    with config_context(enable_metadata_routing=True):
+        scores = cross_val_score(fit, X, counts, cv=2, params={"exposure": years})
+    assert (scores > 0).all()
     assert np.isnan(fit.score(X, 0 * counts, exposure=years))
 
 

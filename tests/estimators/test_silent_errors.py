@@ -1,5 +1,6 @@
 """Inputs whose form must not change the answer."""
 
+import io
 import pickle
 import warnings
 from pathlib import Path
@@ -55,7 +56,8 @@ def test_numbers_for_names_are_matched_as_names(model, signal, tmp_path, capsys)
     backwards.to_csv(tmp_path / "new.csv", index=False)
     capsys.readouterr()  # An older Keras prints as it exports.
     assert main(["predict", str(tmp_path / "run"), str(tmp_path / "new.csv")]) == 0
-    np.testing.assert_allclose(np.float64(capsys.readouterr().out.split()[1:]), expected)
+    found = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    np.testing.assert_allclose(found.prediction, expected)
 
     for trained in (X.rename(columns=str), pd.DataFrame(signal[0])):
         new = trained.rename(columns=int).iloc[:, ::-1]
@@ -97,7 +99,7 @@ def test_a_fold_without_events_is_left_out_of_the_concordance(quick, signal, tmp
     X, sites = signal[0], np.arange(90) % 5
     y = np.c_[np.exp(-signal[1]), sites > 1]
     with pytest.warns(UserWarning, match="In 2 of the 5 tuning folds"):
-        result = analyse(SpinnCox(**quick | {"cv": 5}, strength=0.1), X, y, groups=sites)
+        result = analyse(SpinnCox(**quick | {"cv": 5}, strength=0.1), X, y, groups=sites, nested=0)
     fit, headline = result.estimator, result.evaluation.metrics[0]
     folds = [fit.cv_results_[f"split{j}_test_concordance"][fit.best_index_] for j in range(5)]
     assert np.isnan(folds).sum() == 2 and headline.network == pytest.approx(np.nanmean(folds))

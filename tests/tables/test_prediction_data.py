@@ -30,7 +30,6 @@ def read(data, flags="", summary=NAMED):
 def test_only_the_selected_columns_are_read_and_as_the_model_types_them(write):
     X, ids = read(write("g,other,sample,stage\n1,inf,02,2.0\n,oops,02,NA\n"))
     assert X.to_csv(index=False).split() == ["stage,g", "2,1.0", ","]
-    assert X.stage.dtype == "category"
     assert (ids.name, ids.tolist()) == ("sample", ["02", "02"])
     with pytest.raises(ValueError, match="'F', which is not a number, in column 'g', line 2"):
         read(write("g,stage\nF,1\n"))
