@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-# The tuning tests run these two, with the guards that Ray needs.
-TUNERS = {"ray_search", "keras_tuner_search"}
+# The tuning tests run these, with the guards that Ray needs.
+TUNERS = {"ray_search", "ray_tuner", "keras_tuner_search"}
 
 
 @pytest.fixture

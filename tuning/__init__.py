@@ -13,19 +13,21 @@ if TYPE_CHECKING:
     from .keras_tuner.hypermodel import SpinnHyperModel
     from .ray.model_search import TunedModel, tune_model
     from .ray.search import RaySearch
+    from .ray.trainable import trainable
 
-__all__ = ["RaySearch", "SpinnHyperModel", "TunedModel", "tune_model"]
+__all__ = ["RaySearch", "SpinnHyperModel", "TunedModel", "trainable", "tune_model"]
 
 _MODULE_OF = {
     "RaySearch": "ray.search",
     "SpinnHyperModel": "keras_tuner.hypermodel",
     "TunedModel": "ray.model_search",
+    "trainable": "ray.trainable",
     "tune_model": "ray.model_search",
 }
 
 
 def __getattr__(name: str) -> object:
-    if _MODULE_OF.get(name) == "ray.model_search":
+    if _MODULE_OF.get(name) in ("ray.model_search", "ray.trainable"):
         require_ray()
     return lazy_names(__name__, _MODULE_OF)(name)
 

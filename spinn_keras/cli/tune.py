@@ -5,7 +5,7 @@ from pathlib import Path
 
 from spinn_keras.cli import fit
 from spinn_tuning.common.extra import require_ray
-from spinn_tuning.ray.messages import RemoteError
+from spinn_tuning.ray.outcomes import RemoteError
 from spinn_tuning.ray.search import RaySearch
 
 

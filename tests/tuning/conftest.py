@@ -1,15 +1,23 @@
 import json
-import queue
+import sys
+import threading
+from concurrent.futures import Future
+from contextlib import suppress
+from multiprocessing import Pipe
 from pathlib import Path
 from types import SimpleNamespace
 
-import cloudpickle
 import pytest
+from ray import tune
+from ray.tune.schedulers import FIFOScheduler
+from ray.tune.search import Searcher
 
-from spinn_tuning.ray.cohorts import Cohorts
-from spinn_tuning.ray.feed import Feed
+from spinn_tuning.ray import cluster as on_ray
+from spinn_tuning.ray import worker
+from spinn_tuning.ray.driver import serve
+from spinn_tuning.ray.driver_process import Line
+from spinn_tuning.ray.encoding import decode
 from spinn_tuning.ray.user_code import unpack
-from spinn_tuning.ray.worker import STUDY, Worker
 
 
 @pytest.fixture(autouse=True)
@@ -20,92 +28,140 @@ def no_cluster_of_the_user(monkeypatch):
 class Trial(SimpleNamespace):
     __hash__ = object.__hash__
 
+    def is_finished(self):
+        return self.status != "RUNNING"
 
-class Tune:
-    """Plays Tune's part for the real feed and schedulers, calling them in Tune's order."""
+    def get_error(self):
+        return "out of memory"
 
-    def __init__(self, send):
-        self.inbox, self.count = queue.SimpleQueue(), 0
-        self.feed = Feed(SimpleNamespace(address=None), self.inbox, send)
-        self.scheduler = Cohorts(self.feed)
 
-    def send(self, message):
-        self.inbox.put(cloudpickle.dumps(message))
+class MockTuner:
+    """Calls the real searcher, scheduler and callbacks in Tune's order, one trial at a time.
+
+    It takes up to `at_once` configs, and runs the last first. A `MemoryError` kills a worker.
+    """
+
+    at_once = 1
+
+    def __init__(self, trainable, tune_config, run_config):
+        self.trainable, self.searcher = trainable, tune_config.search_alg
+        self.scheduler, self.run = tune_config.scheduler or FIFOScheduler(), run_config
+        self.trials = []
+
+    def fit(self):
+        Path(self.run.storage_path, self.run.name).mkdir()
+        while not self.run.stop.stop_all():
+            for _ in range(self.at_once):
+                config = self.searcher.suggest(name := str(len(self.trials)))
+                if isinstance(config, dict):
+                    self.trials.append(
+                        Trial(trial_id=name, config=config, status="RUNNING", step=0)
+                    )
+            if not self.get_live_trials():
+                assert config == Searcher.FINISHED
+                return
+            for trial in reversed(self.get_live_trials()):
+                self.trial = trial
+                self.run_trial()
 
     def get_live_trials(self):
-        return []
+        return [trial for trial in self.trials if not trial.is_finished()]
 
-    def start(self):
-        self.count += 1
-        trial = Trial(trial_id=str(self.count), step=0)
-        trial.config = self.feed.next_config(trial.trial_id)
-        if trial.config is None:
-            return None
-        self.scheduler.on_trial_add(self, trial)
-        self.feed.on_trial_start(0, [], trial)
-        return trial
+    def run_trial(self):
+        self.scheduler.on_trial_add(self, self.trial)
+        with pytest.MonkeyPatch.context() as patch, suppress(SystemExit):
+            patch.setattr(tune, "report", self.report)
+            self.trainable(self.trial.config)
+            self.complete()
+        self.call("on_step_end")
 
-    def report(self, trial, result):
-        """Whether the trial goes on."""
+    def report(self, result):
+        trial = self.trial
+        if "MemoryError" in result.get("error", ""):
+            trial.status = "ERROR"
+            sys.exit()
         trial.step += 1
         result |= {"training_iteration": trial.step, "time_total_s": float(trial.step)}
-        ends = self.feed(trial.trial_id, result) or result.get("done")
-        ends = ends or self.scheduler.on_trial_result(self, trial, dict(result)) == "STOP"
-        self.feed.on_trial_result(0, [], trial, result)
-        if ends:
-            self.scheduler.on_trial_complete(self, trial, result)
-            self.feed.on_trial_complete(0, [], trial)
-        return not ends
+        result["done"] = self.scheduler.on_trial_result(self, trial, result) == "STOP"
+        self.call("on_trial_result", trial=trial, result=result)
+        if result["done"]:
+            self.complete()
+        elif self.run.stop.stop_all():
+            trial.status = "TERMINATED"
+        if trial.is_finished():
+            sys.exit()
+
+    def complete(self):
+        self.trial.status = "TERMINATED"
+        self.call("on_trial_complete", trial=self.trial)
+
+    def call(self, hook, **arguments):
+        for callback in self.run.callbacks:
+            getattr(callback, hook)(iteration=0, trials=self.trials, **arguments)
 
 
 @pytest.fixture
-def mock_tune(monkeypatch):
-    monkeypatch.setattr("spinn_tuning.ray.feed.count_places", lambda launch: 2)
-    monkeypatch.setattr("spinn_tuning.ray.feed.share", unpack)
-    monkeypatch.setattr("spinn_tuning.ray.worker._load", lambda run: run)
-    return Tune
+def mock_tuner(monkeypatch):
+    monkeypatch.setattr(tune, "Tuner", MockTuner)
+    monkeypatch.setattr(MockTuner, "at_once", 1)
+    monkeypatch.setattr(tune, "with_resources", lambda trainable, resources: trainable)
+    monkeypatch.setenv("TUNE_MAX_PENDING_TRIALS_PG", "auto")
+    return MockTuner
 
 
 @pytest.fixture
-def without_ray(monkeypatch, mock_tune):
-    """Runs trials in this process, for tests of what surrounds Ray. Gives the configs that ran."""
-    ran = []
+def without_ray(monkeypatch, mock_tuner):
+    """Runs the driver and its jobs in this process. Gives the configs that ran."""
+    ran, one_job = [], threading.Lock()
+
+    def remote(site, task, *arguments):
+        outcome = worker.run_task(site, task, *arguments)
+        if outcome.times or not outcome.cut:
+            ran.append(decode(task.key))
+        return outcome
+
+    def submit(function, *arguments):
+        with one_job:
+            (future := Future()).set_result(function(*arguments))
+        return future
+
+    def with_parameters(trainable, **parameters):
+        return lambda config: (ran.append(config), trainable(config, **parameters))
 
     class InlineDriver:
-        launch = SimpleNamespace(address=None)
-        finish = end = lambda self: None
+        def __init__(self, launch, log):
+            self.cluster, self.log = on_ray.Cluster(launch), log
+            self.cluster.pool = SimpleNamespace(submit=submit)
 
-        def __init__(self, search, experiment, record, fail):
-            experiment.mkdir()
-            self.record, self.tune = record, mock_tune(self.deliver)
-            self.worker = object.__new__(Worker)
+        def connect(self):
+            ours, theirs = Pipe()
+            theirs.send((None, self.cluster.count_places()))
+            threading.Thread(target=serve, args=(theirs, on_ray.RemoteStudy(self.cluster))).start()
+            return Line(ours, self.log)
 
-        def deliver(self, message):
-            self.record(*message)
+        def end(self):
+            pass
 
-        def send(self, message):
-            self.tune.send(message)
-            trial = self.tune.start()
-            if trial and STUDY not in trial.config:
-                self.tune.feed.on_trial_complete(0, [], trial)
-            elif trial:
-                ran.append(trial.config)
-                self.worker.reset_config(trial.config)
-                while self.tune.report(trial, self.worker.step()):
-                    pass
-
-    monkeypatch.setattr("spinn_tuning.ray.trials.DriverProcess", InlineDriver)
+    ray = SimpleNamespace(
+        init=lambda *address, **options: None,
+        put=unpack,
+        get=lambda outcome: outcome,
+        nodes=lambda: [{"Alive": True, "Resources": {"CPU": 2}}],
+        remote=lambda **options: lambda function: SimpleNamespace(remote=remote),
+    )
+    monkeypatch.setattr(on_ray, "ray", ray)
+    monkeypatch.setattr(tune, "with_parameters", with_parameters)
+    monkeypatch.setattr(worker, "_load", lambda site: site.data)
+    monkeypatch.setattr("spinn_tuning.ray.session.DriverProcess", InlineDriver)
     return ran
 
 
 @pytest.fixture(scope="session")
 def tune_results():
-    """Reads the last result of each trial that Tune logged in an experiment's folder."""
+    """Reads the results of each trial that Tune logged in an experiment's folder."""
 
     def read(experiment):
-        logs = [
-            path.read_text().splitlines() for path in Path(experiment).glob("trial-*/result.json")
-        ]
-        return [json.loads(lines[-1]) for lines in logs if lines]
+        logs = [path.read_text().splitlines() for path in Path(experiment).glob("*/result.json")]
+        return [list(map(json.loads, lines)) for lines in logs if lines]
 
     return read

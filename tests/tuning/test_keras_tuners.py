@@ -13,10 +13,12 @@ import pytest
 import tensorflow as tf
 from ray import tune
 from sklearn.exceptions import FitFailedWarning
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import KFold
 
 from spinn_keras import GISTSequential, SparseInputDense
 from spinn_tuning import RaySearch, SpinnHyperModel, tune_model
+from spinn_tuning.common.metric import Metric
 from spinn_tuning.common.model_fits import ModelFits, Rows, Trial, choose, data_loss
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:keras_tuner")
@@ -71,6 +73,45 @@ def test_both_tuners_give_one_score_and_one_model(signal, tmp_path, without_ray)
     assert [trial.status for trial in tuner.oracle.trials.values()] == ["COMPLETED", "FAILED"]
     assert tuner.oracle.get_best_trials()[0].score == pytest.approx(tuned.loss)
     np.testing.assert_equal(tuner.get_best_models()[0].get_weights(), tuned.model.get_weights())
+
+
+def build_classifier(config):
+    layer = SparseInputDense(1, "sigmoid", strength=config["strength"])
+    model = keras.Sequential([keras.Input((20,)), layer])
+    metrics = [keras.metrics.AUC(num_thresholds=2000)]
+    model.compile(keras.optimizers.SGD(0.5), "binary_crossentropy", metrics=metrics)
+    return model
+
+
+def test_both_tuners_go_by_a_metric_and_tune_sees_its_epochs(signal, tmp_path, without_ray):
+    class Steps(tune.Callback):
+        seen = ()
+
+        def on_trial_result(self, iteration, trials, trial, result, **info):
+            self.seen += ((result["epoch"], result["val_auc"]),)
+
+    X, y, space = signal[0], (signal[1] > 0).astype(int), {"strength": [9.0, 0.02]}
+    options = {"validation_data": (X[60:], y[60:]), "epochs": 4, "batch_size": 10}
+    search = RaySearch(space=space, callbacks=[steps := Steps()])
+    tuned = tune_model(build_classifier, X[:60], y[:60], search=search, metric="val_auc", **options)
+    auc = roc_auc_score(y[60:], tuned.model(X[60:])[:, 0])
+    assert tuned.results["val_auc"].tolist() == pytest.approx([0.5, auc], abs=0.005) and auc > 0.8
+    assert [epoch for epoch, _ in steps.seen] == [1, 2, 3, 4] * 2
+
+    hypermodel = SpinnHyperModel(build_classifier, space, metric="val_auc")
+    objective = keras_tuner.Objective("val_auc", "max")
+    tuner = keras_tuner.GridSearch(hypermodel, objective, directory=tmp_path)
+    tuner.search(X[:60], y[:60], **options)
+    assert hypermodel.chosen_trial(tuner, "best").score == pytest.approx(auc, abs=0.005)
+
+
+def test_a_metrics_name_says_which_way_is_best():
+    for name, mode in [("mae", "min"), ("val_risk_auc", "max"), ("val_mean_squared_error", "min")]:
+        assert Metric.of(name, "auto").mode == mode
+    with pytest.raises(ValueError, match='Give mode="min" or mode="max"'):
+        Metric.of("val_profit", "auto")
+    with pytest.raises(ValueError, match=r"not compiled with 'val_auc'. It logs \['val_loss'\]"):
+        Metric.of("val_auc", "auto").in_logs({"val_loss": 1.0})
 
 
 def test_the_best_restart_is_kept(signal, without_ray):

@@ -22,7 +22,7 @@ FLAGS = [
     *["data.csv", "--target", "y", "--cv", "3", "--n-restarts", "2", "--hidden-units", "8"],
     *["--direct", "yes"],
     *["--start", "sparse", "--concavity", "20", "--group-ratio", "0.5", "0.7", "0.9", "1"],
-    *["--ridge", "0.003", "0.01", "0.03", "--shrinkage", "0"],
+    *["--ridge", "0.003", "0.01", "0.03", "--shrinkage", "0", "--nested", "0"],
 ]
 # The paths, the final fit, and the lasso's path and final fit.
 N_TRIALS = 4 * 3 + 1 + 2
@@ -32,14 +32,15 @@ import os, sys, time
 from spinn_keras.cli.main import main
 from spinn_tuning.ray import executor
 
-def held(study, config):
+def held(study, job, report):
     from spinn_tuning.ray.executor import _run
 
-    for step in _run(study, config):
-        while config["ridge"] == 0.03 and os.path.exists("hold"):
-            open(f"held-{os.getpid()}", "w").close()
-            time.sleep(0.05)
-        yield step
+    while job.candidate.ridge == 0.03 and os.path.exists("hold"):
+        open(f"held-{os.getpid()}", "w").close()
+        time.sleep(0.05)
+    with open("ran", "a") as file:
+        print(os.getpid(), file=file)
+    _run(study, job, report)
 
 executor._run = held
 sys.exit(main())
@@ -135,7 +136,7 @@ def living(processes):
 
 
 def test_the_command_survives_faults_and_keeps_to_itself(
-    signal, tmp_path, monkeypatch, start, proxy, tune_results, own_lines
+    signal, tmp_path, monkeypatch, start, proxy, own_lines
 ):
     monkeypatch.chdir(tmp_path)
     X, y = signal
@@ -170,14 +171,14 @@ def test_the_command_survives_faults_and_keeps_to_itself(
     kept = finished_trials()
 
     Path("hold").unlink()
+    Path("ran").unlink()
     command = start("--n-workers", "2")
     processes = wait_until(lambda: named(command, "raylet"), command)
     assert own_lines(command.communicate(timeout=600)[1]) == []
     assert command.returncode == 0
     assert living(processes) == []
-    results = tune_results("tuned-search/run-3")
-    assert len(results) == N_TRIALS - kept
-    assert len({result["pid"] for result in results}) <= 2
+    workers = Path("ran").read_text().split()
+    assert len(workers) == N_TRIALS - kept and len(set(workers)) <= 2
     assert proxy.requests == []
     assert list(Path("home").iterdir()) == []
 

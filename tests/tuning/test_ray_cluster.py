@@ -9,21 +9,24 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import keras
 import numpy as np
 import pytest
-from ray.tune import ExperimentAnalysis
+import tensorflow as tf
+from ray import tune
 from sklearn.exceptions import FitFailedWarning
 from tqdm import tqdm
 
 from spinn_keras import SparseInputDense, SpinnRegressor
 from spinn_tuning import RaySearch, tune_model
 from spinn_tuning.ray.driver_process import end_session
-from spinn_tuning.ray.trials import Workload, open_session
+from spinn_tuning.ray.session import open_session
+from spinn_tuning.ray.trials import Trials, Workload
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "ray_search.py"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 class Cluster:
@@ -91,7 +94,12 @@ def test_a_keras_model_is_tuned_past_a_poor_trial_and_a_broken_one(
         model.compile(keras.optimizers.SGD(0.1), "mse")
         return model
 
+    class Epochs(tune.Callback):
+        def on_trial_result(self, iteration, trials, trial, result, **info):
+            self.last = getattr(self, "last", {}) | {trial.config["strength"]: result.get("epoch")}
+
     search = RaySearch(
+        callbacks=[epochs := Epochs()],
         address=cluster.address,
         storage_path=tmp_path,
         space={"strength": [0.2, -1.0, 100.0]},
@@ -99,16 +107,15 @@ def test_a_keras_model_is_tuned_past_a_poor_trial_and_a_broken_one(
         cpus_per_trial=2,
     )
     with pytest.warns(FitFailedWarning, match="1 of the candidates failed.*2 threads"):
-        tuned = tune_model(build, *signal, search=search, cv=2, epochs=10)
+        tuned = tune_model(build, *signal, search=search, validation_split=0.3, epochs=20)
     assert tuned.results["config"].tolist() == [tuned.config] == [{"strength": 0.2}]
     support = tuned.model.layers[0].get_support()
     assert support[:2].all() and support.sum() < 10
     assert np.mean((tuned.model(signal[0])[:, 0] - signal[1]) ** 2) < 0.3 * signal[1].var()
-    results = tune_results(tmp_path / "run-1")
-    (poor,) = (result for result in results if result["config"]["strength"] == 100)
-    assert poor["training_iteration"] == 1
-    assert len({result["pid"] for result in results}) == 1
-    best = ExperimentAnalysis(tmp_path / "run-1").get_best_trial("loss", "min")
+    assert epochs.last.keys() == {0.2, -1, 100} and epochs.last[100] < epochs.last[0.2] == 20
+    results = [each for trial in tune_results(tmp_path / "run-1") for each in trial]
+    assert len({each["pid"] for each in results}) == 1 and "spinn_step" not in str(results)
+    best = tune.ExperimentAnalysis(tmp_path / "run-1").get_best_trial("loss", "min")
     assert best.last_result["loss"] == pytest.approx(tuned.loss)
 
 
@@ -122,60 +129,67 @@ def test_a_node_that_cannot_load_the_search_is_named(cluster):
         pytest.raises(ChildProcessError, match=f"node {socket.gethostname()}.*only_on_the_head"),
         open_session(search, tqdm(total=0, disable=True)) as session,
     ):
-        session.open("", search, Workload(NeedsAPackage(), {}), {}).run([{}])
+        Trials(session, "", search, Workload(NeedsAPackage(), {}), {}).run([{}])
 
 
 @pytest.mark.filterwarnings("ignore:No node of the Ray cluster")
-def test_studies_share_workers_that_stay_warm_and_outlive_their_node(cluster, tmp_path):
-    """It also pins what the feed assumes of Tune beyond its public API."""
-
-    def die_in_the_next_hand_over(frame, event, argument):
-        if "round" in frame.f_locals.get("new_config", ()):
-            os._exit(1)
-
-    def meet(config):
-        """Ends only once the other study's trial of this round runs too."""
+def test_studies_share_warm_workers_and_a_lost_node_costs_only_its_jobs(cluster, tmp_path):
+    def meet(config, report):
+        """Ends only once another job of its round has begun."""
         (tmp_path / f"{config['round']}-{os.getpid()}").touch()
+        report({"loss": 1.0}, 1.0)
         while len(list(tmp_path.glob(f"{config['round']}-*"))) < 2:
             time.sleep(0.02)
-        if config["round"] == "doomed":
-            sys.setprofile(die_in_the_next_hand_over)
-        yield {"loss": 0.0}, os.getpid()
+        report({"loss": 0.0}, 0.0, os.getpid())
 
     def pids(name):
-        futures = [study.submit({"round": name}) for study in studies]
-        return {pid for future in futures for pid in future.result(timeout=300).values}
+        outcomes = pool.map(lambda study: study.run([{"round": name}])[0], studies)
+        return {pid for outcome in outcomes for pid in outcome.values}
 
     search = RaySearch(address=cluster.address, storage_path=tmp_path / "trials")
-    with open_session(search, tqdm(total=0, disable=True)) as session:
-        studies = [session.open(name, search, Workload(meet, {}), {}) for name in ("a", "b")]
+    with ThreadPoolExecutor() as pool, open_session(search, tqdm(total=0, disable=True)) as session:
+        studies = [Trials(session, name, search, Workload(meet, {}), {}) for name in "ab"]
         first = pids("first")
-        assert len(first) == 2 and pids("second") == pids("doomed") == first
-        second = pids("after the hand-over") - first
-        assert len(second) == 2
-
-        studies[0].submit({"round": "lost"})
-        while not any(tmp_path.glob("lost-*")):
+        assert len(first) == 2 and pids("second") == first
+        task = pool.submit(studies[0].run, [{"round": "task"}])
+        trial = pool.submit(studies[1].tune, [{"round": "trial"}])
+        while not (any(tmp_path.glob("task-*")) and any(tmp_path.glob("trial-*"))):
             time.sleep(0.02)
         cluster.replace_node()
-        assert (last := pids("lost")) and not last & second
-    logs = [path.read_text() for path in tmp_path.glob("trials/run-1/trial-*/result.json")]
-    assert sum('"loss"' in log for log in logs) == 10 and '"value"' not in "".join(logs)
+        for (outcome,) in (task.result(300), trial.result(300)):
+            assert outcome.losses == [1, 0] and outcome.values[0] not in first
+
+
+def run_on(cluster, script, folder):
+    joining = f"import ray, runpy\nray.init({cluster.address!r}, runtime_env={{'env_vars': {{'A': '1'}}}})\n"
+    command = [sys.executable, "-c", joining + script]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def selected_in(printed):
+    return set(json.loads(re.findall("Selected inputs:(.*)", printed)[0]))
 
 
 def test_the_example_joins_an_initialised_ray_and_leaves_it_running(cluster, tmp_path):
-    script = (
-        "import ray, runpy\n"
-        f"ray.init({cluster.address!r}, runtime_env={{'env_vars': {{'A': '1'}}}})\n"
-        f"runpy.run_path({str(EXAMPLE)!r})\n"
-        "print('Cores:', ray.cluster_resources()['CPU'])"
-    )
-    done = subprocess.run(
-        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, timeout=600
-    )
-    assert "Cores: 2" in done.stdout, done.stderr
-    selected = set(json.loads(re.findall("Selected inputs:(.*)", done.stdout)[0]))
+    script = f"runpy.run_path({str(EXAMPLES / 'ray_search.py')!r})\n"
+    printed = run_on(cluster, script + "print('Cores:', ray.cluster_resources()['CPU'])", tmp_path)
     # The first six of the thirty inputs matter.
-    assert selected >= set(range(6)) and len(selected) <= 9
-    log = (tmp_path / "ray-search" / "run-1" / "driver.log").read_text()
-    assert f"existing Ray cluster at address: {cluster.address}" in log
+    assert selected_in(printed) >= set(range(6)) and len(selected_in(printed)) <= 9
+    log = (tmp_path / "ray-search" / "driver.log").read_text()
+    assert f"existing Ray cluster at address: {cluster.address}" in log and "Cores: 2" in printed
+
+
+def test_the_users_own_tuner_exports_a_model_breeds_trials_and_is_restored(cluster, tmp_path):
+    files = [EXAMPLES / "ray_tuner.py", Path(__file__).with_name("population.py")]
+    printed = run_on(cluster, "\n".join(f"runpy.run_path({str(f)!r})" for f in files), tmp_path)
+    assert {0, 1} <= selected_in(printed) and len(selected_in(printed)) <= 6
+    served = tf.saved_model.load(str(tmp_path / "serving" / "1")).serve
+    x = np.random.default_rng(1).normal(size=(200, 20)).astype("float32")
+    assert np.mean((served(x)[:, 0] - np.tanh(2 * x[:, 0]) - np.sin(x[:, 1])) ** 2) < 0.1
+
+    population = json.loads((tmp_path / "population.json").read_text())
+    assert population["errors"] == [1, 0] and population["epochs"] == [6, 6]
+    # The trial that could not learn has taken over the other's weights and settings.
+    assert min(population["rates"]) > 0.01 and max(population["losses"]) < 1

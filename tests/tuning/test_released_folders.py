@@ -1,4 +1,4 @@
-"""Search folders of formats 1 to 3, as the releases wrote them. Never write them again."""
+"""Search folders of formats 1 to 4, as the releases wrote them. Never write them again."""
 
 import json
 import shutil
@@ -6,17 +6,26 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+import keras
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.base import clone
 
-from spinn_keras import SpinnClassifier, SpinnRegressor, analyse, stability_selection
+from spinn_keras import (
+    SparseInputDense,
+    SpinnClassifier,
+    SpinnRegressor,
+    analyse,
+    stability_selection,
+)
 from spinn_keras.analysis import lasso
 from spinn_keras.search.cross_validation import Score
 from spinn_keras.solver.problem import Candidate
-from spinn_tuning import RaySearch
+from spinn_tuning import RaySearch, tune_model
 from spinn_tuning.ray.encoding import decode, encode
-from spinn_tuning.ray.messages import Outcome, Task
 from spinn_tuning.ray.migration import upgraded
+from spinn_tuning.ray.outcomes import Outcome, Task
 from spinn_tuning.ray.search_folder import SearchFolder
 
 RELEASES = ["2e86c3d", "1a6174e", "728db25", "bae5077"]
@@ -36,7 +45,7 @@ BAYES = {"method": "bayesian", "scheduler": "asha", "n_trials": 2}
 
 @pytest.fixture
 def released(tmp_path):
-    """Copies a folder, and in the end checks that it became format 4 and kept every line."""
+    """Copies a folder, and in the end checks that it became format 5 and kept every line."""
     journals = {}
 
     def copy(release, name):
@@ -47,7 +56,7 @@ def released(tmp_path):
 
     yield copy
     (header,) = tmp_path.glob("*/search.json")
-    assert json.loads(header.read_text())["format_version"] == 4
+    assert json.loads(header.read_text())["format_version"] == 5
     assert all(path.read_bytes().startswith(lines) for path, lines in journals.items())
 
 
@@ -55,10 +64,46 @@ def jobs(ran):
     return [config["job"] for config in ran]
 
 
+def ridges_of_paths(ran):
+    return {config["ridge"] for config in ran if config["job"] == "CrossValidation"}
+
+
+def build(config):
+    layer = SparseInputDense(2, "tanh", strength=config["strength"])
+    model = keras.Sequential([keras.Input((20,)), layer, keras.layers.Dense(1)])
+    model.compile(keras.optimizers.SGD(0.1), "mse")
+    return model
+
+
+def test_format_4_keeps_a_fit_and_its_halves(released, signal, without_ray):
+    search = RaySearch(storage_path=released("073c2ec", "fit"))
+    model = SpinnRegressor(search=search, **SETTINGS, direct=True, shrinkage=0).fit(*signal)
+    assert model.best_score_ == pytest.approx(-0.08760042862)
+    assert model.predict(signal[0][:2]) == pytest.approx([-0.0039714, 1.13377751], abs=1e-6)
+    stable = stability_selection(model, *signal, n_subsamples=2, max_false=3)
+    assert stable.frequencies.iloc[:3].tolist() == [1, 1, 0.5] and without_ray == []
+
+
+def test_format_4_keeps_the_trials_of_a_searcher(released, signal, without_ray):
+    search = RaySearch(storage_path=released("073c2ec", "bayes"), **BAYES)
+    settings = SETTINGS | {"ridge": "auto", "direct": True, "shrinkage": 0}
+    results = SpinnClassifier(search=search, **settings).fit(signal[0], signal[1] > 0).cv_results_
+    stored = {0.016109805088324203, 0.005050794689506887}
+    assert set(results["param_ridge"]) - ridges_of_paths(without_ray) == stored
+    assert np.isclose(results["mean_test_score"], -0.35952572606058525).any()
+
+
+def test_format_4_keeps_a_keras_model(released, signal, without_ray):
+    search = RaySearch(storage_path=released("073c2ec", "keras"), space={"strength": [0.1, 0.3]})
+    tuned = tune_model(build, *signal, search=search, validation_split=0.3, epochs=2)
+    assert tuned.results["loss"].tolist() == pytest.approx([1.69644368, 1.62425601])
+    assert tuned.model.get_weights()[-1] == pytest.approx([-0.12049145]) and without_ray == []
+
+
 @pytest.mark.parametrize("release", RELEASES)
 def test_the_same_objective_keeps_its_paths_and_halves(release, released, signal, without_ray):
     search = RaySearch(storage_path=released(release, "fit"))
-    for _as_released_then_as_format_4 in range(2):
+    for _as_released_then_as_format_5 in range(2):
         model = SpinnRegressor(search=search, **SETTINGS | UPGRADE).fit(*signal)
         assert model.get_support(indices=True).tolist() == [0, 1]
         assert model.best_params_["strength"] == 0.15
@@ -95,13 +140,18 @@ def test_another_objective_is_run_anew(release, changes, released, signal, witho
 def test_a_bayesian_search_keeps_its_trials_and_goes_on(release, released, signal, without_ray):
     search = RaySearch(storage_path=released(release, "bayes"), **BAYES)
     model = SpinnClassifier(search=search, **SETTINGS | UPGRADE | {"ridge": "auto"})
-    model.fit(signal[0], signal[1] > 0)
-    assert jobs(without_ray) == ["FinalFit"]
-    assert model.best_params_["ridge"] == pytest.approx(0.0050508, abs=1e-7)
+    model.fit(*(classes := (signal[0], signal[1] > 0)))
+    usual = set(clone(model).set_params(search=None).fit(*classes).cv_results_["param_ridge"])
+    assert ridges_of_paths(without_ray) == usual
+    results = pd.DataFrame(model.cv_results_["params"]).assign(
+        score=model.cv_results_["mean_test_score"]
+    )
+    kept = results["score"][np.isclose(results["ridge"], 0.0050508, atol=1e-7)]
+    assert len(kept) == 2
     if release in RELEASES[2:]:
-        assert model.best_score_ == pytest.approx(-0.238068, abs=1e-6)
+        assert kept.max() == pytest.approx(-0.238068, abs=1e-6)
     model.set_params(search=replace(search, n_trials=3)).fit(signal[0], signal[1] > 0)
-    assert jobs(without_ray).count("CrossValidation") == 1
+    assert len(ridges_of_paths(without_ray) - usual) == 1
 
 
 @pytest.mark.parametrize("release", RELEASES)
@@ -136,7 +186,7 @@ def test_the_first_journal_of_all_is_readable(tmp_path):
     (tmp_path / "search.json").write_text('{"format_version": 1, "fingerprints": {}}')
     with closing(SearchFolder(tmp_path, {}, {}, variant={})) as folder:
         (path,) = folder.outcomes.values()
-    score = folder.decode(path.values[0], Score, Candidate)
+    score = folder.decode(path.values[0], Score)
     assert score.candidate == Candidate(1.0, 0.01, (2,), 20.0, "relaxed", False, 0.0)
     assert (score.loss, score.size, score.agreement, score.outputs) == (0.5, 1.5, 0.75, ())
 
@@ -166,8 +216,10 @@ def test_old_suggestions_of_a_kind_are_tried_again(signal, tmp_path, without_ray
         for kind in ("dense start, concavity 7.0", "sparse start, concavity 0.0")
     ]
     journal.write_text("\n".join([*old, journal.read_text()]))
-    best = model.fit(*signal).best_params_
-    assert (best["start"], best["concavity"], best["ridge"]) == ("sparse", 0, 0.0123)
+    (tried,) = (
+        each for each in model.fit(*signal).cv_results_["params"] if each["ridge"] == 0.0123
+    )
+    assert (tried["start"], tried["concavity"]) == ("sparse", 0)
 
 
 def test_a_baseline_that_a_release_changes_does_not_close_its_folder(

@@ -10,15 +10,16 @@ import numpy as np
 import pytest
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler, HyperBandScheduler
+from ray.tune.search.optuna import OptunaSearch
 from sklearn.base import clone
 
 from spinn_keras import SpinnRegressor
 from spinn_keras.cli.main import main
 from spinn_tuning import RaySearch
-from spinn_tuning.ray import driver_process
+from spinn_tuning.ray import launch
 from spinn_tuning.ray.encoding import decode, encode
 from spinn_tuning.ray.fingerprints import fingerprint
-from spinn_tuning.ray.messages import Failure, Outcome, Task
+from spinn_tuning.ray.outcomes import Failure, Outcome, Task
 from spinn_tuning.ray.search_folder import SearchFolder
 
 
@@ -128,7 +129,8 @@ def test_a_searcher_starts_afresh_when_shrinkage_is_freed(signal, quick, tmp_pat
         quick | {"strength": 0.3, "ridge": "auto"},
         {"method": "bayesian", "n_trials": 3},
     )
-    for shrinkage, n_values in [(0, 1), ("auto", 3)]:
+    # The default search adds its own two.
+    for shrinkage, n_values in [(0, 1), ("auto", 3 + 2)]:
         results = fit(signal, quick, tmp_path, search, shrinkage=shrinkage).cv_results_
         assert len(set(results["param_shrinkage"])) == n_values
 
@@ -208,8 +210,7 @@ def test_a_search_survives_clone_and_pickle(signal, quick, without_ray):
         {"method": "annealing"},
         {"scheduler": "hyperband"},
         {"scheduler": HyperBandScheduler()},
-        {"scheduler": ASHAScheduler(metric="accuracy", mode="max")},
-        {"scheduler": ASHAScheduler(mode="max")},
+        {"callbacks": [print]},
         {"n_trials": 0},
         {"time_budget": -1},
         {"cpus_per_trial": 0.5},
@@ -220,6 +221,19 @@ def test_a_search_survives_clone_and_pickle(signal, quick, without_ray):
 def test_bad_settings_are_named(setting):
     with pytest.raises(ValueError, match=f"`{next(iter(setting))}` must be"):
         RaySearch(**setting)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"scheduler": ASHAScheduler(metric="accuracy", mode="max")},
+        {"scheduler": ASHAScheduler(mode="max")},
+        {"method": OptunaSearch(metric="accuracy", mode="max")},
+    ],
+)
+def test_another_goal_is_refused_before_any_trial(setting, signal, quick):
+    with pytest.raises(ValueError, match=f'`{next(iter(setting))}` must be one for metric="loss"'):
+        SpinnRegressor(search=RaySearch(**setting), **quick).fit(*signal)
 
 
 def test_a_wrong_address_fails_before_ray_starts(signal, quick):
@@ -261,7 +275,7 @@ def test_a_librarys_error_in_a_trial_gets_one_line(monkeypatch, capsys):
 def test_ray_is_kept_from_uploading_the_working_folder(monkeypatch, tmp_path):
     monkeypatch.setenv("RAY_RUNTIME_ENV_HOOK", "platform.hook")
     for address in (None, "auto"):
-        launch = SimpleNamespace(address=address, runtime_env=None, gpus_per_trial=0)
-        environment = driver_process._environment(launch, str(tmp_path))
+        plan = launch.plan_launch(RaySearch(address=address))
+        environment = launch.driver_environment(plan, str(tmp_path))
         assert environment["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] == "0"
         assert ("RAY_RUNTIME_ENV_HOOK" in environment) == (address is not None)

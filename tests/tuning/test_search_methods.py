@@ -1,10 +1,9 @@
 """Which trials each method runs. A formula stands in for the model where it can."""
 
-import itertools
 import math
-import threading
+import re
+import tempfile
 from collections import Counter
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -15,24 +14,27 @@ from ray.tune.search.optuna import OptunaSearch
 from sklearn.exceptions import FitFailedWarning
 from tqdm import tqdm
 
-from spinn_keras import SpinnRegressor
+from spinn_keras import SpinnRegressor, analyse
 from spinn_keras.search import cross_validation
 from spinn_tuning import RaySearch
-from spinn_tuning.ray import executor, messages, trials
+from spinn_tuning.ray import executor
 from spinn_tuning.ray.encoding import decode
 from spinn_tuning.ray.methods import explore
+from spinn_tuning.ray.session import open_session
+from spinn_tuning.ray.trials import Trials, Workload
 
 SPACE = {"ridge": tune.loguniform(1e-4, 1), "ratio": tune.uniform(0, 1), "fixed": (3, 2)}
 
 
-def bowl(config):
-    yield {"loss": (math.log10(config["ridge"]) + 1) ** 2 + (config["ratio"] - 0.2) ** 2}, 0
+def bowl(config, report):
+    loss = (math.log10(config["ridge"]) + 1) ** 2 + (config["ratio"] - 0.2) ** 2
+    report({"loss": loss}, loss, value=0)
 
 
-def search_bowl(space=SPACE, **settings):
+def search_bowl(space=SPACE, run=bowl, **settings):
     search = RaySearch(**settings)
-    with trials.open_session(search, tqdm(total=0, disable=True)) as session:
-        running = session.open("", search, trials.Workload(bowl, {}), space)
+    with open_session(search, tqdm(total=0, disable=True)) as session:
+        running = Trials(session, "", search, Workload(run, {}), space)
         outcomes = explore(running, space, seed=0)
     return [(decode(each.task.key), each.losses[0]) for each in outcomes if each.losses]
 
@@ -40,15 +42,14 @@ def search_bowl(space=SPACE, **settings):
 @pytest.mark.parametrize(
     ("method", "worst"), [("random", 0.3), ("bayesian", 0.05), ("nelder-mead", 0.01)]
 )
-def test_a_method_finds_the_minimum_whatever_trial_ends_first(method, worst, without_ray):
+def test_a_method_finds_the_minimum_whatever_trial_ends_first(
+    method, worst, without_ray, mock_tuner
+):
     found = search_bowl(method=method, n_trials=40)
     assert min(loss for _, loss in found) < worst
     assert len(found) <= 40
     assert all(config["fixed"] == (3, 2) and 0 <= config["ratio"] <= 1 for config, _ in found)
-    delays = itertools.cycle([0.03, 0.02, 0.01, 0])
-    trials.DriverProcess.deliver = lambda self, message: threading.Timer(
-        next(delays), self.record, message
-    ).start()
+    mock_tuner.at_once = 3
     assert search_bowl(method=method, n_trials=40) == found
 
 
@@ -66,6 +67,26 @@ def test_a_searcher_without_a_seed_keeps_its_earlier_trials(tmp_path, without_ra
     first = search_bowl(method=searcher, n_trials=5, storage_path=tmp_path)
     assert search_bowl(method=searcher, n_trials=8, storage_path=tmp_path)[:5] == first
     assert len(without_ray) == 8
+
+
+def test_a_trial_that_loses_its_worker_starts_afresh_and_is_given_up_after_four_attempts(
+    tmp_path, without_ray
+):
+    def fragile(config, report):
+        report({"loss": 9.0}, 9.0)
+        tempfile.mkdtemp(dir=tmp_path)
+        if config["ratio"] == 1 or len(list(tmp_path.iterdir())) < 3:
+            raise MemoryError
+        bowl(config, report)
+
+    search = RaySearch()
+    with open_session(search, tqdm(total=0, disable=True)) as session:
+        space = {"ridge": 0.1, "ratio": [0.2, 1]}
+        trials = Trials(session, "", search, Workload(fragile, {}), space)
+        mended, lost = explore(trials, space, seed=0)
+    assert mended.losses == [9, 0] and len(without_ray) == 3 + 4
+    with pytest.raises(RuntimeError, match="lost its worker 4 times: out of memory"):
+        raise lost.failure.exception()
 
 
 def test_a_grid_takes_every_notation_for_choices_and_refuses_a_range(without_ray):
@@ -110,14 +131,26 @@ def tried(signal, search, **settings):
 
 
 @pytest.mark.parametrize("method", ["random", "bayesian", "nelder-mead"])
-def test_the_default_ranges_hold_linear_models_and_shrinkage(method, signal, without_ray):
-    found = tried(signal, RaySearch(method=method, n_trials=42))
+def test_the_default_ranges_hold_linear_models_and_shrinkage(
+    method, signal, without_ray, monkeypatch
+):
+    def level(problem, candidate):
+        yield cross_validation.Score(candidate, 0.3, (1, 1), (), (1, 1), 1, (True, True), 1)
+
+    monkeypatch.setattr(cross_validation, "score_candidate", level)
+    found = tried(signal, RaySearch(method=method, n_trials=42))[len(tried(signal, None)) :]
     is_linear = found["hidden_units"] == ()
     assert set(found["start"][is_linear]) == {"sparse", "relaxed"}
     assert set(found["start"][~is_linear]) == {"dense", "relaxed"}
     assert (found["ridge"] == 0).equals(is_linear)
     assert found["shrinkage"].nunique() > 1 and found["direct"][is_linear].all()
     assert set(found["direct"][~is_linear]) == {True, False}
+
+
+@pytest.mark.parametrize("method", ["random", "bayesian", "nelder-mead"])
+def test_a_method_adds_its_trials_to_those_of_the_default_search(method, signal, without_ray):
+    usual, found = tried(signal, None), tried(signal, RaySearch(method=method, n_trials=2))
+    assert found.values.tolist()[:-2] == usual.values.tolist()
 
 
 def test_a_space_may_hold_direct_and_shrinkage(signal, without_ray):
@@ -201,34 +234,27 @@ def test_asha_stops_a_poor_path(signal, quick, without_ray):
     assert model.get_support()[:2].all()
 
 
-def test_asha_does_not_hold_a_network_to_the_pace_of_a_linear_model(signal, quick, without_ray):
+def test_a_kind_of_model_that_asha_stops_altogether_gets_one_whole_path(signal, quick, without_ray):
     settings = quick | LONG_PATHS | {"ridge": 100.0, "hidden_units": [(), 8]}
     model = SpinnRegressor(search=RaySearch(scheduler="asha"), **settings).fit(*signal)
     assert Counter(model.cv_results_["param_hidden_units"]) == {(): 8, 8: 8}
 
 
-def test_a_budget_that_ends_in_mid_path_keeps_its_scores_and_can_be_raised(
-    signal, quick, tmp_path, without_ray, monkeypatch
-):
-    score_candidate, scores = cross_validation.score_candidate, []
+class Tally(tune.Callback):
+    def __init__(self):
+        self.steps, self.unpicklable = Counter(), None
 
-    def a_second_for_each_score(*arguments):
-        for score in score_candidate(*arguments):
-            scores.append(score)
-            yield score
+    def on_trial_result(self, iteration, trials, trial, result, **info):
+        self.steps[trial.config["ridge"]] += 1
+        self.unpicklable = (each for each in result)
+        print("Loss:", result["loss"], *(name for name in result if "spinn" in name))
 
-    def fit(budget):
-        search = RaySearch(time_budget=budget, storage_path=tmp_path)
-        return SpinnRegressor(search=search, **quick | LONG_PATHS).fit(*signal)
 
-    monkeypatch.setattr(cross_validation, "score_candidate", a_second_for_each_score)
-    for module in (trials, messages):
-        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: len(scores)))
-    model = fit(10)
-    assert path_lengths(model) == [8, 2]
-    assert model.get_support()[:2].all()
-    assert path_lengths(fit(10)) == [8, 2] and len(scores) == 10
-    assert path_lengths(fit(100)) == [8, 8, 8] and len(scores) == 10 + 16
+def test_callbacks_see_every_search_and_no_baseline(signal, quick, without_ray, capsys):
+    tally, settings = Tally(), quick | {"ridge": [0.01, 0.02], "strength": [0.3, 0.2]}
+    analyse(SpinnRegressor(search=RaySearch(callbacks=[tally]), **settings), *signal, nested=0)
+    assert tally.steps == {0.01: 2, 0.02: 2}
+    assert len(re.findall(r"Loss: [\d.]+\n", capsys.readouterr().out)) == 4
 
 
 def test_a_searcher_with_its_own_space_meets_every_kind_and_listed_value(signal, without_ray):

@@ -13,9 +13,8 @@ import numpy as np
 from sklearn.utils.multiclass import type_of_target
 
 from spinn_keras._utils import arguments
-from spinn_keras.callbacks.proximal_callback import ProximalCallback
 from spinn_keras.layers.diagnostics import active_input_logs
-from spinn_keras.layers.sparse_input_dense import SparseInputDense, penalty_value, sparse_layer_of
+from spinn_keras.layers.sparse_input_dense import penalty_value
 from spinn_keras.models.rows import (
     Arrays,
     Rows,
@@ -27,6 +26,8 @@ from spinn_keras.models.rows import (
 from spinn_keras.search.folds import Cv, Folds, make_folds
 from spinn_keras.search.validation import standard_error
 
+from .epochs import EpochReports, OnEpoch, check_limits, own_callbacks, sparse_layers
+from .metric import Metric
 from .spaces import Config
 
 Build = Callable[[Config], keras.Model]
@@ -36,33 +37,39 @@ _FIT_DEFAULTS = {"epochs": 50, "verbose": 0}
 
 
 class Split(NamedTuple):
-    """A model on the rows that it did not see. The trials of earlier releases have no `error`."""
+    """A model on the rows that it did not see.
+
+    `error` is that of the `metric` if there is one, and otherwise of the loss. The trials of
+    earlier releases have none.
+    """
 
     loss: float
     n_inputs: int
     error: float = 0.0
+    metric: float | None = None
 
 
 class Trial(NamedTuple):
-    """The means over a config's splits, and the standard error of the loss."""
+    """The means over a config's splits, and the standard error of its score. Lower is better."""
 
-    loss: float
+    score: float
     n_inputs: float
     error: float
 
     @classmethod
-    def of(cls, splits: Sequence[Split]) -> "Trial":
-        losses, sizes, errors = zip(*splits, strict=True)
-        error = standard_error(losses) if len(splits) > 1 else errors[0]
-        return cls(float(np.mean(losses)), float(np.mean(sizes)), error)
+    def of(cls, splits: Sequence[Split], metric: Metric | None) -> "Trial":
+        losses, sizes, errors, values = zip(*splits, strict=True)
+        scores = list(map(metric.signed, values) if metric else losses)
+        error = standard_error(scores) if len(splits) > 1 else errors[0]
+        return cls(float(np.mean(scores)), float(np.mean(sizes)), error)
 
 
 def choose(trials: Sequence[Trial], selection: str) -> int:
-    """The place of the lowest loss, or of the fewest inputs within its standard error."""
-    best = min(trials, key=lambda each: each.loss)
+    """The place of the lowest score, or of the fewest inputs within its standard error."""
+    best = min(trials, key=lambda each: each.score)
     if selection == "one_se":
-        within = [each for each in trials if each.loss <= best.loss + best.error]
-        best = min(within, key=lambda each: (each.n_inputs, each.loss))
+        within = [each for each in trials if each.score <= best.score + best.error]
+        best = min(within, key=lambda each: (each.n_inputs, each.score))
     return trials.index(best)
 
 
@@ -84,6 +91,7 @@ class ModelFits:
     n_restarts: int
     seed: int
     fit_options: Config
+    metric: Metric | None = None
 
     @classmethod
     def prepare(
@@ -95,6 +103,7 @@ class ModelFits:
         n_restarts: int,
         seed: int,
         options: Config,
+        metric: Metric | None = None,
     ) -> "ModelFits":
         """`options` are those of `keras.Model.fit`, and `groups`."""
         options = _FIT_DEFAULTS | options
@@ -112,29 +121,34 @@ class ModelFits:
             stratify = stratify and labels.size == len(labels)
             folds = make_folds(cv, labels, labels, groups, stratify=stratify, seed=seed)
         n_restarts = arguments.count("n_restarts", n_restarts)
-        return cls(build, data, validation, folds, n_restarts, seed, options)
+        return cls(build, data, validation, folds, n_restarts, seed, options, metric)
 
     @property
     def n_splits(self) -> int:
         return len(self.folds) or 1
 
-    def validate(self, config: Config) -> Iterator[tuple[Split, Fit]]:
-        """For each split, the best restart on its training rows and how it validates."""
+    def validate(
+        self, config: Config, on_epoch: OnEpoch | None = None
+    ) -> Iterator[tuple[Split, Fit]]:
+        """For each split, the best restart on its training rows and how it validates.
+
+        With a validation set, `on_epoch` hears of the first restart's epochs.
+        """
         if self.validation is not None:
-            fit = self.best_restart(config)
-            yield _scored(fit, self.validation, config), fit
+            fit = self.best_restart(config, on_epoch)
+            yield self._scored(fit.model, self.validation, config), fit
         for fold, (train, test) in enumerate(self.folds, 1):
             rows = self.data.take(train)
             fits = (self._fit(config, rows, fold, number) for number in range(self.n_restarts))
             fit = min(fits, key=lambda each: each.objective)
-            yield _scored(fit, self.data.take(test), config), fit
+            yield self._scored(fit.model, self.data.take(test), config), fit
 
-    def restart(self, config: Config, number: int) -> Fit:
+    def restart(self, config: Config, number: int, on_epoch: OnEpoch | None = None) -> Fit:
         """One fit on all the training rows."""
-        return self._fit(config, self.data, 0, number)
+        return self._fit(config, self.data, 0, number, on_epoch)
 
-    def best_restart(self, config: Config) -> Fit:
-        fits = (self.restart(config, number) for number in range(self.n_restarts))
+    def best_restart(self, config: Config, on_epoch: OnEpoch | None = None) -> Fit:
+        fits = (self.restart(config, n, None if n else on_epoch) for n in range(self.n_restarts))
         fit = min(fits, key=lambda each: each.objective)
         _finite(fit.objective, config)
         return fit
@@ -143,11 +157,21 @@ class ModelFits:
         model(self.data.take(slice(1)).tensors().x)  # A subclassed model has no weights before.
         model.set_weights(weights)
 
-    def _fit(self, config: Config, rows: Rows, fold: int, number: int) -> Fit:
+    def _scored(self, model: keras.Model, rows: Rows, config: Config) -> Split:
+        loss, error = loss_and_error(model, rows)
+        split = Split(_finite(loss, config), count_inputs(model), error)
+        if self.metric is None:
+            return split
+        error = 0.0 if self.folds else self.metric.error(model, rows)
+        return split._replace(metric=_finite(self.metric.measure(model, rows), config), error=error)
+
+    def _fit(
+        self, config: Config, rows: Rows, fold: int, number: int, on_epoch: OnEpoch | None = None
+    ) -> Fit:
         options = dict(self.fit_options)
-        callbacks = copy.deepcopy(list(options.pop("callbacks", None) or []))
-        if not any(isinstance(each, ProximalCallback) for each in callbacks):
-            callbacks.insert(0, ProximalCallback())
+        callbacks = own_callbacks(options.pop("callbacks", None))
+        if on_epoch:
+            callbacks.append(EpochReports(on_epoch, is_validated=True))
         if self.validation is not None:
             options["validation_data"] = tuple(p for p in self.validation if p is not None)
         with _seeded(np.random.SeedSequence([self.seed, fold, number]).generate_state(1)[0] >> 1):
@@ -156,10 +180,8 @@ class ModelFits:
                 model.fit(**rows._asdict(), callbacks=callbacks, **options)
             except FloatingPointError:  # Another restart may do.
                 return Fit(math.inf, model)
-        layers = _sparse_layers(model)
-        if not layers:
-            raise ValueError("The model that `build` returns must hold a `SparseInputDense`.")
-        penalty = sum(float(penalty_value(layer, layer.kernel.dtype)) for layer in layers)
+        check_limits(model)
+        penalty = sum(float(penalty_value(e, e.kernel.dtype)) for e in sparse_layers(model))
         if class_weight := options.get("class_weight"):
             rows = rows._replace(sample_weight=_class_weights(rows.y, class_weight))
         objective = data_loss(model, rows, regularizers=True) + penalty
@@ -175,15 +197,6 @@ def built_model(build: Build, config: Config) -> keras.Model:
 
 def count_inputs(model: keras.Model) -> int:
     return active_input_logs(model)["active_inputs"]
-
-
-def _scored(fit: Fit, rows: Rows, config: Config) -> Split:
-    loss, error = loss_and_error(fit.model, rows)
-    return Split(_finite(loss, config), count_inputs(fit.model), error)
-
-
-def _sparse_layers(model: keras.Model) -> list[SparseInputDense]:
-    return [layer for layer in map(sparse_layer_of, model.trainable_weights) if layer is not None]
 
 
 def _finite(loss: float, config: Config) -> float:

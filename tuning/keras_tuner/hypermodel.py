@@ -11,6 +11,7 @@ import numpy as np
 from spinn_keras._utils import arguments
 from spinn_keras.search.folds import Cv, Folds, Seed, draw_seed
 
+from ..common.metric import LOSS, Metric
 from ..common.model_fits import (
     SELECTION_RULES,
     Arrays,
@@ -41,6 +42,9 @@ class SpinnHyperModel(keras_tuner.HyperModel):
         cv: A number of shuffled folds, a scikit-learn splitter, or a list of splits.
         n_restarts: The random starts of every fit. The lowest training objective wins.
         random_state: The seed of the folds and the starts.
+        metric: A compiled metric to log as well, such as `"val_auc"`. Make it the tuner's
+            objective: `keras_tuner.Objective("val_auc", "max")`.
+        mode: `"min"` or `"max"`, where the name of the metric does not say which is best.
 
     Example:
 
@@ -59,11 +63,13 @@ class SpinnHyperModel(keras_tuner.HyperModel):
         cv: Cv = 5,
         n_restarts: int = 1,
         random_state: Seed = 0,
+        metric: str = "val_loss",
+        mode: str = "auto",
     ) -> None:
         super().__init__()
         self._build_model, self._cv, self._n_restarts = build, cv, n_restarts
         self._space = normalised(DEFAULT_SPACE if space is None else space, _Choices)
-        self._seed = draw_seed(random_state)
+        self._seed, self._metric = draw_seed(random_state), Metric.of(metric, mode)
         self._split_data: tuple[object, ...] = ()
         self._folds: Folds = []
 
@@ -75,16 +81,18 @@ class SpinnHyperModel(keras_tuner.HyperModel):
         self, tuner: keras_tuner.Tuner, selection: str = "one_se"
     ) -> keras_tuner.engine.trial.Trial:
         """The trial for `tuner.load_model`: with `"one_se"`, that of the fewest inputs within one
-        standard error of the lowest loss, and with `"best"` that of the lowest."""
+        standard error of the best score, and with `"best"` that of the best."""
         arguments.option("selection", selection, SELECTION_RULES)
         done = [each for each in tuner.oracle.trials.values() if each.status == "COMPLETED"]
         if not done:
             raise ValueError("The tuner has no completed trial. Call its `search()` first.")
-        names = ("val_loss", "active_inputs", "val_loss_error")
+        name, _ = metric = self._metric or LOSS
+        names = (name, "active_inputs", f"{name}_error")
         scores = [
             Trial(*(t.metrics.get_last_value(n) if t.metrics.exists(n) else 0.0 for n in names))
             for t in done
         ]
+        scores = [each._replace(score=metric.signed(each.score)) for each in scores]
         return done[choose(scores, selection)]
 
     def build(self, hp: keras_tuner.HyperParameters) -> keras.Model:
@@ -112,9 +120,13 @@ class SpinnHyperModel(keras_tuner.HyperModel):
         except FloatingPointError as error:
             raise keras_tuner.errors.FailedTrialError(str(error)) from error
         fits.set_weights(model, final.get_weights())
-        trial = Trial.of(splits)
-        logs = {"val_loss": trial.loss, "active_inputs": float(count_inputs(model))}
-        logs["val_loss_error"] = trial.error
+        trial, metric = Trial.of(splits, self._metric), self._metric or LOSS
+        logs = {
+            "val_loss": float(np.mean([split.loss for split in splits])),
+            metric.name: metric.signed(trial.score),
+            f"{metric.name}_error": trial.error,
+            "active_inputs": float(count_inputs(model)),
+        }
         # The tuner's callbacks save the model at its best epoch. They see only the finished one.
         callbacks = keras.callbacks.CallbackList(tuners, model=model)
         callbacks.on_train_begin()
@@ -127,7 +139,8 @@ class SpinnHyperModel(keras_tuner.HyperModel):
         data = (x, y, options.get("groups"))
         known = self._folds and all(map(operator.is_, data, self._split_data))
         cv = self._folds if known else self._cv
-        fits = ModelFits.prepare(self._build_model, x, y, cv, self._n_restarts, self._seed, options)
+        settings = (self._n_restarts, self._seed, options, self._metric)
+        fits = ModelFits.prepare(self._build_model, x, y, cv, *settings)
         self._split_data, self._folds = data, fits.folds
         return fits
 

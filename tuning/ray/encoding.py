@@ -4,8 +4,9 @@ import base64
 import dataclasses
 import io
 import json
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, get_args, get_type_hints
 
 import numpy as np
 
@@ -15,9 +16,9 @@ def encode(value: object) -> str:
     return json.dumps(_tagged(value), sort_keys=True)
 
 
-def decode(text: str, classes: Iterable[type] = ()) -> Any:
-    """The inverse of `encode`. It builds no class but `classes`, and unpickles nothing."""
-    known = {kind.__name__: kind for kind in classes}
+def decode(text: str, kind: Any = None) -> Any:
+    """The inverse of `encode`. It builds only the dataclasses in `kind`, and unpickles nothing."""
+    known = _classes_in(kind)
 
     def untag(entry: dict[str, Any]) -> object:
         if "$tuple" in entry:
@@ -32,6 +33,16 @@ def decode(text: str, classes: Iterable[type] = ()) -> Any:
 def fields_of(instance: Any) -> dict[str, Any]:
     """The arguments that a dataclass was made with. Caches are not among them."""
     return {f.name: getattr(instance, f.name) for f in dataclasses.fields(instance) if f.init}
+
+
+@cache
+def _classes_in(kind: Any) -> dict[str, Any]:
+    """By name, the dataclasses that an annotation holds, however deep."""
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+        found, parts = {kind.__name__: kind}, tuple(get_type_hints(kind).values())
+    else:
+        found, parts = {}, get_args(kind)
+    return found | {name: each for part in parts for name, each in _classes_in(part).items()}
 
 
 def _tagged(value: object) -> Any:

@@ -6,15 +6,17 @@ from typing import Any
 
 from ray import tune
 
+from spinn_keras._utils.executor import Finished
 from spinn_keras.search.cross_validation import CrossValidation, Score, gather_scores
+from spinn_keras.search.rounds import search_in_rounds
 from spinn_keras.search.space import SEARCHED, SearchSpace
+from spinn_keras.search.study import Study
 from spinn_keras.solver.problem import Candidate, Problem
 
 from ..common.spaces import Config
-from .executor import config_of
+from .executor import RayExecutor, config_of
 from .methods import explore, has_own_space
 from .spaces import default_space
-from .trials import Trials
 
 # A list of these on the estimator is an axis of the search. One of the others makes more kinds.
 _AXES = ("group_ratio", "ridge", "hidden_units", "direct", "shrinkage")
@@ -22,7 +24,10 @@ _AXES = ("group_ratio", "ridge", "hidden_units", "direct", "shrinkage")
 _MOST_SHRINKAGE = 0.95
 
 
-def explore_candidates(trials: Trials, problem: Problem, space: SearchSpace) -> list[Score]:
+def explore_candidates(study: Study, executor: RayExecutor) -> list[Score]:
+    """Under the default ranges, the default search's candidates are tried as well."""
+    trials, problem, space = executor.trials_of(study), study.problem, study.space
+    assert space is not None
     given = dict(trials.search.space or {})
     _check_names(given, space)
     listed = {name: list(values) for name in _AXES if (values := getattr(space, name))}
@@ -47,8 +52,10 @@ def explore_candidates(trials: Trials, problem: Problem, space: SearchSpace) -> 
         _check_names([name for name in settings if name not in listed], space)
         return config_of(CrossValidation(_candidate(kind, settings, space, problem)), problem)
 
+    usual = search_in_rounds(study, executor) if ranges else []
     outcomes = explore(trials, ranges | given | listed, problem.seed, to_trial, listed)
-    return gather_scores([trials.finished(each, Score, Candidate) for each in outcomes])
+    finished = [Finished(usual), *(trials.finished(each, Score) for each in outcomes)]
+    return list({(s.candidate, s.strength): s for s in gather_scores(finished)}.values())
 
 
 def _default_ranges(problem: Problem) -> Config:

@@ -6,7 +6,6 @@ import threading
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 
@@ -17,8 +16,8 @@ from ..common.extra import require
 from ..common.spaces import Config, Space, normalised
 from . import spaces
 from .encoding import decode, encode
-from .messages import Outcome
 from .nelder_mead import NelderMeadSearcher
+from .outcomes import Outcome
 from .trials import Trials
 
 _LEAST_AHEAD = 4
@@ -39,36 +38,30 @@ def explore(
     """
     search = trials.search
     space, method = normalised(space, tune.choice), search.method
+    count = search.n_trials or (32 if search.time_budget is None else 1000)
     if method == "auto":
         method = "grid" if spaces.is_grid(space) else "random"
     if isinstance(method, str) and (method == "grid" or not spaces.distributions(space)):
-        points = itertools.islice(spaces.grid(space), search.n_trials)
-        return _distinct(trials.run([to_trial(point) for point in points]))
-    count = search.n_trials or (32 if search.time_budget is None else 1000)
+        return trials.tune(map(to_trial, itertools.islice(spaces.grid(space), search.n_trials)))
     if method == "random":
-        points = itertools.islice(spaces.samples(space, seed), count)
-        return _distinct(trials.run([to_trial(point) for point in points]))
+        return trials.tune(map(to_trial, itertools.islice(spaces.samples(space, seed), count)))
     searcher, takes_space = _searcher(method, space, seed)
     if takes_space:
-        # What the searcher leaves out, such as the fixed settings.
-        rests: Iterator[Config] = itertools.repeat(next(spaces.samples(space, seed)))
+        rests = [next(spaces.samples(space, seed))]
     elif spaces.distributions(normalised(search.space or {}, tune.choice)):
         raise ValueError("The searcher has a search space of its own. Leave out `space`.")
     else:
-        given = normalised({**(search.space or {}), **(listed or {})}, tune.choice)
-        rests = itertools.cycle(spaces.grid(given))
+        given = {**(search.space or {}), **(listed or {})}
+        rests = list(spaces.grid(normalised(given, tune.choice)))
 
-    def complete(point: Config) -> Config:
-        rest = next(rests)
-        for name in () if takes_space else point:
-            if name in rest and not isinstance(rest[name], Mapping):
-                raise ValueError(
-                    f"`{name}` is in the searcher's own space, and is also set on the estimator "
-                    "or in `space`. Drop one."
-                )
+    def complete(number: int, point: Config) -> Config:
+        """Adds what the searcher leaves out, such as the fixed settings."""
+        rest = rests[number % len(rests)]
+        if not takes_space:
+            _check_apart(point, rest)
         return to_trial(spaces.merged(rest, point))
 
-    return _adapt(searcher, trials, count, max(_LEAST_AHEAD, search.n_workers or 0), complete)
+    return trials.tune(_suggested(searcher, trials, complete, count))
 
 
 def has_own_space(method: str | Searcher, space: Space) -> bool:
@@ -78,51 +71,61 @@ def has_own_space(method: str | Searcher, space: Space) -> bool:
     return not _searcher(method, normalised(space, tune.choice), seed=0)[1]
 
 
-def _distinct(outcomes: list[Outcome]) -> list[Outcome]:
-    return list({each.task: each for each in outcomes}.values())
-
-
-def _adapt(
-    searcher: Searcher, trials: Trials, count: int, ahead: int, to_trial: Callable[[Config], Config]
-) -> list[Outcome]:
-    """Asks for `ahead` points, and for one more each time that the oldest has its result.
+def _suggested(
+    searcher: Searcher, trials: Trials, complete: Callable[[int, Config], Config], count: int
+) -> Iterator[Config | None]:
+    """The `Plan` of a searcher: a few points, and one more each time that the oldest has ended.
 
     The searcher thus sees the same results in the same order however fast the trials are, and
-    again when the search resumes.
+    again when the search resumes with its earlier suggestions.
     """
-    earlier, budget = list(trials.folder.suggestions), trials.budget
-    futures: list[Future[Outcome]] = []
-    running: deque[tuple[str, Future[Outcome], Config | None]] = deque()
-
-    def tell_oldest() -> None:
-        name, future, replacement = running.popleft()
-        outcome = future.result()
-        loss = outcome.losses[-1] if outcome.losses and not outcome.failure else None
-        if loss is None or replacement is not None:
-            searcher.on_trial_complete(name, error=True)
-        else:
-            result = {"loss": loss, "training_iteration": len(outcome.losses)}
-            searcher.on_trial_complete(name, result)
-        if loss is not None and replacement is not None:
-            # Not every searcher can be told, nor of a point from an earlier release's space.
-            with suppress(NotImplementedError, ValueError):
-                searcher.add_evaluated_point(replacement, loss)
-
-    while (number := len(futures)) < count and (number < len(earlier) or not budget.is_spent):
-        point: Any = searcher.suggest(str(number)) if len(running) < ahead else None
-        if point == Searcher.FINISHED or (point is None and not running):
-            break
+    # Tune ends a worker that no trial waits for, and results are told in order.
+    ahead = max(_LEAST_AHEAD, 2 * (trials.search.n_workers or 0))
+    folder, number = trials.folder, 0
+    untold: deque[tuple[str, str, Config | None]] = deque()
+    while number < count:
+        point: Any = searcher.suggest(str(number)) if len(untold) < ahead else None
+        if point == Searcher.FINISHED or (point is None and not untold):
+            return
         if point is None:
-            tell_oldest()
+            name, key, replacement = untold.popleft()
+            while key in trials.running:
+                yield None
+            if key not in folder.outcomes:  # The time is up.
+                return
+            _tell(searcher, name, folder.outcomes[key], replacement)
             continue
         point, replacement = decode(encode(point)), None
-        if number >= len(earlier):
-            trials.folder.add_suggestion(point)
-        elif point != earlier[number]:  # A searcher without a seed does not repeat itself.
-            point = replacement = earlier[number]
-        futures.append(trials.submit(to_trial(point)))
-        running.append((str(number), futures[-1], replacement))
-    return _distinct([future.result() for future in futures])
+        if number >= len(folder.suggestions):
+            folder.add_suggestion(point)
+        elif point != folder.suggestions[number]:  # Without a seed it does not repeat itself.
+            point = replacement = folder.suggestions[number]
+        yield (config := complete(number, point))
+        untold.append((str(number), encode(config), replacement))
+        number += 1
+
+
+def _tell(searcher: Searcher, name: str, outcome: Outcome, replacement: Config | None) -> None:
+    """`replacement` is the point that was tried, if it is not the one that it suggested."""
+    if outcome.failure or not outcome.losses:
+        return searcher.on_trial_complete(name, error=True)
+    value = outcome.losses[-1] if searcher.mode == "min" else -outcome.losses[-1]
+    if replacement is None:
+        result = {searcher.metric: value, "training_iteration": len(outcome.losses)}
+        return searcher.on_trial_complete(name, result)
+    searcher.on_trial_complete(name, error=True)
+    # Not every searcher can be told, nor of a point from an earlier release's space.
+    with suppress(NotImplementedError, ValueError):
+        searcher.add_evaluated_point(replacement, value)
+
+
+def _check_apart(point: Config, rest: Config) -> None:
+    for name in point:
+        if name in rest and not isinstance(rest[name], Mapping):
+            raise ValueError(
+                f"`{name}` is in the searcher's own space, and is also set on the estimator "
+                "or in `space`. Drop one."
+            )
 
 
 def _searcher(method: str | Searcher, space: Config, seed: int) -> tuple[Searcher, bool]:
@@ -130,10 +133,12 @@ def _searcher(method: str | Searcher, space: Config, seed: int) -> tuple[Searche
     if method == "bayesian":
         with _QUIET:  # It changes settings of the whole process for a moment.
             return _bayesian(space, seed), True
-    searcher = NelderMeadSearcher() if isinstance(method, str) else copy.deepcopy(method)
-    takes_space = searcher.set_search_properties("loss", "min", space)
+    is_named = isinstance(method, str)
+    searcher: Any = NelderMeadSearcher("loss", "min") if is_named else copy.deepcopy(method)
+    goal = searcher.metric or "loss", searcher.mode or "min"
+    takes_space = searcher.set_search_properties(*goal, space)
     if not takes_space and searcher.metric is None:
-        raise ValueError('A searcher with a space of its own needs metric="loss", mode="min".')
+        raise ValueError("A searcher with a space of its own needs its `metric` and `mode`.")
     return searcher, takes_space
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..common.spaces import Config
 from .encoding import decode, encode
-from .messages import Outcome, Task
+from .outcomes import Outcome, Task
 
 # A network under `panel_size` was only held to that many features, as under `max_features`.
 _PROBLEM = {"scales": ("none",), "is_panel": False}

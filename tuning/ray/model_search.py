@@ -12,9 +12,12 @@ from tqdm.auto import tqdm
 
 from spinn_keras._utils import arguments
 from spinn_keras._utils.executor import Finished
+from spinn_keras.models.rows import data_loss
 from spinn_keras.search.cross_validation import gather_scores
 from spinn_keras.search.folds import Cv, Seed, draw_seed
 
+from ..common.epochs import precision, start_afresh
+from ..common.metric import Metric
 from ..common.model_fits import (
     SELECTION_RULES,
     Arrays,
@@ -27,14 +30,17 @@ from ..common.model_fits import (
 )
 from ..common.spaces import Config
 from .encoding import decode, fields_of
-from .messages import Outcome
 from .methods import explore
+from .outcomes import Outcome
 from .search import RaySearch
+from .session import open_session
 from .spaces import default_space
-from .trials import Steps, Trials, Workload, open_session
+from .trials import Report, Trials, Workload
 
 # The entry of a config that makes its trial a final fit, and numbers that fit.
 RESTART = "final_restart"
+# `"asha"` stops no trial in this first share of its epochs.
+_GRACE_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,7 @@ class TunedModel:
         config: That config.
         loss: Its mean validation loss, without penalties. Being the best of many, it is optimistic.
         results: A row for each trial that was validated in full, with the columns `config`,
-            `loss`, `split_losses`, `active_inputs` and `standard_error`.
+            `loss`, `split_losses`, `active_inputs` and `standard_error`, and one for the `metric`.
     """
 
     model: keras.Model
@@ -65,6 +71,8 @@ def tune_model(
     n_restarts: int = 1,
     random_state: Seed = 0,
     selection: str = "best",
+    metric: str = "val_loss",
+    mode: str = "auto",
     **fit_options: Any,
 ) -> TunedModel:
     """Searches the configs of a Keras model on Ray, and fits the best one.
@@ -79,36 +87,37 @@ def tune_model(
         cv: A number of shuffled folds, a scikit-learn splitter, or a list of splits.
         n_restarts: The random starts of every fit. The lowest training objective wins.
         random_state: The seed of the search, the folds and the starts.
-        selection: `"best"` takes the lowest loss, and `"one_se"` the fewest inputs within one
+        selection: `"best"` takes the best score, and `"one_se"` the fewest inputs within one
             standard error of it.
+        metric: The score: the loss, or a compiled metric by its name in Keras's logs, such as
+            `"val_auc"`.
+        mode: `"min"` or `"max"`, where the name of the metric does not say which is best.
         **fit_options: For `keras.Model.fit`; `epochs` is 50 by default, and `ProximalCallback` is
             added. `validation_data` or `validation_split` replaces the cross-validation.
             `groups` labels the rows that must share a fold.
     """
     arguments.option("selection", selection, SELECTION_RULES)
     search, seed = search or RaySearch(), draw_seed(random_state)
-    fits = ModelFits.prepare(build, x, y, cv, n_restarts, seed, fit_options)
-    precision = [keras.config.floatx(), keras.config.dtype_policy().name]
-    identity = {"kind of model": "KerasModels", **fields_of(fits), "precision": precision}
+    judge = Metric.of(metric, mode)
+    fits = ModelFits.prepare(build, x, y, cv, n_restarts, seed, fit_options, judge)
     workload = Workload(
-        partial(_run, fits, *precision),
-        identity,
+        partial(_run, fits, precision()),
+        {"kind of model": "KerasModels", **fields_of(fits), "precision": precision()},
         cohort=lambda config: None if RESTART in config else "all",
-        steps_needed=fits.n_splits,
+        grace_period=1 if fits.folds else math.ceil(_GRACE_SHARE * fits.fit_options["epochs"]),
+        goal=(judge.name, judge.mode) if judge else ("loss", "min"),
     )
     space = default_space() if search.space is None else search.space
     with (
         tqdm(total=0, desc="Tuning", unit="trial", delay=2, leave=False, disable=None) as progress,
         open_session(search, progress) as session,
     ):
-        trials = session.open("", search, workload, space)
+        trials = Trials(session, "", search, workload, space)
         outcomes = explore(trials, space, seed)
-        rows: list[Any] = gather_scores([_row(trials, each) for each in outcomes])
-        if not rows:
-            raise ValueError("The scheduler stopped every trial before its last fold.")
-        scores = [Trial(row["loss"], row["active_inputs"], row["standard_error"]) for row in rows]
+        validated: list[Any] = gather_scores([_row(trials, each, fits) for each in outcomes])
+        scores, rows = zip(*validated, strict=True)
         best = rows[choose(scores, selection)]
-        restarts = trials.run({**best["config"], RESTART: n} for n in range(n_restarts))
+        restarts = trials.run([{**best["config"], RESTART: n} for n in range(n_restarts)])
     finals = [trials.finished(each, tuple).result() for each in restarts]
     objective, weights = min(finals, key=lambda final: final[0])
     if not math.isfinite(objective):
@@ -118,29 +127,43 @@ def tune_model(
     return TunedModel(model, best["config"], best["loss"], pd.DataFrame(rows))
 
 
-def _run(fits: ModelFits, floatx: str, policy: str, config: Config) -> Steps:
-    """A step is one fold, and its loss is the mean so far."""
-    keras.utils.clear_session()
-    keras.config.set_floatx(floatx)
-    keras.config.set_dtype_policy(policy)
+def _run(fits: ModelFits, dtypes: list[str], config: Config, report: Report) -> None:
+    """A step is an epoch, or under cross-validation a fold with the means so far."""
+    start_afresh(*dtypes)
     if RESTART in config:
         number = config.pop(RESTART)
         objective, model = fits.restart(config, number)
-        yield {"objective": objective}, (objective, model.get_weights())
-        return
-    losses = []
-    for split, _fit in fits.validate(config):
-        losses.append(split.loss)
-        metrics = {"loss": float(np.mean(losses)), "step_loss": split.loss}
-        yield metrics | {"n_features": split.n_inputs}, tuple(split)
+        return report({}, value=(objective, model.get_weights()))
+
+    def on_epoch(model: keras.Model, logs: Config) -> None:
+        assert fits.validation is not None
+        # Keras's `val_loss` holds the penalties, and would favour the configs with least.
+        loss, size = data_loss(model, fits.validation), logs["active_inputs"]
+        split = Split(loss, size, metric=fits.metric and fits.metric.in_logs(logs))
+        trial, means = _summary([split], fits.metric)
+        report(means | {"epoch": logs["epoch"]}, trial.score)
+
+    splits = []
+    for split, fit in fits.validate(config, on_epoch):
+        splits.append(split)
+        trial, means = _summary(splits, fits.metric)
+        if not fits.folds:
+            means["epoch"] = fit.model.history.epoch[-1] + 1
+        report(means, trial.score, tuple(split))
 
 
-def _row(trials: Trials, outcome: Outcome) -> Finished[Any]:
-    """The trial's row of `TunedModel.results`, if it was validated in full."""
+def _summary(splits: list[Split], metric: Metric | None) -> tuple[Trial, Config]:
+    trial = Trial.of(splits, metric)
+    means = {"loss": float(np.mean([s.loss for s in splits])), "active_inputs": trial.n_inputs}
+    return trial, means | ({metric.name: metric.signed(trial.score)} if metric else {})
+
+
+def _row(trials: Trials, outcome: Outcome, fits: ModelFits) -> Finished[Any]:
+    """The trial's score and its row of `TunedModel.results`, if it was validated in full."""
     folds = trials.finished(outcome, tuple)
-    if len(folds.steps) < trials.workload.steps_needed:
+    if len(folds.steps) < fits.n_splits:
         return Finished(error=folds.error)
     splits = [Split(*step) for step in folds.steps]
-    trial, losses = Trial.of(splits), tuple(split.loss for split in splits)
-    row = {"config": decode(outcome.task.key), "loss": trial.loss, "split_losses": losses}
-    return Finished([row | {"active_inputs": trial.n_inputs, "standard_error": trial.error}])
+    trial, means = _summary(splits, fits.metric)
+    spread = {"split_losses": tuple(s.loss for s in splits), "standard_error": trial.error}
+    return Finished([(trial, {"config": decode(outcome.task.key), **means, **spread})])

@@ -8,17 +8,17 @@ import fcntl
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_origin
 
 import spinn_keras
 
 from ..common.spaces import Config
 from .encoding import decode, encode
 from .fingerprints import fingerprint
-from .messages import Failure, Outcome, Task
 from .migration import upgraded
+from .outcomes import Outcome
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 # An entry of an identity that matches whatever a folder holds.
 ANY = object()
 _HEADER, _JOURNAL = "search.json", "journal.jsonl"
@@ -46,11 +46,11 @@ class SearchFolder:
     """An open search folder, which no other search can use until it is closed.
 
     The searches of one `identity` may differ in their `variant`. They share finished trials, and
-    each has its own history and suggestions.
+    each has its own time and suggestions.
 
     Attributes:
         outcomes: The finished trials by key, in the order in which they ended.
-        history: Those that this variant ran, which its time budget and its scheduler go by.
+        seconds: How long this variant has searched.
         suggestions: The configs that an adaptive searcher proposed, in order.
     """
 
@@ -63,7 +63,7 @@ class SearchFolder:
     ) -> None:
         self.path, self._variant = path, variant
         self.outcomes: dict[str, Outcome] = {}
-        self.history: dict[str, Outcome] = {}
+        self.seconds = 0.0
         self.suggestions: list[Config] = []
         make_search_folder(path)
         self._journal = (path / _JOURNAL).open("a+b")
@@ -80,11 +80,11 @@ class SearchFolder:
     def add_suggestion(self, config: Config) -> None:
         self._append({"suggestion": config})
 
-    def decode(self, value: str, kind: type, *parts: type) -> Any:
-        """One of an outcome's `values`, which is a `kind` and may hold `parts`."""
+    def decode(self, value: str, kind: Any) -> Any:
+        """One of an outcome's `values`, which has the annotation `kind`."""
         try:
-            decoded = decode(value, (kind, *parts))
-            if not isinstance(decoded, kind):
+            decoded = decode(value, kind)
+            if not isinstance(decoded, get_origin(kind) or kind):
                 raise TypeError(f"expected a {kind.__name__}")
         except _UNREADABLE as error:
             raise self._damage(f"a result in {_JOURNAL}: {error!r}") from error
@@ -110,7 +110,7 @@ class SearchFolder:
             self._compare(fingerprints, defaults)
         for number, line in enumerate(lines, 1):
             try:
-                entry = decode(line.decode(), (Outcome, Task, Failure))
+                entry = decode(line.decode(), Outcome)
                 # Format 4 gave variants to estimators. A Keras model's lines are as they were.
                 is_old = self._variant is not None and "variant" not in entry
                 for each in upgraded(entry) if is_old else [entry]:
@@ -166,7 +166,7 @@ class SearchFolder:
         if "suggestion" not in entry:
             outcome = entry["outcome"]
             self.outcomes[outcome.task.key] = outcome
-            if is_own:
-                self.history[outcome.task.key] = outcome
+            if is_own and outcome.task.cohort is not None:
+                self.seconds = max(self.seconds, outcome.seconds)
         elif is_own:
             self.suggestions.append(entry["suggestion"])

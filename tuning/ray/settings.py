@@ -1,15 +1,16 @@
 """The settings of a search on Ray Tune."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from spinn_keras._utils import arguments
 
 from ..common.spaces import Space
 
 if TYPE_CHECKING:
+    from ray.tune import Callback
     from ray.tune.schedulers import TrialScheduler
     from ray.tune.search import Searcher
 
@@ -30,6 +31,7 @@ class RaySettings:
     n_workers: int | None = None
     cpus_per_trial: int = 1
     gpus_per_trial: float = 0
+    callbacks: "Sequence[Callback]" = ()
 
     def __post_init__(self) -> None:
         if not isinstance(self.address, str | None):
@@ -41,10 +43,10 @@ class RaySettings:
             arguments.refuse("space", "a dict with an entry for each setting", self.space)
         if isinstance(self.method, str) or not hasattr(self.method, "suggest"):
             arguments.option("method", self.method, METHODS)
-        elif (self.method.metric or "loss", self.method.mode or "min") != ("loss", "min"):
-            arguments.refuse("method", 'a searcher for metric="loss", mode="min"', self.method)
         if self.scheduler not in (None, "asha"):
             _check_scheduler(self.scheduler)
+        if self.callbacks:
+            _check_callbacks(self.callbacks)
         for name in ("n_trials", "n_workers"):
             if getattr(self, name) is not None:
                 arguments.count(name, getattr(self, name))
@@ -52,6 +54,31 @@ class RaySettings:
             arguments.number("time_budget", self.time_budget)
         arguments.count("cpus_per_trial", self.cpus_per_trial)
         arguments.number("gpus_per_trial", self.gpus_per_trial)
+
+    @property
+    def is_default(self) -> bool:
+        """Whether an estimator's candidates are those of its own search."""
+        return self.space is None and self.method in ("auto", "grid")
+
+    def __sklearn_clone__(self) -> Self:
+        """A clone of an estimator reports to the same callbacks."""
+        return self
+
+    def check_goal(self, metric: str, mode: str) -> None:
+        """A searcher or a scheduler that names a goal must name that of the search."""
+        for name in ("method", "scheduler"):
+            given = getattr(self, name)
+            # Tune's schedulers have no public name for their mode.
+            own = getattr(given, "metric", None), getattr(given, "_mode", None)
+            if (own[0] or metric, own[1] or mode) != (metric, mode):
+                arguments.refuse(name, f'one for metric="{metric}", mode="{mode}"', own)
+
+
+def _check_callbacks(callbacks: object) -> None:
+    from ray.tune import Callback
+
+    if not isinstance(callbacks, Sequence) or not all(isinstance(c, Callback) for c in callbacks):
+        arguments.refuse("callbacks", "a list of instances of `ray.tune.Callback`", callbacks)
 
 
 def _check_scheduler(scheduler: object) -> None:
@@ -67,7 +94,3 @@ def _check_scheduler(scheduler: object) -> None:
         arguments.refuse(
             "scheduler", '"asha" or a Tune scheduler that only stops trials', scheduler
         )
-    # Tune's schedulers have no public name for their mode.
-    goal = (scheduler.metric or "loss", getattr(scheduler, "_mode", None) or "min")
-    if goal != ("loss", "min"):
-        arguments.refuse("scheduler", 'one for metric="loss", mode="min"', goal)

@@ -1,186 +1,186 @@
-"""Runs the trials of many studies on one Ray, or takes them from their journals."""
+"""The jobs of one study: taken from its journal, or run as plain tasks or as Tune's trials."""
 
+import itertools
 import math
+import pickle
 import sys
-import tempfile
-import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import CancelledError, Future
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
-
-from tqdm.auto import tqdm
+from typing import Any, NamedTuple
 
 from spinn_keras._utils.executor import Finished
 
 from ..common.spaces import Config
-from .driver_process import DriverProcess
-from .encoding import encode
-from .messages import Budget, Opening, Outcome, Task
+from .driver_process import Line
+from .encoding import decode, encode
+from .outcomes import Outcome, Task
 from .search_folder import ANY, SearchFolder, make_search_folder, next_experiment
+from .session import Session
 from .settings import RaySettings
 from .user_code import pack
 
-Steps = Iterator[tuple[Config, object]]
-Run = Callable[[Config], Steps]
+# Takes a step's metrics for Tune, and optionally its `loss` and a `value` to keep.
+Report = Callable[..., None]
+# The configs of a search, with `None` while it waits for a trial that is `running`.
+Plan = Iterable[Config | None]
 
 
-@dataclass(frozen=True)
-class Workload:
+class Workload(NamedTuple):
     """The data and the code of a study.
 
     Attributes:
-        run: Yields for each step its metrics, with a `loss`, and a value that `encode` takes.
+        run: Runs a job or a config, and reports each of its steps.
         identity: All that decides the result of a config, by name.
         defaults: What a search folder means by leaving out one of those names, if not `None`.
         variant: The settings that may differ between the searches of one folder.
-        cohort: Names the trials that can be compared with a config's, step by step. A trial
-            that must run to its end has none.
+        cohort: Names a config's kind of model. A job that must run to its end has none.
         grace_period: The steps that a trial needs before its loss says much.
-        steps_needed: The steps that a trial needs to be chosen.
+        goal: The metric that a scheduler goes by, and its mode.
     """
 
-    run: Run
+    run: Callable[[Any, Report], None]
     identity: Mapping[str, object]
-    defaults: Mapping[str, object] = field(default_factory=dict)
+    defaults: Mapping[str, object] = {}
     variant: Config | None = None
     cohort: Callable[[Config], str | None] = lambda config: "all"
     grace_period: int = 1
-    steps_needed: int = 1
+    goal: tuple[str, str] = ("loss", "min")
 
 
 class Trials:
-    """The trials of one study."""
+    """The study `name`, which searches `space`. Where, on how many workers and for how long may
+    change between the runs of one search folder; nothing else may."""
 
     def __init__(
-        self,
-        session: "Session",
-        name: str,
-        search: RaySettings,
-        workload: Workload,
-        folder: SearchFolder,
+        self, session: Session, name: str, search: RaySettings, workload: Workload, space: object
     ) -> None:
-        self.name, self.search, self.workload, self.folder = name, search, workload, folder
-        self._session = session
-        self.futures: dict[str, Future[Outcome]] = {}
-        searched = [each for each in folder.history.values() if each.task.cohort is not None]
-        self._began = time.monotonic() - max((each.seconds for each in searched), default=0)
-        seconds = math.inf if search.time_budget is None else search.time_budget
-        self.budget = Budget(self._began + seconds, workload.steps_needed)
-        for outcome in searched:
-            self.budget.note(outcome)
-
-    def submit(self, config: Config) -> Future[Outcome]:
-        """Starts a trial, unless it is known or the time is up."""
-        task = Task(encode(config), self.workload.cohort(config))
-        with self._session.lock:
-            if task.key not in self.futures:
-                future = self.futures[task.key] = Future()
-                earlier = self.folder.outcomes.get(task.key)
-                if self.budget.stops(task) or (earlier and not earlier.cut):
-                    future.set_result(earlier or Outcome(task, cut=True))
-                else:
-                    self._session.start(self, task)
-            return self.futures[task.key]
-
-    def run(self, configs: Iterable[Config]) -> list[Outcome]:
-        """The outcome of each config, in order."""
-        return [future.result() for future in list(map(self.submit, configs))]
-
-    def finished(self, outcome: Outcome, kind: type, *parts: type) -> Finished[Any]:
-        """Each of its steps is a `kind`, and may hold `parts`."""
-        if outcome.failure:
-            return Finished(error=outcome.failure.exception())
-        return Finished([self.folder.decode(value, kind, *parts) for value in outcome.values])
-
-    def record(self, outcome: Outcome) -> None:
-        outcome.seconds = time.monotonic() - self._began
-        self.budget.note(outcome)
-        # A divergence would recur. Any other failure may have been mended by the next run.
-        diverged = outcome.failure and outcome.failure.kind == "FloatingPointError"
-        if diverged or (outcome.values and not outcome.failure):
-            self.folder.add_outcome(outcome)
-        self.futures[outcome.task.key].set_result(outcome)
-
-
-class Session:
-    """Ray starts with the first trial that a journal lacks, and serves all the later ones."""
-
-    def __init__(self, search: RaySettings, root: Path, progress: tqdm, cleanup: ExitStack) -> None:
-        self.search, self.lock = search, threading.RLock()
-        self._root, self._progress, self._cleanup = root, progress, cleanup
-        self.driver: DriverProcess | None = None
-        self._started: dict[str, Trials] = {}
-        self._error: BaseException | None = None
-
-    def open(self, name: str, search: RaySettings, workload: Workload, space: object) -> Trials:
-        """`space` is what is searched. Where, on how many workers and for how long may change
-        between the runs of one search folder; nothing else may."""
+        search.check_goal(*workload.goal)
+        self._session, self.search, self._cohort = session, search, workload.cohort
+        self._judging = search.scheduler, workload.grace_period, workload.goal
+        self._run = pack(workload.run, with_modules=session.launch.address is not None)
         identity = {
             **workload.identity,
             "search space": ANY if space is ANY else [space, search.space],
             "method": search.method,
             "scheduler": search.scheduler,
         }
-        with self.lock:
-            for parent in reversed(Path(name).parents):
-                make_search_folder(self._root / parent)
-            folder = SearchFolder(self._root / name, identity, workload.defaults, workload.variant)
-            return Trials(
-                self, name, search, workload, self._cleanup.enter_context(closing(folder))
-            )
+        for parent in reversed(Path(name).parents):
+            make_search_folder(session.root / parent)
+        path = session.root / name
+        self.folder = SearchFolder(path, identity, workload.defaults, workload.variant)
+        self._close_with_this(self.folder.close)
+        self._began = None if space is ANY else session.clock.next_turn(self.folder.seconds)
+        self._has_result = False
+        self.running: set[str] = set()
 
-    def start(self, trials: Trials, task: Task) -> None:
-        if self._error:
-            raise self._error
-        if self.driver is None:
-            experiment = next_experiment(self._root)
-            self.driver = DriverProcess(self.search, experiment, self._record, self.fail)
-        if trials.name not in self._started:
-            self._started[trials.name], workload = trials, trials.workload
-            run = pack(workload.run, with_modules=self.driver.launch.address is not None)
-            history = [each for each in trials.folder.history.values() if not each.cut]
-            scheduler, grace_period = trials.search.scheduler, workload.grace_period
-            opening = Opening(run, scheduler, grace_period, history, trials.budget)
-            self.driver.send((trials.name, opening))
-        self._progress.total += 1
-        self.driver.send((trials.name, task))
+    def run(self, configs: Sequence[Config], jobs: Sequence[object] = ()) -> list[Outcome]:
+        """The outcomes of plain tasks, in order. A worker gets the config if there is no job."""
+        tasks = list(map(self._task_of, configs))
+        payloads = dict(zip(tasks, jobs or configs, strict=True))
+        missing = list(filter(self._is_missing, payloads))
+        while missing := [task for task in missing if not (task.cohort and self._is_spent())]:
+            self._run_tasks({task: payloads[task] for task in missing}, is_timed=True)
+            missing = list(filter(self._is_missing, missing))
+        return [self.folder.outcomes.get(task.key, Outcome(task, cut=True)) for task in tasks]
 
-    def forget(self, trials: Trials) -> None:
-        """For a study whose trials have all ended."""
-        self._started.pop(trials.name, None)
-        trials.folder.outcomes.clear()
-        trials.folder.history.clear()
+    def tune(self, plan: Plan) -> list[Outcome]:
+        """The outcomes of the distinct trials of a search, in the order of its plan."""
+        known, asked = self.folder.outcomes, dict[str, Task]()
+        due = self._due(plan, asked)
+        if (first := next(due, None)) is not None:
+            self._run_tuner(itertools.chain([first], due))
+            self.running.clear()
+        # A scheduler can stop all the trials of a kind of model that is merely slow to start.
+        cohorts: dict[str | None, list[Outcome]] = {}
+        for outcome in (known[key] for key in asked if key in known and known[key].is_result):
+            cohorts.setdefault(outcome.task.cohort, []).append(outcome)
+        halted = [each for each in cohorts.values() if all(trial.stopped for trial in each)]
+        if best := [min(each, key=lambda trial: trial.losses[-1]).task for each in halted]:
+            self._run_tasks({task: decode(task.key) for task in best}, is_timed=False)
+        return [known[key] for key in asked if key in known]
 
-    def fail(self, error: BaseException | None = None) -> None:
-        """Ends every wait for a trial, now and later: by default with the error being handled."""
-        with self.lock:
-            self._error = self._error or error or sys.exception() or CancelledError()
-            for trials in self._started.values():
-                for future in trials.futures.values():
-                    if not future.done():
-                        future.set_exception(self._error)
+    def finished(self, outcome: Outcome, kind: Any) -> Finished[Any]:
+        """Each of its steps has the annotation `kind`."""
+        if outcome.failure:
+            return Finished(error=outcome.failure.exception())
+        return Finished([self.folder.decode(value, kind) for value in outcome.values])
 
-    def _record(self, name: str, outcome: Outcome) -> None:
-        with self.lock:
-            if not self._error:
-                self._started[name].record(outcome)
-                self._progress.update()
+    def _task_of(self, config: Config) -> Task:
+        return Task(encode(config), self._cohort(config))
 
+    def _due(self, plan: Plan, asked: dict[str, Task]) -> Iterator[Config | None]:
+        """The plan without the trials that need not run. It notes them all as `asked`."""
+        for config in plan:
+            if config is None:
+                yield None
+            elif (task := self._task_of(config)).key not in asked:
+                asked[task.key] = task
+                if self._is_missing(task) and not self._is_spent():
+                    self.running.add(task.key)
+                    yield config
 
-@contextmanager
-def open_session(search: RaySettings, progress: tqdm) -> Iterator[Session]:
-    with ExitStack() as cleanup:
-        path = search.storage_path or cleanup.enter_context(tempfile.TemporaryDirectory())
-        session = Session(search, Path(path).expanduser().resolve(), progress, cleanup)
-        try:
-            yield session
-            if session.driver and search.storage_path:
-                session.driver.finish()
-        finally:
-            session.fail()
-            if session.driver:
-                session.driver.end()
+    def _is_missing(self, task: Task) -> bool:
+        known = self.folder.outcomes.get(task.key)
+        self._has_result |= bool(task.cohort and known and known.is_result)
+        return known is None or known.cut
+
+    def _is_spent(self) -> bool:
+        """The time is never up before some candidate has a result."""
+        return self._has_result and time.time() >= self._deadline()
+
+    def _deadline(self) -> float:
+        return math.inf if self._began is None else self._session.clock.deadline
+
+    def _run_tasks(self, jobs: Mapping[Task, object], is_timed: bool) -> None:
+        line, requests = self._line, []  # The start of Ray moves the deadline.
+        for number, (task, job) in enumerate(jobs.items()):
+            may_stop = is_timed and task.cohort and (number > 0 or self._has_result)
+            requests.append((task, pickle.dumps(job), self._deadline() if may_stop else math.inf))
+        self._session.progress.total += len(requests)
+        line.call("run", requests, record=self._record)
+
+    def _run_tuner(self, due: Iterator[Config | None]) -> None:
+        def record(outcome: Outcome) -> None:
+            outcome.task = self._task_of(decode(outcome.task.key))
+            self.running.discard(outcome.task.key)
+            self._session.progress.total += 1
+            self._record(outcome)
+
+        callbacks, experiment = self.search.callbacks, next_experiment(self.folder.path)
+        served = {"propose": partial(next, due), "record": record, "is_spent": self._is_spent}
+        show = partial(print, end="", file=sys.stdout)
+        states = self._line.call("tune", experiment, callbacks, *self._judging, show=show, **served)
+        for callback, attributes in zip(callbacks, states, strict=True):
+            for name, pickled in attributes.items():
+                with suppress(Exception):  # One that holds Tune's trials loads only in a driver.
+                    setattr(callback, name, pickle.loads(pickled))
+
+    @cached_property
+    def _line(self) -> Line:
+        line = self._session.connect()
+        self._close_with_this(line.close)
+        line.call("share", self._run)
+        return line
+
+    def _close_with_this(self, close: Callable[[], None]) -> None:
+        """Or with the session, if that ends first. A finished study must not hold its data."""
+        self._session.cleanup.callback(weakref.finalize(self, close))
+
+    def _record(self, outcome: Outcome) -> None:
+        failure, clock = outcome.failure, self._session.clock
+        if failure and failure.kind == "ChildProcessError":  # That worker can run no job at all.
+            raise failure.exception()
+        if self._began is not None and outcome.task.cohort:
+            clock.last_result = time.time()
+            outcome.seconds = clock.last_result - self._began
+            self._has_result |= outcome.is_result
+        # A divergence would recur. Any other failure may have been mended by the next run.
+        if failure and failure.kind != "FloatingPointError":
+            self.folder.outcomes[outcome.task.key] = outcome
+        elif outcome.times or not outcome.cut:
+            self.folder.add_outcome(outcome)
+        self._session.progress.update()

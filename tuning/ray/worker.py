@@ -1,81 +1,91 @@
-"""The Tune trainable: a process that runs one trial after another."""
+"""What a worker does with a job, be it a plain Ray task or a trial of Tune's."""
 
-import base64
+import math
 import os
 import pickle
 import platform
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import Any, NamedTuple
 
 import ray
-from ray import tune
 from threadpoolctl import threadpool_limits
 
 from ..common.spaces import Config
 from .encoding import encode
-from .messages import Failure, Launch
+from .outcomes import Failure, Outcome, Task
 from .user_code import unpack
 
-if TYPE_CHECKING:
-    from .trials import Run
-
-# The entries of a config that give a trial its study's data, or make it a standby.
-STUDY, STANDBY = "spinn_study", "spinn_standby"
+# The entry of a trial's result that is for the journal, and not for Tune's logs.
+STEP = "spinn_step"
 
 
-class Worker(tune.Trainable):
-    """Each step reports one step of a task. A last one says that the trial has ended."""
+class Site(NamedTuple):
+    """What a worker needs for the jobs of a study. `data` refers to its packed `Workload.run`."""
 
-    def setup(self, config: Config, launch: Launch) -> None:  # type: ignore[override]
-        os.environ.update(launch.environment)
-        sys.path += [path for path in launch.import_paths if path not in sys.path]
-        self.reset_config(config)
-
-    def reset_config(self, new_config: Config) -> bool:
-        self._reports = _stand_by() if STANDBY in new_config else self._run(dict(new_config))
-        return True
-
-    def step(self) -> Config:
-        return next(self._reports)
-
-    def _run(self, config: Config) -> Iterator[Config]:
-        # An error that reached Tune would cost the worker, and look like a crash.
-        try:
-            run = _load(config.pop(STUDY)["data"])
-        except Exception as error:
-            yield {"setup_error": encode(_on_this_node(Failure.of(error))), "done": True}
-            return
-        metrics: Config = {}
-        try:
-            for metrics, value in run(config):
-                yield {**metrics, "value": encode(value)}
-        except Exception as error:
-            metrics = {"error": encode(Failure.of(error))}
-        yield {**metrics, "done": True}
+    environment: dict[str, str]
+    import_paths: list[str]
+    data: ray.ObjectRef
 
 
-def _stand_by() -> Iterator[Config]:
-    """Reports ever less often, so that many idle workers do not keep the driver busy."""
-    seconds = 0.05
-    while True:
-        time.sleep(seconds)
-        yield {}
-        seconds = min(1.3 * seconds, 2)
+class _OutOfTime(BaseException):
+    """Passes through the job's own handlers."""
+
+
+def run_task(site: Site, task: Task, job: bytes, deadline: float) -> Outcome:
+    outcome = Outcome(task, cut=True)
+
+    def note(metrics: Config, step: Outcome) -> None:
+        outcome.extend(step)
+        if time.time() >= deadline and not step.failure:
+            raise _OutOfTime
+
+    if time.time() < deadline:
+        with suppress(_OutOfTime):
+            _run(site, task, job, note)
+            outcome.cut = False
+    return outcome
+
+
+def run_trial(config: Config, site: Site, metric: str) -> None:
+    """An error that reached Tune would cost the worker, so it is reported as a score of NaN."""
+    from ray import tune
+
+    def note(metrics: Config, step: Outcome) -> None:
+        tune.report({"loss": math.nan, metric: math.nan, **metrics, STEP: step})
+
+    _run(site, Task(encode(config)), pickle.dumps(config), note)
+
+
+def _run(site: Site, task: Task, job: bytes, note: Callable[[Config, Outcome], None]) -> None:
+    def report(metrics: Config, loss: float | None = None, value: object = None) -> None:
+        losses, values = [] if loss is None else [loss], [] if value is None else [encode(value)]
+        note(metrics, Outcome(task, losses, values, [time.monotonic() - began]))
+
+    try:
+        run, began = _load(site), time.monotonic()
+        run(pickle.loads(job), report)
+    except Exception as error:
+        note({"error": repr(error)}, Outcome(task, failure=Failure.of(error)))
+
+
+def _load(site: Site) -> Any:
+    os.environ.update(site.environment)
+    sys.path += [path for path in site.import_paths if path not in sys.path]
+    try:
+        return _unpacked(site.data)
+    except Exception as error:
+        raise ChildProcessError(
+            f"A worker on node {platform.node()} ({ray.util.get_node_ip_address()}) could not load "
+            f"the search. Every node needs the same packages. {error!r}"
+        ) from error
 
 
 @lru_cache(maxsize=2)
-def _load(reference: str) -> "Run":
-    run = unpack(ray.get(pickle.loads(base64.b64decode(reference))))
+def _unpacked(data: ray.ObjectRef) -> Any:
+    run = unpack(ray.get(data))
     threadpool_limits(1, "blas")
     return run
-
-
-def _on_this_node(cause: Failure) -> Failure:
-    message = (
-        f"A worker on node {platform.node()} ({ray.util.get_node_ip_address()}) could not load "
-        f"the search. Every node needs the same packages. {cause.kind}: {cause.message}"
-    )
-    return Failure("ChildProcessError", message, cause.trace)

@@ -1,0 +1,67 @@
+"""A compiled metric by which configs are judged in place of the loss."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import keras
+import numpy as np
+
+from spinn_keras._utils import arguments
+from spinn_keras.models.rows import Rows
+
+# The words in the names of Keras's metrics, and of their usual abbreviations.
+_MODES = {
+    "min": "loss|error|crossentropy|divergence|hinge|poisson|logcosh|false|r?mse|mae|mape|msle",
+    "max": "acc|accuracy|auc|precision|recall|sensitivity|specificity|f1|fbeta|iou|r2|true"
+    "|similarity|correlation|concordance",
+}
+_ROWS_AT_ONCE, _N_RESAMPLES = 4096, 10
+
+
+class Metric(NamedTuple):
+    """`name` is that of Keras's logs, such as `"val_auc"`."""
+
+    name: str
+    mode: str
+
+    @classmethod
+    def of(cls, metric: str, mode: str) -> "Metric | None":
+        """`None` for the loss."""
+        arguments.option("mode", mode, ("auto", *_MODES))
+        if not isinstance(metric, str):
+            arguments.refuse("metric", 'the name of a compiled metric, such as "val_auc"', metric)
+        name = f"val_{metric.removeprefix('val_')}"
+        if name == "val_loss":
+            arguments.option("mode", mode, ("auto", "min"))
+            return None
+        # The last word decides, since the name of an output comes first.
+        words = reversed(name.lower().split("_"))
+        modes = (m for word in words for m, known in _MODES.items() if re.fullmatch(known, word))
+        if mode == "auto" and not (mode := next(modes, "")):
+            raise ValueError(f'Give mode="min" or mode="max" to say which {metric!r} is best.')
+        return cls(name, mode)
+
+    def signed(self, value: float) -> float:
+        """Lower is better."""
+        return value if self.mode == "min" else -value
+
+    def in_logs(self, logs: Mapping[str, float]) -> float:
+        # Keras numbers the metrics of each further model: `auc`, `auc_1`, ...
+        numbered = [name for name in logs if re.fullmatch(rf"{re.escape(self.name)}_\d+", name)]
+        if self.name not in logs and len(numbered) != 1:
+            known = [name for name in logs if name.startswith("val_")]
+            raise ValueError(f"The model is not compiled with {self.name!r}. It logs {known}.")
+        return float(np.mean(logs[self.name if self.name in logs else numbered[0]]))
+
+    def measure(self, model: keras.Model, rows: Rows) -> float:
+        logs = model.evaluate(*rows[:2], _ROWS_AT_ONCE, 0, rows.sample_weight, return_dict=True)
+        return self.in_logs({f"val_{name}": value for name, value in logs.items()})
+
+    def error(self, model: keras.Model, rows: Rows) -> float:
+        """Its standard error, by the bootstrap."""
+        draws = np.random.default_rng(0).integers(rows.n_rows, size=(_N_RESAMPLES, rows.n_rows))
+        return float(np.std([self.measure(model, rows.take(each)) for each in draws], ddof=1))
+
+
+LOSS = Metric("val_loss", "min")
