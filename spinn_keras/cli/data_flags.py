@@ -28,6 +28,10 @@ def add_reading_flags(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="the sheet of a workbook; give it twice if DATA and --labels both are workbooks",
     )
+    ids = _COLUMNS | {"metavar": "ID"}
+    add("--drop-samples", **ids, help="samples to leave out")
+    add("--keep-samples", **ids, help="samples that could be taken for a summary or an annotation")
+    add("--measure", metavar="KIND", help="which to read of several columns that each sample has")
     add("--decimal", choices=[".", ","], metavar="MARK", help=". or , if the file leaves it open")
     add("--encoding", metavar="NAME", help="of text that is not UTF-8, UTF-16 or Windows-1252")
 
@@ -36,6 +40,7 @@ def reading_options(options: argparse.Namespace) -> dict[str, Any]:
     """The values of the flags above, as arguments of `read_samples`."""
     given = vars(options)
     names = ("id", "transpose", "labels", "sheet", "decimal", "labels_id", "label_columns")
+    more = ("encoding", "drop_samples", "keep_samples", "measure")
 
     def columns(*flags: str) -> list[str]:
         return [name for flag in flags for name in given.get(flag) or ()]
@@ -43,7 +48,7 @@ def reading_options(options: argparse.Namespace) -> dict[str, Any]:
     written = [given.get(flag) for flag in ("time", "event", "group_by", *SIDE_FLAGS)]
     written += columns("target", "categorical")
     chosen = {"written": written, "wanted": written + columns("keep", "drop")}
-    return {name: given[name] for name in (*names, "encoding")} | chosen
+    return {name: given[name] for name in (*names, *more)} | chosen
 
 
 def add_side_flags(parser: argparse.ArgumentParser) -> None:

@@ -5,10 +5,11 @@ import argparse
 import numpy as np
 import pandas as pd
 
+from spinn_keras.cli import targets
 from spinn_keras.families import FAMILIES
 from spinn_keras.families.outcomes import Column
-from spinn_keras.tables import targets
-from spinn_keras.tables.cells import as_label, case_twins, parse_numbers
+from spinn_keras.tables.cells import as_label, case_twins
+from spinn_keras.tables.numerals import parse_numbers
 from spinn_keras.tables.samples import Samples
 from spinn_keras.tables.table import count
 
@@ -70,7 +71,7 @@ def _coded_as_missing(
         table = samples.part_with(name)
         labels = np.array([as_label(cell, table.decimal) for cell in table.text(name)], object)
         coded |= pd.Index(labels).isin(codes)
-        values = parse_numbers(labels, ".")[0]
+        values = parse_numbers(table.text(name).to_numpy(), table.marks)[0]
         if options.missing_codes is None and (code := _likely_code(values)) is not None:
             raise ValueError(
                 f"{table.source} has {code} in {table.place((values == code).argmax(), name)}, "

@@ -9,13 +9,13 @@ import pandas as pd
 
 from spinn_keras.cli.data_flags import SIDE_FLAGS, reading_options
 from spinn_keras.cli.outcome_columns import read_column
+from spinn_keras.cli.targets import gaps
 from spinn_keras.families import FAMILIES
 from spinn_keras.runs.format import task_of
 from spinn_keras.tables.cells import as_label, is_missing, looks_like_number
 from spinn_keras.tables.gathering import read_samples
 from spinn_keras.tables.samples import Samples
 from spinn_keras.tables.table import count
-from spinn_keras.tables.targets import gaps
 
 
 def read_rows(options: argparse.Namespace, summary: dict[str, Any]) -> Samples:

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from spinn_keras.cli import outcome_columns
+from spinn_keras.cli import outcome_columns, targets
 from spinn_keras.cli.data_flags import SIDE_FLAGS, reading_options
+from spinn_keras.cli.feature_groups import read_feature_groups
 from spinn_keras.cli.main import with_flags
 from spinn_keras.cli.outcome_columns import outcome_names
 from spinn_keras.families import FAMILIES
-from spinn_keras.tables import features, targets
+from spinn_keras.tables import features
 from spinn_keras.tables.cells import case_twins
 from spinn_keras.tables.gathering import read_samples
 from spinn_keras.tables.samples import Samples
@@ -63,6 +64,7 @@ def read_training_data(options: argparse.Namespace) -> TrainingData:
     outcomes, task = outcome_names(options), outcome_columns.asked_task(samples, options)
     notes: list[str] = []
     n_read = len(samples) + len(samples.without_labels) + len(samples.without_data)
+    n_read += samples.parts[0].n_empty * (options.labels is None)
     samples = outcome_columns.complete_rows(samples, task, options, notes)
     for name in options.target or []:
         targets.require_variety(samples, name)
@@ -76,7 +78,7 @@ def read_training_data(options: argparse.Namespace) -> TrainingData:
         warnings.warn(sentence, stacklevel=1)
     feature_groups = None
     if options.feature_groups is not None:
-        feature_groups, unknown = features.read_feature_groups(
+        feature_groups, unknown = read_feature_groups(
             options.feature_groups, list(X), options.encoding
         )
         notes += unknown
@@ -137,7 +139,7 @@ def _read_features(samples: Samples, options: argparse.Namespace, notes: list[st
     names, left_out = samples.features([*others, *options.drop], asked_for)
     notes += left_out
     X = samples.typed(names, options.categorical)
-    is_empty = X.count().to_numpy() == 0
+    is_empty = features.count_gaps(X) == len(X)
     empty = X.columns[is_empty]
     if len(kept := empty.intersection(options.keep)):
         raise ValueError(f"--keep names {kept[0]!r}, which has no values.")

@@ -2,23 +2,19 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
-_MISSING = frozenset(
-    ["", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "null", "missing", "\\n", "?", "."]
+# The usual words; those of cBioPortal and the GDC; and a spreadsheet's errors, in any language.
+_GAPS = (
+    r"|na|n/a|n\.a\.|<na>|nan|null|missing|\\n|\?|\."
+    r"|\[(not (available|applicable|evaluated)|unknown|pending|discrepancy|completed|null)\]|'--"
+    r"|#n[/.]?[avd]|#[^\s#]+[!?]|err:5\d\d"
 )
-# Those of TCGA, as cBioPortal and the GDC give them.
-_MISSING |= {"[not available]", "[not applicable]", "[not evaluated]", "[unknown]", "'--"}
+_MISSING = re.compile(f"(?i)^({_GAPS})$")
 # These are real labels beside "Mild" or "+", and gaps only beside numbers.
-_NO_NUMBER = _MISSING | {"none", "-", "--", "–", "—"}
-
-_DIGITS = {".": r"(\d+\.?\d*|\.\d+)", ",": r"(\d+,?\d*|,\d+)", None: r"\d+"}
-_EXPONENT = r"([eE][+-]?\d+)?"
+NO_NUMBER = re.compile(f"(?i)^({_GAPS}|none|not available|-+|–|—)$")
 _DRESSED_NUMBER = re.compile(
     r"[-+−–<>=≤≥~$€£¥('\s]*[.,]?\d[\d.,'’\s]*([eEdD][+-]?\d+)?(\s*[-%$€£)*]|\s+[^\d\s]+)?"
 )
@@ -38,11 +34,11 @@ _DATE = re.compile(
 
 
 def is_missing(cell: str) -> bool:
-    return cell.lower() in _MISSING
+    return _MISSING.fullmatch(cell) is not None
 
 
 def is_missing_number(cell: str) -> bool:
-    return cell.lower() in _NO_NUMBER
+    return NO_NUMBER.fullmatch(cell) is not None
 
 
 def looks_like_number(cell: str) -> bool:
@@ -68,8 +64,8 @@ def looks_like_date(cell: str) -> bool:
 def as_text(value: object) -> str:
     if isinstance(value, str):
         return value.strip()
-    if isinstance(value, float | np.floating) and float(value).is_integer():
-        return str(int(value))
+    if isinstance(value, float | np.floating) and value == value:
+        return str(int(value) if float(value).is_integer() else value)
     return "" if pd.isna(value) is True else str(value)
 
 
@@ -92,56 +88,3 @@ def case_twins(labels: list[str]) -> tuple[str, str] | None:
         if (are_codes or len(set(plain)) > 1) and seen.setdefault(plain, label) != label:
             return seen[plain], label
     return None
-
-
-def parse_numbers(cells: np.ndarray, decimal: str | None) -> tuple[np.ndarray, np.ndarray]:
-    """The cells in float64, NaN where there is no number, and which of those are no gap either."""
-    if cells.strides[0] < cells.strides[-1]:  # Twice as fast in memory order.
-        values, stray = parse_numbers(cells.T, decimal)
-        return values.T, stray.T
-    values, stray = parse_text(pc.utf8_trim_whitespace(_strings(cells)), decimal)
-    return values.reshape(cells.shape), stray.reshape(cells.shape)
-
-
-def parse_text(text: pa.Array, decimal: str | None) -> tuple[np.ndarray, np.ndarray]:
-    """As `parse_numbers`. Arrow converts to the last bit, which pandas does not."""
-    text = pc.replace_substring(text, "−", "-")
-    pattern = rf"^[+-]?({_DIGITS[decimal]}{_EXPONENT}|(?i:inf|infinity))$"
-    is_number = pc.match_substring_regex(text, pattern)
-    digits = pc.if_else(is_number, text, "nan")
-    if decimal == ",":
-        digits = pc.replace_substring(digits, ",", ".")
-    values = np.array(pc.cast(digits, pa.float64()))
-    stray = np.isnan(values)
-    others = pc.utf8_lower(text.filter(pc.invert(is_number)))
-    stray[stray.copy()] = ~np.array(pc.is_in(others, pa.array(sorted(_NO_NUMBER), text.type)))
-    return values, stray
-
-
-def decimal_mark(blocks: Iterable[pa.Array], separator: str) -> str | None:
-    """The mark that most of a file's fractions use. None if all could be thousands instead."""
-    found, certain = dict.fromkeys(".,", 0), dict.fromkeys(".,", 0)
-    for text, mark in ((text, mark) for text in blocks for mark in ".,"):
-        fractions = text.filter(
-            pc.match_substring_regex(text, rf"^[+−-]?\d*[{mark}]\d+{_EXPONENT}$")
-        )
-        doubtful = pc.match_substring_regex(fractions, rf"^[+−-]?[1-9]\d?\d?[{mark}]\d\d\d$")
-        found[mark] += len(fractions)
-        certain[mark] += doubtful.false_count
-    # Between commas, a quoted "3,1" is more likely a name than a number, if any point stands.
-    if separator == "," and found["."]:
-        return "."
-    # Semicolons come from countries where 1.234 is a thousand and more.
-    if separator != ";":
-        certain["."] = found["."]
-    if any(certain.values()):
-        return max(certain, key=certain.__getitem__)
-    return None if any(found.values()) else "."
-
-
-def _strings(cells: np.ndarray) -> pa.Array:
-    flat = cells.ravel()
-    try:
-        return pa.array(flat, pa.large_string(), from_pandas=True).fill_null("")
-    except (pa.ArrowTypeError, pa.ArrowInvalid):
-        return pa.array([as_text(cell) for cell in flat], pa.large_string())

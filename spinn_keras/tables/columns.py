@@ -1,8 +1,9 @@
 """Deciding whether each column holds numbers or categories."""
 
+import itertools
 import re
 from collections.abc import Collection, Hashable, Mapping
-from typing import Any, NoReturn, TypeAlias
+from typing import NoReturn, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,13 +11,14 @@ import pandas as pd
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.core.matrices import blocks
 from spinn_keras.tables import cells
-from spinn_keras.tables.grid import side_by_side
+from spinn_keras.tables.numerals import parse_numbers
 from spinn_keras.tables.table import Table
 
 # The names of columns, perhaps each with the labels that a model knows.
 Categorical: TypeAlias = Collection[Hashable] | Mapping[Hashable, Collection[str]]
 
 _FEW_LABELS, _MOST_LABELS = 20, 1000
+_FLOAT = np.dtype(np.float64)
 _TRUTH = {"true": 1.0, "false": 0.0}
 
 
@@ -37,40 +39,30 @@ def typed_columns(
     return typed(table, categorical=categorical, numeric=numeric)
 
 
-def numbers(table: pd.DataFrame, source: object) -> pd.DataFrame:
-    """`table` in float64. The first cell that is no finite number is reported by its place."""
-    located = Table(table, str(source))
-    values = typed(located, numeric=table.columns)
-    for row, column in np.argwhere(values.isna().to_numpy())[:1]:
-        cell = cells.as_text(table.iat[row, column]) or "NaN: the cell is empty"
-        place = located.place(row, table.columns[column])
-        raise ValueError(f"{source} has a missing value ({cell}) in {place}.")
-    return values
-
-
 def typed(
     table: Table, *, categorical: Categorical = (), numeric: Collection[Hashable] = ()
 ) -> pd.DataFrame:
-    frame, sparse = table.cells, is_sparse(table.cells)
+    frame, dtypes = table.cells, table.cells.dtypes.to_numpy()
     must_be_numbers, as_labels = table.among(numeric), table.among(categorical)
-    is_declared = np.array(
-        [isinstance(d, pd.CategoricalDtype) for d in frame.dtypes.tolist()], bool
-    )
+    is_declared = np.array([isinstance(d, pd.CategoricalDtype) for d in dtypes], bool)
     as_labels |= is_declared & ~must_be_numbers
     known = categorical if isinstance(categorical, Mapping) else {}
-    values, stray = as_numbers(table, unless=as_labels | sparse)
+    is_sparse_too = is_sparse(frame)
+    is_open = as_labels | ~(is_sparse_too | np.array([d is _FLOAT for d in dtypes], bool))
+    places = np.flatnonzero(is_open)
+    values, stray = as_numbers(table.only(is_open), unless=as_labels[places])
 
-    others: dict[int, Any] = {j: frame.iloc[:, j].array for j in np.flatnonzero(sparse).tolist()}
-    for position in np.flatnonzero(as_labels | stray.any(axis=0)).tolist():
-        name = frame.columns[position]
+    labelled: dict[int, pd.Categorical] = {}
+    for own in np.flatnonzero(as_labels[places] | stray.any(axis=0)).tolist():
+        name = frame.columns[position := places[own]]
         labels = _labels(frame.iloc[:, position], table.decimal, known.get(name, ()))
         table.require_saved(np.asarray(labels == cells.UNSAVED_FORMULA), name)
         if not as_labels[position]:
             truths = [_TRUTH.get(label.lower()) for label in labels.categories]
             if None not in truths:
-                values[:, position] = np.array([*truths, np.nan])[labels.codes]
+                values[:, own] = np.array([*truths, np.nan])[labels.codes]
                 continue
-            first_stray = int(stray[:, position].argmax())
+            first_stray = int(stray[:, own].argmax())
             if must_be_numbers[position]:
                 _refuse_cell(table, first_stray, position)
             _require_words(table, position, labels, first_stray)
@@ -80,25 +72,44 @@ def typed(
                 f"{table.source} has both {twins[0]!r} and {twins[1]!r} in "
                 f"{table.place((labels == rarer).argmax(), name)}. Spell each category one way."
             )
-        others[position] = labels
-    replaced = np.isin(np.arange(frame.shape[1]), list(others))
-    peaks = np.fmax(*(abs(f.reduce(values, 0, initial=0)) for f in (np.fmax, np.fmin)))
-    for position in np.flatnonzero(~replaced & np.isinf(peaks))[:1]:
-        row = int(np.isinf(values[:, position]).argmax())
-        raise ValueError(
-            f"{table.source} has an infinite value ({frame.iat[row, position]}) in "
-            f"{table.place(row, frame.columns[position])}."
-        )
-
-    def other_run(span: slice) -> pd.DataFrame:
-        return pd.DataFrame({j: others[j] for j in range(span.start, span.stop)}, copy=False)
-
-    done = side_by_side(values, replaced, other_run)
+        labelled[own] = labels
+    has_labels = np.isin(np.arange(len(places)), list(labelled))
+    others = interleaved(pd.DataFrame(values, copy=False), has_labels, pd.DataFrame(labelled))
+    done = interleaved(frame.reset_index(drop=True), is_open, others)
+    is_sparse_too[places[has_labels]] = True
+    _require_finite(table, done, np.flatnonzero(~is_sparse_too))
     return done.set_axis(frame.index).set_axis(frame.columns, axis=1)
 
 
+def _require_finite(table: Table, done: pd.DataFrame, positions: np.ndarray) -> None:
+    for own in (positions[block] for block in blocks(len(positions), len(done) + 1)):
+        if (is_infinite := np.isinf(done.iloc[:, own].to_numpy())).any():
+            column, row = np.argwhere(is_infinite.T)[0]
+            raise ValueError(
+                f"{table.source} has an infinite value ({table.cells.iat[row, own[column]]}) in "
+                f"{table.place(row, table.cells.columns[own[column]])}."
+            )
+
+
+def interleaved(frame: pd.DataFrame, replaced: np.ndarray, others: pd.DataFrame) -> pd.DataFrame:
+    """The columns of `frame`, with the `others` in the places `replaced`.
+
+    Run by run, because reordering or dropping columns splits pandas' block into thousands.
+    """
+    if not replaced.any():
+        return frame
+    edges, before = [0, *np.flatnonzero(np.diff(replaced)) + 1, len(replaced)], replaced.cumsum()
+    runs = [
+        others.iloc[:, before[start] - 1 : before[stop - 1]]
+        if replaced[start]
+        else frame.iloc[:, start:stop]
+        for start, stop in itertools.pairwise(edges)
+    ]
+    return pd.concat(runs, axis=1, ignore_index=True)
+
+
 def as_numbers(table: Table, unless: np.ndarray | bool = False) -> tuple[np.ndarray, np.ndarray]:
-    """`cells.parse_numbers` for a table, but for the columns `unless`."""
+    """`parse_numbers` for a table, but for the columns `unless`."""
     frame = table.cells
     has_numbers = np.array([dtype.kind in "biuf" for dtype in frame.dtypes.tolist()], bool)
     values, stray = np.zeros(frame.shape, order="F"), np.zeros(frame.shape, bool, order="F")
@@ -109,8 +120,8 @@ def as_numbers(table: Table, unless: np.ndarray | bool = False) -> tuple[np.ndar
             if kind is has_numbers:
                 values[:, own] = frame.iloc[:, own].to_numpy(np.float64, na_value=np.nan)
             else:
-                text = frame.iloc[:, own].to_numpy(object)
-                values[:, own], stray[:, own] = cells.parse_numbers(text, table.decimal)
+                text = frame.iloc[:, own].to_numpy(object).T
+                values.T[own], stray.T[own] = parse_numbers(text, table.marks)
     return values, stray
 
 
@@ -179,14 +190,12 @@ def _remedies(table: Table, name: str) -> tuple[str, str, str]:
 def _refuse_cell(table: Table, row: int, position: int, advice: str = "") -> NoReturn:
     cell = cells.as_text(table.cells.iat[row, position])
     if re.fullmatch(r"[+−-]?\d[\d.,'’\s]*\d", cell):
-        if table.decimal is None:
-            comma, point = Argument("decimal", ","), Argument("decimal", ".")
-            cause = " Its mark may be a decimal or a thousands separator: pass "
-            advice = Advice(cause, comma, " or ", point, " to say which.", advice)
+        comma, point = Argument("decimal", ","), Argument("decimal", ".")
+        cause = " Its mark may be a decimal or a thousands separator"
+        if table.is_file and not table.marks.grouped:
+            advice = Advice(cause, ": pass ", comma, " or ", point, " to say which.", advice)
         else:
-            mark = "comma" if table.decimal == "," else "point"
-            cause = f" Numbers here need a decimal {mark}, and no thousands separators."
-            advice = Advice(cause, advice)
+            advice = Advice(f" Numbers here have the decimal mark {table.decimal!r}.", advice)
     elif cells.is_beyond_limit(cell):
         advice = Advice(" Give such cells a number, such as half the limit of detection.", advice)
     place = table.place(row, table.cells.columns[position])

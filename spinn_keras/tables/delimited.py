@@ -1,105 +1,142 @@
 """The rows of a text file with separators."""
 
+import codecs
 import collections
 import contextlib
 import csv
+import functools
 import io
 import itertools
 import re
-from collections.abc import Iterable, Iterator
-from typing import IO, TYPE_CHECKING
+import threading
+from typing import IO
 
+import chardet
 import numpy as np
-from bs4 import UnicodeDammit
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
 
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.tables import limits
-from spinn_keras.tables.layout import TOP_ROWS, Row, Rows
-from spinn_keras.tables.unpacking import BLOCK_BYTES
-
-if TYPE_CHECKING:
-    from _csv import Reader
+from spinn_keras.tables.rows import Block, Rows, block_of
+from spinn_keras.tables.table import Table
+from spinn_keras.tables.unpacking import pieces
 
 # In the order that settles a tie: commas also occur in the numbers of the first two kinds.
 _SEPARATORS = "\t;,|"
-_TOP_CHARACTERS = 2_000_000
-# Unless a byte-order mark says otherwise. The second is Excel's on Windows; the last takes all.
-_ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
+# A table has too few words to tell one country's encoding from another's.
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"]
 _PASS_ENCODING = Advice("pass ", Argument("encoding"), ", such as cp1251 or utf-16-le.")
+_ROW_END = b"\x1e"
+# GEO quotes each value of these lines, but does not double the quotes within one.
+_LOOSE_LINE = re.compile(rb"^!S(eries|ample)_\w+\t.*", re.MULTILINE)
 
 
 def read_delimited(file: IO[bytes], source: str, encoding: str | None) -> Rows:
-    counts, sample, notes = np.zeros(256, np.int64), b"", []
-    while block := file.read(BLOCK_BYTES) + file.readline(BLOCK_BYTES):
-        counts += np.bincount(np.frombuffer(block, np.uint8), minlength=256)
-        # The first part beyond ASCII speaks for the file. It is filled up to whole characters.
-        sample = sample or (b"" if block.isascii() else block + bytes(-len(block) % 4))
+    sizes, line_ends, sample, notes = [], [], b"", []
+    for piece, n_lines in pieces(file, source):
+        sizes, line_ends = [*sizes, len(piece)], [*line_ends, n_lines]
+        sample = piece if not sample or (sample.isascii() and not piece.isascii()) else sample
     if encoding is None:
-        # Given no bytes, the library logs a complaint.
-        encoding = str(UnicodeDammit(sample or b"\n", user_encodings=_ENCODINGS).original_encoding)
-        if not encoding.startswith("utf"):
+        found = chardet.detect(
+            sample + b"\n", max_bytes=len(sample) + 1, include_encodings=_ENCODINGS
+        )
+        if not (encoding := found["encoding"] or "utf-8").lower().startswith(("utf", "ascii")):
             guess = f"{source} is not in UTF-8, and was read as {encoding}. If names look wrong, "
             notes.append(Advice(guess, _PASS_ENCODING))
-    file.seek(0)
-    lines, top, size = _lines(file, source, encoding), [], 0
-    while size < _TOP_CHARACTERS and (line := next(lines, "")):
-        top.append(line)
-        size += len(line)
-    if top and re.match(r"\s*<(\?xml|!doctype|html|table|meta)", top[0], re.IGNORECASE):
-        raise ValueError(f"{source} is a web page or XML. Open it in Excel, and save it as CSV.")
-    separator = _separator(top)
-    line_ends = max(counts[ord("\n")], counts[ord("\r")])
-    limits.check_size(source, n_cells=counts[ord(separator)] + line_ends)
-    rows = _rows(itertools.chain(top, lines), separator, source)
-    return Rows(rows, source, "line", separator, tuple(notes))
-
-
-def _lines(file: IO[bytes], source: str, encoding: str) -> Iterator[str]:
     fault = f"{source} is no table in {encoding} text. Save it as CSV in UTF-8, or "
+    unreadable, lock = ValueError(Advice(fault, _PASS_ENCODING)), threading.Lock()
     try:
-        with io.TextIOWrapper(file, encoding, newline="") as text:
-            for line in text:
-                if "\0" in line:
-                    raise UnicodeError
-                # GEO quotes each value of these lines, but does not double the quotes within one.
-                is_loose = line.startswith(("!Series_", "!Sample_")) and "\t" in line
-                yield line.replace('"', "") if is_loose else line.removeprefix("\ufeff")
+        is_old_mac = sample.count(b"\r") > 2 * sample.count(b"\n")
+        if is_old_mac or codecs.lookup(encoding).name not in _ENCODINGS[:3]:
+            limits.check_size(source, n_bytes=4 * sum(sizes))
+            file.seek(0)
+            text = file.read().decode(encoding)
+            file = io.BytesIO((text.replace("\r", "\n") if is_old_mac else text).encode())
+            return read_delimited(file, source, "utf-8")._replace(outline=Table.of(source, notes))
     except UnicodeError as error:
-        raise ValueError(Advice(fault, _PASS_ENCODING)) from error
+        raise unreadable from error
     except LookupError as error:
         raise ValueError(f"There is no text encoding named {encoding!r}.") from error
+    file.seek(0)
+    separator = _separator(file.read(sum(sizes[:2])).decode("utf-8-sig", "replace"), source)
+
+    def load(start: int, size: int, line: int) -> Block:
+        with lock:
+            file.seek(start)
+            content = file.read(size).removeprefix(codecs.BOM_UTF8)
+        if b"!" in content:
+            content = _LOOSE_LINE.sub(lambda loose: loose[0].replace(b'"', b""), content)
+        if b"\0" in content:
+            raise unreadable
+        try:
+            return _plain_rows(content, separator, line) or _rows(content, separator, line, source)
+        except UnicodeError as error:
+            raise unreadable from error
+
+    places = zip(np.cumsum([0, *sizes]), sizes, np.cumsum([1, *line_ends]), strict=False)
+    return Rows([functools.partial(load, *place) for place in places], Table.of(source), separator)
 
 
-def _rows(lines: Iterable[str], separator: str, source: str) -> Iterator[Row]:
-    if separator != " ":
-        # The csv module takes a space after a closing quote for a fault.
-        spaced = re.compile(rf'" +(?=[{separator}\r\n]|\Z)')
-        lines = (spaced.sub('"', line) if '" ' in line else line for line in lines)
-    reader, line = _reader(lines, separator, strict=True), 1
+def _plain_rows(content: bytes, separator: str, line: int) -> Block | None:
+    """None unless each row is one line, and its quotes stand right at the separators.
+
+    Arrow is given a cell a line. Its cost for each column would else outweigh that of the cells.
+    """
+    if separator == " " or (b'"' in content and f'{separator} "'.encode() in content):
+        return None
+    content = content if content.endswith(b"\n") else content + b"\n"
+    marked = content.replace(b"\n", b"\n" + _ROW_END + b"\n")
+    n_lines = (len(marked) - len(content)) // 2
+    cell_lines = marked.translate(bytes.maketrans(separator.encode(), b"\n"))
+    try:
+        cells = arrow_csv.read_csv(
+            pa.py_buffer(cell_lines),
+            arrow_csv.ReadOptions(use_threads=False, block_size=len(marked), column_names=["c"]),
+            arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+            arrow_csv.ConvertOptions(column_types={"c": pa.string()}),
+        )[0].combine_chunks()
+    except pa.ArrowInvalid:
+        return None
+    is_end = pc.equal(cells, _ROW_END.decode())
+    if len(ends := np.flatnonzero(np.array(is_end))) != n_lines:
+        return None
+    cells = cells.filter(pc.invert(is_end))
+    if b'"' in content and b"\n" in cells.buffers()[2].to_pybytes():
+        cells = pc.replace_substring(cells, "\n", separator)
+    offsets = np.r_[0, ends - np.arange(n_lines)].astype(np.int32)
+    return line + np.arange(n_lines), pa.ListArray.from_arrays(offsets, cells)
+
+
+def _rows(content: bytes, separator: str, first_line: int, source: str) -> Block:
+    # The csv module takes a space after a closing quote for a fault.
+    text = re.sub(rf'" +(?=[{separator.strip(" ")}\r\n]|\Z)', '"', content.decode())
+    lines, rows, line = io.StringIO(text, newline=""), [], first_line
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
-            yield line, cells
-            line = reader.line_num + 1
+            rows.append((line, cells))
+            line = first_line + reader.line_num
     except csv.Error as error:
         raise ValueError(
             f"{source} has a quotation mark that is not closed, or a cell that is too long, in "
             f"line {line}: {error}."
         ) from error
+    return block_of(rows)
 
 
-def _reader(lines: Iterable[str], separator: str, strict: bool) -> "Reader":
-    # Unlike pandas, the csv module tells a short row from empty cells, and counts lines on disk.
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-
-
-def _separator(top: list[str]) -> str:
+def _separator(text: str, source: str) -> str:
     """The one that cuts the most rows at the top into the same number of cells."""
+    if re.match(r"\s*<(\?xml|!doctype|html|table|meta)", text, re.IGNORECASE):
+        raise ValueError(f"{source} is a web page or XML. Open it in Excel, and save it as CSV.")
+    top = list(itertools.islice(filter(str.strip, io.StringIO(text, newline="")), 100))
 
     def shape(separator: str) -> tuple[int, int]:
         widths: collections.Counter[int] = collections.Counter()
         with contextlib.suppress(csv.Error):
-            for cells in itertools.islice(filter(any, _reader(top, separator, False)), TOP_ROWS):
-                widths[len(cells)] += 1
+            reader = csv.reader(top, delimiter=separator, skipinitialspace=True)
+            widths.update(map(len, filter(any, reader)) if separator in text else ())
         return max(((rows, width) for width, rows in widths.items() if width > 1), default=(0, 0))
 
     # The header of R's write.table, whose cells may hold any of the others.
@@ -114,4 +151,4 @@ def _separator(top: list[str]) -> str:
     if rows:
         return best
     # Spaces, as R writes by default, only if every line has them: names may have some too.
-    return " " if all(" " in line for line in filter(None, map(str.strip, top))) else ","
+    return " " if all(" " in line.strip() for line in top) else ","

@@ -1,21 +1,29 @@
-"""What an analyst should hear about the features, and the groups that a file puts them in."""
+"""What an analyst should hear about the features."""
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
-from spinn_keras.tables.cells import is_missing, is_name_turned_date
-from spinn_keras.tables.formats import FilePath
-from spinn_keras.tables.reading import Reader
-from spinn_keras.tables.table import count, examples, suggestion
+from spinn_keras.tables.cells import is_name_turned_date
+from spinn_keras.tables.columns import is_sparse
+from spinn_keras.tables.table import count, examples
 
 
 def category_names(X: pd.DataFrame) -> list[str]:
     return [name for name, dtype in X.dtypes.items() if isinstance(dtype, pd.CategoricalDtype)]
 
 
+def count_gaps(X: pd.DataFrame) -> np.ndarray:
+    """In each column. pandas would fill a sparse one to count."""
+    if not is_sparse(X).any():
+        return X.isna().to_numpy().sum(axis=0)
+    arrays = (column.array for _, column in X.items())
+    return np.array([pd.isna(getattr(array, "sp_values", array)).sum() for array in arrays])
+
+
 def describe_gaps(X: pd.DataFrame, source: str) -> list[str]:
-    gaps = len(X) - X.count().to_numpy()
+    gaps = count_gaps(X)
     if not gaps.any():
         return []
     return [
@@ -40,32 +48,3 @@ def describe_dates(names: Sequence[str]) -> list[str]:
         f"does MARCH1 and SEPT2: {examples(dates)}. Take the names from the original file."
     )
     return [finding] if 0 < len(dates) <= len(names) / 2 else []
-
-
-def read_feature_groups(
-    path: FilePath, features: Sequence[str], encoding: str | None = None
-) -> tuple[dict[str, str], list[str]]:
-    """The group of each feature that the file lists, and notes on the names that are none."""
-    table, known = Reader(iter(()), encoding=encoding).table(path), set(features)
-    header = table.cells.columns
-    if len(header) != 2:
-        raise ValueError(
-            f"{path} needs two columns, a feature and its group. It has {len(header)}."
-        )
-    pairs = list(zip(table.text(header[0]), table.text(header[1]), strict=True))
-    if header[0] in known:  # There is no header.
-        pairs.insert(0, (header[0], header[0] if table.repeated else header[1]))
-    groups: dict[str, str] = {}
-    for name, group in pairs:
-        if name in known and not is_missing(group) and groups.setdefault(name, group) != group:
-            raise ValueError(
-                f"{path} puts {name!r} in both {groups[name]!r} and {group!r}. Choose one."
-            )
-    unknown = [name for name, _ in pairs if name not in known]
-    listed = f"{examples(unknown)}.{suggestion(unknown[0], known - set(groups))}" if unknown else ""
-    if not groups:
-        raise ValueError(
-            f"{path} gives no feature a group. Its first column has {listed or 'none'}"
-        )
-    note = f"Ignored {count(len(unknown), 'name')} in {path} that no feature has: {listed}"
-    return groups, [note] if unknown else []

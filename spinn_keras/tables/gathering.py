@@ -4,18 +4,18 @@ import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
 from spinn_keras._utils.advice import Advice, Argument
-from spinn_keras.tables.cells import as_text
-from spinn_keras.tables.features import describe_dates
+from spinn_keras.tables.features import describe_categories, describe_dates, describe_gaps
 from spinn_keras.tables.formats import FilePath
 from spinn_keras.tables.joining import align
-from spinn_keras.tables.non_data import is_unnamed, row_counters, summary_rows
+from spinn_keras.tables.matrices import has_features_in_rows
+from spinn_keras.tables.non_data import is_unnamed, row_counters
+from spinn_keras.tables.non_samples import Roster, without_non_samples
 from spinn_keras.tables.reading import TRANSPOSE, Reader
 from spinn_keras.tables.samples import Samples
-from spinn_keras.tables.table import Table, count, examples, other_cases, require_names
+from spinn_keras.tables.table import Table, other_cases, require_names
 
 _ON_JOINING = Advice(
     *(" ", Argument("labels"), " joins by it: name another with ", Argument("id")),
@@ -34,6 +34,9 @@ def read_samples(
     encoding: str | None = None,
     labels_id: str | None = None,
     label_columns: Sequence[str] | None = None,
+    keep_samples: Sequence[str] = (),
+    drop_samples: Sequence[str] = (),
+    measure: str | None = None,
     wanted: Collection[str | None] = (),
     written: Collection[str | None] | None = None,
     usual_id: str | None = None,
@@ -48,8 +51,19 @@ def read_samples(
         raise ValueError(Advice(Argument("labels_id"), " needs ", Argument("labels"), "."))
     written = None if written is None else [*written, id, labels_id, usual_id]
     reader = Reader(iter(_listed(sheet or ())), decimal, encoding, written, labels is not None)
-    data = _without_summaries(reader.table(path, transpose or None, [id, *wanted]), id)
-    table = None if labels is None else _without_summaries(reader.labels(labels), labels_id or id)
+    roster, table = Roster(_listed(keep_samples), _listed(drop_samples), measure), None
+    with reader.opened(path) as body:
+        if labels is not None:
+            table = _screened(reader.labels(labels), labels_id or id, roster, keep_empty=True)
+            keys = {id, labels_id, usual_id, *table.cells.columns[:2]} & {*table.cells.columns}
+            roster = roster._replace(listed={cell for key in keys for cell in table.text(key)})
+        # A column that is asked for says more of the layout than the format's usual one.
+        if transpose or (not {id, *wanted} & {*body.header} and has_features_in_rows(body)):
+            data = reader.transposed(body, roster)
+        else:
+            data = reader.upright(body)
+    del body
+    data = _screened(data, usual_id if id is None else id, roster, keep_empty=keep_unmatched)
     asked = {*wanted, *(label_columns or ())}
     data, table = _spelled_as_asked(data, table, asked, usual_id if id is None else id, labels_id)
     asked = {id, *asked} - set(data.cells.columns.tolist())
@@ -150,28 +164,15 @@ def _identified(samples: Samples, id: str | None, name: str | None, advice: str 
     return replace(samples, ids=samples.part_with(id).text(id).reset_index(drop=True))
 
 
-def _without_summaries(table: Table, id: str | None) -> Table:
-    """A label such as Mean stands among the IDs, or else in one of the first columns."""
-    if table.annotations:
-        return table
-    candidates = [pd.Series(table.cells.index, dtype=object)]
-    if table.column_lines is None:
-        names = table.cells.columns
-        names = dict.fromkeys([*names[names == id], *names[:2]])
-        wordy = (table.cells[name] for name in names if table.cells[name].dtype.kind == "O")
-        candidates = [pd.Series(list(map(as_text, column.array)), dtype=object) for column in wordy]
-    eligible = np.ones(len(table.cells), bool)
-    for labels in candidates:
-        if (found := summary_rows(labels, table, eligible)).any():
-            what = count(found.sum(), "row" if table.column_lines is None else "column")
-            listed = examples(labels[found], 10)
-            note = f"Left out {what} of {table.source} with a summary or a note: {listed}."
-            table = replace(table, cells=table.cells.iloc[~found], changes=(*table.changes, note))
-            return replace(table, counters=row_counters(table))
-        # A row with an ID of its own is a sample, whatever its other cells say.
-        if labels.nunique() > len(labels) / 2:
-            eligible &= (labels == "").to_numpy()
-    return table
+def _screened(table: Table, id: str | None, roster: Roster, keep_empty: bool) -> Table:
+    table = without_non_samples(table, id, roster, keep_empty)
+    if (ids := table.cells.index).has_duplicates:
+        raise ValueError(
+            f"{table.source} has more than one column named {ids[ids.duplicated()][0]!r}."
+        )
+    if "" in ids:
+        raise ValueError(f"{table.source} has a sample with no name: is its header right?")
+    return replace(table, counters=row_counters(table))
 
 
 def read_data(
@@ -188,6 +189,10 @@ def read_data(
     labels_id: str | None = None,
     label_columns: Sequence[str] | None = None,
     encoding: str | None = None,
+    keep: Sequence[str] = (),
+    keep_samples: Sequence[str] = (),
+    drop_samples: Sequence[str] = (),
+    measure: str | None = None,
 ) -> pd.DataFrame:
     """Reads a table, in any of the formats of docs/tables.md, as the `spinn` command does.
 
@@ -206,16 +211,21 @@ def read_data(
         label_columns: The columns of `labels` to read, beside those in `categorical` and `text`.
             Likewise of what a GEO, GCT or AnnData file says about its samples.
         encoding: That of a text file, if it is not UTF-8, UTF-16 or Windows-1252.
+        keep: Columns that are features even if they seem to number the rows.
+        keep_samples: IDs of samples that could be taken for a summary or an annotation.
+        drop_samples: IDs of samples to leave out.
+        measure: Where each sample has several columns, the kind to read, such as "TPM".
 
     Returns:
         Columns of float64 or `category`, and those in `text`, all with NaN for gaps. Those of a
-        sparse matrix are sparse. Rows and columns that are no data are left out with a warning.
+        sparse matrix are sparse. Each note that the command would print is a warning.
 
     Example:
         >>> X = read_data("genes.tsv.gz", transpose=True, labels="clinical.csv", text=["relapse"])
         >>> y = X.pop("relapse")
     """
-    drop, categorical, text = _listed(drop), _listed(categorical), _listed(text)
+    drop, categorical, text, keep = map(_listed, (drop, categorical, text, keep))
+    named = [*drop, *categorical, *text, *keep]
     samples = read_samples(
         path,
         id=id,
@@ -226,15 +236,20 @@ def read_data(
         labels_id=labels_id,
         label_columns=None if label_columns is None else _listed(label_columns),
         encoding=encoding,
-        wanted=[*drop, *categorical, *text],
+        keep_samples=keep_samples,
+        drop_samples=drop_samples,
+        measure=measure,
+        wanted=named,
         written=[*categorical, *text],
     )
-    samples.require([*drop, *categorical, *text])
-    samples.require_single([*drop, *categorical, *text])
-    names, notes = samples.features(drop, [*categorical, *text, *_listed(label_columns or ())])
-    for sentence in samples.unmatched() + samples.changes + notes + describe_dates(names):
+    samples.require(named)
+    samples.require_single(named)
+    names, notes = samples.features(drop, [*named, *_listed(label_columns or ())])
+    for sentence in samples.unmatched() + samples.notes + notes + describe_dates(names):
         warnings.warn(sentence, stacklevel=2)
     frame = samples.typed([name for name in names if name not in text], categorical)
+    for sentence in describe_gaps(frame, str(path)) + describe_categories(frame):
+        warnings.warn(sentence, stacklevel=2)
     for position, name in enumerate(names):
         if name in text:
             table = samples.part_with(name)

@@ -1,65 +1,67 @@
-"""AnnData's file: the matrix `X`, and the table `obs` about its rows."""
+"""AnnData's file: the matrix `X` or a layer, and the table `obs` about its rows."""
 
 import warnings
+from collections.abc import Iterator
 from typing import IO, Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csc_array, issparse
+from scipy.sparse import issparse
 
+from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.extras import require
 from spinn_keras.tables import limits
-from spinn_keras.tables.cells import as_text
 from spinn_keras.tables.grid import Stored
 from spinn_keras.tables.layout import Body
+from spinn_keras.tables.table import Table, examples
 
 
-def read_h5ad(file: IO[bytes], source: str) -> Body:
+def read_h5ad(file: IO[bytes], source: str, layers: Iterator[str]) -> Body:
     """The rows' names are a first column with no name. A sparse matrix gives sparse columns."""
     require("anndata", extra="anndata", purpose=f"Reading {source}")
     import h5py
     from anndata.io import read_elem
 
-    def n_values(part: Any) -> int:
-        if isinstance(part, h5py.Dataset):
-            return int(part.size)
-        # Of a sparse matrix, the positions are as many as the values.
-        return sum(n_values(each) for name, each in part.items() if name != "indices")
-
     try:
         with h5py.File(file) as store, warnings.catch_warnings(action="ignore"):
-            parts = [store[name] for name in ("X", "obs", "var")]
-            if (n_cells := sum(map(n_values, parts))) <= limits.MAX_CELLS:
-                matrix, obs, var = map(read_elem, parts)
-                X = _frame(matrix).set_axis(obs.index).set_axis(var.index, axis=1)
-    except MemoryError:
+            paths = {"X": "X", **{name: f"layers/{name}" for name in store.get("layers", ())}}
+            found = {name: store.get(path) for name, path in (paths | {"raw": "raw/X"}).items()}
+            held = [name for name, each in found.items() if each and getattr(each, "shape", True)]
+            name = held[0] if "X" in held or len(held) == 1 else next(layers, "")
+            parts = list(store)
+            if name in held:
+                matrix, genes = found[name], "raw/var" if name == "raw" else "var"
+                # Of a sparse matrix, the positions are as many as the values.
+                n_cells = matrix.size if hasattr(matrix, "size") else 2 * len(matrix["data"])
+                limits.check_size(source, n_cells=n_cells)
+                obs, var = read_elem(store["obs"]), read_elem(store[genes])
+                X = _frame(read_elem(matrix), (len(obs), len(var)))
+    except (MemoryError, limits.TooLargeError):
         raise
     except Exception as error:  # The library has no error class for a faulty file.
+        raise ValueError(f"{source} is damaged, or no AnnData file: {error}") from error
+    if name not in held:
+        choose = Advice(" Name one with ", Argument("sheet"), ".") if held else ""
         raise ValueError(
-            f"{source} is damaged, or no AnnData file with X, obs and var: {error}"
-        ) from error
-    limits.check_size(source, n_cells=n_cells)
+            Advice(f"{source} has no matrix X, only {examples(held or parts)}.", choose)
+        )
+    notes = [] if name == "X" else [f"{source} has no matrix X, so its layer {name!r} was read."]
     if X.empty:
         raise ValueError(f"{source} has no rows of data.")
     about = obs.reset_index(names=obs.index.name or "", allow_duplicates=True)
-    cells = pd.concat([about.iloc[:, :1], X.reset_index(drop=True)], axis=1)
-    return Body(
-        ["", *map(as_text, X.columns.tolist())],
-        Stored(cells),
-        pd.RangeIndex(1, len(X) + 1),
-        source,
-        about_samples=about,
-        features_in_rows=False,
-    )
+    cells = Stored(pd.concat([about.iloc[:, :1], X], axis=1))
+    header = ["", *var.index.astype(str).str.strip().tolist()]
+    return Body(header, cells, Table.of(source, notes, "row"), about, features_in_rows=False)
 
 
-def _frame(matrix: Any) -> pd.DataFrame:
+def _frame(matrix: Any, shape: tuple[int, int]) -> pd.DataFrame:
+    if matrix.shape != shape:
+        raise ValueError("its matrix does not fit obs and var")
     if not issparse(matrix):
         return pd.DataFrame(matrix, copy=False)
     # SciPy trusts the positions, and a wrong one would end the process.
     matrix.check_format()
-    matrix = csc_array(matrix, dtype=np.float64)
+    matrix = matrix.tocsc().astype(np.float64, copy=False)
     matrix.sum_duplicates()
-    # Not DataFrame.sparse.from_spmatrix: from pandas 3 on, its zeros become NaN.
-    columns = (matrix[:, j : j + 1] for j in range(matrix.shape[1]))
-    return pd.DataFrame(dict(enumerate(map(pd.arrays.SparseArray.from_spmatrix, columns))))
+    # From pandas 3 on, the cells that are left out would be NaN.
+    return pd.DataFrame.sparse.from_spmatrix(matrix).astype(pd.SparseDtype(np.float64, 0))

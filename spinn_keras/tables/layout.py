@@ -1,8 +1,8 @@
 """Finding the header and the data among the rows of a text file or a sheet."""
 
 import itertools
-from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,114 +10,51 @@ import pandas as pd
 
 from spinn_keras.tables.cells import is_missing, looks_like_number
 from spinn_keras.tables.grid import Grid, Stored
-from spinn_keras.tables.limits import check_size
-from spinn_keras.tables.table import count, examples
+from spinn_keras.tables.rows import Rows, top_of
+from spinn_keras.tables.table import Table, count, examples
 
-# The line in the file, and the cells.
-Row = tuple[int, list[str]]
-
-TOP_ROWS, _TOP_CELLS = 100, 200_000
 # The third of the comment lines in cBioPortal's clinical files.
 _TYPE_NAMES = {"STRING", "NUMBER", "BOOLEAN"}
 
 
-class Rows(NamedTuple):
-    """Those of a file, which can be read once.
-
-    Attributes:
-        about_samples: Set by a format that has its features in rows and its samples in the last
-            columns: a row for each of those, with its ID and then what the file says about it.
-    """
-
-    rows: Iterator[Row]
-    source: str
-    row_word: str
-    separator: str = ""
-    notes: tuple[str, ...] = ()
-    about_samples: pd.DataFrame | None = None
-
-
 class Body(NamedTuple):
-    """The header, and below it the cells and the place of each row in the file.
-
-    Attributes:
-        features_in_rows: If the format settles it.
-    """
+    """A header and the cells below it. `features_in_rows` is set if the format settles it."""
 
     header: list[str]
     cells: Grid | Stored
-    lines: pd.Index
-    source: str
-    row_word: str = "row"
-    separator: str = ""
-    notes: tuple[str, ...] = ()
+    outline: Table
     about_samples: pd.DataFrame | None = None
     features_in_rows: bool | None = None
+    categories: dict[str, Sequence[str]] | None = None
 
 
-def peek(rows: Iterator[Row], n_rows: int = TOP_ROWS) -> tuple[list[Row], Iterator[Row]]:
-    """The first rows with content, stripped, and all the rows again."""
-    seen: list[Row] = []
-    top: list[Row] = []
-    # Of a very wide table, fewer: each cell is an object here.
-    room = _TOP_CELLS
-    for line, cells in rows:
-        if any(stripped := list(map(str.strip, cells))):
-            top.append((line, stripped))
-            room -= len(cells)
-        if top:
-            seen.append((line, stripped))
-        if len(top) == n_rows or (room < 0 and len(top) > 7):
-            break
-    return top, itertools.chain(seen, rows)
-
-
-def arrange(file: Rows) -> Body:
-    source, word, notes = file.source, file.row_word, list(file.notes)
-    top, rows = peek(file.rows)
+def arrange(
+    file: Rows, are_written: Callable[[list[str]], np.ndarray], decimal: str | None
+) -> Body:
+    table, top = file.outline, [file.header] if file.header else top_of(file.filled())
+    source, word = table.source, table.row_word
     if not top:
         raise ValueError(f"{source} has no header: it is empty.")
-    start = 0 if file.about_samples is not None else title_rows([cells for _, cells in top])
-    header_line, header = top[start]
+    start = 0 if file.header else title_rows([cells for _, cells in top])
+    (line, header), below = top[start], [cells for _, cells in top[start + 1 :]]
     if start:
-        notes.append(
-            f"The header of {source} is {word} {header_line}: the title above it was skipped."
-        )
-    if _lacks_row_names(header, [cells for _, cells in top[start + 1 :]]):
+        table = table.noting(f"The header of {source} is {word} {line}: the title was skipped.")
+    if _lacks_row_names(header, below):
         header = ["", *header]
-        notes.append(f"The header of {source} is one cell short: its first column names the rows.")
-    width, needed = len(header), max(place for place, name in enumerate(header) if name) + 1
-    lines, empty, n_skipped = array("q"), array("q"), 0
-
-    def filled() -> Iterator[list[str]]:
-        nonlocal n_skipped
-        for line, cells in itertools.dropwhile(lambda row: row[0] <= header_line, rows):
-            if not any(map(str.strip, cells)):
-                empty.append(line)
-                # A blank line at the end is no row, but one of separators may be a sample.
-                n_skipped = len(empty) if len(cells) > 1 else n_skipped
-                continue
-            if len(cells) < needed or any(map(str.strip, cells[width:])):
-                raise ValueError(
-                    f"{source} has {count(len(cells), 'cell')} in {word} {line}, but {width:,} in "
-                    f"its header, {word} {header_line}. Give each row one cell a column, and put "
-                    "quotes around a cell that holds the separator."
-                )
-            lines.append(line)
-            n_skipped = len(empty)
-            if len(cells) != width:
-                check_size(source, n_cells=len(lines) * width)
-            yield cells if len(cells) == width else (cells + [""] * width)[:width]
-
-    grid = Grid(filled(), width)
-    if not lines:
+        table = table.noting(
+            f"The header of {source} is one cell short: its first column names the rows."
+        )
+    grid = Grid(file, (line, header), are_written(header) | (np.arange(len(header)) < 2), decimal)
+    if file.check:
+        file.check(len(grid.lines))
+    if not len(grid.lines):
         raise ValueError(f"{source} has no rows of data below a header.")
-    if n_skipped:
-        listed = examples(empty[:n_skipped])
-        notes.append(f"Skipped {count(n_skipped, 'empty row')} of {source} ({word} {listed}).")
-    index, about = pd.Index(np.array(lines), name="line"), file.about_samples
-    in_rows = None if about is None else True
-    return Body(header, grid, index, source, word, file.separator, tuple(notes), about, in_rows)
+    last = max([grid.lines[-1], *(line for line, is_row in grid.empty_lines.items() if is_row)])
+    if empty := sorted(line for line in grid.empty_lines if line <= last):
+        what = count(len(empty), "empty row")
+        table = table.noting(f"Skipped {what} of {source} ({word} {examples(empty)}).")
+    table, about = replace(table, marks=grid.marks), file.about_samples
+    return Body(header, grid, table, about, None if about is None else True, file.categories)
 
 
 def title_rows(top: list[list[str]]) -> int:

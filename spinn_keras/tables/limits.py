@@ -1,13 +1,18 @@
-"""The largest input that is read. Beyond it, a quick refusal beats running out of memory."""
+"""Whether a file fits in memory. If it does not, a quick refusal beats being killed."""
 
-MAX_BYTES = 500_000_000
-MAX_CELLS = 50_000_000
+from spinn_keras._utils.memory import available_memory, in_units
+
+# In bytes: a number with the copies that reading makes, and a row's name with its index.
+_CELL, _ROW = 24, 400
 
 
-def check_size(source: object, *, n_bytes: int = 0, n_cells: int = 0) -> None:
-    for size, limit, unit in ((n_bytes, MAX_BYTES, "bytes"), (n_cells, MAX_CELLS, "cells")):
-        if size > limit:
-            raise ValueError(
-                f"{source} is too large: unpacked, it has more than the limit of {limit:,} {unit}. "
-                "Keep fewer rows or columns, or load it yourself and fit from Python."
-            )
+class TooLargeError(ValueError):
+    pass
+
+
+def check_size(source: object, *, n_bytes: int = 0, n_cells: int = 0, n_rows: int = 0) -> None:
+    if (needed := max(n_bytes, _CELL * n_cells + _ROW * n_rows)) > (free := available_memory()):
+        raise TooLargeError(
+            f"{source} is too large: reading it needs {in_units(needed)} of memory or more, and "
+            f"{in_units(free)} is free. Keep fewer rows or columns, or give the job more memory."
+        )

@@ -1,37 +1,30 @@
 """Tables with a row for each feature: how to tell one, and which of its columns are samples."""
 
+import collections
 import re
 
 import numpy as np
 
-from spinn_keras.tables.cells import is_beyond_limit, is_missing, looks_like_number, parse_numbers
-from spinn_keras.tables.layout import TOP_ROWS, Body
+from spinn_keras._utils.advice import Advice, Argument
+from spinn_keras.tables.cells import is_beyond_limit, is_missing, looks_like_number
+from spinn_keras.tables.evidence import are_unlike, names_annotation, spread
+from spinn_keras.tables.layout import Body
 from spinn_keras.tables.non_data import is_unnamed
+from spinn_keras.tables.non_samples import Roster
+from spinn_keras.tables.table import examples
 
-# The header of featureCounts, and those of cBioPortal's molecular data.
-_HEADERS = (
-    ["geneid", "chr", "start", "end", "strand", "length"],
-    *(["hugo_symbol"], ["entrez_gene_id"], ["composite.element.ref"]),
-)
+_FEATURE_COUNTS = ["geneid", "chr", "start", "end", "strand", "length"]
+_CBIOPORTAL = r"hugo_symbol|entrez_gene_id|composite.element.ref|entity_stable_id|geneset_id"
 # The rows that HTSeq and STAR add for the reads of no feature. R puts an X before a `_`.
 COUNTING_TOTALS = re.compile(
     r"(X?__)?(no_feature|too_low_aQual|not_aligned|alignment_not_unique)|X?__ambiguous"
     r"|N_(unmapped|multimapping|noFeature|ambiguous)"
 )
-# In lower case, without punctuation. Any other column of words beside numbers is one too.
-_ANNOTATION = re.compile(
-    r"(gene|transcript|probe|probeset|protein|feature|entrez(gene)?|ensembl(gene)?|hugo|locus)?"
-    r"(ids?|names?|symbol|description|title|(bio)?type|length|start|end)|gene|entrez"
-    r"|chr|chrom|chromosome|seqnames|strand|width|position|cytoband|taxonomy|annotation"
-)
-# A sample may have these in its name too, so they count only before or after the samples.
-_ANNOTATION_WORD = re.compile(
-    r"\b(ids?|entrez|length|len|start|end|pos|position|gc|mass|weight|(m ?z|rt)(med|min|max)?"
-    r"|retention|npeaks|peptides|coverage|score|charge|base ?mean|ave ?expr|fold ?change|stat"
-    r"|log ?(fc|cpm)|lfc ?se|padj|fdr|[pq] ?val(ue)?)\b"
-)
 _USUAL_ANNOTATIONS = 4
 _CORNER = re.compile(r"(gene|feature|ensembl|probe)?[ _.]?(id|name|symbol)?s?", re.IGNORECASE)
+# Kinds of column that a sample may have: those that say how sure a value is, and values.
+_QUALITY = r"p.?val|detection|std.?(err|dev)|beads|narrays|call|flag|quality|peptides|coverage"
+_MEASURE = r"signal|intensit|count|tpm|[fr]pkm|cpm|beta|methylated|abundance|ibaq|area|value"
 
 
 def has_features_in_rows(body: Body) -> bool:
@@ -39,74 +32,114 @@ def has_features_in_rows(body: Body) -> bool:
     if body.features_in_rows is not None:
         return body.features_in_rows
     names = [name.lower() for name in body.header[is_unnamed(body.header[0]) :][:6]]
-    return any(names[: len(header)] == header for header in _HEADERS) or _is_counted(body)
+    return (
+        names == _FEATURE_COUNTS or bool(re.fullmatch(_CBIOPORTAL, names[0])) or _is_counted(body)
+    )
 
 
-def lacks_header(body: Body) -> bool:
-    """HTSeq and STAR write none unless they are asked to."""
-    corner, *others = body.header
-    return all(map(str.isdecimal, others)) and not _CORNER.fullmatch(corner) and _is_counted(body)
-
-
-def lacks_names(body: Body, columns: np.ndarray) -> bool:
-    """Whether the first column is named as the next two are, as S1 is, and holds numbers."""
+def require_names(body: Body, columns: np.ndarray) -> None:
+    """Of the samples, which HTSeq and STAR write only on request, and of the features."""
+    (corner, *others), table = body.header, body.outline
+    if all(map(str.isdecimal, others)) and not _CORNER.fullmatch(corner) and _is_counted(body):
+        raise ValueError(
+            f"{table.source} has counts in its first {table.row_word}, and no header. Add one "
+            "that names the samples, as htseq-count does when it is asked for a header."
+        )
     shapes = {re.sub(r"\d+", "0", body.header[column]) for column in columns[:3]}
-    if len(columns) < 3 or len(shapes) > 1 or "0" not in shapes.pop():
-        return False
-    rows = np.arange(min(len(body.lines), TOP_ROWS))
-    return all(map(looks_like_number, body.cells.text(columns[:1], rows)[:, 0]))
+    is_like_the_next = len(columns) > 2 and len(shapes) == 1 and "0" in shapes.pop()
+    if is_like_the_next and all(map(looks_like_number, body.cells.text(columns[:1])[:100, 0])):
+        raise ValueError(
+            f"{table.source} needs the names of the features in its first column, and has what "
+            f"seems to be the sample {body.header[columns[0]]!r} there."
+        )
 
 
-def annotation_columns(body: Body, columns: np.ndarray, decimal: str | None) -> np.ndarray:
-    """Which of `columns` describe the features."""
-    plain = (re.sub(r"[\W_]", "", body.header[column].lower()) for column in columns)
-    is_known = np.array([_ANNOTATION.fullmatch(name) is not None for name in plain], bool)
-    n_rows = min(len(body.lines), TOP_ROWS if len(columns) < 2000 else 10)
-    rows = np.linspace(0, len(body.lines) - 1, n_rows).astype(int)
-    values, stray = parse_numbers(cells := body.cells.text(columns, rows), decimal)
+def annotation_columns(body: Body, columns: np.ndarray) -> np.ndarray:
+    """Which of `columns` describe the features: by the format, or since they hold words."""
+    if body.about_samples is not None:
+        return np.arange(len(columns)) < len(columns) - len(body.about_samples)
+    names, rows = [body.header[column] for column in columns], spread(len(body.cells.lines))
+    fixed = _FEATURE_COUNTS if {*_FEATURE_COUNTS} <= {*map(str.lower, body.header)} else ()
+    is_known = np.array([name.lower() in (*fixed, "entrez_gene_id") for name in names], bool)
+    values, stray = (each[:, columns] for each in body.cells.numbers(rows))
+    is_named = np.array(list(map(names_annotation, names)), bool)
     # A feature that is a category has words for every sample.
-    numbers, words = (each[:, ~is_known].sum(axis=1) for each in (np.isfinite(values), stray))
+    numbers, words = (each[:, ~is_named].sum(axis=1) for each in (np.isfinite(values), stray))
     measured = (numbers > 0) & (words <= np.maximum(numbers, _USUAL_ANNOTATIONS))
     n_words, n_numbers = (each[measured].sum(axis=0) for each in (stray, np.isfinite(values)))
-    # A sample whose cells are mostly like <LOD or 1,234 is at fault, and no annotation.
     is_prose = n_words > n_numbers
-    for place in np.flatnonzero(is_prose):
-        faulty = [
-            looks_like_number(word) or is_beyond_limit(word)
-            for word in cells[stray[:, place], place]
-        ]
-        is_prose[place] = np.mean(faulty) < 0.5
-    names = [_words(body.header[column]) for column in columns]
-    is_plain = np.array([re.search(r"\d", name) is None for name in names], bool)
-    is_likely = is_plain & np.array([bool(_ANNOTATION_WORD.search(name)) for name in names], bool)
-    # Most samples are numbered. If none is, any other name may be a sample's.
-    outer = is_known | is_prose | (is_likely if is_plain.all() else is_plain)
-    at_an_edge = np.logical_and.accumulate(outer) | np.logical_and.accumulate(outer[::-1])[::-1]
-    return is_known | is_prose | (is_likely & at_an_edge & ~outer.all())
+    # A sample whose cells are mostly like <LOD or 1,234 is at fault, and no annotation.
+    places = np.flatnonzero(is_prose)
+    for place, cells in zip(places, body.cells.text(columns[places], rows).T, strict=True):
+        faults = [looks_like_number(w) or is_beyond_limit(w) for w in cells[stray[:, place]]]
+        is_prose[place] = np.mean(faults) < 0.5
+    return is_known | is_prose | (is_named & (stray.any(axis=0) if n_words.any() else stray.all(0)))
 
 
-def name_column(body: Body, first: int, annotations: np.ndarray) -> int:
-    """The `first`, unless it only numbers the rows and words follow, as R and pandas save them."""
-    if not len(annotations):
-        return first
-    numbers, words = body.cells.text(np.array([first, annotations[0]])).T
-    if not all(map(str.isdecimal, numbers)) or any(map(is_missing, words)):
-        return first
-    counts = np.sort(numbers.astype(float))
-    are_rows = is_unnamed(body.header[first]) or (counts[0] <= 1 and (np.diff(counts) == 1).all())
-    return annotations[0] if are_rows and not all(map(looks_like_number, words)) else first
+def other_kinds(body: Body, columns: np.ndarray, roster: Roster) -> tuple[np.ndarray, list[str]]:
+    """Where each sample has several columns, which do not hold its values; and all their IDs."""
+    names = [body.header[column] for column in columns]
+    sides = (_kinds(names, step) for step in (1, -1) if body.about_samples is None)
+    for kinds in filter(None, () if roster.measure == "all" else sides):
+        values = body.cells.numbers(spread(len(body.cells.lines)))[0].T[columns]
+        firsts = np.isin(np.arange(len(names)), list(next(iter(kinds.values()))))
+        is_named = any(re.search(f"{_QUALITY}|{_MEASURE}", kind.lower()) for kind in kinds)
+        differ = any(are_unlike(values, firsts)[list(own)].all() for own in kinds.values())
+        n_listed = sum(names[j] in (roster.listed or ()) for own in kinds.values() for j in own)
+        if n_listed > firsts.sum() or not (is_named or (differ and len(kinds) <= firsts.sum())):
+            continue
+        chosen = [kind for kind in kinds if kind.lower() == str(roster.measure).lower()]
+        chosen = chosen or [kind for kind in kinds if not re.search(_QUALITY, kind.lower())]
+        if len(chosen) != 1:
+            fault = f"Each sample of {body.outline.source} has columns of several kinds: "
+            choose = f"{examples(kinds, 10)}. Name the one to read with ", Argument("measure")
+            apart = ". If each column is a sample, pass ", Argument("measure", "all"), "."
+            raise ValueError(Advice(fault, *choose, *apart))
+        others = [place for kind in kinds if kind != chosen[0] for place in kinds[kind]]
+        ids = [kinds[chosen[0]].get(place, name) for place, name in enumerate(names)]
+        return np.isin(np.arange(len(names)), others), ids
+    return np.zeros(len(names), bool), names
 
 
-def feature_names(body: Body, first: int, annotations: np.ndarray) -> list[str]:
-    """cBioPortal leaves the symbol of some genes empty, and gives their number beside it."""
-    return [row[0] or row[-1] for row in body.cells.text(np.array([first, *annotations[:1]]))]
+def _kinds(names: list[str], step: int) -> dict[str, dict[int, str]]:
+    """The endings that most names' stems all have, each with its places and their stems.
+
+    With a `step` of -1, the beginnings. An ending may be empty.
+    """
+    cuts = [
+        [(name[: cut.start()], name[cut.end() :]) for cut in re.finditer(r"[ ._:|-]+|$", name)]
+        for name in (name[::step] for name in names)
+    ]
+    stems = collections.Counter(stem for own in cuts for stem, _ in own)
+    uses = collections.Counter(kind for own in cuts for stem, kind in own if stems[stem] > 1)
+    kinds = collections.defaultdict[str, dict[int, str]](dict)
+    for place, own in enumerate(cuts):
+        if shared := [cut for cut in own if stems[cut[0]] > 1]:
+            stem, kind = max(shared, key=lambda cut: uses[cut[1]])
+            kinds[kind[::step]][place] = stem[::step]
+    most = max(({*own.values()} for own in kinds.values()), key=len, default=set())
+    whole = {kind: own for kind, own in kinds.items() if sorted(own.values()) == sorted(most)}
+    return (
+        whole if min(len(whole), len(most)) > 1 and 2 * len(whole) * len(most) > len(names) else {}
+    )
 
 
-def _words(name: str) -> str:
-    """`log2FoldChange` and `chrom_start` become `log fold change` and `chrom start`."""
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+|(?<=[Ll]og)(2|10)", " ", name).lower()
+def feature_names(body: Body, about: np.ndarray) -> tuple[np.ndarray, int]:
+    """The names, and which of the columns `about` the features they are from.
+
+    It is the first, unless that only numbers the rows and words follow, as R and pandas save them.
+    cBioPortal leaves the symbol of some genes empty, and gives their number beside it.
+    """
+    text, place = body.cells.text(about[:3]), 0
+    if len(about) > 1 and all(map(str.isdecimal, text[:, 0])):
+        counts, words = np.sort(text[:, 0].astype(float)), text[:, 1]
+        are_rows = counts[0] <= 1 and (np.diff(counts) == 1).all()
+        are_names = not (any(map(is_missing, words)) or all(map(looks_like_number, words)))
+        place = int(are_names and (are_rows or is_unnamed(body.header[about[0]])))
+    names, beside = text[:, place], text[:, : place + 2][:, -1]
+    return np.where(names == "", beside, names), place
 
 
 def _is_counted(body: Body) -> bool:
-    ends = np.unique([0, len(body.lines) - 1])
+    ends = np.unique([0, len(body.cells.lines) - 1])
     return any(map(COUNTING_TOTALS.fullmatch, body.cells.text(np.array([0]), ends)[:, 0]))

@@ -11,6 +11,7 @@ from spinn_keras.tables import limits
 from spinn_keras.tables.cells import as_text
 from spinn_keras.tables.grid import Stored
 from spinn_keras.tables.layout import Body
+from spinn_keras.tables.table import Table
 
 
 def read_parquet(file: IO[bytes] | Path, source: str) -> Body:
@@ -23,18 +24,17 @@ def read_parquet(file: IO[bytes] | Path, source: str) -> Body:
         # Arrow would fill a column that a part lacks with gaps, or drop one that the first lacks.
         if len({frozenset(part.schema.names) for part in parts}) > 1:
             raise pa.ArrowInvalid("its parts have different columns")
-        if n_bytes <= limits.MAX_BYTES and n_cells <= limits.MAX_CELLS:
-            frame = _with_stored_types(dataset)
-    except MemoryError:
+        limits.check_size(source, n_bytes=3 * n_bytes, n_cells=n_cells)
+        frame = _with_stored_types(dataset)
+    except (MemoryError, limits.TooLargeError):
         raise
     except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
         kind = "folder of Parquet parts" if isinstance(file, Path) else "Parquet file"
         raise ValueError(f"{source} is damaged or no {kind}: {error}") from error
-    limits.check_size(source, n_bytes=n_bytes, n_cells=n_cells)
     if frame.empty:
         raise ValueError(f"{source} has no rows of data.")
     names = list(map(as_text, frame.columns.tolist()))
-    return Body(names, Stored(frame), pd.RangeIndex(1, len(frame) + 1), source)
+    return Body(names, Stored(frame), Table.of(source, row_word="row"))
 
 
 def _with_stored_types(dataset: pq.ParquetDataset) -> pd.DataFrame:

@@ -1,7 +1,9 @@
 """From a file to a table with a row for each sample, and a name of its own for each column."""
 
 import collections
+import re
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,25 +11,22 @@ import pandas as pd
 
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.tables import matrices
-from spinn_keras.tables.cells import UNSAVED_FORMULA, decimal_mark, looks_like_number
+from spinn_keras.tables.cells import (
+    UNSAVED_FORMULA,
+    is_beyond_limit,
+    is_missing,
+    is_missing_number,
+    looks_like_number,
+)
+from spinn_keras.tables.conventions import widened
 from spinn_keras.tables.formats import FilePath, content_of
-from spinn_keras.tables.grid import Grid
-from spinn_keras.tables.layout import Body, Rows, arrange
-from spinn_keras.tables.non_data import is_unnamed, row_counters
+from spinn_keras.tables.layout import Body, arrange
+from spinn_keras.tables.non_data import is_unnamed
+from spinn_keras.tables.non_samples import Roster
+from spinn_keras.tables.rows import Rows
 from spinn_keras.tables.table import RECALCULATE, Table, count, examples
 
 TRANSPOSE = Argument("transpose", True)
-
-
-def read_table(
-    path: FilePath, *, sheet: str | None = None, encoding: str | None = None
-) -> pd.DataFrame:
-    """A file's cells as stripped text, or for Parquet as they are stored.
-
-    Text keeps IDs and labels as they were written. The index is the line number in the file.
-    A title, empty rows, and empty columns with no name are dropped.
-    """
-    return Reader(iter([sheet]), encoding=encoding).table(path).cells
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class Reader:
         joins: Whether the first columns may be a key, and are to be kept so too.
     """
 
-    sheets: Iterator[str | None]
+    sheets: Iterator[str]
     decimal: str | None = None
     encoding: str | None = None
     written: Collection[str | None] | None = None
@@ -49,105 +48,119 @@ class Reader:
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"decimal must be '.' or ','. Received: {self.decimal!r}")
 
-    def table(
-        self, path: FilePath, transpose: bool | None = False, named: Collection[str | None] = ()
-    ) -> Table:
-        """`transpose=None` leaves it to the format, unless a `named` column is in the header."""
+    @contextmanager
+    def opened(self, path: FilePath) -> Iterator[Body]:
         with content_of(path, self.sheets, self.decimal, self.encoding) as content:
-            body = arrange(content) if isinstance(content, Rows) else content
-        if transpose and body.features_in_rows is False:
-            raise ValueError(
-                Advice(f"{path} has a row for each sample: leave out ", TRANSPOSE, ".")
-            )
-        if transpose is None and not set(named) & set(body.header):
-            transpose = matrices.has_features_in_rows(body)
-        return self._transposed(body) if transpose else self._upright(body)
+            yield widened(self._arranged(content))
 
     def labels(self, path: FilePath) -> Table:
         """A matrix that describes its samples gives just that, and as its `annotations` too."""
         with content_of(path, self.sheets, self.decimal, self.encoding) as content:
             if (about := content.about_samples) is None:
-                return self._upright(arrange(content) if isinstance(content, Rows) else content)
+                return self.upright(self._arranged(content))
         described = _annotations(about, str(path))
         return replace(described, annotations=described)
 
-    def _upright(self, body: Body) -> Table:
-        table, columns = self._outline(body)
+    def upright(self, body: Body) -> Table:
+        table, rows, columns = _outline(body, is_upright=True)
         names = [body.header[column] for column in columns]
         if len(set(names)) < len(names) and all(map(looks_like_number, names)):
             raise ValueError(
                 f"{table.source} needs a header: it begins with numbers, as {names[0]}."
             )
-        written = self._are_written(names)
+        written, declared = self._are_written(names), body.categories or {}
         written[:2] |= self.joins
-        cells = body.cells.frame(columns, False, written, table.decimal).set_axis(body.lines)
-        if body.about_samples is not None and not body.features_in_rows:
-            table = replace(table, annotations=_annotations(body.about_samples, table.source))
+        written |= [name in declared for name in names]
+        cells = body.cells.frame(rows, columns, False, written)
+        cells = cells.set_axis(pd.Index(body.cells.lines[rows], name="line"))
         table = _with_names(table.holding(cells), names)
-        return replace(table, counters=row_counters(table))
+        for name in declared.keys() & set(names):
+            text = table.cells[name]
+            table.cells[name] = text.mask(text.isin(["", *declared[name]])).astype("category")
+        return table
 
-    def _transposed(self, body: Body) -> Table:
+    def transposed(self, body: Body, roster: Roster) -> Table:
         """The first column becomes the header, and the header the index."""
-        # HTSeq names no column before the samples.
-        table, columns = self._outline(body, next(j for j, name in enumerate(body.header) if name))
+        table, rows, columns = _outline(body, is_upright=False)
         source, first, others = table.source, columns[0], columns[1:]
-        if matrices.lacks_header(body):
-            raise ValueError(
-                f"{source} has counts in its first {table.row_word}, and no header. Add one that "
-                "names the samples, as htseq-count does when it is asked for a header."
-            )
-        if matrices.lacks_names(body, columns):
-            raise ValueError(
-                f"{source} needs the names of the features in its first column, and has what seems "
-                f"to be the sample {body.header[first]!r} there."
-            )
-        if body.about_samples is None:
-            describes = matrices.annotation_columns(body, others, table.decimal)
-        else:
-            describes = np.arange(len(others)) < len(others) - len(body.about_samples)
-            table = replace(table, annotations=_annotations(body.about_samples, source))
-        if describes.all():
+        if body.features_in_rows is False:
+            advice = Advice(f"{source} has a row for each sample: leave out ", TRANSPOSE, ".")
+            raise ValueError(advice)
+        matrices.require_names(body, columns)
+        is_other_kind, ids = matrices.other_kinds(body, others, roster)
+        describes = matrices.annotation_columns(body, others) & ~is_other_kind
+        describes &= ~pd.Index(ids, object).isin(roster.keep)
+        if (is_no_sample := describes | is_other_kind).all():
             raise ValueError(f"{source} has no column of a sample, so it cannot be transposed.")
         about = np.array([first, *others[describes]])
-        naming = matrices.name_column(body, first, about[1:])
-        if left_out := [body.header[column] for column in about if column != naming]:
-            note = f"Left out {count(len(left_out), 'column')} of {source} about the features: "
-            table = replace(table, changes=(f"{note}{examples(left_out, 10)}.",))
-        ids = pd.Index([body.header[column] for column in others[~describes]])
-        if "" in ids:
-            raise ValueError(f"{source} has a sample with no name: is its header right?")
-        if ids.has_duplicates:
-            raise ValueError(
-                f"{source} has more than one column named {ids[ids.duplicated()][0]!r}."
-            )
-        names = matrices.feature_names(body, naming, about[about > naming])
+        names, naming = matrices.feature_names(body, about)
+        for cause, own in (
+            ("about the features", np.delete(about, naming)),
+            ("of another kind than the samples' values", others[is_other_kind]),
+        ):
+            if left_out := [body.header[column] for column in own]:
+                what = f"{count(len(left_out), 'column')} of {source} {cause}"
+                table = table.noting(f"Left out {what}: {examples(left_out, 10)}.")
+        lines, names = body.cells.lines[rows].tolist(), names[rows].tolist()
         if "" in names:
-            place = f"column {body.header[first]!r}, {table.row_word} {body.lines[names.index('')]}"
+            place = f"column {body.header[first]!r}, {table.row_word} {lines[names.index('')]}"
             raise ValueError(f"{source} has no feature name in {place}.")
-        written = self._are_written(names)
-        cells = body.cells.frame(others[~describes], True, written, table.decimal).set_axis(ids)
-        table = _with_names(table.holding(cells), names)
-        lines = dict(zip(table.cells.columns.tolist(), body.lines.tolist(), strict=True))
-        return replace(table, column_lines=lines, counters=row_counters(table))
+        cells = body.cells.frame(rows, others[~is_no_sample], True, self._are_written(names))
+        table = _with_names(table.holding(cells.set_axis(pd.Index(ids)[~is_no_sample])), names)
+        return replace(
+            table, column_lines=dict(zip(table.cells.columns.tolist(), lines, strict=True))
+        )
 
-    def _outline(self, body: Body, n_unnamed: int = 1) -> tuple[Table, np.ndarray]:
-        """A table that has no cells yet, and the columns that have a name or some content."""
-        decimal: str | None = "."
-        if isinstance(body.cells, Grid):
-            is_open = not self.decimal and (body.separator == ";" or body.cells.has_commas)
-            decimal = decimal_mark(body.cells, body.separator) if is_open else self.decimal or "."
-        used = np.array([name != "" for name in body.header])
-        nameless = np.flatnonzero(~used)
-        used[nameless] = (body.cells.text(nameless) != "").any(axis=0)
-        if used[nameless].sum() > max(n_unnamed, 1):
-            raise ValueError(f"{body.source} has columns with no name: is its header right?")
-        table = Table(pd.DataFrame(), body.source, decimal, body.row_word, notes=body.notes)
-        return table, np.flatnonzero(used)
+    def _arranged(self, content: Rows | Body) -> Body:
+        is_text = isinstance(content, Rows)
+        return arrange(content, self._are_written, self.decimal) if is_text else content
 
     def _are_written(self, names: list[str]) -> np.ndarray:
         asked = names if self.written is None else self.written
         written = {name.casefold() for name in asked if name}
         return np.array([name.casefold() in written or is_unnamed(name) for name in names], bool)
+
+
+def _outline(body: Body, is_upright: bool) -> tuple[Table, np.ndarray, np.ndarray]:
+    """A table with no cells yet, the rows of data, and the columns with a name or some content."""
+    table, used = body.outline, np.array([name != "" for name in body.header])
+    nameless = np.flatnonzero(~used)
+    # HTSeq names no column before the samples.
+    most_nameless = 1 if is_upright else max(used.argmax(), 1)
+    used[nameless] = (body.cells.text(nameless) != "").any(axis=0)
+    if used[nameless].sum() > most_nameless:
+        raise ValueError(f"{table.source} has columns with no name: is its header right?")
+    columns, lines = np.flatnonzero(used), body.cells.lines
+    if body.about_samples is not None:
+        table = replace(table, annotations=_annotations(body.about_samples, table.source))
+    elif n_units := _rows_of_units(body, columns, is_upright):
+        place = f"{table.row_word} {examples(lines[:n_units].tolist())} of {table.source}"
+        table = table.noting(f"Skipped {place}, which has units or other words above numbers.")
+        return table, np.arange(n_units, len(lines)), columns
+    return table, np.arange(len(lines)), columns
+
+
+def _rows_of_units(body: Body, columns: np.ndarray, is_upright: bool) -> int:
+    """How many rows under the header have words or dashes for numbers, and no sample's ID."""
+    top = np.arange(min(len(body.cells.lines), 12))
+    is_number = np.isfinite(body.cells.numbers(top)[0][:, columns])
+    if (n_rows := int(is_number.any(axis=1).argmax())) not in (1, 2, 3):
+        return 0
+    is_numeric = is_number[n_rows:].mean(axis=0) > 0.5
+    are_numbered = all(
+        re.search(r"\d", id) for id in body.cells.text(columns[:1], top[n_rows:])[:, 0]
+    )
+    for row, cells in enumerate(body.cells.text(columns, top[:n_rows])):
+        words = [cell for cell in cells[is_numeric] if not is_missing(cell)]
+        is_no_id = is_missing_number(cells[0]) or re.fullmatch(r"(?i)\W*units?\W*", cells[0])
+        is_odd = is_numeric[0] or not re.search(r"\d", cells[0])
+        if (
+            not (is_no_id or (is_upright and are_numbered and is_odd and len(words) > 1))
+            or not words
+            or any(looks_like_number(word) or is_beyond_limit(word) for word in words)
+        ):
+            return row
+    return n_rows
 
 
 def _annotations(about: pd.DataFrame, source: str) -> Table:
@@ -159,17 +172,18 @@ def _with_names(table: Table, names: list[str]) -> Table:
     """The second column of a name becomes `name (2)`, and so on."""
     if UNSAVED_FORMULA in names:
         raise ValueError(f"{table.source} has formulas with no saved value as names. {RECALCULATE}")
-    taken, seen, distinct = set(names), collections.Counter[str](), []
+    if len(taken := set(names)) == len(names):
+        return table.holding(table.cells.set_axis(pd.Index(names), axis=1))
+    seen, distinct = collections.Counter[str](), []
     for name in names:
         seen[name] += 1
         while seen[name] > 1 and f"{name} ({seen[name]})" in taken:
             seen[name] += 1
         distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
     table = table.holding(table.cells.set_axis(pd.Index(distinct), axis=1))
-    if not (repeated := [name for name, times in seen.items() if times > 1]):
-        return table
+    repeated = [name for name, times in seen.items() if times > 1]
     note = (
         f"{table.source} repeats {count(len(repeated), 'name')}: {examples(repeated)}. They are "
         f"told apart by their order, as in {f'{repeated[0]} (2)'!r}."
     )
-    return replace(table, repeated=frozenset(repeated), changes=(*table.changes, note))
+    return replace(table.noting(note), repeated=frozenset(repeated))

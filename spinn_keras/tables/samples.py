@@ -12,7 +12,7 @@ from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.tables.columns import Categorical, typed
 from spinn_keras.tables.joining import unmatched
 from spinn_keras.tables.matrices import COUNTING_TOTALS
-from spinn_keras.tables.non_data import refuse_computed_rows, sorted_columns, summary_features
+from spinn_keras.tables.non_data import sorted_columns, summary_features
 from spinn_keras.tables.reading import TRANSPOSE
 from spinn_keras.tables.table import Table, examples, require_names
 
@@ -39,11 +39,7 @@ class Samples:
 
     @property
     def notes(self) -> list[str]:
-        return [note for part in self.parts for note in part.notes] + self.changes
-
-    @property
-    def changes(self) -> list[str]:
-        return [note for part in self.parts for note in part.changes]
+        return [note for part in self.parts for note in part.notes]
 
     def unmatched(self, fate: str = "left out") -> list[str]:
         sources = self.parts[0].source, self.parts[-1].source
@@ -93,7 +89,7 @@ class Samples:
     def where(self, rows: np.ndarray) -> Self:
         if rows.all():
             return self
-        parts = tuple(part.holding(part.cells.iloc[rows]) for part in self.parts)
+        parts = tuple(part.where(rows) for part in self.parts)
         ids = None if self.ids is None else self.ids.iloc[rows].reset_index(drop=True)
         return dataclasses.replace(self, parts=parts, ids=ids)
 
@@ -107,7 +103,6 @@ class Samples:
         self, without: Collection[str | None], asked_for: Collection[str] = ()
     ) -> tuple[list[str], list[str]]:
         """All columns but these, the ID and those that measure nothing; and notes on the last."""
-        refuse_computed_rows(self.parts[0])
         is_a_feature_too = self.id_name in (self.parts[0].column_lines or ())
         others = {*without, None if is_a_feature_too else self.id_name}
         names = [name for name in self.names if name not in others]
@@ -121,7 +116,8 @@ class Samples:
         ):
             if idle := dict.fromkeys(n for n in names if is_idle(n) and n not in asked_for):
                 what = cause.format("s" if len(idle) > 1 else "")
-                notes.append(f"Left out {len(idle):,} {what}: {examples(idle)}.")
+                note = f"Left out {len(idle):,} {what}: {examples(idle)}. For a feature, pass "
+                notes.append(Advice(note, Argument("keep", list(idle)[:5]), "."))
                 names = [name for name in names if name not in idle]
         if "" in names:
             part = self.part_with("")

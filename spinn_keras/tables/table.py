@@ -12,6 +12,7 @@ import pandas as pd
 
 from spinn_keras._utils.advice import Advice
 from spinn_keras.tables.cells import UNSAVED_FORMULA, as_text, is_missing
+from spinn_keras.tables.numerals import Marks
 
 RECALCULATE = "Open the workbook in a spreadsheet program, and save it again."
 
@@ -21,26 +22,40 @@ class Table:
     """Cells that are not checked yet. Their index is the place of each row in `source`.
 
     Attributes:
-        decimal: None where the file leaves open whether 1,234 is a fraction.
         column_lines: For a transposed table, the line of the file that each column was on.
-        notes: On how the file was read.
-        changes: Notes on what was left out or renamed.
+        notes: On how the file was read, and on what was left out or renamed.
         annotations: What the file says about its rows. Only columns that are asked for are read.
         repeated: The names that the file gives to several columns.
         counters: The columns that only number the rows.
+        n_empty: How many samples were left out for having no values.
     """
 
     cells: pd.DataFrame
     source: str
-    decimal: str | None = "."
+    marks: Marks = dataclasses.field(default_factory=Marks)
     row_word: str = "line"
     column_lines: dict[str, int] | None = None
     is_file: bool = True
     notes: tuple[str, ...] = ()
-    changes: tuple[str, ...] = ()
     annotations: "Table | None" = None
     repeated: frozenset[str] = frozenset()
     counters: frozenset[str] = frozenset()
+    n_empty: int = 0
+
+    @classmethod
+    def of(cls, source: str, notes: Iterable[str] = (), row_word: str = "line") -> Self:
+        """One with no cells yet."""
+        return cls(pd.DataFrame(), source, row_word=row_word, notes=tuple(notes))
+
+    @property
+    def decimal(self) -> str | None:
+        return self.marks.decimal
+
+    def noting(self, note: str) -> Self:
+        return dataclasses.replace(self, notes=(*self.notes, note))
+
+    def where(self, rows: np.ndarray) -> Self:
+        return self if rows.all() else self.holding(self.cells.iloc[rows])
 
     def holding(self, cells: pd.DataFrame) -> Self:
         return dataclasses.replace(self, cells=cells)
@@ -65,10 +80,9 @@ class Table:
         note = f"Read {examples(own)} of {self.source} as {examples([names[n] for n in own])}."
         lines = self.column_lines
         return dataclasses.replace(
-            self,
+            self.noting(note),
             cells=self.cells.rename(columns=names),
             column_lines=lines and {names.get(name, name): line for name, line in lines.items()},
-            changes=(*self.changes, note),
             annotations=self.annotations and self.annotations.respelled(names),
             repeated=frozenset(names.get(name, name) for name in self.repeated),
             counters=frozenset(names.get(name, name) for name in self.counters),

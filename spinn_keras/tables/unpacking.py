@@ -11,12 +11,14 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
+import numpy as np
+
 from spinn_keras.tables import limits
 from spinn_keras.tables.table import examples
 
 # What the readers of archives raise on bad bytes. A password is a RuntimeError.
 ARCHIVE_ERRORS = (EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
-BLOCK_BYTES = 1 << 22
+BLOCK_BYTES = 1 << 20
 _MOST_LAYERS = 3
 _SIGNATURES = {
     b"\x1f\x8b": "gzip",
@@ -37,9 +39,8 @@ def opened(path: Path) -> Iterator[tuple[IO[bytes], str]]:
 
         def copy_of(stream: IO[bytes]) -> IO[bytes]:
             copy = files.enter_context(tempfile.SpooledTemporaryFile(BLOCK_BYTES))
-            while block := stream.read(BLOCK_BYTES):
-                limits.check_size(path, n_bytes=copy.tell() + len(block))
-                copy.write(block)
+            for piece, _ in pieces(stream, path):
+                copy.write(piece)
             return copy
 
         limits.check_size(path, n_bytes=path.stat().st_size)
@@ -55,6 +56,22 @@ def opened(path: Path) -> Iterator[tuple[IO[bytes], str]]:
         except (*ARCHIVE_ERRORS, OSError, UnicodeError) as error:
             raise ValueError(f"{path} is damaged, or cannot be unpacked: {error}") from error
         yield file, kind
+
+
+def pieces(file: IO[bytes], source: object) -> Iterator[tuple[bytes, int]]:
+    """Whole rows of text and the number of their lines, for as long as all would fit in memory."""
+    sizes, most_bytes = np.zeros(3, np.int64), 1 << 26
+    while piece := file.read(BLOCK_BYTES) + file.readline(most_bytes):
+        # A line may end within quotes. If none closes them soon, it was an inch sign or the like.
+        is_open, more = b'"' in piece and piece.count(b'"') % 2, []
+        while is_open and len(more) < 100:
+            more.append(file.readline(most_bytes))
+            is_open ^= more[-1].count(b'"') % 2
+        codes = np.frombuffer(piece := b"".join([piece, *more]), np.uint8)
+        n_lines, *n_cells = (int(np.count_nonzero(codes == mark)) for mark in b"\n,\t;| ")
+        sizes += len(piece), max(n_cells), n_lines
+        limits.check_size(source, n_bytes=sizes[0], n_cells=sizes[1], n_rows=sizes[2])
+        yield piece, n_lines
 
 
 def _kind(file: IO[bytes]) -> str:

@@ -1,22 +1,24 @@
 """The rows of one sheet of an Excel or OpenDocument workbook."""
 
+import functools
+import itertools
 from collections.abc import Container, Iterator
 from typing import IO
 from xml.etree.ElementTree import ParseError
-from xml.parsers.expat import ExpatError
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from spinn_keras._utils.advice import Advice, Argument
-from spinn_keras.tables import limits
-from spinn_keras.tables.cells import UNSAVED_FORMULA, as_text
-from spinn_keras.tables.layout import Row, Rows, peek, title_rows
+from spinn_keras.tables.cells import UNSAVED_FORMULA, as_text, looks_like_number
+from spinn_keras.tables.layout import title_rows
+from spinn_keras.tables.rows import Row, Rows, block_of, top_of
 from spinn_keras.tables.sheet_survey import Survey, survey
-from spinn_keras.tables.table import examples, suggestion
+from spinn_keras.tables.table import Table, examples, suggestion
 from spinn_keras.tables.unpacking import ARCHIVE_ERRORS
 
+_BLOCK_CELLS = 100_000
 WORKBOOKS = ("xlsx", "xls", "ods")
-_FAULTS = (*ARCHIVE_ERRORS, CalamineError, ExpatError, ParseError, LookupError, OSError)
+_FAULTS = (*ARCHIVE_ERRORS, CalamineError, ParseError, LookupError, OSError)
 
 
 def read_sheet(
@@ -26,10 +28,9 @@ def read_sheet(
         surveys = survey(file, kind, source, sheet)
         file.seek(0)
         book = CalamineWorkbook.from_filelike(file)
-        chosen = _chosen_sheet(book, sheet, source)
+        chosen, notes = _chosen_sheet(book, sheet, source)
     except _FAULTS as error:
         raise ValueError(f"{source} is damaged, locked or no workbook: {error}") from error
-    limits.check_size(source, n_cells=chosen.height * chosen.width)
     found = surveys.get(chosen.name, Survey())
     found.merged += chosen.merged_cell_ranges or []
 
@@ -37,24 +38,39 @@ def read_sheet(
         return _merged(_rows(chosen, found, decimal), found, header_line, columns, source)
 
     # A title that is merged across the table would pass for its header, so that is found first.
-    top, _ = peek(rows(0, ()))
+    top = top_of(rows(0, ()))
     top = top[title_rows([cells for _, cells in top]) :] if top else top
     used = {column for _, cells in top for column, cell in enumerate(cells) if cell}
-    return Rows(rows(top[0][0] if top else 0, used), source, "row")
+    filled, size = rows(top[0][0] if top else 0, used), _BLOCK_CELLS // (chosen.width + 1) + 1
+    blocks = map(block_of, iter(lambda: list(itertools.islice(filled, size)), []))
+    return Rows([functools.partial(tuple, each) for each in blocks], Table.of(source, notes, "row"))
 
 
-def _chosen_sheet(book: CalamineWorkbook, sheet: str | None, source: str) -> CalamineSheet:
+def _chosen_sheet(
+    book: CalamineWorkbook, name: str | None, source: str
+) -> tuple[CalamineSheet, list[str]]:
     names = book.sheet_names
-    if sheet is None:
-        filled = [name for name in names if len(names) == 1 or book.get_sheet_by_name(name).height]
-        if len(filled) > 1:
-            fault = f"{source} has several sheets: {examples(filled, 10)}."
-            raise ValueError(Advice(fault, " Choose one with ", Argument("sheet"), "."))
-        sheet = (filled or names)[0]
-    if sheet not in names:
-        hint = suggestion(sheet, names) or f" It has {examples(names, 10)}."
-        raise ValueError(f"{source} has no sheet {sheet!r}.{hint}")
-    return book.get_sheet_by_name(sheet)
+    if name is not None and name not in names:
+        hint = suggestion(name, names) or f" It has {examples(names, 10)}."
+        raise ValueError(f"{source} has no sheet {name!r}.{hint}")
+    sheets = list(map(book.get_sheet_by_name, names if name is None else [name]))
+    filled = [sheet for sheet in sheets if sheet.height] or sheets[:1]
+    chosen, *rivals = list(filter(_is_table, filled)) or filled
+    if rivals:
+        fault = f"{source} has several sheets: {examples([each.name for each in filled], 10)}."
+        raise ValueError(Advice(fault, " Choose one with ", Argument("sheet"), "."))
+    others = [each.name for each in filled if each is not chosen]
+    note = f"Read the sheet {chosen.name!r} of {source}, and not the notes in {examples(others)}."
+    return chosen, [note] if others else []
+
+
+def _is_table(sheet: CalamineSheet) -> bool:
+    """Notes are prose, or a few lines with no column of numbers."""
+    rows = [cells for _, cells in top_of(_rows(sheet, Survey(), None))]
+    cells, columns = [cell for row in rows for cell in row if cell], list(zip(*rows, strict=True))
+    is_prose = sum(len(cell.split()) > 2 for cell in cells) > 0.3 * len(cells)
+    has_numbers = any(sum(map(looks_like_number, own)) >= len(rows) / 2 for own in columns)
+    return not is_prose and (has_numbers or (len(rows) >= 10 and len(cells) > 1.5 * len(rows)))
 
 
 def _rows(sheet: CalamineSheet, found: Survey, decimal: str | None) -> Iterator[Row]:

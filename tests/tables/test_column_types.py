@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 from spinn_keras.tables import typed_columns
-from spinn_keras.tables.columns import numbers
 
 
 def typed(values, **forced):
@@ -81,11 +80,6 @@ def test_names_order_and_index_stay_and_typing_twice_changes_nothing():
     assert once.iloc[0].tolist() == [1, "F", 3, "x"]
     pd.testing.assert_frame_equal(typed_columns(once, "X"), once)
     pd.testing.assert_frame_equal(frame, before)
-
-
-def test_numbers_allows_no_gap():
-    with pytest.raises(ValueError, match=r"missing value \(NA\) in column 'a', line 3"):
-        numbers(pd.DataFrame({"a": ["1", "NA"]}, [2, 3]), "data.csv")
 
 
 @pytest.mark.parametrize(

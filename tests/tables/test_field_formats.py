@@ -57,6 +57,8 @@ MATRICES = {
     "HTSeq with names": lines(["", "", *IDS]) + genes("x") + TOTALS.replace("\t900", "\t\t900"),
     "cBioPortal proteins": lines(["Composite.Element.REF", *IDS]) + genes(),
     "cBioPortal": lines(["Hugo_Symbol", "Entrez_Gene_Id", *IDS]) + genes(4149),
+    "cBioPortal assay": lines(["ENTITY_STABLE_ID", "NAME", "URL", *IDS]) + genes("x", ""),
+    "cBioPortal gene sets": lines(["geneset_id", *IDS]) + genes(),
 }
 
 
@@ -149,6 +151,38 @@ def test_a_clinical_file_of_cbioportal_gives_survival(write, parse):
     assert data.y.to_dict("list") == {"time": [5, 10, 20, 25, 35, 40, 50, 55], "event": [1, 0] * 4}
 
 
+def test_the_long_format_of_cbioportal_is_a_matrix(write):
+    rows = [["Hugo_Symbol", "Entrez_Gene_Id", "Sample_Id", "Value", "cbp_driver"]]
+    rows += [["MAX", 4149, "S1", -2, "Unknown"], ["MAX", 4149, "S2", 1, ""], ["", 7, "S1", 0, ""]]
+    found = read_data(write(lines(*rows))).fillna(9)
+    assert found.to_dict("index") == {"S1": {"MAX": -2, "7": 0}, "S2": {"MAX": 1, "7": 9}}
+    with pytest.raises(ValueError, match="one number for 'MAX' in 'S2', and has '2' in line 5"):
+        read_data(write(lines(*rows, ["MAX", 4149, "S2", 2, ""])))
+
+
+@pytest.mark.parametrize("corner", ["sample-id", "#SampleID"])
+def test_qiime_says_which_columns_are_categories(write, corner):
+    text = lines(
+        ["# a comment"],
+        [corner, "run", "ph", "site"],
+        ["#q2:types", "categorical", "numeric", "Categorical"],
+        ["#q2:missing", "", "", "INSDC:missing"],
+        ["a", "01", 7, "NA"],
+        ["#b", "02", 6, "EU"],
+        ["c", "", 5.5, "not collected"],
+    )
+    found = read_data(write(text), id=corner)
+    assert found.dtypes.map(str).tolist() == ["category", "float64", "category"]
+    assert found.to_csv(header=False).split() == ["a,01,7.0,NA", "c,,5.5,"]
+
+
+def test_a_characteristic_that_a_sample_has_twice_keeps_both_values(write):
+    drugs = ["drug: b", "drug: a", *["drug: b"] * 10], ["drug: a", "drug: b", *[""] * 10]
+    more = lines(*(["!Sample_characteristics_ch1", *quoted(row)] for row in drugs))
+    name = write(MATRICES["GEO"].replace("!Sample_status", f"{more}!Sample_status"))
+    assert read_data(name, text="drug").drug.tolist()[:3] == ["a; b", "a; b", "b"]
+
+
 def test_a_barcode_finds_its_patient_unless_the_labels_have_it_too(write):
     matrix = write("Hugo_Symbol,TCGA-A-1-01,TCGA-A-2-01\nMAX,5,6\n")
     labels = write("PATIENT_ID,age\nTCGA-A-2,60\nTCGA-A-1,50\n", "l.csv")
@@ -189,12 +223,22 @@ def test_row_names_of_r_and_pandas_are_ids_and_their_row_numbers_nothing(parse, 
     assert_clean(read_training_data(parse("data.csv --labels l.csv --target status")))
 
 
-def write_h5ad(matrix):
+def write_h5ad(matrix, **layers):
     names = [pd.Index(each, dtype=object) for each in (IDS, GENES)]
     status = pd.Categorical(STATUS, pd.Index(["case", "control"], dtype=object))
     obs = pd.DataFrame({"status": status, "age": np.arange(12) % 5, "leak": [0, 1] * 6}, names[0])
     with pd.option_context("future.infer_string", False):
-        anndata.AnnData(matrix, obs, pd.DataFrame(index=names[1])).write_h5ad("data.h5ad")
+        var = pd.DataFrame(index=names[1])
+        anndata.AnnData(matrix, obs, var, layers=layers).write_h5ad("data.h5ad")
+
+
+def test_anndata_may_have_its_values_in_a_layer(parse):
+    write_h5ad(None, counts=COUNTS.to_numpy())
+    assert_clean(read_training_data(parse("data.h5ad --target status")))
+    write_h5ad(None, counts=COUNTS.to_numpy(), logs=csr_matrix(np.log(COUNTS)))
+    with pytest.raises(ValueError, match=r"no matrix X, only 'counts', 'logs'.*`sheet`"):
+        read_data("data.h5ad")
+    np.testing.assert_array_equal(read_data("data.h5ad", sheet="logs"), np.log(COUNTS))
 
 
 def test_anndata_stays_sparse_and_obs_gives_what_is_asked_for(parse, monkeypatch):
@@ -205,6 +249,6 @@ def test_anndata_stays_sparse_and_obs_gives_what_is_asked_for(parse, monkeypatch
     assert list(data.X) == [*GENES, "age"] and data.X.index.tolist() == IDS
     assert data.X[GENES].sparse.to_coo().nnz == np.count_nonzero(thinned) < 20
     np.testing.assert_array_equal(data.X, np.c_[thinned, np.arange(12) % 5])
-    monkeypatch.setattr(limits, "MAX_CELLS", 30)
+    monkeypatch.setattr(limits, "available_memory", lambda: 300)
     with pytest.raises(ValueError, match="too large"):
         read_data("data.h5ad")

@@ -11,10 +11,9 @@ import pandas as pd
 import pytest
 from openpyxl.chart import BarChart
 
+from spinn_keras.cli.main import with_flags
 from spinn_keras.cli.training_data import read_training_data
-from spinn_keras.tables import delimited, limits, read_data, write_table
-from spinn_keras.tables.columns import numbers
-from spinn_keras.tables.reading import read_table
+from spinn_keras.tables import limits, read_data, unpacking, write_table
 
 CLEAN = "id,gene a,dose,sex\n01,1.5,-2,F\n02,,3,M\n03,0.25,1e3,\n"
 EXPECTED = pd.DataFrame(
@@ -36,6 +35,11 @@ FORMS = {
     "title as wide as the header of R": "Study 12, by Ann, 2024\n" + CLEAN,
     "trailing separators": CLEAN.replace("\n", ",\n").replace("sex,", "sex"),
     "spelled gaps": CLEAN.replace(",,", ",None,").replace(",\n", ",N/A\n"),
+    "errors of a spreadsheet": CLEAN.replace(",,", ",#DIV/0!,").replace(",\n", ",#WERT!\n"),
+    "units": CLEAN.replace("sex\n", "sex\n,mg/L,(g),\n"),
+    "dashes": CLEAN.replace("sex\n", "sex\n---,------,----,---\n"),
+    "two rows of units": CLEAN.replace("sex\n", "sex\nCode,ELISA,scale,text\nUnit,%,-,-\n"),
+    "comments and a footnote": CLEAN.replace("02,", "# checked\n02,") + "Source: our lab\n",
     "typeset minus": CLEAN.replace("-", "−"),
 }
 
@@ -58,7 +62,7 @@ def test_a_mark_in_every_name_is_no_separator(write):
 
 def test_numbers_are_read_to_the_last_bit(write):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["a", "b"])
-    np.testing.assert_array_equal(numbers(read_table(write(frame.to_csv(index=False))), "x"), frame)
+    np.testing.assert_array_equal(read_data(write(frame.to_csv(index=False))), frame)
 
 
 @pytest.mark.parametrize(
@@ -71,10 +75,12 @@ def test_numbers_are_read_to_the_last_bit(write):
         ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "2 cells in line 3, but 3 in its header"),
         ("a,b\n1,2\n4,5,6\n7,8\n", "3 cells in line 3, but 2 in its header"),
         ('a,b\n1,"x\n2,y\n', "not closed, or a cell that is too long, in line 2"),
-        ("a,b\nx,1\ny,2\nTotal,3\n", "summary of the other rows: 'Total', from line 4"),
+        ("a,b\nx,1\ny,2\nTotal,7\n", "no sample: 'Total', from line 4"),
+        ('a,b\n1,"x\n2,"y\n3,z\n', "not closed, or a cell that is too long, in line 2"),
         ("a;b\n1,5;2\n1.234;3\n", "'1.234', which is not a number, in column 'a', line 3"),
         ("a;b\n1,5;1.234\n2,5;3.456\n", "'1.234', which is not a number, in column 'b', line 2"),
-        ('a,b\n"1,234",0.5\n"2,345",1\n', "no thousands separators"),
+        ('a,b\n"1,234",5\n"2,345",1\n', "a decimal or a thousands separator"),
+        ('a,b\n"1,234.5",0.5\n"2,34.5",1\n', "'2,34.5', which is not a number"),
         (
             'Title\n\na,b\n"x\ny",1\nz,oops\n',
             "'oops', which is not a number, in column 'b', line 6",
@@ -84,6 +90,41 @@ def test_numbers_are_read_to_the_last_bit(write):
 def test_a_fault_is_named(write, text, cause):
     with pytest.raises(ValueError, match=re.escape(cause)):
         read_data(write(text))
+
+
+@pytest.mark.parametrize(
+    ("separator", "cells"),
+    [
+        (",", ['"1,234.5"', '"1,234,567"', "12"]),
+        (",", ['"1.234,5"', '"1.234.567"', "12"]),
+        ("\t", ["1234.5", "12,34,567", "12.0"]),
+        (";", ["1.234,5", "1.234.567", "12"]),
+        (";", ["1\u00a0234,5", "1 234 567", "12"]),
+        (";", ["1'234.5", "1'234'567", "12"]),
+    ],
+)
+def test_thousands_are_read_where_the_file_shows_its_marks(write, separator, cells):
+    rows = "".join(f"s{row}{separator}{cell}\n" for row, cell in enumerate(cells))
+    assert read_data(write(f"id{separator}a\n{rows}"), id="id").a.tolist() == [1234.5, 1234567, 12]
+
+
+def test_blocks_keep_spellings_and_lines(write, monkeypatch):
+    monkeypatch.setattr(unpacking, "BLOCK_BYTES", 30)
+    rows = "".join(f'{row}.5,2,0{row % 2},"two\nlines"\n' for row in range(20))
+    name = write(f"a,b,c,d\n{rows}1,2,x,y\n")
+    assert read_data(name, text="c").c.tolist() == ["00", "01"] * 10 + ["x"]
+    with pytest.raises(ValueError, match="'x', which is not a number, in column 'c', line 42"):
+        read_data(name)
+
+
+def test_python_hears_every_note_of_the_command(parse):
+    Path("data.csv").write_text("Study\ny,größe,sex\n0.5,1,F\n\n0.7,,M\n0.1,4,F\n", "cp1252")
+    with pytest.warns(UserWarning) as caught:
+        read_data("data.csv")
+    heard = [
+        with_flags(each.message).replace("data.csv has", "The training set has") for each in caught
+    ]
+    assert heard == read_training_data(parse("data.csv --target y")).notes and len(heard) == 5
 
 
 @pytest.mark.parametrize("mark", ".,")
@@ -131,7 +172,7 @@ def test_another_encoding_is_noted_and_can_be_named(parse):
 
 
 def test_an_accent_far_down_a_file_of_excel_is_found(monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 64)
+    monkeypatch.setattr(unpacking, "BLOCK_BYTES", 64)
     Path("data.csv").write_text("a,b\n" + "1,x\n" * 100 + "2,é\n", "cp1252")
     assert read_data("data.csv").b.iloc[-1] == "é"
 
@@ -170,6 +211,24 @@ def test_a_workbook_with_several_sheets_needs_one_named():
     pd.testing.assert_frame_equal(read_data("data.xlsx", id="id", sheet="Values"), EXPECTED)
 
 
+@pytest.mark.parametrize(
+    "notes",
+    [
+        [["Read this before you start"], ["Doses are in mg."]],
+        [["Author", "Lab 4"], ["Version", 2], ["Status", "final"]],
+        [[row, "What this column holds"] for row in range(12)],
+    ],
+)
+def test_a_sheet_of_notes_is_passed_over(notes):
+    with pd.ExcelWriter("data.xlsx") as book:
+        pd.DataFrame(notes).to_excel(book, sheet_name="About", header=False, index=False)
+        EXPECTED.to_excel(book, sheet_name="Values")
+    with pytest.warns(
+        UserWarning, match="sheet 'Values' of data.xlsx, and not the notes in 'About'"
+    ):
+        pd.testing.assert_frame_equal(read_data("data.xlsx", id="id"), EXPECTED)
+
+
 def test_a_chart_sheet_and_an_escaped_line_end_are_passed_over():
     book = openpyxl.Workbook()
     book.active["A1"], book.active["A2"] = "dose_x000D_", 1
@@ -179,15 +238,16 @@ def test_a_chart_sheet_and_an_escaped_line_end_are_passed_over():
 
 
 @pytest.mark.parametrize("name", ["a.csv.gz", "a.csv.zip", "a.xlsx", "a.parquet"])
-@pytest.mark.parametrize(("limit", "size"), [("MAX_BYTES", 20_000), ("MAX_CELLS", 150)])
-def test_the_limits_count_what_is_unpacked(monkeypatch, name, limit, size):
-    frame = pd.DataFrame({"a": [f"{row:x<400}" for row in range(100)], "b": 0})
+@pytest.mark.parametrize(("width", "n_columns"), [(2000, 1), (1, 50)], ids=["bytes", "cells"])
+def test_the_limit_is_the_memory_that_the_unpacked_file_needs(monkeypatch, name, width, n_columns):
+    frame = pd.DataFrame({"a": [f"{row:x<{width}}" for row in range(100)]})
+    frame = frame.assign(**{f"b{j}": 0 for j in range(n_columns)})
     kind = {".xlsx": "excel", ".parquet": "parquet"}.get(Path(name).suffix, "csv")
     getattr(frame, f"to_{kind}")(name, index=False)
-    assert Path(name).stat().st_size < 20_000 and len(read_table(name)) == 100
-    monkeypatch.setattr(limits, limit, size)
-    with pytest.raises(ValueError, match=f"limit of {size:,}"):
-        read_table(name)
+    assert Path(name).stat().st_size < 100_000 and len(read_data(name, id="a")) == 100
+    monkeypatch.setattr(limits, "available_memory", lambda: 100_000)
+    with pytest.raises(ValueError, match=r"too large: reading it needs .* is free"):
+        read_data(name, id="a")
 
 
 def test_one_far_cell_is_refused_before_the_sheet_is_reserved():
@@ -195,7 +255,7 @@ def test_one_far_cell_is_refused_before_the_sheet_is_reserved():
     book.active["A1"], book.active["XFD1048576"] = "a", 1
     book.save("data.xlsx")
     with pytest.raises(ValueError, match="too large"):
-        read_table("data.xlsx")
+        read_data("data.xlsx")
 
 
 def test_an_archive_holds_one_table_beside_what_the_finder_adds():
@@ -206,7 +266,7 @@ def test_an_archive_holds_one_table_beside_what_the_finder_adds():
     with zipfile.ZipFile("data.zip", "a") as archive:
         archive.writestr("b.csv", CLEAN)
     with pytest.raises(ValueError, match="just one file"):
-        read_table("data.zip")
+        read_data("data.zip")
 
 
 def test_written_text_is_no_formula():

@@ -39,7 +39,7 @@ def test_two_sheets_of_one_workbook_are_joined():
 def test_unmatched_ids_are_reported_for_both_sides(write):
     with pytest.warns(UserWarning) as caught:
         frame = joined(write, labels=LABELS.replace("03,", "3,"))
-    first, second = (str(warning.message) for warning in caught)
+    first, second, *_ = (str(warning.message) for warning in caught)
     assert "g.tsv has 1 ID that l.csv lacks, left out: '03'" in first and "leading zeros" in first
     assert "l.csv has 1 ID that g.tsv lacks, left out: '3'" in second
     assert frame.index.tolist() == ["01", "02"]

@@ -41,6 +41,7 @@ def read(parse):
         ("patient_id", [None, *SHUFFLED[1:] // 2], False),
         ("Unnamed: 0", SHUFFLED % 4, False),
         ("X", np.delete(np.arange(42), [3, 30]), False),
+        ("Index", SHUFFLED // 2 * 5, True),
         ("case", SHUFFLED % 2, True),
     ],
 )
@@ -61,23 +62,49 @@ def test_a_counter_that_is_asked_for_stays(read, table):
 
 
 @pytest.mark.parametrize(
-    "labels", [["Mean", "SD"], ["Average:"], ["min", "max"], ["TOTAL"], ["SD"], ["Treated mean"]]
+    "statistics",
+    [
+        {"Mean": "mean", "SD": "std"},
+        {"Average:": "mean"},
+        {"min": "min", "max": "max"},
+        {"TOTAL": "sum"},
+        {"S.E.M.": "sem", "n": "count"},
+        {"Cohort median": "median"},
+    ],
+    ids=" ".join,
 )
 @pytest.mark.parametrize("place", [0, 20, 40])
-def test_summary_rows_are_left_out_with_a_note(read, table, labels, place):
-    extra = pd.DataFrame({"sample": labels, "gene": "#DIV/0!", "y": 1.5, "dose": 9})
-    data = read(pd.concat([table[:place], extra, table[place:]]))
+def test_summary_rows_are_left_out_with_a_note(read, table, statistics, place):
+    extra = (
+        table.iloc[:, 1:].agg(list(statistics.values())).round(2).assign(sample=list(statistics))
+    )
+    data = read(pd.concat([table[:place], extra.assign(gene="#DIV/0!"), table[place:]]))
     pd.testing.assert_frame_equal(data.X, read(table).X)
-    assert repr(labels[0]) in " ".join(data.notes)
+    assert f"with a summary: {next(iter(statistics))!r}" in " ".join(data.notes)
 
 
 @pytest.mark.parametrize(
-    "extra", [{"sample": ["Mean", "Q1", None], "y": 2}, {"sample": ["* in mg", "Source"]}]
+    "ids",
+    [["PD1", "SD1", "SD2"], ["SD", "SE", "N"], ["Min", "Max", "CV"], ["SD-1", "SD 2", "mean_3"]],
 )
-def test_what_follows_a_summary_or_a_footnote_is_no_sample(read, table, extra):
-    assert read(pd.concat([table, pd.DataFrame(extra)])).n_left_out == 0
-    with pytest.warns(UserWarning, match="a summary or a note"):
-        assert len(read_data("data.csv", id="sample")) == 40
+def test_no_patient_is_left_out_for_a_name(read, table, ids):
+    table.loc[37:, "sample"] = ids
+    assert read(table).X.index.tolist() == table["sample"].tolist()
+
+
+@pytest.mark.parametrize("label", ["Mean", "Treated total"])
+def test_the_user_settles_what_the_values_leave_open(read, table, label):
+    table.loc[39, "sample"] = label
+    with pytest.raises(ValueError, match=f"'{label}', from line 41.*drop_samples.*keep_samples"):
+        read(table)
+    assert len(read_data("data.csv", id="sample", keep_samples=label)) == 40
+    assert len(read_data("data.csv", id="sample", drop_samples=label)) == 39
+
+
+def test_what_follows_a_summary_or_has_no_values_is_no_sample(read, table):
+    extra = table.iloc[:, 1:].agg(["mean", "std"]).assign(sample=["Mean", "hajonta"])
+    footnotes = pd.DataFrame({"sample": ["* in mg", "Source"]})
+    pd.testing.assert_frame_equal(read(pd.concat([table, extra, footnotes])).X, read(table).X)
 
 
 def test_a_summary_column_of_a_matrix_is_no_sample_and_a_feature_may_be_a_mean(write):
@@ -96,7 +123,7 @@ def test_a_name_or_a_category_may_be_such_a_word(read, table):
 @pytest.mark.parametrize("statistic", ["mean", "sum"])
 def test_a_computed_row_is_named_whatever_its_label(read, table, statistic):
     table.loc[40] = ["keskiarvo", *table.iloc[:, 1:].agg(statistic).round(3)]
-    with pytest.raises(ValueError, match=f"{statistic}s of the samples before it in line 42"):
+    with pytest.raises(ValueError, match="'keskiarvo', from line 42"):
         read(table)
 
 
@@ -155,7 +182,7 @@ def test_a_repeated_target_is_refused(read, table):
 def test_a_last_feature_is_a_summary_only_if_it_sums_up_the_others(computed):
     matrix = pd.DataFrame(np.random.default_rng(0).poisson(50, (6, 12))).add_prefix("S")
     matrix = matrix.rename(index="g{}".format).astype(float)
-    matrix.loc["Total"], matrix.loc["SD"] = matrix.sum() if computed else 7, matrix.std()
+    matrix.loc["Total"], matrix.loc["SD"] = (matrix.sum(), matrix.std()) if computed else (7, 9)
     matrix.to_csv("data.csv")
     if computed:
         with pytest.warns(UserWarning, match="2 rows with a summary of the features"):
@@ -171,19 +198,70 @@ def test_a_sample_is_not_taken_for_the_names_of_the_features(write):
     assert found.columns.tolist() == ["5", "8"]
 
 
+@pytest.fixture
+def matrix():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(rng.uniform(50, 500, (30, 1)), (30, 8))
+    return pd.DataFrame(counts, pd.Index([f"g{j}" for j in range(30)], name="gene")).add_prefix("S")
+
+
+def samples_of(matrix, **given):
+    matrix.to_csv("data.csv")
+    with warnings.catch_warnings(action="ignore"):
+        return read_data("data.csv", transpose=True, **given).T
+
+
+def test_numbers_about_the_features_are_known_by_name_and_values(matrix):
+    rng = np.random.default_rng(1)
+    more = {"row m/z": rng.uniform(100, 900, 30), "Length": rng.integers(500, 9000, 30)}
+    more |= {"chr": [*range(29), "X"], "log2FoldChange": rng.normal(size=30), "S99": None}
+    more |= {"baseMean": matrix.mean(axis=1), "": "-", "Detection Pval.1": rng.random(30)}
+    np.testing.assert_array_equal(samples_of(matrix.assign(**more)), matrix)
+
+
+def test_a_sample_may_have_the_name_of_an_annotation(matrix, write):
+    inner = matrix.rename(columns={"S2": "RT", "S3": "Pos", "S4": "P1_start", "S7": "Control"})
+    assert list(samples_of(inner)) == list(inner)
+    for outer in (matrix.rename(columns={"S7": "Mass"}), matrix.assign(Blank=0)):
+        with pytest.raises(ValueError, match=rf"keep_samples=\['{outer.columns[-1]}'\]"):
+            samples_of(outer)
+        assert list(samples_of(outer, keep_samples=outer.columns[-1])) == list(outer)
+        for ids in (list(outer), list(outer)[:-1]):
+            labels = write("id,y\n" + "".join(f"{id},a\n" for id in ids), "labels.csv")
+            assert list(samples_of(outer, labels=labels)) == ids
+
+
+def of_kinds(*kinds):
+    parts = [values.rename(columns=name.format) for name, values in kinds]
+    return pd.concat([part.iloc[:, j] for j in range(8) for part in parts], axis=1)
+
+
 @pytest.mark.parametrize(
-    ("header", "samples"),
+    ("own", "other"),
     [
-        ("row m/z,Copies,chromStart,S1,S2,log2FoldChange,padj", ["Copies", "S1", "S2"]),
-        ("mz,rt,a,b,c,d,e", list("abcde")),
-        ("S1,RT,Pos,S2,S3,P1_start,P1_end", None),
-        ("Ctrl,RT,Pos,Neg,A start,A end,B", None),
+        ("{}", "{}.Detection Pval"),
+        ("{}", "Detection Pval"),
+        ("{}.AVG_Signal", "{}.BEAD_STDERR"),
+        ("LFQ intensity {}", "Unique peptides {}"),
     ],
 )
-def test_numbers_about_the_features_stand_before_or_after_the_samples(write, header, samples):
-    with warnings.catch_warnings(action="ignore"):
-        found = read_data(write(f"f,{header}\nu,1,2,3,4,5,6,7\n"), transpose=True)
-    assert found.index.tolist() == (samples or header.split(","))
+def test_of_several_kinds_of_column_one_holds_the_samples(matrix, own, other):
+    found = samples_of(of_kinds((own, matrix), (other, matrix % 100 / 100)))
+    assert found.to_dict() == matrix.to_dict()
+
+
+@pytest.mark.parametrize(("own", "other", "factor"), [("count", "TPM", 1), ("raw", "scaled", 1e-3)])
+def test_the_user_chooses_among_kinds_of_value(matrix, own, other, factor):
+    both = of_kinds((f"{{}}_{own}", matrix), (f"{{}}_{other}", factor * matrix + 1))
+    with pytest.raises(ValueError, match=f"'{own}', '{other}'.*`measure`"):
+        samples_of(both)
+    assert samples_of(both, measure=own).to_dict() == matrix.to_dict()
+    assert samples_of(both, measure="all").shape == (30, 16)
+
+
+@pytest.mark.parametrize("pair", [("{}_tumor", "{}_normal"), ("{}", "{}.2"), ("pre {}", "post {}")])
+def test_two_samples_of_one_patient_are_no_kinds(matrix, pair):
+    assert samples_of(of_kinds((pair[0], matrix), (pair[1], matrix + 9))).shape == (30, 16)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from spinn_keras.tables import grid, read_data
+from spinn_keras.tables import read_data, unpacking
 
 NAMES = ["größe", "a b", "dose, mg", 'the "x"', "IL-6", "x;y", "né", "t|u", "#reads", "CD4+"]
 LABELS = ["north", "süd", "very, very", "it's", 'a "b"', "None"]
@@ -65,7 +65,7 @@ def read(content, dialect):
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_a_random_table_is_read_back(dialect, monkeypatch):
-    monkeypatch.setattr(grid, "_BLOCK_CELLS", 40)
+    monkeypatch.setattr(unpacking, "BLOCK_BYTES", 200)
     for seed in range(12):
         table = random_table(rng := np.random.default_rng(seed))
         found = read(DIALECTS[dialect](table, rng), dialect)

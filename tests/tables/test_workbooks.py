@@ -4,8 +4,7 @@ import zipfile
 import openpyxl
 import pytest
 
-from spinn_keras.tables import limits, read_data
-from spinn_keras.tables.reading import read_table
+from spinn_keras.tables import limits, read_data, sheet_survey
 
 ROWS = [["id", "site", "a", "b"], ["p", "north", 1, 2], ["q", None, 3, None], ["r", "south", 5, 6]]
 FILLED = {"site": ["north", "north", "south"], "a": [1, 3, 5], "b": [2, 3, 6]}
@@ -110,11 +109,19 @@ def test_formulas_with_no_saved_value_are_named_if_they_are_read():
 def test_a_small_open_document_that_repeats_itself_is_refused_unread(text, times):
     rows = ods_row(ods_cell(text, 'table:number-columns-repeated="16384"'), times=times)
     with pytest.raises(ValueError, match="too large"):
-        read_table(open_document(rows))
+        read_data(open_document(rows))
 
 
 def test_a_text_counts_once_for_each_cell_that_shares_it(monkeypatch):
-    name = workbook([["a"], *[["x" * 30_000]] * 100])
-    monkeypatch.setattr(limits, "MAX_BYTES", 1_000_000)
+    inline = r't="inlineStr"><is><t>x</t></is>'
+    name = rewritten(workbook([["a"], *[["x"]] * 100]), inline, 't="s"><v>0</v>')
+    with zipfile.ZipFile(name, "a") as archive:
+        archive.writestr("xl/sharedStrings.xml", f"<sst><si><t>{'x' * 30_000}</t></si></sst>")
+    monkeypatch.setattr(limits, "available_memory", lambda: 20_000_000)
     with pytest.raises(ValueError, match="too large"):
-        read_table(name)
+        read_data(name)
+
+
+def test_a_sheet_of_plain_values_is_parsed_by_calamine_alone(monkeypatch):
+    monkeypatch.delattr(sheet_survey, "_excel_sheet")
+    assert read_data(workbook(ROWS, "B2:B3", "C3:D3"), id="id").to_dict("list") == FILLED

@@ -1,0 +1,117 @@
+"""What stands among the samples and is none: summaries, notes, and numbers about the features.
+
+A name only raises the question, and the values answer it. Where they cannot, the user does.
+"""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from spinn_keras._utils.advice import Advice, Argument
+from spinn_keras.tables import evidence
+from spinn_keras.tables.cells import as_text, is_missing
+from spinn_keras.tables.columns import as_numbers, is_sparse
+from spinn_keras.tables.table import Table, count, examples
+
+_EMPTY, _SUMMARY, _DOUBTFUL = "with no values", "with a summary", "of doubtful kind"
+
+
+class Roster(NamedTuple):
+    """What the user says about the samples. `listed` are the IDs of the labels, if any."""
+
+    keep: Collection[str] = ()
+    drop: Collection[str] = ()
+    measure: str | None = None
+    listed: Collection[str] | None = None
+
+
+def without_non_samples(table: Table, id: str | None, roster: Roster, keep_empty: bool) -> Table:
+    labels, label_column = _labels(table, id)
+    is_upright = table.column_lines is None
+    measures = np.flatnonzero(~is_sparse(table.cells) & ~table.among([label_column]))
+    some = table.holding(table.cells.iloc[:, measures[evidence.spread(len(measures))]])
+    values, stray = as_numbers(some)
+    causes = np.full(len(labels), "", object)
+    may_be_empty = np.isnan(values).all(axis=1) & ~stray.any(axis=1) & (len(measures) > 1)
+    if is_upright:
+        is_footnote = labels.str.contains(r"\D \D")
+        may_be_empty &= is_footnote if keep_empty else ~labels.duplicated(keep=False)
+    for row in np.flatnonzero(may_be_empty):
+        if all(is_missing(as_text(cell)) for cell in table.cells.iloc[row, measures]):
+            causes[row] = _EMPTY
+    causes[labels.isin(roster.drop)] = "on request"
+    if table.annotations is None:
+        rows = causes == ""
+        causes[rows] = _causes(labels[rows], values[rows], is_upright)
+    is_listed = labels.isin(roster.listed or ())
+    causes[
+        labels.isin(roster.keep) | (is_listed & ~np.isin(causes, [_EMPTY, _SUMMARY, "on request"]))
+    ] = ""
+    if (doubtful := causes == _DOUBTFUL).any() and roster.listed is None:
+        names = labels[doubtful].unique().tolist()[:10]
+        fault = (
+            f"{table.source} has what may be a summary or an annotation, and no sample: "
+            f"{examples(names, 10)}, from {table.row_place(doubtful.argmax())}. Pass "
+        )
+        drop, keep = Argument("drop_samples", names), Argument("keep_samples", names)
+        raise ValueError(Advice(fault, drop, ", or else ", keep, "."))
+    if not (stays := causes == "").any():
+        raise ValueError(f"{table.source} has no sample with values, beside {examples(labels)}.")
+    for cause in pd.unique(causes[~stays]):
+        what = count((rows := causes == cause).sum(), "row" if is_upright else "column")
+        listed = examples(labels[rows], 10)
+        table = table.noting(f"Left out {what} of {table.source} {cause}: {listed}.")
+    about = table.annotations and table.annotations.where(stays)
+    return replace(table.where(stays), annotations=about, n_empty=int((causes == _EMPTY).sum()))
+
+
+def _labels(table: Table, id: str | None) -> tuple[pd.Series, str | None]:
+    """The IDs, or else the first columns of words, where a label such as Mean would stand."""
+    if table.column_lines is not None:
+        return pd.Series(table.cells.index, dtype=object), None
+    columns = table.cells.columns
+    names = [n for n in [*columns[columns == id], *columns[:2]] if table.cells[n].dtype.kind == "O"]
+    labels = pd.Series("", range(len(table.cells)), object)
+    for name in dict.fromkeys(names):
+        labels = labels.where(labels != "", list(map(as_text, table.cells[name].tolist())))
+    return labels, next(iter(names), None)
+
+
+def _causes(labels: pd.Series, values: np.ndarray, is_upright: bool) -> np.ndarray:
+    """Why each row is no sample, or an empty string."""
+    is_unnumbered = ~labels.str.contains(r"\d").to_numpy(bool)
+    is_odd = is_unnumbered & (is_unnumbered.sum() < len(labels) / 2)
+    # Among categories "average" may be one, and among IDs "SD-01" may have many like it.
+    shapes = (
+        labels
+        if labels.nunique() <= len(labels) / 2
+        else labels.str.replace(r"\d+", "0", regex=True)
+    )
+    is_rare = is_odd | (shapes.map(shapes.value_counts()).to_numpy() < 2)
+    is_sure, is_maybe, is_about = (
+        np.array(
+            [bool(may_be and test(label)) for label, may_be in zip(labels, rows, strict=True)], bool
+        )
+        for test, rows in (
+            (evidence.SUMMARY.fullmatch, is_rare & is_unnumbered),
+            (evidence.names_summary, is_rare),
+            (evidence.names_annotation, np.full(len(labels), not is_upright)),
+        )
+    )
+    # What follows a summary at the end may be more of them, in any language.
+    is_last = np.logical_and.accumulate((is_odd | is_maybe)[::-1])[::-1]
+    is_sure |= np.logical_or.accumulate(is_last & is_sure)
+    is_usual = ~(is_sure | is_maybe | is_about)
+    differs = evidence.are_unlike(values, is_usual & ~is_odd)
+    is_outer = is_odd & (is_last | np.logical_and.accumulate(is_odd))
+    is_doubtful = (
+        is_sure | (is_about & is_outer) | (differs & (is_maybe | (is_odd & (not is_upright))))
+    )
+    is_doubtful[is_usual] |= evidence.are_computed(values[is_usual])
+    is_summary = is_sure | is_maybe
+    is_summary[is_summary] = evidence.are_summaries(values[is_summary], values[is_usual])
+    findings = [is_summary, is_about & differs, is_doubtful]
+    return np.select(findings, [_SUMMARY, "about the features", _DOUBTFUL], "")

@@ -1,0 +1,60 @@
+"""The rows of a text file or a sheet, in blocks that can be read at once, and read again."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from spinn_keras.tables.table import Table
+
+# The line in the file, and the cells.
+Row = tuple[int, list[str]]
+Block = tuple[np.ndarray, pa.ListArray]
+
+_TOP_ROWS, _TOP_CELLS = 100, 50_000
+
+
+class Rows(NamedTuple):
+    """Those of one file. The attributes from `header` on are for a format to set.
+
+    Attributes:
+        outline: A table with no cells yet, for the name of the file and the notes on it.
+        comment: What begins a row that is no data.
+        about_samples: Where features are in rows and samples in the last columns: a row for each
+            of those, with its ID and then what the file says about it.
+        check: Given the number of rows of data, it refuses a file that is cut short.
+        categories: The columns that are declared as such, each with its own words for a gap.
+    """
+
+    blocks: Sequence[Callable[[], Block]]
+    outline: Table
+    separator: str = ""
+    header: Row | None = None
+    comment: str = ""
+    about_samples: pd.DataFrame | None = None
+    check: Callable[[int], None] | None = None
+    categories: dict[str, Sequence[str]] | None = None
+
+    def filled(self, first_block: int = 0) -> Iterator[Row]:
+        """The rows with content, stripped. This is slow, and meant for the ends of a file."""
+        for load in self.blocks[first_block:]:
+            for line, row in zip(*load(), strict=True):
+                if any(cells := [cell.strip() for cell in row.values.to_pylist()]):
+                    yield int(line), cells
+
+
+def top_of(rows: Iterable[Row]) -> list[Row]:
+    top: list[Row] = []
+    for line, cells in rows:
+        if any(cells):
+            top.append((line, cells))
+        if len(top) == _TOP_ROWS or (len(top) > 7 and len(top) * len(cells) > _TOP_CELLS):
+            break
+    return top
+
+
+def block_of(rows: Sequence[Row]) -> Block:
+    cells = pa.array([cells or [""] for _, cells in rows], pa.list_(pa.string()))
+    return np.array([line for line, _ in rows], np.int64), cells
