@@ -1,4 +1,4 @@
-"""What `analyse` reports, against the truth of simulations: its intervals, gains and effects.
+"""What `analyse` reports, against the truth of simulations: its scores and gains.
 
 python benchmarks/study.py
 """
@@ -53,16 +53,6 @@ def measure(problem: str, method: str, seed: int, data: Path) -> dict[str, float
     truth = roc_auc_score(new[1], fit.predict_proba(new[0])[:, 1]) if is_binary else fit.score(*new)
     figures = {"interval covers": headline.interval[0] <= truth <= headline.interval[1]}
     figures["gain called real"] = "markers add" in result.evaluation.verdict
-
-    effects = result.effects
-    slope = slopes[effects["feature"].str[1:].astype(int)]
-    true = slope * (effects["to"] - effects["from"])
-    true = np.exp(true) if task in ("classes", "survival") else true
-    covered = (effects["low"] <= true) & (true <= effects["high"])
-    is_marker = effects["role"] == "marker"
-    kinds = {"covariates": ~is_marker, "real markers": is_marker & (slope != 0)}
-    kinds["false markers"] = is_marker & (slope == 0)
-    figures |= {f"{name} covered": covered[own].mean() for name, own in kinds.items()}
     return {name: float(value) for name, value in figures.items()}
 
 

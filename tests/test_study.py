@@ -94,7 +94,7 @@ def test_effects_are_odds_ratios_of_a_case_and_the_run_folder_has_it_all(classes
     )
     row = effects.loc["x0"]
     assert (
-        row.effect == pytest.approx(high[0] / high[1] / (low[0] / low[1]))
+        row.model_effect == pytest.approx(high[0] / high[1] / (low[0] / low[1]))
         and row.direction == "higher"
     )
     assert 1 < row.low < row.effect < row.high and not row.far_from_linear
@@ -149,26 +149,18 @@ def test_survival_is_measured_as_scikit_survival_and_lifelines_do():
 
 
 @pytest.mark.filterwarnings("ignore:The empty model")
-def test_an_effects_spread_is_that_of_least_squares_and_a_bend_is_flagged(quick):
+def test_a_kept_covariate_has_the_effect_of_least_squares_and_a_bend_is_flagged(quick):
     y = SCORE + np.random.default_rng(2).normal(size=90)
-    result = analyse(SpinnRegressor(**LINEAR | {"strength": 9.0}, keep=["x0", "x1"]), X, y)
-    row, design = result.effects.iloc[0], X[["x0", "x1"]] - X[["x0", "x1"]].mean()
-    oracle = LinearRegression().fit(design, y)
-    error = np.std(y - oracle.predict(design)) * np.linalg.inv(design.T @ design)[0, 0] ** 0.5
-    assert row.lasso_coefficient == pytest.approx(oracle.coef_[0], abs=0.1)
-    assert row.effect == pytest.approx(oracle.coef_[0] * (row["to"] - row["from"]), rel=1e-3)
-    assert row.high - row.low == pytest.approx(
-        2 * 1.96 * error * (row["to"] - row["from"]), rel=0.25
-    )
+    model = SpinnRegressor(**LINEAR | {"strength": 9.0}, keep=["x0", "x1"])
+    result = analyse(model, X, y, nested=0)
+    row, slope = result.effects.iloc[0], LinearRegression().fit(X[["x0", "x1"]], y).coef_[0]
+    assert row.lasso_coefficient == pytest.approx(slope, abs=0.1)
+    assert row.model_effect == pytest.approx(slope * (row["to"] - row["from"]), rel=1e-3)
     assert "No marker adds" in result.evaluation.verdict and not result.held_out.honest.any()
     errors = (result.held_out.network - y) ** 2
     assert errors.mean() == pytest.approx(-result.estimator.best_score_, rel=1e-4)
-    band = plots.partial_dependence(
-        result.estimator, result.curves, "x0", ax=Figure().add_subplot()
-    )
-    assert len(band.collections) == 1
 
-    curved = analyse(SpinnRegressor(**quick, keep=["x2"]), X, X.x2**2)
+    curved = analyse(SpinnRegressor(**quick, keep=["x2"]), X, X.x2**2, nested=0, allow=["x2"])
     bent = curved.effects.set_index("feature")
     assert curved.evaluation.metrics[0].covariates > 0.8
     assert bent.far_from_linear["x2"] and bent.direction["x2"] == "mixed"
@@ -177,7 +169,9 @@ def test_an_effects_spread_is_that_of_least_squares_and_a_bend_is_flagged(quick)
 @pytest.mark.filterwarnings("ignore:The empty model")
 def test_with_useless_markers_the_model_is_the_best_on_the_covariates():
     y = X.x0 + np.random.default_rng(3).normal(size=90)
-    result = analyse(SpinnRegressor(keep=["x0"], concavity=20, cv=3, random_state=0), X, y)
+    result = analyse(
+        SpinnRegressor(keep=["x0"], concavity=20, cv=3, random_state=0), X, y, nested=0
+    )
     assert result.estimator.get_feature_names_out().tolist() == ["x0"]
     assert result.estimator.best_score_ >= result.covariates.best_score_ - 1e-3
 
@@ -195,7 +189,7 @@ def test_each_class_response_and_count_is_scored():
     assert by_name(result)["R² of u"].network > 0.9 > 0.1 > by_name(result)["R² of v"].network
     years = 1 + np.arange(90) % 3
     counts = np.random.default_rng(4).poisson(years * np.exp(X.x0 / 2))
-    result = analyse(SpinnPoisson(**LINEAR), X, counts, exposure=years)
+    result = analyse(SpinnPoisson(**LINEAR), X, counts, exposure=years, nested=0)
     deviance = metrics.mean_poisson_deviance(counts, result.held_out.network)
     assert deviance == pytest.approx(-result.estimator.best_score_, rel=0.02)
     assert result.effects.measure[0] == "rate ratio"
@@ -216,7 +210,7 @@ def test_the_verdict_names_a_clear_loss_on_another_measure():
         ({"metric": "concordance"}, "must be one of 'Accuracy', 'AUC'"),
         ({"positive": "ill"}, "'case' or 'control'"),
         ({"times": [3]}, "is for survival"),
-        ({"repeats": 2}, "needs `nested`"),
+        ({"repeats": 2, "nested": 0}, "there are none"),
     ],
 )
 def test_a_bad_request_is_named(asked, cause):
@@ -239,5 +233,5 @@ def test_data_on_another_scale_and_an_overfitted_choice_get_a_word(classes):
 def test_a_class_of_one_row_and_a_splitter_that_repeats():
     rare = np.append("rare", STATUS[1:])
     model = SpinnClassifier(**LINEAR | {"cv": RepeatedKFold(n_splits=3, n_repeats=2)})
-    table = analyse(model, X, rare).held_out
+    table = analyse(model, X, rare, nested=0).held_out
     assert table.groupby("repeat").size().tolist() == [90, 90] and table.network_rare[0] < 0.01

@@ -8,15 +8,13 @@ import pandas as pd
 
 from spinn_keras.analysis import fitted
 from spinn_keras.analysis.effects import Effects
-from spinn_keras.analysis.resamples import Resamples
+from spinn_keras.analysis.inference.estimates import Estimates, Listed
+from spinn_keras.analysis.inference.terms import Terms
+from spinn_keras.families.outcomes import Outcomes
 
 COLUMNS = ["feature", "role", "output", "direction", "from", "to", "scale", "measure", "effect"]
 COLUMNS += ["low", "high", "nonlinear_share", "far_from_linear", "lasso_coefficient", "importance"]
-CAUTION = (
-    "The features were selected on these same rows, and the fit shrinks their effects. So the "
-    "intervals show the spread over resamples with the list held fixed: they are not confidence "
-    "intervals, and no test."
-)
+COLUMNS += ["model_effect", "why_no_interval"]
 # A longer table is no table, and every feature costs a pass of the model.
 _MOST_MARKERS = 200
 _SHAPE_SHARES = (np.arange(7) + 0.5) / 7
@@ -33,35 +31,47 @@ def listed_features(effects: Effects) -> list[str]:
     return [name for name in listed if len(np.unique(effects.seen(name))) > 1]
 
 
-def effect_table(
-    effects: Effects, lasso: Effects, resamples: Resamples, outputs: Sequence[int]
-) -> pd.DataFrame:
-    estimator, rows = effects.estimator, []
-    effect_name, shares = effects.measures.effect_name, fitted.ranking(estimator)
+def estimates_of(
+    effects: Effects, outputs: Sequence[int], outcomes: Outcomes, groups: np.ndarray | None
+) -> Estimates:
+    """`effects` holds the training rows, which have the `outcomes`."""
+    estimator = effects.estimator
     kept, categories = estimator.kept_features_, estimator.categories_
+    terms = {n: Terms(effects.column(n), n in categories) for n in listed_features(effects)}
+    listed = Listed(terms, kept, estimator.n_features_in_ - len(kept))
+    names = {output: estimator.output_names_[output] for output in outputs}
+    return Estimates(listed, estimator.family, names, outcomes, groups)
+
+
+def effect_table(
+    effects: Effects, lasso: Effects, estimates: Estimates, outputs: Sequence[int]
+) -> pd.DataFrame:
+    estimator, measures, rows = effects.estimator, effects.measures, []
+    shares, in_units = fitted.ranking(estimator), np.exp if measures.effects_are_ratios else float
     for name in listed_features(effects):
-        labels = categories.get(name)
+        labels = estimator.categories_.get(name)
         grid = effects.grid(name) if labels else _numeric_grid(effects, name)
         curves = effects.on_effect_scale(name, grid)
         for output in outputs:
             curve = curves[:, output]
             places = _categorical_contrast(effects, name, grid, curve) if labels else [0, 1]
-            ends, change = grid[places], float(np.diff(curve[places])[0])
-            spread = np.diff(resamples.shifts(name, ends, output))[:, 0]
-            sizes = np.array([change, *(change + np.quantile(spread, [0.025, 0.975]))])
+            ends, in_model = grid[places], float(np.diff(curve[places])[0])
+            found = estimates.change(name, ends, output)
+            sizes = (in_model, np.nan, np.nan) if isinstance(found, str) else np.ravel(found)
             row: dict[str, Any] = {
                 "feature": name,
-                "role": "covariate" if name in kept else "marker",
+                "role": "covariate" if name in estimator.kept_features_ else "marker",
                 "output": estimator.output_names_[output],
-                "direction": "higher" if change > 0 else "lower" if change < 0 else "none",
+                "direction": "higher" if sizes[0] > 0 else "lower" if sizes[0] < 0 else "none",
                 "scale": "category" if labels else effects.scale_of(name) or "raw",
-                "measure": effect_name,
+                "measure": measures.effect_name,
                 "lasso_coefficient": _lasso_slope(lasso, name, ends, output, bool(labels)),
                 "importance": shares[name],
+                "model_effect": in_units(in_model),
+                "why_no_interval": found if isinstance(found, str) else "",
             }
             row["from"], row["to"] = [labels[int(end)] for end in ends] if labels else ends
-            as_ratio = effect_name != "difference"
-            row["effect"], row["low"], row["high"] = np.exp(sizes) if as_ratio else sizes
+            row["effect"], row["low"], row["high"] = map(in_units, sizes)
             rows.append(row if labels else row | _shape(grid[2:], curve[2:]))
     return pd.DataFrame(rows, columns=COLUMNS)
 

@@ -9,8 +9,8 @@ import pandas as pd
 
 from spinn_keras._utils.types import Features
 from spinn_keras.analysis import fitted
+from spinn_keras.analysis.inference.estimates import Estimates
 from spinn_keras.analysis.measures import MEASURES
-from spinn_keras.analysis.resamples import Resamples
 
 if TYPE_CHECKING:
     from spinn_keras.fitting.estimator import Estimator
@@ -30,7 +30,7 @@ class Effects:
     Attributes:
         values: The selected columns, with categories as codes and NaN for gaps.
         rows: A fixed sample of them to average over.
-        resamples: If `analyse` made them, they give the curves their bands.
+        estimates: If `analyse` made them, they give the curves their bands.
         case: The one of two classes that the curves show, if not the second.
     """
 
@@ -44,7 +44,7 @@ class Effects:
         count = np.clip(_WORK // max(work, 1), _FEWEST_ROWS, _MOST_ROWS)
         self.rows = self.values[np.random.default_rng(0).permutation(len(self.values))[:count]]
         self.predict = estimator.predictor_.on_selected
-        self.resamples: Resamples | None = None
+        self.estimates: Estimates | None = None
         self.case: Hashable = None
         self._interactions: dict[int, pd.Series] = {}
 

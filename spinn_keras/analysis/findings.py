@@ -9,13 +9,12 @@ import pandas as pd
 
 from spinn_keras._utils.types import Features
 from spinn_keras.analysis import comparison
-from spinn_keras.analysis.effect_table import effect_table, listed_features
+from spinn_keras.analysis.effect_table import effect_table, estimates_of
 from spinn_keras.analysis.effects import Effects
 from spinn_keras.analysis.held_out import HeldOut
 from spinn_keras.analysis.measures import Measures
 from spinn_keras.analysis.measures.probabilities import best_threshold
 from spinn_keras.analysis.measures.terms import Asked
-from spinn_keras.analysis.resamples import Resamples
 from spinn_keras.analysis.results import Evaluation
 from spinn_keras.analysis.stability import Stability
 from spinn_keras.fitting.data import Data
@@ -36,6 +35,7 @@ class Findings:
         predictions: The held-out predictions, for the plots. `held_out` is their table.
         curves: Give it to `plots.partial_dependence` in place of `X`, for bands.
         census, test_census: Who is among the training rows, and any test rows, in words.
+        is_weighted: Whether the training rows, or their classes, count unequally.
         threshold: For two classes, the probability from which `estimator` best calls a case.
         notes: What the job did about copied rows, or about outer folds that it could not have.
     """
@@ -52,6 +52,7 @@ class Findings:
     census: str = ""
     test_census: str = ""
     n_left_out: int = 0
+    is_weighted: bool = False
     threshold: float | None = None
     notes: tuple[str, ...] = ()
 
@@ -76,12 +77,8 @@ def effects_of(rivals: comparison.Rivals, data: Data, asked: Asked) -> tuple[Eff
     if asked.case is not None:
         curves.case, outputs = asked.case, [asked.names.index(asked.case)]
     groups = None if data.groups is None else np.asarray(data.groups)
-    columns = {name: curves.column(name) for name in listed_features(curves)}
-    unseen = network.unseen(data.X)
-    curves.resamples = Resamples(
-        network.estimator, columns, outputs, network.training, unseen, groups
-    )
-    return curves, effect_table(curves, lasso, curves.resamples, outputs)
+    curves.estimates = estimates_of(curves, outputs, network.training, groups)
+    return curves, effect_table(curves, lasso, curves.estimates, outputs)
 
 
 def threshold_of(network: comparison.Fitted, data: Data, asked: Asked) -> float | None:

@@ -2,53 +2,62 @@
 
 import platform
 from importlib.metadata import version
+from numbers import Integral
 from typing import TYPE_CHECKING
 
 from spinn_keras._utils.version import VERSION
 from spinn_keras.analysis import fitted
-from spinn_keras.analysis.measures import MEASURES
-from spinn_keras.analysis.metrics import FOLD_WIDENING
-from spinn_keras.analysis.resamples import N_RESAMPLES
+from spinn_keras.report import methods_of_results
 from spinn_keras.report.facts import given_arguments
 from spinn_keras.report.wording import WORDING, model_name
-from spinn_keras.search.subsample import STAND_IN_CORRELATION
 from spinn_keras.solver.policy import FARTHEST_VALUE
 
 if TYPE_CHECKING:
     from spinn_keras.analysis.findings import Findings
     from spinn_keras.fitting.estimator import Estimator
 _SCALES = {
-    "auto": "standardised, and each entered as a raw and a ranked copy, both clipped at "
+    "auto": "{}, and each entered as a raw and a ranked copy, both clipped at "
     f"{FARTHEST_VALUE:g} standard deviations",
-    "none": "standardised",
+    "none": "{}",
     "rank": "replaced by their ranks",
-    "log": "log-transformed and standardised",
-    "cpm": "converted to log counts per million and standardised",
-    "clr": "converted to centred log-ratios and standardised",
+    "log": "log-transformed and {}",
+    "cpm": "converted to log counts per million and {}",
+    "clr": "converted to centred log-ratios and {}",
 }
 
 
 def paragraph(result: "Findings") -> str:
     fit = result.estimator
-    sentences = [*_data(result), _search(fit), *_model(fit), *_penalty(fit)]
-    return " ".join([*sentences, *_evaluation(result), *_stability(result), _software(result)])
+    sentences = [*_data(result), *_loss(result), _search(fit), *_model(fit), *_penalty(fit)]
+    return " ".join([*sentences, *methods_of_results.sentences(result), _software(result)])
 
 
 def _data(result: "Findings") -> list[str]:
     fit, kept = result.estimator, result.estimator.kept_features_
     subject = WORDING[fit.task_].subject(fit.target_names_, fit.n_outputs_)
+    scaled = "centred and divided by one common factor" if fit.scale == "common" else "standardised"
     sentences = [
         f"We predicted {subject} from {fit.n_features_in_:,} candidate features, with spinn-keras.",
         f"The training data were {result.census}.",
-        f"Within each training set, numeric markers were {_SCALES[fit.preprocess]}. Missing "
-        "values were replaced by the mean.",
+        f"Within each training set, numeric markers were {_SCALES[fit.preprocess].format(scaled)}.",
+        "Any missing value was replaced by the training mean.",
     ]
     if fit.min_prevalence:
         sentences.append(
-            f"Features present in under {fit.min_prevalence:.0%} of rows were excluded."
+            f"Features present in under {100 * fit.min_prevalence:g}% of rows were excluded."
         )
     if kept:
         sentences.append(f"{', '.join(kept)} entered every model without penalty.")
+    return sentences
+
+
+def _loss(result: "Findings") -> list[str]:
+    fit, wording = result.estimator, WORDING[result.estimator.task_]
+    sentences = [wording.on_fit.format(ties=getattr(fit, "ties", "").capitalize())]
+    if fit.side_name_:
+        sentences.append(wording.on_fitted_side)
+    if result.is_weighted:
+        sentences.append("Rows were weighted.")
     return sentences
 
 
@@ -59,10 +68,12 @@ def _search(fit: "Estimator") -> str:
         True: "sparse-input neural networks (Feng and Simon)",
     }
     searched = " and ".join(families[each] for each in sorted(has_units))
-    return (
-        f"The settings and the features were chosen by {fitted.n_folds(fit)}-fold cross-"
-        f"validation, among {searched}."
-    )
+    if len(fit.cv_results_["params"]) == 1:
+        return f"The settings were fixed in advance, among {searched}."
+    how = f"{fitted.n_folds(fit)}-fold cross-validation"
+    if not isinstance(fit.cv, Integral | None):
+        how = f"validation on {fitted.n_folds(fit)} given splits of the rows"
+    return f"The settings were chosen by {how}, among {searched}."
 
 
 def _model(fit: "Estimator") -> list[str]:
@@ -120,64 +131,6 @@ def _penalty(fit: "Estimator") -> list[str]:
 
 def _n_markers(fit: "Estimator") -> int:
     return int(fit.get_support().sum()) - len(fit.kept_features_)
-
-
-def _evaluation(result: "Findings") -> list[str]:
-    found, held_out = result.evaluation, result.predictions
-    repeated = f", repeated {found.n_repeats} times" if found.n_repeats > 1 else ""
-    how = {
-        "test": f"on a test set that played no part in the fit ({result.test_census})",
-        "nested": f"by nested cross-validation with {found.n_folds} outer folds{repeated}",
-        "tuning": "on the folds that also chose the settings, and is therefore optimistic",
-    }[found.method]
-    baselines = "a lasso"
-    if result.covariates is not None:
-        baselines += " and with the best model of the covariates alone"
-    grouped = held_out is not None and held_out.groups is not None
-    draw = "group of rows" if grouped else "row"
-    sentences = [
-        f"Performance was measured {how}, with {found.metrics[0].name} as the main measure, and "
-        f"was compared on the same rows with {baselines}.",
-    ]
-    if grouped:
-        sentences.append("The rows of a group were never split.")
-    intervals = f"95% intervals are t intervals that treat each {draw} as one draw"
-    if found.is_optimistic:
-        intervals += " (each fold, for the measures that tuning used)"
-    if found.method != "test":
-        intervals += f", widened by {FOLD_WIDENING - 1:.0%} for the overlap of folds"
-    sentences.append(f"{intervals}.")
-    if held_out is not None and held_out.asked.case is not None:
-        sentences.append(
-            f"The class {held_out.asked.case} counted as a case. Sensitivity and specificity are "
-            "at the threshold with the best cross-validated Youden index on the training rows."
-        )
-    if held_out is not None and held_out.asked.times:
-        sentences.append(
-            "The AUC and the Brier score at a time were weighted by the inverse probability of "
-            "censoring."
-        )
-    if len(result.effects):
-        effect_name = MEASURES[result.estimator.task_].effect_name
-        sentences.append(
-            f"Effects are {effect_name}s between a feature's quartiles, "
-            f"averaged over rows. Their intervals come from {N_RESAMPLES} bootstrap refits of an "
-            "additive adjustment to the model, and do not account for selection."
-        )
-    return sentences
-
-
-def _stability(result: "Findings") -> list[str]:
-    if (stable := result.stability) is None:
-        return []
-    rule = f"a threshold of {stable.threshold:.0%}"
-    if stable.fdr is not None:
-        rule = f"a threshold set by permuted decoys for a false-discovery rate of {stable.fdr:.0%}"
-    return [
-        f"Stability selection ran on {stable.n_subsamples} complementary halves of the rows, each "
-        f"choosing at most {stable.n_per_subsample} features, with votes pooled over features that "
-        f"correlate by {STAND_IN_CORRELATION} or more, and {rule}."
-    ]
 
 
 def _software(result: "Findings") -> str:

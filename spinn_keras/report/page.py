@@ -11,7 +11,6 @@ import jinja2
 from spinn_keras._utils.types import Features
 from spinn_keras._utils.version import VERSION
 from spinn_keras.analysis import fitted
-from spinn_keras.analysis.effect_table import CAUTION
 from spinn_keras.analysis.results import Evaluation
 from spinn_keras.report import facts, gallery, methods
 from spinn_keras.report.wording import WORDING, model_name
@@ -66,7 +65,6 @@ def write_report(
         figures=all_figures(estimator, X, analysis) if figures is None else figures,
         analysis=analysis,
         effects=facts.effects(analysis),
-        on_effects=CAUTION,
         cautions=estimator.cautions_,
         methods=analysis and methods.paragraph(analysis),
         n_candidates=len(candidates),

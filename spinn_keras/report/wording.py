@@ -13,13 +13,17 @@ class Wording(NamedTuple):
 
     Attributes:
         unnamed: What is predicted, where its columns go unnamed. `{}` is the number of outputs.
-        unnamed_single: The same for one output with no name, if that differs.
+        on_fit: The sentence of the methods on the loss. `{ties}` is the rule for tied times.
+        on_fitted_side: That on the family's side column.
+        unnamed_single: `unnamed` for one output, if that differs.
         names_targets: Whether the names of the outcome's columns say what is predicted.
         linked: The predictions, on the scale where effects add.
         on_side: A note on the family's side column. `{}` is its name.
     """
 
     unnamed: str
+    on_fit: str
+    on_fitted_side: str = ""
     unnamed_single: str = ""
     names_targets: bool = True
     linked: str = "values"
@@ -39,14 +43,20 @@ class Wording(NamedTuple):
 
 # By task.
 WORDING = {
-    "regression": Wording("{} targets", unnamed_single="a numeric target"),
+    "regression": Wording(
+        "{} targets", "The loss was the squared error.", unnamed_single="a numeric target"
+    ),
     "classification": Wording(
         "one of {} classes",
+        "The loss was the cross-entropy.",
         linked="log odds",
         on_interactions=", though all flatten near 0 and 1",
     ),
     "survival": Wording(
         "time to event",
+        "Hazards were taken to be proportional, and the loss was Cox's partial likelihood, with "
+        "{ties}'s rule for tied times.",
+        "Each stratum had a baseline hazard of its own.",
         names_targets=False,
         on_effects="Higher means earlier events: a rise of 0.7 doubles the hazard.",
         on_loss="R² is a pseudo-R², from the cross-validated partial likelihood.",
@@ -54,6 +64,8 @@ WORDING = {
     ),
     "counts": Wording(
         "a count",
+        "The loss was the Poisson deviance, with a log link.",
+        "The log of the exposure was an offset.",
         linked="log rates",
         on_effects="A rate is the expected count at an exposure of 1.",
         on_interactions=", unless one is a multiple of the other",

@@ -4,9 +4,12 @@ import copy
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
+from lifelines import CoxPHFitter
+from sklearn.model_selection import ShuffleSplit
 
-from spinn_keras import SpinnRegressor, analyse
+from spinn_keras import SpinnClassifier, SpinnCox, SpinnPoisson, SpinnRegressor, analyse
 from spinn_keras.analysis.fitted import structure
 from spinn_keras.report.methods import paragraph
 
@@ -42,8 +45,110 @@ PHRASES = {
     ],
 )
 def test_it_names_just_what_was_used(signal, quick, settings, expected):
-    text = paragraph(analyse(SpinnRegressor(**quick | PLAIN | settings), *signal))
+    text = paragraph(analyse(SpinnRegressor(**quick | PLAIN | settings), *signal, nested=0))
     assert {name for name, phrase in PHRASES.items() if phrase in text} == set(expected.split())
+
+
+LINEAR = PLAIN | {"hidden_units": (), "shrinkage": 0, "cv": 3, "random_state": 0}
+RNG = np.random.default_rng(0)
+X = pd.DataFrame(RNG.normal(size=(90, 6)) * [1, 1, 1, 1, 1, 50]).add_prefix("x")
+SCORE = X.x0 + X.x1 + RNG.normal(size=90)
+TIMES = np.column_stack([np.ceil(3 * np.exp(-SCORE / 2)), RNG.random(90) < 0.8])
+COUNTS, THIRDS = RNG.poisson(np.exp(SCORE / 2)), np.arange(90) % 3
+OPTIONAL = {
+    "squared": "The loss was the squared error",
+    "entropy": "The loss was the cross-entropy",
+    "poisson": "The loss was the Poisson deviance",
+    "hazards": "Hazards were taken to be proportional",
+    "breslow": "Breslow's rule",
+    "efron": "Efron's rule",
+    "strata": "Each stratum had a baseline",
+    "offset": "exposure was an offset",
+    "weights": "Rows were weighted",
+    "common": "one common factor",
+    "folds": "chosen by 3-fold cross-validation",
+    "splits": "validation on 2 given splits",
+    "fixed": "settings were fixed in advance",
+    "kept": "x1 entered every model",
+    "alone": "the covariates alone",
+    "nested": "nested cross-validation with 5 outer folds",
+    "test": "on a test set",
+    "optimistic": "therefore optimistic",
+    "whole": "always in one outer fold",
+    "groups": "each group as one draw",
+    "widened": "widened by 20%",
+    "case": "The class True counted as a case",
+    "censoring": "inverse probability of censoring",
+    "selection": "allows for its selection",
+}
+PATH = {"strength": [0.1, 0.03]}
+
+
+@pytest.mark.filterwarnings("ignore:.*(empty model|no feature)")
+@pytest.mark.parametrize(
+    ("kind", "settings", "y", "asked", "expected"),
+    [
+        (SpinnRegressor, PATH, SCORE, {"nested": None}, "squared folds nested widened selection"),
+        (
+            SpinnRegressor,
+            {"scale": "common", "keep": ["x1"], "strength": 50.0},
+            SCORE,
+            {"groups": np.arange(90) // 2, "nested": 5},
+            "squared common fixed kept alone nested whole groups widened",
+        ),
+        (
+            SpinnClassifier,
+            PATH | {"class_weight": "balanced", "cv": ShuffleSplit(2, random_state=0)},
+            SCORE > 0.5,
+            {},
+            "entropy weights splits optimistic widened case selection",
+        ),
+        (
+            SpinnPoisson,
+            {},
+            COUNTS,
+            {"exposure": 1 + THIRDS, "test": (X + 0.1, COUNTS, {"exposure": 1 + THIRDS})},
+            "poisson offset fixed test selection",
+        ),
+        (SpinnCox, {}, TIMES, {}, "hazards breslow fixed optimistic widened censoring selection"),
+        (
+            SpinnCox,
+            {"ties": "efron"},
+            TIMES,
+            {"strata": THIRDS},
+            "hazards efron strata fixed optimistic widened censoring selection",
+        ),
+    ],
+)
+def test_each_sentence_stands_only_in_a_run_that_it_describes(kind, settings, y, asked, expected):
+    text = paragraph(analyse(kind(**LINEAR | settings), X, y, **{"nested": 0} | asked))
+    assert {name for name, phrase in OPTIONAL.items() if phrase in text} == set(expected.split())
+
+
+def test_its_figures_are_those_of_the_run():
+    result = analyse(SpinnCox(**LINEAR | PATH, ties="efron"), X, TIMES, nested=2)
+    fit, text = result.estimator, paragraph(result)
+    for phrase in (
+        "time to event from 6 candidate features",
+        f"90 rows, with {TIMES[:, 1].sum():.0f} events",
+        f"selected {fit.get_support().sum()} features",
+        f"strength {fit.best_params_['strength']:.3g}.",
+        f"with {result.held_out.fold.nunique()} outer folds",
+        "main measure was Concordance",
+        "Effects are hazard ratios",
+    ):
+        assert phrase in text
+
+
+def test_the_rule_for_ties_that_it_names_is_that_of_the_effects_too():
+    flag = (X[["x0"]] > 0).astype(float)
+    oracle = CoxPHFitter().fit(flag.assign(t=TIMES[:, 0], e=TIMES[:, 1]), "t", "e")
+    efron, breslow = (
+        analyse(SpinnCox(**LINEAR, ties=ties), flag, TIMES, nested=0).effects.effect[0]
+        for ties in ("efron", "breslow")
+    )
+    assert efron == pytest.approx(oracle.hazard_ratios_["x0"], rel=2e-3)
+    assert breslow != pytest.approx(efron, rel=0.02)
 
 
 def test_units_that_the_penalty_removed_do_not_count(regressor):

@@ -17,7 +17,7 @@ from spinn_keras.analysis.measures.terms import (
     Scored,
     Terms,
 )
-from spinn_keras.core.survival import concordant_pairs, cumulative_hazard
+from spinn_keras.core.survival import concordant_pairs
 from spinn_keras.families import Survival
 from spinn_keras.families.outcomes import Outcomes, check_not_times
 

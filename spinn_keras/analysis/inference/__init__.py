@@ -1,0 +1,1 @@
+"""The effects of the listed features in the population, with confidence intervals."""

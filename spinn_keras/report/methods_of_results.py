@@ -1,0 +1,90 @@
+"""The sentences of the methods on how the scores, the effects and the stable list were found."""
+
+from typing import TYPE_CHECKING
+
+from spinn_keras.analysis.metrics import FOLD_WIDENING
+from spinn_keras.search.subsample import STAND_IN_CORRELATION
+
+if TYPE_CHECKING:
+    from spinn_keras.analysis.findings import Findings
+
+
+def sentences(result: "Findings") -> list[str]:
+    return [*_evaluation(result), *_measures(result), *_effects(result), *_stability(result)]
+
+
+def _evaluation(result: "Findings") -> list[str]:
+    found, held_out = result.evaluation, result.predictions
+    repeated = f", repeated {found.n_repeats} times" if found.n_repeats > 1 else ""
+    how = {
+        "test": f"on a test set that played no part in the fit ({result.test_census})",
+        "nested": f"by nested cross-validation with {found.n_folds} outer folds{repeated}",
+        "tuning": "on the folds that also chose the settings, and is therefore optimistic",
+    }[found.method]
+    baselines = "no features and with a lasso"
+    if result.covariates is not None:
+        baselines = "no features, with a lasso and with the best model of the covariates alone"
+    told = [
+        f"Performance was measured {how}.",
+        f"The main measure was {found.metrics[0].name}, which was compared on the same rows with "
+        f"that of having {baselines}.",
+    ]
+    grouped = held_out is not None and held_out.groups is not None
+    if grouped and found.method == "nested":
+        told.append("The rows of a group were always in one outer fold.")
+    if found.metrics[0].n_draws < 2:
+        return told
+    intervals = f"95% intervals are t intervals that treat each {'group' if grouped else 'row'}"
+    intervals += " as one draw"
+    if found.is_optimistic:
+        intervals += " (each fold, for the measures that tuning used)"
+    if found.method != "test":
+        intervals += f", widened by {FOLD_WIDENING - 1:.0%} for the overlap of folds"
+    return [*told, f"{intervals}."]
+
+
+def _measures(result: "Findings") -> list[str]:
+    if (held_out := result.predictions) is None:
+        return []
+    told, names = [], [metric.name for metric in result.evaluation.metrics]
+    if held_out.asked.case is not None:
+        told.append(
+            f"The class {held_out.asked.case} counted as a case. Sensitivity and specificity are "
+            "at the threshold with the best cross-validated Youden index on the training rows."
+        )
+    if held_out.asked.times and any(" at " in name for name in names):
+        told.append("Measures at a time were weighted by the inverse probability of censoring.")
+    return told
+
+
+def _effects(result: "Findings") -> list[str]:
+    if (table := result.effects).empty:
+        return []
+    told = [
+        f"Effects are {table['measure'].iloc[0]}s between two values of a feature, as a rule its "
+        "quartiles, given the other listed features."
+    ]
+    if table["low"].notna().any():
+        told.append(
+            "They were estimated by refitting an additive model on those features, with no "
+            "shrinkage of the effect at hand. Their 95% confidence intervals use the larger of "
+            "the model-based and the robust variance."
+        )
+    if table.loc[table["role"] == "marker", "low"].notna().any():
+        told.append("A marker's limit toward no effect allows for its selection.")
+    for reason in filter(None, table["why_no_interval"].unique()):
+        told.append(f"Where {reason}, the effect is the final model's own, with no interval.")
+    return told
+
+
+def _stability(result: "Findings") -> list[str]:
+    if (stable := result.stability) is None:
+        return []
+    rule = f"a threshold of {stable.threshold:.0%}"
+    if stable.fdr is not None:
+        rule = f"a threshold set by permuted decoys for a false-discovery rate of {stable.fdr:.0%}"
+    return [
+        f"Stability selection ran on {stable.n_subsamples} complementary halves of the rows, each "
+        f"choosing at most {stable.n_per_subsample} features, with votes pooled over features that "
+        f"correlate by {STAND_IN_CORRELATION} or more, and {rule}."
+    ]
