@@ -51,7 +51,7 @@ def test_the_installed_command_is_quiet_and_predicts_by_name(table, own_lines, m
     table[["gene_1", "sample", "gene_0"]].to_csv("new.csv", index=False)
     assert main(["predict", "run", "new.csv", "--out", "out.csv"]) == 0
     predictions = pd.read_csv("out.csv", dtype={"sample": str})
-    assert predictions.columns.tolist() == ["sample", "prediction"]
+    assert predictions.columns.tolist() == ["sample", "prediction", "filled_share"]
     assert predictions["sample"].tolist() == table["sample"].tolist()
     np.testing.assert_allclose(predictions.prediction, load("run").predict(table.iloc[:, 2:]))
 
@@ -89,7 +89,7 @@ def test_labels_come_back_as_written_and_as_text(table, capsys, labels):
     assert "accuracy" in capsys.readouterr().out
     assert main(["predict", "run", "data.csv"]) == 0
     header, *rows = [line.split(",") for line in capsys.readouterr().out.splitlines()]
-    assert header == ["sample", "prediction", *(f"probability_{label}" for label in labels)]
+    assert header[:-1] == ["sample", "prediction", *(f"probability_{label}" for label in labels)]
     assert {row[1] for row in rows} == {label.replace("=", "'=") for label in labels}
 
 
