@@ -98,7 +98,7 @@ def test_one_test_site_gives_no_verdict_and_rows_need_a_target(signal, quick):
 
 @pytest.mark.parametrize("unseeded", [{"random_state": None}, {"cv": KFold(3, shuffle=True)}])
 def test_the_tuning_score_is_labelled_and_shares_its_folds(signal, quick, unseeded):
-    result = analyse(SpinnRegressor(**quick | unseeded, strength=0.1), *signal)
+    result = analyse(SpinnRegressor(**quick | unseeded, strength=0.1), *signal, nested=0)
     assert result.evaluation.is_optimistic and "optimistic" in result.evaluation.basis
     assert result.lasso.null_score_ == result.estimator.null_score_
     mse = by_name(result.evaluation)["MSE"]
@@ -111,7 +111,7 @@ def test_the_tuning_score_is_labelled_and_shares_its_folds(signal, quick, unseed
     ("lasso", "words"), [(1.5, "model predicts"), (1.1, "within"), (0.5, "lasso predicts")]
 )
 def test_the_verdict_needs_a_clear_difference(lasso, words):
-    metric = Metric("MSE", False, 1.0, lasso, 2.0, 0.3, 0.1)
+    metric = Metric("MSE", False, 1.0, lasso, 2.0, 0.3, 0.1, lead_interval=(-1.6, -0.4))
     assert words in Evaluation("test", 10, 1, (metric,), 1, 1).verdict
     assert replace(metric, n_draws=2).winner is None
     assert "found no features" in Evaluation("test", 10, 1, (metric,), 0, 0).verdict

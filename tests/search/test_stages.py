@@ -51,7 +51,7 @@ def test_a_failed_fit_stops_its_lasso(signal, quick, monkeypatch):
     monkeypatch.setattr(cross_validation, "score_candidate", failing)
     threads = set(threading.enumerate())
     with pytest.raises(MemoryError, match="the network failed"):
-        analyse(SpinnRegressor(**quick, n_jobs=2), *signal)
+        analyse(SpinnRegressor(**quick, n_jobs=2), *signal, nested=0)
     left = [each.name for each in set(threading.enumerate()) - threads if not each.daemon]
     assert begun.is_set() and len(steps) < 3000 and not left
 
@@ -62,7 +62,7 @@ def test_a_whole_job_calls_the_fit_of_a_subclass(signal, quick):
             return super().fit(X, 2 * y, sample_weight, groups)
 
     model = Doubled(**quick, strength=0.1)
-    found = analyse(model, *signal).estimator.predict(signal[0])
+    found = analyse(model, *signal, nested=0).estimator.predict(signal[0])
     np.testing.assert_array_equal(found, model.fit(*signal).predict(signal[0]))
 
 
