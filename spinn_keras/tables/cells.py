@@ -26,6 +26,7 @@ _BEYOND_LIMIT = re.compile(
 # It stands in a workbook's cell, so that only a column that is read is refused.
 UNSAVED_FORMULA = "=(no saved value)"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_SHORT_DATE = re.compile(rf"\d\d?[-. ]+{_MONTH}|{_MONTH}[-. ]\d\d", re.IGNORECASE)
 _DATE = re.compile(
     rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){{1,2}}|\d\d?:\d\d(:\d\d)?"
     rf"|\d\d?[- ]?{_MONTH}[- ]?\d\d+|{_MONTH} \d\d?,? \d{{4}})([T :].*)?",
@@ -53,8 +54,7 @@ def is_beyond_limit(cell: str) -> bool:
 
 def is_name_turned_date(name: str) -> bool:
     """Excel makes 1-Mar, Mar-01 or a whole date of the gene MARCH1."""
-    short = re.fullmatch(rf"\d\d?[-. ]+{_MONTH}|{_MONTH}[-. ]\d\d", name, re.IGNORECASE)
-    return bool(short) or looks_like_date(name)
+    return _SHORT_DATE.fullmatch(name) is not None or looks_like_date(name)
 
 
 def looks_like_date(cell: str) -> bool:

@@ -75,10 +75,10 @@ def typed(
         labelled[own] = labels
     has_labels = np.isin(np.arange(len(places)), list(labelled))
     others = interleaved(pd.DataFrame(values, copy=False), has_labels, pd.DataFrame(labelled))
-    done = interleaved(frame.reset_index(drop=True), is_open, others)
+    done = interleaved(frame, is_open, others.set_axis(frame.index))
     is_sparse_too[places[has_labels]] = True
     _require_finite(table, done, np.flatnonzero(~is_sparse_too))
-    return done.set_axis(frame.index).set_axis(frame.columns, axis=1)
+    return done.set_axis(frame.columns, axis=1)
 
 
 def _require_finite(table: Table, done: pd.DataFrame, positions: np.ndarray) -> None:

@@ -41,7 +41,9 @@ def read_gct(file: Rows) -> Rows:
                 "is cut short, or was edited."
             )
 
-    return file._replace(header=(line, header), about_samples=about, check=check)
+    return file._replace(
+        outline=file.outline.described_by(about), header=(line, header), check=check
+    )
 
 
 def read_qiime(file: Rows, top: list[Row]) -> Rows:

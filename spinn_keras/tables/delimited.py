@@ -4,7 +4,6 @@ import codecs
 import collections
 import contextlib
 import csv
-import functools
 import io
 import itertools
 import re
@@ -34,49 +33,49 @@ _LOOSE_LINE = re.compile(rb"^!S(eries|ample)_\w+\t.*", re.MULTILINE)
 
 
 def read_delimited(file: IO[bytes], source: str, encoding: str | None) -> Rows:
-    sizes, line_ends, sample, notes = [], [], b"", []
+    starts, lines, sample, table = [0], [1], b"", Table.of(source)
     for piece, n_lines in pieces(file, source):
-        sizes, line_ends = [*sizes, len(piece)], [*line_ends, n_lines]
-        sample = piece if not sample or (sample.isascii() and not piece.isascii()) else sample
+        starts.append(starts[-1] + len(piece))
+        lines.append(lines[-1] + n_lines)
+        # The first part beyond ASCII speaks for the file.
+        sample = sample or (b"" if piece.isascii() else piece)
     if encoding is None:
-        found = chardet.detect(
-            sample + b"\n", max_bytes=len(sample) + 1, include_encodings=_ENCODINGS
-        )
+        found = chardet.detect(sample + b"\n", max_bytes=1 << 27, include_encodings=_ENCODINGS)
         if not (encoding := found["encoding"] or "utf-8").lower().startswith(("utf", "ascii")):
             guess = f"{source} is not in UTF-8, and was read as {encoding}. If names look wrong, "
-            notes.append(Advice(guess, _PASS_ENCODING))
+            table = table.noting(Advice(guess, _PASS_ENCODING))
     fault = f"{source} is no table in {encoding} text. Save it as CSV in UTF-8, or "
     unreadable, lock = ValueError(Advice(fault, _PASS_ENCODING)), threading.Lock()
+    file.seek(0)
+    top = file.read(starts[:3][-1])
     try:
-        is_old_mac = sample.count(b"\r") > 2 * sample.count(b"\n")
+        is_old_mac = top.count(b"\r") > 2 * top.count(b"\n")
         if is_old_mac or codecs.lookup(encoding).name not in _ENCODINGS[:3]:
-            limits.check_size(source, n_bytes=4 * sum(sizes))
-            file.seek(0)
-            text = file.read().decode(encoding)
+            limits.check_size(source, n_bytes=4 * starts[-1])
+            text = (top + file.read()).decode(encoding)
             file = io.BytesIO((text.replace("\r", "\n") if is_old_mac else text).encode())
-            return read_delimited(file, source, "utf-8")._replace(outline=Table.of(source, notes))
+            return read_delimited(file, source, "utf-8")._replace(outline=table)
     except UnicodeError as error:
         raise unreadable from error
     except LookupError as error:
         raise ValueError(f"There is no text encoding named {encoding!r}.") from error
-    file.seek(0)
-    separator = _separator(file.read(sum(sizes[:2])).decode("utf-8-sig", "replace"), source)
+    separator = _separator(top.decode("utf-8-sig", "replace"), source)
 
-    def load(start: int, size: int, line: int) -> Block:
+    def load(block: int) -> Block:
         with lock:
-            file.seek(start)
-            content = file.read(size).removeprefix(codecs.BOM_UTF8)
+            file.seek(starts[block])
+            content = file.read(starts[block + 1] - starts[block]).removeprefix(codecs.BOM_UTF8)
         if b"!" in content:
             content = _LOOSE_LINE.sub(lambda loose: loose[0].replace(b'"', b""), content)
         if b"\0" in content:
             raise unreadable
+        line = lines[block]
         try:
             return _plain_rows(content, separator, line) or _rows(content, separator, line, source)
         except UnicodeError as error:
             raise unreadable from error
 
-    places = zip(np.cumsum([0, *sizes]), sizes, np.cumsum([1, *line_ends]), strict=False)
-    return Rows([functools.partial(load, *place) for place in places], Table.of(source), separator)
+    return Rows(load, [*lines[:-1], lines[-1] + 1], table, separator)
 
 
 def _plain_rows(content: bytes, separator: str, line: int) -> Block | None:
@@ -112,7 +111,7 @@ def _plain_rows(content: bytes, separator: str, line: int) -> Block | None:
 def _rows(content: bytes, separator: str, first_line: int, source: str) -> Block:
     # The csv module takes a space after a closing quote for a fault.
     text = re.sub(rf'" +(?=[{separator.strip(" ")}\r\n]|\Z)', '"', content.decode())
-    lines, rows, line = io.StringIO(text, newline=""), [], first_line
+    lines, rows, line = io.StringIO(text), [], first_line
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for cells in reader:

@@ -17,7 +17,7 @@ def category_names(X: pd.DataFrame) -> list[str]:
 def count_gaps(X: pd.DataFrame) -> np.ndarray:
     """In each column. pandas would fill a sparse one to count."""
     if not is_sparse(X).any():
-        return X.isna().to_numpy().sum(axis=0)
+        return np.count_nonzero(X.isna().to_numpy(), axis=0)
     arrays = (column.array for _, column in X.items())
     return np.array([pd.isna(getattr(array, "sp_values", array)).sum() for array in arrays])
 

@@ -256,7 +256,8 @@ def read_data(
             frame.insert(
                 position, name, table.text(name).mask(table.gaps(name)).set_axis(frame.index)
             )
-    return frame if samples.ids is None else frame.set_axis(pd.Index(samples.ids, dtype=str))
+    frame.index = frame.index if samples.ids is None else pd.Index(samples.ids, dtype=str)
+    return frame
 
 
 def _listed(names: str | Sequence[str]) -> list[str]:

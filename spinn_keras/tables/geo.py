@@ -55,4 +55,5 @@ def read_series_matrix(file: Rows) -> Rows:
             )
             raise ValueError(Advice(fault, Argument("labels"), "."))
 
-    return file._replace(header=(line, header), comment=_END, about_samples=about, check=check)
+    outline = file.outline.described_by(about)
+    return file._replace(outline=outline, header=(line, header), comment=_END, check=check)

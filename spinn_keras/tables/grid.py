@@ -24,36 +24,39 @@ class Grid:
         self._named = np.flatnonzero(np.array(header[1], bool))
         # A blank line at the end is no row, but one of separators may be a sample.
         self.empty_lines: dict[int, bool] = {}
-        tops = (self._cells(block)[1] for block in range(len(file.blocks)))
+        blocks, shape = range(len(file.first_lines) - 1), (file.first_lines[-1], self._width)
+        tops = (self._cells(block)[1] for block in blocks)
         top = next(filter(len, tops), pa.array([], pa.string()))
         sample = top[: max(20_000, 3 * self._width) // self._width * self._width]
         self.marks = Marks(decimal, True) if decimal else marks_of(top, file.separator)
         stray = parse_text(sample, self.marks)[1].reshape(-1, self._width)
         self._is_kept = kept | (stray.sum(axis=0) > len(stray) / 2)
+        # Each of the file's lines has its row in these.
+        self._values, self._stray = np.empty(shape), np.empty(shape, bool)
+        self._text = np.empty((shape[0], self._is_kept.sum()), object)
         with ThreadPoolExecutor(min(pa.cpu_count(), _MOST_THREADS)) as threads:
-            parts = list(threads.map(self._read, range(len(file.blocks))))
-        self._block_of_row = np.repeat(np.arange(len(parts)), [len(part[0]) for part in parts])
-        joined = map(np.concatenate, zip(*parts, strict=True))
-        self.lines, self._values, self._stray, self._text = joined
+            self.lines = np.concatenate(list(threads.map(self._read, blocks)))
 
     def numbers(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """As `parse_numbers` gives them."""
-        return self._values[rows], self._stray[rows]
+        return self._values[self.lines[rows]], self._stray[self.lines[rows]]
 
     def text(self, columns: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         """The stripped cells of these columns, in these sorted rows."""
-        rows = np.arange(len(self.lines)) if rows is None else rows
-        if self._is_kept[columns].all() or not len(rows):
-            return self._text[rows][:, np.cumsum(self._is_kept)[columns] - 1]
-        blocks = map(self._cells, np.unique(self._block_of_row[rows]))
-        wanted = ((cells, np.flatnonzero(np.isin(own, self.lines[rows]))) for own, cells in blocks)
+        lines = self.lines if rows is None else self.lines[rows]
+        if self._is_kept[columns].all() or not len(lines):
+            return self._text[np.ix_(lines, np.cumsum(self._is_kept)[columns] - 1)]
+        blocks = np.unique(np.searchsorted(self._file.first_lines, lines, "right") - 1)
+        wanted = (
+            (cells, np.isin(own, lines).nonzero()[0]) for own, cells in map(self._cells, blocks)
+        )
         return np.concatenate([self._strings(cells, own, columns) for cells, own in wanted])
 
     def frame(
         self, rows: np.ndarray, columns: np.ndarray, transpose: bool, written: np.ndarray
     ) -> pd.DataFrame:
         """Its columns are numbers, unless they hold a word or are marked as `written`."""
-        values, stray = (_part(each, rows, columns) for each in (self._values, self._stray))
+        values, stray = (_part(a, self.lines[rows], columns) for a in (self._values, self._stray))
         is_text = written | stray.any(axis=int(transpose))
         if transpose:
             values, words = values.T, self.text(columns, rows[is_text]).T
@@ -62,11 +65,12 @@ class Grid:
         texts = pd.DataFrame(words, dtype=object, copy=False)
         return interleaved(pd.DataFrame(values, copy=False), is_text, texts)
 
-    def _read(self, block: int) -> tuple[np.ndarray, ...]:
+    def _read(self, block: int) -> np.ndarray:
         lines, cells = self._cells(block)
         parsed = parse_text(cells, self.marks, np.tile(~self._is_kept, len(lines)))
-        text = self._strings(cells, np.arange(len(lines)), np.flatnonzero(self._is_kept))
-        return lines, *(each.reshape(-1, self._width) for each in parsed), text
+        self._values[lines], self._stray[lines] = (a.reshape(-1, self._width) for a in parsed)
+        self._text[lines] = self._strings(cells, np.arange(len(lines)), self._is_kept.nonzero()[0])
+        return lines
 
     def _strings(self, cells: pa.Array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Equal cells share a string."""
@@ -77,7 +81,7 @@ class Grid:
 
     def _cells(self, block: int) -> tuple[np.ndarray, pa.Array]:
         """The lines with data, and their cells in reading order, as many a line as the header's."""
-        lines, rows = self._file.blocks[block]()
+        lines, rows = self._file.load(block)
         starts, lengths = np.array(rows.offsets[:-1]), np.array(rows.value_lengths())
         keys = rows.values.take(starts + np.minimum(self._named[0], lengths - 1))
         is_odd = np.array(pc.match_substring_regex(keys, r"^\s*([#!]|$)")) | (
@@ -126,8 +130,8 @@ class Stored:
     def frame(
         self, rows: np.ndarray, columns: np.ndarray, transpose: bool, written: np.ndarray
     ) -> pd.DataFrame:
-        frame = self._frame if len(rows) == len(self.lines) else self._frame.iloc[rows]
-        frame = frame if len(columns) == frame.shape[1] else frame.iloc[:, columns]
+        is_whole = (len(rows), len(columns)) == self._frame.shape
+        frame = self._frame if is_whole else self._frame.iloc[rows, columns]
         return frame.T if transpose else frame
 
 

@@ -49,9 +49,10 @@ def read_h5ad(file: IO[bytes], source: str, layers: Iterator[str]) -> Body:
     if X.empty:
         raise ValueError(f"{source} has no rows of data.")
     about = obs.reset_index(names=obs.index.name or "", allow_duplicates=True)
-    cells = Stored(pd.concat([about.iloc[:, :1], X], axis=1))
+    with warnings.catch_warnings(action="ignore", category=pd.errors.PerformanceWarning):
+        X.insert(0, "", about.iloc[:, 0])
     header = ["", *var.index.astype(str).str.strip().tolist()]
-    return Body(header, cells, Table.of(source, notes, "row"), about, features_in_rows=False)
+    return Body(header, Stored(X), Table.of(source, notes, "row").described_by(about), False)
 
 
 def _frame(matrix: Any, shape: tuple[int, int]) -> pd.DataFrame:
@@ -61,7 +62,7 @@ def _frame(matrix: Any, shape: tuple[int, int]) -> pd.DataFrame:
         return pd.DataFrame(matrix, copy=False)
     # SciPy trusts the positions, and a wrong one would end the process.
     matrix.check_format()
-    matrix = matrix.tocsc().astype(np.float64, copy=False)
+    matrix = matrix.tocsc()
     matrix.sum_duplicates()
     # From pandas 3 on, the cells that are left out would be NaN.
     return pd.DataFrame.sparse.from_spmatrix(matrix).astype(pd.SparseDtype(np.float64, 0))

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from spinn_keras.tables.cells import is_missing, looks_like_number
 from spinn_keras.tables.grid import Grid, Stored
@@ -23,7 +22,6 @@ class Body(NamedTuple):
     header: list[str]
     cells: Grid | Stored
     outline: Table
-    about_samples: pd.DataFrame | None = None
     features_in_rows: bool | None = None
     categories: dict[str, Sequence[str]] | None = None
 
@@ -53,8 +51,8 @@ def arrange(
     if empty := sorted(line for line in grid.empty_lines if line <= last):
         what = count(len(empty), "empty row")
         table = table.noting(f"Skipped {what} of {source} ({word} {examples(empty)}).")
-    table, about = replace(table, marks=grid.marks), file.about_samples
-    return Body(header, grid, table, about, None if about is None else True, file.categories)
+    in_rows = True if table.annotations else None
+    return Body(header, grid, replace(table, marks=grid.marks), in_rows, file.categories)
 
 
 def title_rows(top: list[list[str]]) -> int:

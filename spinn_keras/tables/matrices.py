@@ -56,8 +56,8 @@ def require_names(body: Body, columns: np.ndarray) -> None:
 
 def annotation_columns(body: Body, columns: np.ndarray) -> np.ndarray:
     """Which of `columns` describe the features: by the format, or since they hold words."""
-    if body.about_samples is not None:
-        return np.arange(len(columns)) < len(columns) - len(body.about_samples)
+    if about := body.outline.annotations:
+        return np.arange(len(columns)) < len(columns) - len(about.cells)
     names, rows = [body.header[column] for column in columns], spread(len(body.cells.lines))
     fixed = _FEATURE_COUNTS if {*_FEATURE_COUNTS} <= {*map(str.lower, body.header)} else ()
     is_known = np.array([name.lower() in (*fixed, "entrez_gene_id") for name in names], bool)
@@ -79,8 +79,8 @@ def annotation_columns(body: Body, columns: np.ndarray) -> np.ndarray:
 def other_kinds(body: Body, columns: np.ndarray, roster: Roster) -> tuple[np.ndarray, list[str]]:
     """Where each sample has several columns, which do not hold its values; and all their IDs."""
     names = [body.header[column] for column in columns]
-    sides = (_kinds(names, step) for step in (1, -1) if body.about_samples is None)
-    for kinds in filter(None, () if roster.measure == "all" else sides):
+    steps = () if roster.measure == "all" or body.outline.annotations else (1, -1)
+    for kinds in filter(None, (_kinds(names, step) for step in steps)):
         values = body.cells.numbers(spread(len(body.cells.lines)))[0].T[columns]
         firsts = np.isin(np.arange(len(names)), list(next(iter(kinds.values()))))
         is_named = any(re.search(f"{_QUALITY}|{_MEASURE}", kind.lower()) for kind in kinds)

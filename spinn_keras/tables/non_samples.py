@@ -3,7 +3,7 @@
 A name only raises the question, and the values answer it. Where they cannot, the user does.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,7 +16,8 @@ from spinn_keras.tables.cells import as_text, is_missing
 from spinn_keras.tables.columns import as_numbers, is_sparse
 from spinn_keras.tables.table import Table, count, examples
 
-_EMPTY, _SUMMARY, _DOUBTFUL = "with no values", "with a summary", "of doubtful kind"
+_EMPTY, _SUMMARY, _ABOUT = "with no values", "with a summary", "about the features"
+_DOUBTFUL = "that may be no sample, and that the labels lack"
 
 
 class Roster(NamedTuple):
@@ -46,10 +47,8 @@ def without_non_samples(table: Table, id: str | None, roster: Roster, keep_empty
     if table.annotations is None:
         rows = causes == ""
         causes[rows] = _causes(labels[rows], values[rows], is_upright)
-    is_listed = labels.isin(roster.listed or ())
-    causes[
-        labels.isin(roster.keep) | (is_listed & ~np.isin(causes, [_EMPTY, _SUMMARY, "on request"]))
-    ] = ""
+    is_open = np.isin(causes, [_ABOUT, _DOUBTFUL])
+    causes[labels.isin(roster.keep) | (labels.isin(roster.listed or ()) & is_open)] = ""
     if (doubtful := causes == _DOUBTFUL).any() and roster.listed is None:
         names = labels[doubtful].unique().tolist()[:10]
         fault = (
@@ -64,6 +63,8 @@ def without_non_samples(table: Table, id: str | None, roster: Roster, keep_empty
         what = count((rows := causes == cause).sum(), "row" if is_upright else "column")
         listed = examples(labels[rows], 10)
         table = table.noting(f"Left out {what} of {table.source} {cause}: {listed}.")
+    if roster.drop and not labels.isin(roster.drop).any():
+        table = table.noting(f"{table.source} has no sample named {examples(roster.drop)}.")
     about = table.annotations and table.annotations.where(stays)
     return replace(table.where(stays), annotations=about, n_empty=int((causes == _EMPTY).sum()))
 
@@ -73,7 +74,7 @@ def _labels(table: Table, id: str | None) -> tuple[pd.Series, str | None]:
     if table.column_lines is not None:
         return pd.Series(table.cells.index, dtype=object), None
     columns = table.cells.columns
-    names = [n for n in [*columns[columns == id], *columns[:2]] if table.cells[n].dtype.kind == "O"]
+    names = [*columns[columns == id], *(n for n in columns[:2] if table.cells[n].dtype.kind == "O")]
     labels = pd.Series("", range(len(table.cells)), object)
     for name in dict.fromkeys(names):
         labels = labels.where(labels != "", list(map(as_text, table.cells[name].tolist())))
@@ -85,33 +86,27 @@ def _causes(labels: pd.Series, values: np.ndarray, is_upright: bool) -> np.ndarr
     is_unnumbered = ~labels.str.contains(r"\d").to_numpy(bool)
     is_odd = is_unnumbered & (is_unnumbered.sum() < len(labels) / 2)
     # Among categories "average" may be one, and among IDs "SD-01" may have many like it.
-    shapes = (
-        labels
-        if labels.nunique() <= len(labels) / 2
-        else labels.str.replace(r"\d+", "0", regex=True)
-    )
-    is_rare = is_odd | (shapes.map(shapes.value_counts()).to_numpy() < 2)
-    is_sure, is_maybe, is_about = (
-        np.array(
-            [bool(may_be and test(label)) for label, may_be in zip(labels, rows, strict=True)], bool
-        )
-        for test, rows in (
-            (evidence.SUMMARY.fullmatch, is_rare & is_unnumbered),
-            (evidence.names_summary, is_rare),
-            (evidence.names_annotation, np.full(len(labels), not is_upright)),
-        )
-    )
+    shapes = labels.str.replace(r"\d+", "0", regex=True)
+    most = 4 if labels.nunique() > len(labels) / 2 else 1
+    is_rare = is_odd | (shapes.map(shapes.value_counts()).to_numpy() <= most)
+    is_maybe = _among(labels, is_rare, evidence.names_summary)
+    is_sure = _among(labels, is_maybe & is_unnumbered, evidence.SUMMARY.fullmatch)
+    is_column = np.full(len(labels), not is_upright)
+    is_about = _among(labels, is_column, evidence.names_annotation)
     # What follows a summary at the end may be more of them, in any language.
     is_last = np.logical_and.accumulate((is_odd | is_maybe)[::-1])[::-1]
     is_sure |= np.logical_or.accumulate(is_last & is_sure)
     is_usual = ~(is_sure | is_maybe | is_about)
     differs = evidence.are_unlike(values, is_usual & ~is_odd)
     is_outer = is_odd & (is_last | np.logical_and.accumulate(is_odd))
-    is_doubtful = (
-        is_sure | (is_about & is_outer) | (differs & (is_maybe | (is_odd & (not is_upright))))
-    )
+    is_doubtful = is_sure | (is_about & is_outer) | (differs & (is_maybe | (is_odd & is_column)))
     is_doubtful[is_usual] |= evidence.are_computed(values[is_usual])
     is_summary = is_sure | is_maybe
     is_summary[is_summary] = evidence.are_summaries(values[is_summary], values[is_usual])
-    findings = [is_summary, is_about & differs, is_doubtful]
-    return np.select(findings, [_SUMMARY, "about the features", _DOUBTFUL], "")
+    return np.select(
+        [is_summary, is_about & differs, is_doubtful], [_SUMMARY, _ABOUT, _DOUBTFUL], ""
+    )
+
+
+def _among(labels: pd.Series, rows: np.ndarray, test: Callable[[str], object]) -> np.ndarray:
+    return labels.isin(set(filter(test, labels[rows]))).to_numpy() & rows

@@ -56,10 +56,9 @@ class Reader:
     def labels(self, path: FilePath) -> Table:
         """A matrix that describes its samples gives just that, and as its `annotations` too."""
         with content_of(path, self.sheets, self.decimal, self.encoding) as content:
-            if (about := content.about_samples) is None:
-                return self.upright(self._arranged(content))
-        described = _annotations(about, str(path))
-        return replace(described, annotations=described)
+            if about := content.outline.annotations:
+                return replace(about, annotations=about)
+            return self.upright(self._arranged(content))
 
     def upright(self, body: Body) -> Table:
         table, rows, columns = _outline(body, is_upright=True)
@@ -72,7 +71,7 @@ class Reader:
         written[:2] |= self.joins
         written |= [name in declared for name in names]
         cells = body.cells.frame(rows, columns, False, written)
-        cells = cells.set_axis(pd.Index(body.cells.lines[rows], name="line"))
+        cells.index = pd.Index(body.cells.lines[rows], name="line")
         table = _with_names(table.holding(cells), names)
         for name in declared.keys() & set(names):
             text = table.cells[name]
@@ -106,14 +105,16 @@ class Reader:
             place = f"column {body.header[first]!r}, {table.row_word} {lines[names.index('')]}"
             raise ValueError(f"{source} has no feature name in {place}.")
         cells = body.cells.frame(rows, others[~is_no_sample], True, self._are_written(names))
-        table = _with_names(table.holding(cells.set_axis(pd.Index(ids)[~is_no_sample])), names)
+        cells.index = pd.Index(ids)[~is_no_sample]
+        table = _with_names(table.holding(cells), names)
         return replace(
             table, column_lines=dict(zip(table.cells.columns.tolist(), lines, strict=True))
         )
 
     def _arranged(self, content: Rows | Body) -> Body:
-        is_text = isinstance(content, Rows)
-        return arrange(content, self._are_written, self.decimal) if is_text else content
+        if isinstance(content, Body):
+            return content
+        return arrange(content, self._are_written, self.decimal)
 
     def _are_written(self, names: list[str]) -> np.ndarray:
         asked = names if self.written is None else self.written
@@ -131,9 +132,7 @@ def _outline(body: Body, is_upright: bool) -> tuple[Table, np.ndarray, np.ndarra
     if used[nameless].sum() > most_nameless:
         raise ValueError(f"{table.source} has columns with no name: is its header right?")
     columns, lines = np.flatnonzero(used), body.cells.lines
-    if body.about_samples is not None:
-        table = replace(table, annotations=_annotations(body.about_samples, table.source))
-    elif n_units := _rows_of_units(body, columns, is_upright):
+    if n_units := 0 if table.annotations else _rows_of_units(body, columns, is_upright):
         place = f"{table.row_word} {examples(lines[:n_units].tolist())} of {table.source}"
         table = table.noting(f"Skipped {place}, which has units or other words above numbers.")
         return table, np.arange(n_units, len(lines)), columns
@@ -163,25 +162,19 @@ def _rows_of_units(body: Body, columns: np.ndarray, is_upright: bool) -> int:
     return n_rows
 
 
-def _annotations(about: pd.DataFrame, source: str) -> Table:
-    cells = about.loc[:, ~about.columns.duplicated()].set_axis(pd.RangeIndex(1, len(about) + 1))
-    return Table(cells, source, row_word="sample")
-
-
 def _with_names(table: Table, names: list[str]) -> Table:
     """The second column of a name becomes `name (2)`, and so on."""
     if UNSAVED_FORMULA in names:
         raise ValueError(f"{table.source} has formulas with no saved value as names. {RECALCULATE}")
-    if len(taken := set(names)) == len(names):
-        return table.holding(table.cells.set_axis(pd.Index(names), axis=1))
-    seen, distinct = collections.Counter[str](), []
+    taken, seen, distinct = set(names), collections.Counter[str](), []
     for name in names:
         seen[name] += 1
         while seen[name] > 1 and f"{name} ({seen[name]})" in taken:
             seen[name] += 1
         distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
-    table = table.holding(table.cells.set_axis(pd.Index(distinct), axis=1))
-    repeated = [name for name, times in seen.items() if times > 1]
+    table.cells.columns = pd.Index(distinct)
+    if not (repeated := [name for name, times in seen.items() if times > 1]):
+        return table
     note = (
         f"{table.source} repeats {count(len(repeated), 'name')}: {examples(repeated)}. They are "
         f"told apart by their order, as in {f'{repeated[0]} (2)'!r}."

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from spinn_keras.tables.table import Table
@@ -20,27 +19,27 @@ class Rows(NamedTuple):
     """Those of one file. The attributes from `header` on are for a format to set.
 
     Attributes:
-        outline: A table with no cells yet, for the name of the file and the notes on it.
+        first_lines: That of each block which `load` gives, and one past the last.
+        outline: A table with no cells yet, for the file's name and the notes on it. If it has
+            `annotations`, the features are in rows, and those samples in the last columns.
         comment: What begins a row that is no data.
-        about_samples: Where features are in rows and samples in the last columns: a row for each
-            of those, with its ID and then what the file says about it.
         check: Given the number of rows of data, it refuses a file that is cut short.
         categories: The columns that are declared as such, each with its own words for a gap.
     """
 
-    blocks: Sequence[Callable[[], Block]]
+    load: Callable[[int], Block]
+    first_lines: Sequence[int]
     outline: Table
     separator: str = ""
     header: Row | None = None
     comment: str = ""
-    about_samples: pd.DataFrame | None = None
     check: Callable[[int], None] | None = None
     categories: dict[str, Sequence[str]] | None = None
 
     def filled(self, first_block: int = 0) -> Iterator[Row]:
         """The rows with content, stripped. This is slow, and meant for the ends of a file."""
-        for load in self.blocks[first_block:]:
-            for line, row in zip(*load(), strict=True):
+        for block in range(len(self.first_lines) - 1)[first_block:]:
+            for line, row in zip(*self.load(block), strict=True):
                 if any(cells := [cell.strip() for cell in row.values.to_pylist()]):
                     yield int(line), cells
 

@@ -134,6 +134,7 @@ class Samples:
         frames = []
         for part in self.parts:
             frame = typed(part.only(part.among(names)), categorical=categorical, numeric=numeric)
-            frames.append(frame.reset_index(drop=True))
-        joined = pd.concat(frames, axis=1)
+            frame.index = pd.RangeIndex(len(frame))
+            frames.append(frame)
+        joined = pd.concat(frames, axis=1) if len(frames) > 1 else frames[0]
         return joined if joined.columns.tolist() == list(names) else joined[list(names)]

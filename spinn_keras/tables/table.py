@@ -51,6 +51,10 @@ class Table:
     def decimal(self) -> str | None:
         return self.marks.decimal
 
+    def described_by(self, about: pd.DataFrame) -> Self:
+        cells = about.loc[:, ~about.columns.duplicated()].set_axis(pd.RangeIndex(1, len(about) + 1))
+        return dataclasses.replace(self, annotations=Table(cells, self.source, row_word="sample"))
+
     def noting(self, note: str) -> Self:
         return dataclasses.replace(self, notes=(*self.notes, note))
 

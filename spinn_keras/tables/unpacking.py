@@ -60,7 +60,7 @@ def opened(path: Path) -> Iterator[tuple[IO[bytes], str]]:
 
 def pieces(file: IO[bytes], source: object) -> Iterator[tuple[bytes, int]]:
     """Whole rows of text and the number of their lines, for as long as all would fit in memory."""
-    sizes, most_bytes = np.zeros(3, np.int64), 1 << 26
+    sizes, most_bytes, free = np.zeros(3, np.int64), 1 << 26, 0
     while piece := file.read(BLOCK_BYTES) + file.readline(most_bytes):
         # A line may end within quotes. If none closes them soon, it was an inch sign or the like.
         is_open, more = b'"' in piece and piece.count(b'"') % 2, []
@@ -68,9 +68,10 @@ def pieces(file: IO[bytes], source: object) -> Iterator[tuple[bytes, int]]:
             more.append(file.readline(most_bytes))
             is_open ^= more[-1].count(b'"') % 2
         codes = np.frombuffer(piece := b"".join([piece, *more]), np.uint8)
-        n_lines, *n_cells = (int(np.count_nonzero(codes == mark)) for mark in b"\n,\t;| ")
-        sizes += len(piece), max(n_cells), n_lines
-        limits.check_size(source, n_bytes=sizes[0], n_cells=sizes[1], n_rows=sizes[2])
+        n_lines, *n_marks = (int(np.count_nonzero(codes == mark)) for mark in b"\n,\t;| ")
+        sizes += len(piece), max(n_marks), n_lines
+        n_bytes, n_cells, n_rows = sizes.tolist()
+        free = limits.check_size(source, n_bytes=n_bytes, n_cells=n_cells, n_rows=n_rows, free=free)
         yield piece, n_lines
 
 

@@ -1,6 +1,5 @@
 """The rows of one sheet of an Excel or OpenDocument workbook."""
 
-import functools
 import itertools
 from collections.abc import Container, Iterator
 from typing import IO
@@ -42,8 +41,9 @@ def read_sheet(
     top = top[title_rows([cells for _, cells in top]) :] if top else top
     used = {column for _, cells in top for column, cell in enumerate(cells) if cell}
     filled, size = rows(top[0][0] if top else 0, used), _BLOCK_CELLS // (chosen.width + 1) + 1
-    blocks = map(block_of, iter(lambda: list(itertools.islice(filled, size)), []))
-    return Rows([functools.partial(tuple, each) for each in blocks], Table.of(source, notes, "row"))
+    blocks = list(map(block_of, iter(lambda: list(itertools.islice(filled, size)), [])))
+    first_lines = range(1, size * len(blocks) + 2, size)
+    return Rows(blocks.__getitem__, first_lines, Table.of(source, notes, "row"))
 
 
 def _chosen_sheet(
