@@ -25,6 +25,7 @@ import spinn_keras
 OURS: dict[str, dict[str, Any]] = {
     "default": {},
     "panel of 10": {"panel_size": 10},
+    "additive panel": {"panel_size": 10, "hidden_units": ()},
     "prediction": {"prefer": "prediction"},
 }
 

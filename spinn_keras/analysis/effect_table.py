@@ -63,7 +63,7 @@ def effect_table(
                 "role": "covariate" if name in estimator.kept_features_ else "marker",
                 "output": estimator.output_names_[output],
                 "direction": "higher" if sizes[0] > 0 else "lower" if sizes[0] < 0 else "none",
-                "scale": "category" if labels else effects.scale_of(name) or "raw",
+                "scale": "category" if labels else fitted.scale_of(estimator, name) or "raw",
                 "measure": measures.effect_name,
                 "lasso_coefficient": _lasso_slope(lasso, name, ends, output, bool(labels)),
                 "importance": shares[name],

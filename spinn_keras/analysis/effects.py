@@ -21,7 +21,6 @@ _WORK, _FEWEST_ROWS = 20_000_000, 8
 _TOP, _PAIR_ROWS, _PAIR_GRID = 6, 24, 8
 # A table of all effects averages over about this many rows in all.
 _TABLE_ROWS = 1200
-_SCALES = {"log": "log", "cpm": "log CPM", "clr": "CLR"}
 
 
 class Effects:
@@ -63,13 +62,8 @@ class Effects:
             )
         return name
 
-    def scale_of(self, name: str) -> str:
-        """That of the feature's values, if the model takes their logs."""
-        logs, inputs = self.estimator.predictor_.logs, self.estimator.predictor_.inputs
-        return _SCALES[logs.kind] if logs and inputs[self.names.index(name)] in logs.columns else ""
-
     def axis_name(self, name: str) -> str:
-        return f"{name} ({scale})" if (scale := self.scale_of(name)) else name
+        return f"{name} ({scale})" if (scale := fitted.scale_of(self.estimator, name)) else name
 
     def column(self, name: str) -> np.ndarray:
         return self.values[:, self.names.index(name)]

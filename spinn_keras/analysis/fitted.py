@@ -9,11 +9,13 @@ import pandas as pd
 
 from spinn_keras.analysis.measures import MEASURES
 from spinn_keras.core.parts import Part
+from spinn_keras.export.shapley import shapley
 from spinn_keras.migrations.estimators import is_sum
 from spinn_keras.search.space import BARRING_STRENGTH
 
 if TYPE_CHECKING:
     from spinn_keras.fitting.estimator import Estimator
+_SCALES = {"log": "log", "cpm": "log CPM", "clr": "CLR"}
 
 
 class Structure(NamedTuple):
@@ -84,6 +86,30 @@ def ranking(estimator: "Estimator") -> pd.Series:
     is_kept = shares.index.isin(estimator.kept_features_)
     roles = (shares[own] / (shares[own].sum() or 1) for own in (~is_kept, is_kept))
     return pd.concat([each.sort_values(ascending=False, kind="stable") for each in roles])
+
+
+def scale_of(estimator: "Estimator", name: str) -> str:
+    """That of a selected feature's values, if the model takes their logs."""
+    predictor, names = estimator.predictor_, estimator.get_feature_names_out()
+    logs, column = predictor.logs, predictor.inputs[names == name]
+    return _SCALES[logs.kind] if logs and column in logs.columns else ""
+
+
+def explanation(estimator: "Estimator", selected: np.ndarray) -> pd.DataFrame:
+    """What `explain` gives, from `selected_values`."""
+    baseline, values = shapley(estimator.predictor_, selected)
+    names, first = estimator.get_feature_names_out().tolist(), "baseline"
+    while first in names:
+        first += "_"
+    tables = {
+        output: pd.DataFrame(np.insert(own, 0, level, axis=1), columns=[first, *names])
+        for output, level, own in zip(
+            estimator.explained_names_, baseline, np.moveaxis(values, 2, 0), strict=True
+        )
+    }
+    if len(tables) == 1:
+        return tables.popitem()[1]
+    return pd.concat(tables, axis=1, names=["output", "feature"])
 
 
 def recorded(estimator: "Estimator", attribute: str) -> pd.DataFrame:

@@ -98,6 +98,9 @@ def build_parser() -> argparse.ArgumentParser:
     predict.add_argument(
         "--times", nargs="+", type=_number(), metavar="T", help="for survival: the times to outlive"
     )
+    predict.add_argument(
+        "--explain", action="store_true", help="add each feature's Shapley value in each row"
+    )
     data_flags.add_side_flags(predict)
     data_flags.add_reading_flags(predict)
 

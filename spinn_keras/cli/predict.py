@@ -29,6 +29,7 @@ def run(options: argparse.Namespace) -> None:
         if options.out and Path(options.out).exists() and Path(options.out).samefile(source):
             raise ValueError(f"--out would overwrite the data, {source}. Name another file.")
     # Only now, so that a fault in the input is reported without the wait for TensorFlow.
+    from spinn_keras.analysis.fitted import explanation
     from spinn_keras.analysis.measures import MEASURES
     from spinn_keras.estimators.loading import load
     from spinn_keras.fitting.columns import known_columns, selected_of
@@ -48,12 +49,22 @@ def run(options: argparse.Namespace) -> None:
     if options.times:
         chances = estimator.survival_of(outputs[:, 0], list(dict.fromkeys(options.times)), side)
         predictions = predictions.join(chances.rename(columns="survival_{:.15g}".format))
+    if options.explain:
+        predictions = predictions.join(_flat(explanation(estimator, selected)))
     predictions = _with_gaps_told(predictions, np.isnan(selected), summary["importances"])
     if ids is not None:
         name = "id" if ids.name in predictions.columns else ids.name
         predictions.insert(0, name, ids.to_numpy())
     with replacing_file(options.out) if options.out else nullcontext(sys.stdout) as destination:
         tables.write_table(predictions, destination)
+
+
+def _flat(explained: pd.DataFrame) -> pd.DataFrame:
+    """With the columns `baseline` and `shapley_FEATURE`, and any output after the first word."""
+    keys = [key if isinstance(key, tuple) else (key,) for key in explained.columns]
+    baseline = keys[0][-1]
+    words = [("baseline", *key[:-1]) if key[-1] == baseline else ("shapley", *key) for key in keys]
+    return explained.set_axis(["_".join(map(str, each)) for each in words], axis=1)
 
 
 def _with_gaps_told(

@@ -8,7 +8,7 @@ import numpy as np
 from spinn_keras.core.matrices import blocks
 
 # A knot is the mean of a run of sorted values. More knots would follow the sample's chance wiggles.
-_MOST_KNOTS, _SHORTEST_RUN = 17, 5
+_MOST_KNOTS, SHORTEST_RUN = 17, 5
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,12 @@ class Curves:
         slopes = np.where(self.slopes > 0, self.slopes, np.nan)
         starts, ends = -self.offsets / slopes, (1 - self.offsets) / slopes
         return np.fmin.reduce(starts, axis=1), np.fmax.reduce(ends, axis=1)
+
+    def knots(self, place: int) -> np.ndarray:
+        """The values, in order, between which the copies of one input are straight."""
+        is_ramp = self.slopes[place] > 0
+        slopes, offsets = self.slopes[place, is_ramp], self.offsets[place, is_ramp]
+        return np.append(-offsets / slopes, ((1 - offsets) / slopes)[-1:])
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         """From `(inputs, rows)` to `(inputs, copies, rows)`."""
@@ -96,9 +102,9 @@ def pooled(values: np.ndarray) -> np.ndarray:
     A value that five rows have stays. If fewer than five others are left, they are left out.
     """
     distinct, counts = np.unique(values, return_counts=True)
-    is_common = counts >= _SHORTEST_RUN
+    is_common = counts >= SHORTEST_RUN
     common, rare = (np.repeat(distinct[own], counts[own]) for own in (is_common, ~is_common))
-    runs = np.array_split(rare, len(rare) // _SHORTEST_RUN) if len(rare) >= _SHORTEST_RUN else []
+    runs = np.array_split(rare, len(rare) // SHORTEST_RUN) if len(rare) >= SHORTEST_RUN else []
     return np.sort(np.concatenate([common, *(np.full(len(run), run.mean()) for run in runs)]))
 
 
@@ -111,11 +117,11 @@ def _doubled(limits: np.ndarray, extremes: np.ndarray) -> np.ndarray:
 def _knots(ordered: np.ndarray) -> np.ndarray:
     """The means of runs of the `ordered` values. That of equal values is exactly their value."""
     n_rows = ordered.shape[1]
-    if 1 < n_rows < 2 * _SHORTEST_RUN:
+    if 1 < n_rows < 2 * SHORTEST_RUN:
         # The two runs overlap.
-        size = min(_SHORTEST_RUN, n_rows - 1)
+        size = min(SHORTEST_RUN, n_rows - 1)
         ordered, n_rows = np.hstack([ordered[:, :size], ordered[:, -size:]]), 2 * size
-    count = min(max(n_rows // _SHORTEST_RUN, 2), _MOST_KNOTS, n_rows)
+    count = min(max(n_rows // SHORTEST_RUN, 2), _MOST_KNOTS, n_rows)
     edges = np.linspace(0, n_rows, count + 1).astype(np.intp)
     means = np.add.reduceat(ordered, edges[:-1], axis=1) / np.diff(edges).astype(np.float32)
     return means.clip(ordered[:, edges[:-1]], ordered[:, edges[1:] - 1])

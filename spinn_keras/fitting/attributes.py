@@ -52,6 +52,12 @@ class FittedAttributes(SelectorMixin, Settings):
         return list(getattr(self, "target_names_", None) or unnamed)
 
     @property
+    def explained_names_(self) -> list[Hashable]:
+        """The outputs of `explain`. Of two classes, the second stands for both."""
+        is_mirrored = self.family.target.holds_labels and self.n_outputs_ == 2
+        return self.output_names_[is_mirrored:]
+
+    @property
     def n_outputs_(self) -> int:
         return len(self.predictor_.weights[-1])
 

@@ -6,6 +6,7 @@ Example:
 """
 
 from spinn_keras.analysis.effects import interactions, strongest_pair
+from spinn_keras.plots.contributions import shapley
 from spinn_keras.plots.dependence import pair_dependence, partial_dependence, survival_curves
 from spinn_keras.plots.performance import calibration, kaplan_meier, roc
 from spinn_keras.plots.rankings import importances, stability
@@ -23,6 +24,7 @@ __all__ = [
     "partial_dependence",
     "path",
     "roc",
+    "shapley",
     "size_curve",
     "stability",
     "strongest_pair",

@@ -4,16 +4,19 @@ from typing import NamedTuple
 
 
 class AxisTitles(NamedTuple):
-    """For the curve of one output, whose name is `{}`, and for those of several."""
+    """For the curve of one output, whose name is `{}`, for its Shapley values, and for several."""
 
     one_output: str
+    shapley: str
     several_outputs: str = "Prediction, standardised"
 
 
 # By task.
 AXIS_TITLES = {
-    "regression": AxisTitles("Predicted {}"),
-    "classification": AxisTitles("Probability of {}", "Probability"),
-    "survival": AxisTitles("Log relative hazard"),
-    "counts": AxisTitles("Rate of {}"),
+    "regression": AxisTitles("Predicted {}", "Change in {}"),
+    "classification": AxisTitles(
+        "Probability of {}", "Change in the log odds of {}", "Probability"
+    ),
+    "survival": AxisTitles("Log relative hazard", "Change in the log hazard"),
+    "counts": AxisTitles("Rate of {}", "Change in the log rate"),
 }

@@ -83,6 +83,10 @@ def stability_figure(stability: "Stability") -> Picture:
 def _effects(effects: Effects) -> dict[str, Any]:
     estimator = effects.estimator
     drawn: dict[str, Any] = {"dependence": _dependence(effects)}
+    if effects.names and estimator.predictor_.means is not None:
+        ax = plots.shapley(estimator, effects, ax=new_axes())
+        alt = "Shapley values of the top features"
+        drawn["shapley"] = picture(ax, alt, named_rows=True, for_paper=True)
     if hasattr(estimator, "predict_survival"):
         ax = plots.survival_curves(estimator, effects, ax=new_axes())
         drawn["survival"] = picture(ax, "Predicted survival over time, by level of risk")

@@ -12,6 +12,7 @@ from spinn_keras._utils.types import Features
 from spinn_keras._utils.version import VERSION
 from spinn_keras.analysis import fitted
 from spinn_keras.analysis.results import Evaluation
+from spinn_keras.analysis.score_sheet import has_score_sheet
 from spinn_keras.report import facts, gallery, methods
 from spinn_keras.report.wording import WORDING, model_name
 
@@ -49,7 +50,7 @@ def write_report(
     features, candidates = facts.features(estimator, stability), fitted.candidates(estimator)
     wording, model = WORDING[estimator.task_], fitted.structure(estimator)
     subject = wording.subject(getattr(estimator, "target_names_", []), estimator.n_outputs_)
-    page = _template().render(
+    page = template("report.html").render(
         title=title or f"Predicting {subject}",
         wording=wording,
         estimator=estimator,
@@ -64,6 +65,7 @@ def write_report(
         stability_figure=stability and gallery.stability_figure(stability),
         figures=all_figures(estimator, X, analysis) if figures is None else figures,
         analysis=analysis,
+        has_score_sheet=has_score_sheet(estimator),
         effects=facts.effects(analysis),
         cautions=estimator.cautions_,
         methods=analysis and methods.paragraph(analysis),
@@ -86,7 +88,7 @@ def all_figures(
 
 
 @cache
-def _template() -> jinja2.Template:
+def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -97,4 +99,4 @@ def _template() -> jinja2.Template:
         optimized=False,
     )
     environment.filters |= {"percent": facts.percent, "thousands": "{:,.0f}".format}
-    return environment.get_template("report.html")
+    return environment.get_template(name)

@@ -15,6 +15,7 @@ class Wording(NamedTuple):
         unnamed: What is predicted, where its columns go unnamed. `{}` is the number of outputs.
         on_fit: The sentence of the methods on the loss. `{ties}` is the rule for tied times.
         on_fitted_side: That on the family's side column.
+        on_total: What a score sheet's total means, for the one output `{}` and for several.
         unnamed_single: `unnamed` for one output, if that differs.
         names_targets: Whether the names of the outcome's columns say what is predicted.
         linked: The predictions, on the scale where effects add.
@@ -24,6 +25,7 @@ class Wording(NamedTuple):
     unnamed: str
     on_fit: str
     on_fitted_side: str = ""
+    on_total: tuple[str, str] = ("The total is the prediction.", "Each total is a prediction.")
     unnamed_single: str = ""
     names_targets: bool = True
     linked: str = "values"
@@ -49,6 +51,10 @@ WORDING = {
     "classification": Wording(
         "one of {} classes",
         "The loss was the cross-entropy.",
+        on_total=(
+            "The probability of {} is 1 / (1 + exp(−total)).",
+            "The probability of a class is exp(its total), over the sum of that for all classes.",
+        ),
         linked="log odds",
         on_interactions=", though all flatten near 0 and 1",
     ),
@@ -57,6 +63,11 @@ WORDING = {
         "Hazards were taken to be proportional, and the loss was Cox's partial likelihood, with "
         "{ties}'s rule for tied times.",
         "Each stratum had a baseline hazard of its own.",
+        on_total=(
+            "The total is the log relative hazard. The chance of no event by a time is "
+            "exp(−H × exp(total)), with H from the last table.",
+            "",
+        ),
         names_targets=False,
         on_effects="Higher means earlier events: a rise of 0.7 doubles the hazard.",
         on_loss="R² is a pseudo-R², from the cross-validated partial likelihood.",
@@ -66,6 +77,7 @@ WORDING = {
         "a count",
         "The loss was the Poisson deviance, with a log link.",
         "The log of the exposure was an offset.",
+        on_total=("The rate is exp(total), and the expected count is that times any exposure.", ""),
         linked="log rates",
         on_effects="A rate is the expected count at an exposure of 1.",
         on_interactions=", unless one is a multiple of the other",

@@ -15,11 +15,13 @@ from spinn_keras._utils.folders import replacing
 from spinn_keras._utils.version import VERSION
 from spinn_keras.analysis.findings import Findings
 from spinn_keras.analysis.fitted import ranking, structure
+from spinn_keras.analysis.score_sheet import has_score_sheet, score_sheet
 from spinn_keras.fitting.columns import feature_names
 from spinn_keras.fitting.estimator import Estimator
 from spinn_keras.fitting.penalties import by_name
 from spinn_keras.report import gallery, methods
 from spinn_keras.report.page import all_figures, write_report
+from spinn_keras.report.sheet_page import sheet_page
 from spinn_keras.report.wording import model_name
 from spinn_keras.runs import format
 from spinn_keras.runs.estimator_names import ESTIMATORS
@@ -62,6 +64,9 @@ def save_run(
     )
     figures = all_figures(estimator, None, analysis)
     files = {f"figures/{name}": content for name, content in gallery.files(figures).items()}
+    if has_score_sheet(estimator):
+        tables["score_sheet.csv"] = sheet = score_sheet(estimator)
+        files["score_sheet.html"] = sheet_page(estimator, sheet).encode(errors="replace")
     if analysis:
         files["methods.txt"] = f"{methods.paragraph(analysis)}\n".encode(errors="replace")
         if analysis.curves and analysis.threshold is not None:
