@@ -24,7 +24,7 @@ def genes(signal, tmp_path, monkeypatch):
 
 def predictions(*arguments):
     assert main(["predict", "run", *arguments, "--out", "out.csv"]) == 0
-    return pd.read_csv("out.csv", dtype={"id": str}, index_col="id")
+    return pd.read_csv("out.csv", dtype={"id": str}, index_col="id").drop(columns="filled_share")
 
 
 def test_a_matrix_and_a_clinical_sheet(genes, signal, capsys):
