@@ -86,7 +86,7 @@ def _effects(effects: Effects) -> dict[str, Any]:
     if effects.names and estimator.predictor_.means is not None:
         ax = plots.shapley(estimator, effects, ax=new_axes())
         alt = "Shapley values of the top features"
-        drawn["shapley"] = picture(ax, alt, named_rows=True, for_paper=True)
+        drawn["shapley"] = picture(ax, alt, named_rows=True)
     if hasattr(estimator, "predict_survival"):
         ax = plots.survival_curves(estimator, effects, ax=new_axes())
         drawn["survival"] = picture(ax, "Predicted survival over time, by level of risk")

@@ -81,8 +81,6 @@ class Estimates:
         """Of the mean prediction, with the feature held at each value of `grid`."""
         if name not in self._terms or not isinstance(refit := self._refits.get(output), Refit):
             return None
-        if isinstance(found := self._interval(name, self._terms[name].at(grid), output), str):
-            return None
         likelihood, others = refit.likelihood, refit.coefficients.copy()
         others[self._places[name].all] = 0
         rest = likelihood.design @ others * likelihood.scale + likelihood.mean
@@ -91,14 +89,17 @@ class Estimates:
             error = refit.estimate(Place(constant, constant), np.ones((1, 1))).errors[0]
             # The rows that it is averaged over are a sample too.
             sampling = np.linalg.norm(np.bincount(self._units, rest - rest.mean())) / len(rest)
-            level = selection.Z * np.hypot(error * likelihood.scale, sampling)
+            level = np.hypot(error, sampling / likelihood.scale)
+        found = self._interval(name, self._terms[name].at(grid), output, level)
+        if isinstance(found, str):
+            return None
         rest = np.quantile(rest, _AVERAGED_SHARES, method="inverted_cdf")
-        middle, low, high = found
-        below, above = np.hypot(middle - low, level), np.hypot(high - middle, level)
-        curves = middle, middle - below, middle + above
-        return Interval(*(self._link.inverse(rest + each[:, None]).mean(axis=1) for each in curves))
+        return Interval(*(self._link.inverse(rest + each[:, None]).mean(axis=1) for each in found))
 
-    def _interval(self, name: str, contrasts: np.ndarray, output: int) -> Interval | str:
+    def _interval(
+        self, name: str, contrasts: np.ndarray, output: int, level: float = 0.0
+    ) -> Interval | str:
+        """`level` is the standard error of what the contrasts are added to."""
         refit, place = self._refits[output], self._places[name]
         if isinstance(refit, str):
             return refit
@@ -107,8 +108,9 @@ class Estimates:
             return UNBOUNDED
         # Only the limit toward no effect allows for the luck that got the feature listed.
         inward = errors * selection.luck(refit.score(place), place.bar)
-        low = values - selection.Z * errors - inward * (values > 0)
-        high = values + selection.Z * errors + inward * (values < 0)
+        margins = selection.Z * np.hypot(errors, level)
+        low = values - margins - inward * (values > 0)
+        high = values + margins + inward * (values < 0)
         return Interval(*(refit.likelihood.scale * each for each in (values, low, high)))
 
 
