@@ -156,7 +156,7 @@ def _recodings(X: Matrix, classes: np.ndarray, texts: list[int]) -> list[int]:
 
 def _are_nested(column: np.ndarray, classes: np.ndarray, n_tried: int) -> bool:
     known = ~np.isnan(column)
-    if known.sum() < _LEAST_ROWS:
+    if known.sum() < max(_LEAST_ROWS, _LEAST_ROWS_A_LABEL * len(np.unique(column[known]))):
         return False
     table = pd.crosstab(column[known], classes[known]).to_numpy()
     return any(
