@@ -1,117 +1,138 @@
-"""How much faster two one-core Ray workers do a whole job than one, and what 100 would do.
+"""What a job costs Ray's driver, what a second worker gains, and what 100 workers would.
 
     python benchmarks/ray_scaling.py
 
-The job is `spinn tune --nested 5 --stability`. Run it on a quiet machine. A finished measurement
-is kept, and is not repeated.
+It times `spinn tune --stability` on one worker and on two. Then many workers sleep through jobs
+that return that run's results, as plain tasks and as Tune's trials. Run it on a quiet machine.
+A finished measurement is kept, and is not repeated.
 """
 
 import argparse
+import itertools
 import json
 import tempfile
 import time
-from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import psutil
+from tqdm.auto import tqdm
 
 from spinn_keras import SpinnRegressor, analyse
 from spinn_keras.datasets import make_complex
+from spinn_keras.search.cross_validation import CrossValidation
+from spinn_keras.search.refit import FinalFit
+from spinn_keras.search.subsample import Subsample
 from spinn_tuning import RaySearch
+from spinn_tuning.ray.executor import step_of
+from spinn_tuning.ray.session import open_session
+from spinn_tuning.ray.trials import Report, Trials, Workload
 
 Run = dict[str, Any]
 
+JOB_SECONDS, MANY_JOBS, MANY_WORKERS = 2.0, 18_000, 100
+# What a job waits for in turn: two rounds of paths, the final fit and a half.
+CHAIN = 4
+STEPS = {job.__name__: step_of(job) for job in (CrossValidation, FinalFit, Subsample)}
 
-def measure(n_workers: int, n_rows: int, nested: int, stability: int) -> Run:
+
+def real_job(n_workers: int, n_rows: int) -> Run:
     """Times one job, from before Ray starts until after it has ended."""
     data = make_complex(n_rows, random_state=0)
     with tempfile.TemporaryDirectory() as folder:
         search = RaySearch(address="local", storage_path=folder, n_workers=n_workers)
-        model = SpinnRegressor(search=search, random_state=0)
         began = time.time()
-        result = analyse(model, data.X, data.y, nested=nested, stability=stability)
+        result = analyse(
+            SpinnRegressor(search=search, random_state=0), data.X, data.y, stability=100
+        )
         wall = time.time() - began
-        trials = [
-            read_trial(path, began) for path in Path(folder).glob("run-1/trial-*/result.json")
-        ]
+        journals = [path.read_text() for path in sorted(Path(folder).rglob("journal.jsonl"))]
+    outcomes = [json.loads(line)["outcome"] for text in journals for line in text.splitlines()]
     return {
         "wall": wall,
-        "trials": sorted(trials, key=lambda trial: trial["end"]),
+        "work": sum(each["times"][-1] for each in outcomes),
+        "jobs": [(json.loads(each["task"]["key"])["job"], each["values"]) for each in outcomes],
         "findings": [repr(result.evaluation.metrics), result.stability.frequencies.tolist()],
     }
 
 
-def read_trial(log: Path, began: float) -> Run:
-    reports = [json.loads(line) for line in log.read_text(encoding="utf-8").splitlines()]
-    return {
-        "kind": reports[-1]["config"]["job"],
-        "seconds": reports[-1]["time_total_s"],  # Inside the trial's own code.
-        "end": reports[-1]["timestamp"] - began,
-    }
+def sleep(results: list[list[str]], config: dict[str, Any], report: Report) -> None:
+    steps = results[config["number"] % len(results)]
+    for value in steps:
+        time.sleep(JOB_SECONDS / len(steps))
+        report({"loss": 1.0}, 1.0, json.loads(value))
 
 
-def longest_chain(trials: list[Run]) -> float:
-    """What a fit waits for in turn: two rounds of paths, the final fit and then a half."""
-    seconds = defaultdict(list)
-    for trial in trials:
-        seconds[trial["kind"]].append(trial["seconds"])
-    # The very longest are those that warmed a worker up, which is a term of its own.
-    long = {kind: float(np.quantile(each, 0.9)) for kind, each in seconds.items()}
-    return 2 * long["CrossValidation"] + long["FinalFit"] + long["Subsample"]
+def sleeping_jobs(n_workers: int, n_jobs: int, jobs: list[Any], in_tuner: bool) -> Run:
+    """From the configs to the decoded results, on workers that have started if they are tasks'."""
+    search = RaySearch(address="local", n_workers=n_workers)
+    kinds, results = zip(*jobs, strict=True)
+    with open_session(search, tqdm(total=0, disable=True)) as session:
+        trials = Trials(session, "", search, Workload(partial(sleep, results), {}), {})
+        trials.run([{"number": -1 - n} for n in range(n_workers if in_tuner else 4 * n_workers)])
+        print("The workers are up.", flush=True)
+        before, began = processor_seconds(), time.time()
+        configs = [{"number": n} for n in range(n_jobs)]
+        outcomes = trials.tune(configs) if in_tuner else trials.run(configs)
+        for outcome, kind in zip(outcomes, itertools.cycle(kinds)):
+            trials.finished(outcome, STEPS[kind]).result()
+        wall, after = time.time() - began, processor_seconds()
+    spent = {name: (after[name] - before[name]) / n_jobs for name in after}
+    return {"workers": n_workers, "jobs": n_jobs, "wall": wall, **spent}
 
 
-def report(one: Run, two: Run) -> None:
-    trials, count = one["trials"], len(one["trials"])
-    work, work_of_two = (sum(trial["seconds"] for trial in run["trials"]) for run in (one, two))
-    # One worker runs its trials back to back, so the time between them is all overhead.
-    between = trials[-1]["end"] - trials[0]["end"] - (work - trials[0]["seconds"])
-    overhead = max(0.0, between) / (count - 1)
-    start_up = one["wall"] - work - count * overhead
-    warm_up = max(0.0, work_of_two - work)
-    work, chain = work - warm_up, longest_chain(trials)
+def processor_seconds() -> dict[str, float]:
+    """The driver is this process and its child."""
+    user = psutil.Process()
+    servers = [p for p in user.children(recursive=True) if p.name() in ("raylet", "gcs_server")]
+    groups = {"driver": [user, *user.children()], "servers": servers}
+    return {name: sum(sum(p.cpu_times()[:2]) for p in group) for name, group in groups.items()}
 
-    print(f"One worker:  {one['wall']:.1f} s")
-    print(f"Two workers: {two['wall']:.1f} s")
-    print(f"Speed-up, start-up included: {one['wall'] / two['wall']:.2f}")
-    print(f"Share of the time that two workers were in trials: {work_of_two / 2 / two['wall']:.0%}")
-    print(f"Same scores and frequencies: {one['findings'] == two['findings']}")
-    print("\nThe terms of the projection")
-    print(f"  N  trials                                  {count:8d}")
-    print(f"  W  their work, without C                   {work:8.2f} s")
-    print(f"  S  start-up, shut-down and evaluation      {start_up:8.2f} s")
-    print(f"  C  extra work for a second worker          {warm_up:8.2f} s")
-    print(f"  L  the chain of trials that run in turn    {chain:8.2f} s")
-    print(f"  d  overhead of a trial                     {overhead:8.3f} s")
-    print("C is a worker's warm-up, and also all that two workers on one machine slow each other")
-    print("down.")
-    for scale in (1, 10, 100):
-        driver = scale * count * overhead
-        total = scale * work + driver
-        many = start_up + warm_up + max(total / 100 + chain, driver)
-        alone = start_up + warm_up + total
-        print(
-            f"Projected for 100 workers and {scale * count:,} such trials: {many:.0f} s, "
-            f"{alone / many:.1f} times as fast as one"
-        )
+
+def report(one: Run, two: Run, tasks: Run, tuner: Run) -> None:
+    print(f"Measured: the real job, of {len(one['jobs'])} jobs")
+    for name, run in (("One worker", one), ("Two workers", two)):
+        print(f"  {name}: {run['wall']:.1f} s, with {run['work']:.1f} s of work inside jobs")
+    print(f"  Speed-up, start-up included: {one['wall'] / two['wall']:.2f}")
+    print(f"  Same scores and frequencies: {one['findings'] == two['findings']}")
+    print(f"Measured: jobs that sleep for {JOB_SECONDS:g} s")
+    for name, run in (("Plain tasks", tasks), ("Tune's trials", tuner)):
+        print(f"  {name}: {run['jobs']} on {run['workers']} workers in {run['wall']:.1f} s")
+        print(f"    Times one worker's pace: {run['jobs'] * JOB_SECONDS / run['wall']:.1f}")
+        print(f"    Processor time of the driver: {1000 * run['driver']:.1f} ms a job")
+        print(f"    Processor time of Ray's servers: {1000 * run['servers']:.1f} ms a job")
+    serial, cost = one["wall"] - one["work"], tasks["driver"]
+    gap = tasks["wall"] * tasks["workers"] / tasks["jobs"] - JOB_SECONDS
+    print(f"Projected for {MANY_WORKERS} workers")
+    print(f"  S = {serial:.1f} s, d = {cost:.4f} s, g = {gap:.3f} s")
+    for count in (MANY_JOBS // 100, MANY_JOBS // 10, MANY_JOBS):
+        alone = serial + count * JOB_SECONDS
+        shared = count * (JOB_SECONDS + gap) / MANY_WORKERS + CHAIN * JOB_SECONDS
+        many = serial + max(shared, count * cost)
+        print(f"  {count:,} jobs: {many:.0f} s, {alone / many:.0f} times as fast as one worker")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--rows", type=int, default=3000, help="default: %(default)s")
-    parser.add_argument("--nested", type=int, default=5, help="default: %(default)s")
-    parser.add_argument("--stability", type=int, default=100, help="default: %(default)s")
-    parser.add_argument("--results", type=Path, default=Path(__file__).with_name("results"))
+    add = parser.add_argument
+    add("--rows", type=int, default=500, help="of the real job (default: %(default)s)")
+    add("--workers", type=int, default=100, help="that sleep, at 100 MB each (default: 100)")
+    add("--results", type=Path, default=Path(__file__).with_name("results"))
     options = parser.parse_args()
     options.results.mkdir(parents=True, exist_ok=True)
-    size = (options.rows, options.nested, options.stability)
-    runs = []
-    for n_workers in (1, 2):
-        file = options.results / f"ray_scaling-{'-'.join(map(str, size))}-{n_workers}.json"
+
+    def kept(name: str, measure: Callable[..., Run], *arguments: Any) -> Run:
+        file = options.results / f"ray_scaling-{options.rows}-{name}.json"
         if not file.exists():
-            file.write_text(json.dumps(measure(n_workers, *size)), encoding="utf-8")
-        runs.append(json.loads(file.read_text(encoding="utf-8")))
-    report(*runs)
+            file.write_text(json.dumps(measure(*arguments)), encoding="utf-8")
+        return json.loads(file.read_text(encoding="utf-8"))
+
+    one, two = (kept(f"real-{n}", real_job, n, options.rows) for n in (1, 2))
+    count, paths = options.workers, [job for job in one["jobs"] if job[0] == "CrossValidation"]
+    tasks = kept(f"tasks-{count}", sleeping_jobs, count, 18 * count, one["jobs"], False)
+    report(one, two, tasks, kept("tuner", sleeping_jobs, 8, 96, paths, True))
 
 
 if __name__ == "__main__":

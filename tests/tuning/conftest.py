@@ -1,5 +1,7 @@
 import json
+import os
 import sys
+import tempfile
 import threading
 from concurrent.futures import Future
 from contextlib import suppress
@@ -23,6 +25,27 @@ from spinn_tuning.ray.user_code import unpack
 @pytest.fixture(autouse=True)
 def no_cluster_of_the_user(monkeypatch):
     monkeypatch.delenv("RAY_ADDRESS", raising=False)
+
+
+@pytest.fixture(scope="module")
+def loopback_ray():
+    """The environment in which a Ray that a test starts keeps to this machine."""
+    # In /tmp, because the paths of Ray's sockets must be short.
+    with tempfile.TemporaryDirectory(dir="/tmp") as home, pytest.MonkeyPatch.context() as patch:
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        for name, value in {
+            "HOME": home,
+            "RAY_TMPDIR": home,
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": os.urandom(32).hex(),
+            "RAY_health_check_period_ms": "500",
+        }.items():
+            patch.setenv(name, value)
+        patch.delenv("RAY_ADDRESS", raising=False)
+        yield
 
 
 class Trial(SimpleNamespace):

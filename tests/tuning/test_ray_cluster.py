@@ -7,7 +7,6 @@ import re
 import socket
 import subprocess
 import sys
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -48,29 +47,14 @@ class Cluster:
 
 
 @pytest.fixture(scope="module")
-def cluster():
-    # In /tmp, because the paths of Ray's sockets must be short.
-    with tempfile.TemporaryDirectory(dir="/tmp") as home, pytest.MonkeyPatch.context() as patch:
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        for name, value in {
-            "HOME": home,
-            "RAY_TMPDIR": home,
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-            "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
-            "RAY_AUTH_MODE": "token",
-            "RAY_AUTH_TOKEN": os.urandom(32).hex(),
-            "RAY_health_check_period_ms": "500",
-        }.items():
-            patch.setenv(name, value)
-        patch.delenv("RAY_ADDRESS", raising=False)
-        cluster = Cluster()
-        try:
-            cluster.wait()
-            yield cluster
-        finally:
-            end_session(cluster.process.pid)
-            cluster.process.communicate()
+def cluster(loopback_ray):
+    cluster = Cluster()
+    try:
+        cluster.wait()
+        yield cluster
+    finally:
+        end_session(cluster.process.pid)
+        cluster.process.communicate()
 
 
 def test_a_wrong_token_is_named(cluster, signal, quick, monkeypatch):
@@ -161,7 +145,8 @@ def test_studies_share_warm_workers_and_a_lost_node_costs_only_its_jobs(cluster,
 
 
 def run_on(cluster, script, folder):
-    joining = f"import ray, runpy\nray.init({cluster.address!r}, runtime_env={{'env_vars': {{'A': '1'}}}})\n"
+    environment = {"env_vars": {"A": "1"}}
+    joining = f"import ray, runpy\nray.init({cluster.address!r}, runtime_env={environment})\n"
     command = [sys.executable, "-c", joining + script]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr

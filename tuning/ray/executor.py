@@ -50,7 +50,7 @@ class RayExecutor:
             outcomes = [tuned.get(key, Outcome(Task(key))) for key in map(encode, configs)]
         else:
             outcomes = trials.run(configs, jobs)
-        return [trials.finished(o, _step_of(type(j))) for j, o in zip(jobs, outcomes, strict=True)]
+        return [trials.finished(o, step_of(type(j))) for j, o in zip(jobs, outcomes, strict=True)]
 
     def together(
         self, tasks: Sequence[Callable[[], T]], most: int | None = None, n_shares: int = 1
@@ -101,7 +101,7 @@ def _picked(source: object, names: Sequence[str]) -> Config:
 
 
 @cache
-def _step_of(job: Any) -> Any:
+def step_of(job: Any) -> Any:
     """The annotation of what a class of jobs yields."""
     return get_args(get_type_hints(job.run)["return"])[0]
 
