@@ -3,18 +3,29 @@ import pickle
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.sparse import csr_array
+from scipy.stats import norm
 from sklearn.linear_model import Lasso
 
-from spinn_keras import SpinnClassifier, SpinnCox, SpinnRegressor, stability_selection
+from spinn_keras import (
+    SpinnClassifier,
+    SpinnCox,
+    SpinnPoisson,
+    SpinnRegressor,
+    stability_selection,
+)
 from spinn_keras._utils.executor import Finished
+from spinn_keras.analysis.sign_flips import flipped_z
+from spinn_keras.search import subsample
 from spinn_keras.search.searches import ThreadSearch
 from spinn_keras.search.subsample import select_units
+from spinn_keras.solver.path import Path
 from spinn_keras.solver.sample import Sample
 
 # Stability selection does not use the fit's strength, so one will do.
@@ -193,23 +204,82 @@ def test_copies_pool_their_votes_and_crowd_out_nothing(fitted, signal):
     assert stable.bound == pytest.approx((0.4**2 + 16 * 0.1**2) / 0.5)
 
 
-def with_proxies(seed=0, n_rows=300):
-    """The outcome follows the sum of x0 to x3, which x4 to x6 only track."""
-    rng = np.random.default_rng(seed)
-    X = rng.normal(size=(n_rows, 20))
+def test_halves_keep_copies_of_a_row_together(fitted, signal):
+    X, y = np.tile(signal[0], (2, 1)), np.append(signal[1], signal[1] + 0.1)
+    search = Recorder(lambda number: ())
+    stability_selection(fitted(X, y, hidden_units=(), search=search), X, y, n_subsamples=6)
+    for one, other in search.problem.folds:
+        values = search.problem.features[0]
+        assert len(one) == 90 and not set(values[one]) & set(values[other])
+
+
+def test_halves_solve_the_model_of_the_fit(fitted, signal, monkeypatch):
+    fit, seen = fitted(*signal, hidden_units=(), concavity=20, start="relaxed"), []
+    monkeypatch.setattr(subsample, "Path", lambda *given: seen.append(given[1]) or Path(*given))
+    stability_selection(fit, *signal, n_subsamples=2)
+    assert [(each.concavity, each.start) for each in seen] == [(20, "relaxed")] * 2
+
+
+def voted(fitted, X, y, votes, kind=SpinnRegressor, fdr=0.05, groups=None, **settings):
+    """Every half chooses `votes`, so that only the tests decide."""
+    search = Recorder(votes if callable(votes) else lambda number: votes)
+    settings = {"hidden_units": (), "shrinkage": 0.8, "strength": 0.03} | settings
+    fit = fitted(X, y, kind, search=search, **settings)
+    return stability_selection(fit, X, y, n_subsamples=20, fdr=fdr, groups=groups)
+
+
+@pytest.mark.parametrize("kind", [SpinnRegressor, SpinnClassifier, SpinnCox, SpinnPoisson])
+def test_a_rate_keeps_out_the_proxies_that_every_half_chose(kind, fitted):
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(400, 20))
     signal = X[:, :4].sum(axis=1) / 2
     X[:, 4:7] = 0.8 * signal[:, None] + 0.6 * X[:, 4:7]
-    return X, signal, rng
-
-
-def test_a_rate_keeps_out_the_proxies_that_every_half_chose(fitted):
-    X, signal, rng = with_proxies()
-    y = signal + rng.normal(size=len(X))
-    search = Recorder(lambda number: (4, 5, 6, 19, 0, 1, 2, 3)[: 8 if number < 19 else 7])
-    fit = fitted(X, y, hidden_units=(), shrinkage=0.8, search=search)
-    stable = stability_selection(fit, X, y, fdr=0.05)
-    assert stable.selected == ["x0", "x1", "x2"]
+    y = {
+        SpinnRegressor: signal + rng.normal(size=400),
+        SpinnClassifier: 3 * signal > rng.logistic(size=400),
+        SpinnCox: np.column_stack([rng.exponential(np.exp(-signal)), rng.random(400) < 0.8]),
+        SpinnPoisson: rng.poisson(np.exp(1 + signal / 2)),
+    }[kind]
     # x3 is real, but has fewer than a fifth of the votes.
+    stable = voted(fitted, X, y, lambda half: (4, 5, 6, 19, 0, 1, 2, 3)[: 7 + (half < 3)], kind)
+    assert stable.selected == ["x0", "x1", "x2"]
     assert set(stable.q_values) == {"x0", "x1", "x2", "x4", "x5", "x6", "x19"}
     assert stable.estimated_fdr == max(stable.q_values[name] for name in stable.selected)
-    assert stable.n_per_subsample == fit.get_support().sum() > 3
+    # The bound alone would allow 3.
+    assert stable.n_per_subsample > 10
+
+
+def test_a_rate_finds_products_bends_and_categories_but_not_what_a_covariate_explains(fitted):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(300, 10))).add_prefix("x")
+    X["x4"] += 0.8 * X.x3
+    X["x5"] += 0.6 * X.x2**2
+    X["site"] = np.resize(["north", "south", "east"], 300)
+    y = X.x0 * X.x1 + X.x2**2 + X.x3 + (X.site == "south") + rng.normal(size=300) / 2
+    X.loc[:5, "x0"] = np.nan
+    stable = voted(fitted, X, y, (0, 1, 2, 4, 5, 10), keep="x3")
+    assert stable.selected == ["x0", "x1", "x2", "site"]
+
+
+@pytest.mark.parametrize("n_groups", [8, 30])
+def test_a_rate_does_not_take_the_rows_of_a_group_for_independent(n_groups, fitted):
+    rng, groups = np.random.default_rng(0), np.arange(480) % n_groups
+    values = rng.normal(size=(n_groups, 13))[groups] + rng.normal(size=(480, 13))
+    X, y = values[:, 1:], 3 * rng.normal(size=n_groups)[groups] + values[:, 0]
+    assert voted(fitted, X, y, tuple(range(12))).selected
+    assert voted(fitted, X, y, tuple(range(12)), groups=groups).selected == []
+
+
+def test_a_rate_selects_nothing_for_an_empty_fit_or_empty_halves(fitted, signal):
+    with pytest.warns(UserWarning):
+        of_empty_fit = voted(fitted, *signal, (0, 1), strength=1000)
+    for stable in (of_empty_fit, voted(fitted, *signal, ())):
+        assert (stable.selected, stable.q_values, stable.has_threshold) == ([], {}, False)
+
+
+@pytest.mark.parametrize("shift", [0.5, 1.0, 1.5])
+def test_the_saddlepoint_is_close_to_flipping_every_sign(shift):
+    parts = np.random.default_rng(1).normal(shift, size=16)
+    sums = np.array(list(product([-1, 1], repeat=16))) @ parts
+    exact = np.mean(np.abs(sums) >= abs(parts.sum()) - 1e-9)
+    assert flipped_z(parts) == pytest.approx(norm.isf(exact / 2), abs=0.15)

@@ -18,17 +18,22 @@ from spinn_keras.analysis.sign_flips import association
 from spinn_keras.search.subsample import Likeness, unit_ids
 from spinn_keras.solver.sample import Sample
 
+# As a control, a feature this like the tested one takes much of a trend's power. It is one only if
+# it goes with the outcome more closely, or adds to the tested one with this squared t-value.
+_NEIGHBOUR_CORRELATION, _NEIGHBOUR_ADDS = 0.6, 5
 # Fewer groups have too few signs to flip. They become controls, and rows are compared within them.
-FEWEST_GROUPS = 20
+_FEWEST_GROUPS = 20
 # Each of the three sources of controls gives at most one for this many rows, and this many in all.
 _ROWS_A_CONTROL, _MOST_CONTROLS = 8, 50
 # Products are tried with this many of the features that were chosen most.
 _PARTNERS = 12
 # The shares of a test's level that go to a trend, to a bend and to a product.
-_TREND, _BEND, _PRODUCT = 0.5, 0.25, 0.25
+_TREND, _BEND, _PRODUCT = 0.7, 0.15, 0.15
+# A likely control stays if it predicts the tested feature with a squared t-value above this. A bar
+# that allowed for the search would drop many weak real features, and their proxy would pass.
+_WORTH_KEEPING = 4
 # A term with less than this share of its squares left is one of the controls, but for rounding.
 _NOTHING_LEFT = 1e-8
-_KEEP = 1
 
 
 class ConditionalTests:
@@ -47,7 +52,7 @@ class ConditionalTests:
         self._units, rows = unit_ids(problem), np.arange(problem.n_rows)
         groups = pd.factorize(groups, use_na_sentinel=False)[0]
         levels = np.ones((1, problem.n_rows))
-        if groups.max() + 1 < min(FEWEST_GROUPS, problem.n_rows):
+        if groups.max() + 1 < min(_FEWEST_GROUPS, problem.n_rows):
             levels, groups = groups == np.arange(groups.max() + 1)[:, None], rows
         self._members = csr_array((np.ones(len(rows)), (groups, rows)))
         self._room = int(np.clip(self._members.shape[0] // _ROWS_A_CONTROL, 1, _MOST_CONTROLS))
@@ -69,41 +74,55 @@ class ConditionalTests:
 
     def _of_input(self, tested: int, inside: np.ndarray) -> float:
         (scores,), roots = self._scores(np.array([tested])), self._roots
-        basis = self._controls(scores, inside)
+        sizes = self._likeness.correlations(scores)
+        basis = lean = self._controls(scores, sizes, inside)
+        near = _nearest(sizes, inside)
+        if len(neighbours := near[sizes[near] >= _NEIGHBOUR_CORRELATION]):
+            lean = self._controls(scores, sizes, np.append(inside, neighbours))
+            lean = self._with_rivals(lean, scores, neighbours)
         # A bend of the feature follows that of its prediction, which is not its own doing.
         predicted = basis.T @ (basis @ (scores * roots)) / roots
-        basis = _extended(basis, _bends(predicted[None]) * roots)
-        residuals = _freed(_residuals(self._sample, basis / roots) * roots, basis)
-        partners = self._scores(np.setdiff1d(self._partners, inside))
-
-        def p_value(terms: np.ndarray) -> float:
-            return association(_freed(terms * roots, basis), residuals, basis, self._members)
-
-        # The halves may have picked a partner out of all the inputs, for this very product.
-        return len(residuals) * min(
-            p_value(scores[None]) / _TREND,
-            p_value(bends := _bends(scores[None])) * len(bends) / _BEND,
-            p_value((scores - predicted) * partners) * len(self._units) / _PRODUCT,
+        bent = _extended(basis, _bends(predicted[None]) * roots)
+        bends = _bends(scores[None])
+        products = (scores - predicted) * self._scores(np.setdiff1d(self._partners, inside))
+        return len(self._sample.residuals) * min(
+            self._p_value(scores[None], lean) / _TREND,
+            self._p_value(bends, bent) * len(bends) / _BEND,
+            # The halves may have picked a partner out of all the inputs, for this very product.
+            self._p_value(products, bent) * len(self._units) / _PRODUCT,
         )
 
-    def _controls(self, scores: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    def _p_value(self, terms: np.ndarray, basis: np.ndarray) -> float:
+        residuals = _freed(_residuals(self._sample, basis / self._roots) * self._roots, basis)
+        return association(_freed(terms * self._roots, basis), residuals, basis, self._members)
+
+    def _with_rivals(self, basis: np.ndarray, scores: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """Adds to `basis` those of `others` that may be what the tested feature tracks."""
+        roots = self._roots
+        targets = _freed(np.vstack([scores, self._sample.residuals]) * roots, basis)
+        own, outcome = _normalised(targets[:1]), targets[1:]
+        terms = _freed(self._scores(others) * roots, basis)
+        is_closer = _closeness(terms, outcome) >= _closeness(own, outcome)
+        adds = _closeness(_freed(terms, own), _freed(outcome, own)) * len(roots) > _NEIGHBOUR_ADDS
+        least = _WORTH_KEEPING / len(roots)
+        return _stepwise(basis, terms[is_closer | adds], targets, least, self._room)
+
+    def _controls(self, scores: np.ndarray, sizes: np.ndarray, inside: np.ndarray) -> np.ndarray:
         """An orthonormal basis: the covariates, the features that were chosen most, those that are
         most like the tested one, and then the terms that still predict it or the outcome.
 
-        The first are not left to the stepwise choice, since beside proxies each real feature adds
-        little until all of them are in.
+        The likely ones enter together and are then pruned, since beside proxies each real feature
+        adds little until all of them are in.
         """
-        sample, roots = self._sample, self._roots
-        sizes = self._likeness.correlations(scores)
-        sizes[inside] = 0
-        near = np.argsort(-sizes, kind="stable")[: min(2 * _MOST_CONTROLS, np.count_nonzero(sizes))]
+        sample, roots, near = self._sample, self._roots, _nearest(sizes, inside)
         near_scores, is_close = self._scores(near), sizes[near] ** 2 > self._chance
         chosen = self._chosen[~np.isin(self._chosen, inside)][: self._room]
         first = np.vstack([self._scores(chosen), near_scores[is_close][: self._room]]) * roots
         targets = np.vstack([scores, sample.residuals]) * roots
         basis = _extended(np.empty((0, len(roots))), self._always)
-        needed = _pruned(_freed(first, basis), _freed(targets, basis), self._chance * _KEEP)
-        basis = _extended(basis, needed)
+        # The halves chose many for fitting the outcome's noise, and would take the signal with it.
+        least = np.append(_WORTH_KEEPING / len(roots), np.full(len(targets) - 1, self._chance))
+        basis = _extended(basis, _pruned(_freed(first, basis), _freed(targets, basis), least))
 
         is_outside = ~np.isin(self._sources, inside).any(axis=1)
         pool = np.vstack([self._terms[is_outside], near_scores, sample.columns(near)]) * roots
@@ -130,6 +149,12 @@ class ConditionalTests:
         return scores / np.sqrt(np.square(scores) @ shares + 1e-30)[:, None]
 
 
+def _nearest(sizes: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """The inputs with the largest `sizes` of those that vary and are not `inside`."""
+    outside = np.setdiff1d(np.flatnonzero(sizes), inside)
+    return outside[np.argsort(-sizes[outside], kind="stable")[: 2 * _MOST_CONTROLS]]
+
+
 def _bends(scores: np.ndarray) -> np.ndarray:
     """A U and an S of each row: Legendre's polynomials of its quantiles, which are bounded."""
     quantiles = 2 * special.ndtr(scores) - 1
@@ -147,20 +172,27 @@ def _normalised(terms: np.ndarray) -> np.ndarray:
     return terms / np.maximum(np.linalg.norm(terms, axis=1, keepdims=True), 1e-300)
 
 
+def _closeness(terms: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Each term's largest squared correlation with one of the `targets`."""
+    return np.square(_normalised(terms) @ _normalised(targets).T).max(axis=1)
+
+
 def _extended(basis: np.ndarray, terms: np.ndarray) -> np.ndarray:
     new = linalg.orth(_normalised(_freed(terms, basis)).T, rcond=np.sqrt(_NOTHING_LEFT))
     return np.vstack([basis, new.T])
 
 
-def _pruned(terms: np.ndarray, targets: np.ndarray, least: float) -> np.ndarray:
+def _pruned(terms: np.ndarray, targets: np.ndarray, least: np.ndarray) -> np.ndarray:
+    """Drops the weakest term, until each has a squared partial correlation with one of the
+    `targets` that is above the `least` for that target."""
     terms, targets = _normalised(terms), _normalised(targets)
     products = terms @ targets.T
     inverse = np.linalg.inv(terms @ terms.T + 1e-6 * np.eye(len(terms)))
     while len(terms):
         slopes = inverse @ products
         gains = np.square(slopes) / np.diag(inverse)[:, None]
-        merits = (gains / (1 - np.sum(slopes * products, axis=0) + gains)).max(axis=1)
-        if merits[weakest := merits.argmin()] > least:
+        merits = (gains / (1 - np.sum(slopes * products, axis=0) + gains) / least).max(axis=1)
+        if merits[weakest := merits.argmin()] > 1:
             break
         rest = np.arange(len(terms)) != weakest
         inverse -= np.outer(inverse[weakest], inverse[weakest]) / inverse[weakest, weakest]
@@ -171,8 +203,8 @@ def _pruned(terms: np.ndarray, targets: np.ndarray, least: float) -> np.ndarray:
 def _stepwise(
     basis: np.ndarray, pool: np.ndarray, targets: np.ndarray, least: float, most: int
 ) -> np.ndarray:
-    """Adds to `basis` up to `most` terms whose squared partial correlation with a target, one of
-    `targets`, is above `least`."""
+    """Adds to `basis` up to `most` terms of `pool`, while the best has a squared partial
+    correlation above `least` with one of the `targets`."""
     pool, targets = _normalised(_freed(pool, basis)), _freed(targets, basis)
     left = np.square(pool).sum(axis=1)
     for _ in range(min(most, len(pool))):
