@@ -22,7 +22,7 @@ from spinn_keras.core.logs import LOG_SCALES
 from spinn_keras.export import assembly, portable, serving, stock_model
 from spinn_keras.export.predictor import Levels, one_hot
 from spinn_keras.families.outcomes import Outcomes
-from spinn_keras.fitting import columns, diagnostics, intake, penalties, screening
+from spinn_keras.fitting import blocks, columns, diagnostics, intake, penalties, screening
 from spinn_keras.fitting.attributes import FittedAttributes
 from spinn_keras.fitting.containers import plain
 from spinn_keras.fitting.data import Data, aligned, side_keywords
@@ -104,6 +104,14 @@ class Estimator(FittedAttributes):
         return self.get_feature_names_out()[kept].tolist()
 
     @property
+    def block_importances_(self) -> pd.Series:
+        """The sum of `feature_importances_` over each of `blocks`."""
+        if not (features := blocks.blocks_of(self)):
+            raise AttributeError("`block_importances_` needs a fit with `blocks`.")
+        shares = {label: self.feature_importances_[own].sum() for label, own in features.items()}
+        return pd.Series(shares, name="importance").rename_axis("block")
+
+    @property
     def cautions_(self) -> list[str]:
         """What the fit warned of in its scores, for a report to repeat."""
         return diagnostics.cautions(self)
@@ -173,9 +181,11 @@ class Estimator(FittedAttributes):
         settings = solver_settings(self) | penalties.penalty_settings(self, levels)
         outcomes = self._learn_outcomes(checked.outcomes(family))
         targets, variant = family.encode(outcomes)
-        folds = checked.folds(family, self.cv, settings["seed"])
         n_units = max(map(sum, space.hidden_units or [BROAD]))
         needs = thread_count(self), n_units, settings["scales"], self.preprocess in LOG_SCALES
+        # Making the folds reads all of X, so what cannot hold even one is refused first.
+        preparation.check_memory(X, 1, *needs)
+        folds = checked.folds(family, self.cv, settings["seed"])
         preparation.check_memory(X, n_folds_held or len(folds), *needs)
         preparation.check_finite(X, columns.column_names(self))
         settings["intake"] = intake.intake_of(self, X, levels)
@@ -185,6 +195,9 @@ class Estimator(FittedAttributes):
             screening.refuse_wild_values(self, X, levels, outcomes, data)
             if not n_folds_held:
                 intake.warn_of_unequal_totals(self, X, levels)
+        features = blocks.blocks_of(self)
+        settings["block_ids"] = blocks.block_ids(features, levels)
+        X = blocks.without_telling_gaps(X, features, targets, outcomes.weights, settings["seed"])
         X = one_hot(X, levels)
         rows = preparation.distinct_rows(X, targets, outcomes.fit_weights, folds)
         with threadpool_limits(1, "blas"):
