@@ -9,8 +9,8 @@ from pandas.api.types import is_list_like
 from sklearn.base import clone
 
 from spinn_keras._utils.types import Features
-from spinn_keras.analysis import metrics
-from spinn_keras.analysis.held_out import Block, HeldOut
+from spinn_keras.analysis import block_scores, metrics
+from spinn_keras.analysis.held_out import MODELS, Block, HeldOut
 from spinn_keras.analysis.lasso import covariates_like, lasso_like
 from spinn_keras.analysis.measures import MEASURES
 from spinn_keras.analysis.measures.terms import Scored
@@ -47,7 +47,7 @@ class Fitted(NamedTuple):
         return np.where(np.isnan(each := pooled(self.folds)), own, each) if self.folds else own
 
 
-# The network, the lasso and maybe the covariates alone, by those names.
+# By the names of `MODELS`, and then the models without each block.
 Rivals = Mapping[str, Fitted]
 
 
@@ -67,7 +67,7 @@ def rivals_for(estimator: E, data: Data) -> dict[str, E]:
     keep: Any = network.keep
     if len(keep) if is_list_like(keep) else keep is not None:
         rivals["covariates"] = covariates_like(network)
-    return rivals
+    return rivals | block_scores.without_each(network, data.X)
 
 
 def fit(estimator: Estimator, data: Data, runner: Runner, name: str, plain: bool) -> Fitted:
@@ -166,8 +166,9 @@ def evaluate(held_out: HeldOut, fits: Sequence[Rivals], headlines: Sequence[str]
 def _over_tuning_folds(rivals: Rivals) -> list[Metric]:
     """The figures that the searches went by."""
     network = rivals["network"]
-    losses = np.array([each.choice.losses for each in rivals.values()])
-    accuracies = np.array([each.choice.accuracies for each in rivals.values()])
+    choices = [rivals[name].choice for name in MODELS if name in rivals]
+    losses = np.array([each.losses for each in choices])
+    accuracies = np.array([each.accuracies for each in choices])
     measures, null_loss = MEASURES[network.estimator.task_], -network.estimator.null_score_
     found = measures.fold_measures(losses, accuracies, null_loss, network.training)
     return [metrics.over_folds(*each) for each in found]

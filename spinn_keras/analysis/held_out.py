@@ -13,6 +13,9 @@ from spinn_keras.analysis.measures.terms import Asked, Scored
 from spinn_keras.analysis.results import Method
 from spinn_keras.families.outcomes import Outcomes
 
+# The model and its baselines. A block of predictions may hold further rivals.
+MODELS = ("network", "lasso", "covariates")
+
 
 class Block(NamedTuple):
     """One fold: the positions of its `rows`, and the network's and each baseline's predictions."""
@@ -61,7 +64,12 @@ class HeldOut:
 
     @property
     def model_names(self) -> list[str]:
-        return list(self.blocks[0].models)
+        return [name for name in MODELS if name in self.blocks[0].models]
+
+    def against(self, rival: str) -> "HeldOut":
+        """With `rival` as the only baseline, in the lasso's place."""
+        pairs = ({"network": b.models["network"], "lasso": b.models[rival]} for b in self.blocks)
+        return replace(self, blocks=[b._replace(models=next(pairs)) for b in self.blocks])
 
     def of_group(self, label: Hashable) -> "HeldOut":
         assert self.groups is not None

@@ -31,7 +31,7 @@ def lasso_like(estimator: E) -> E:
 
     Its strength is tuned by the task's `baseline_rule`: as a rule to the lowest validation loss,
     as in `LassoCV` and glmnet's `lambda.min`. It reads raw values, unless `preprocess` names a
-    scale, and has no `panel_size`.
+    scale, and has no `panel_size` or `blocks`.
     """
     preprocess = "none" if estimator.preprocess == "auto" else estimator.preprocess
     return clone(estimator).set_params(
@@ -47,6 +47,7 @@ def lasso_like(estimator: E) -> E:
         selection=MEASURES[estimator.task_].baseline_rule,
         n_restarts=1,
         average=False,
+        blocks=None,
         panel_size=None,
         prefer="sparsity",
         search=None,

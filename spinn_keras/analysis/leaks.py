@@ -66,15 +66,20 @@ def refuse_copied_rows(family: Family, training: Data, test: Data) -> None:
     trained, tested = np.split(equal.both, [n_training])
     n_copied = int(np.isin(tested, trained).sum())
     # Copies raise the estimate of the chance themselves, so it is taken from the training rows.
-    by_chance = BEYOND_CHANCE * equal.among(slice(n_training)).chance * n_training * n_test
+    expected = equal.among(slice(n_training)).chance * n_training * n_test
     is_fine = min(equal.n_pairs[:2]) == equal.n_pairs[-1]
     is_telling = is_fine or n_copied >= _COPIED_SHARE * n_test
     is_whole = np.array_equal(np.sort(trained), np.sort(tested))
-    if is_whole or (is_telling and poisson.sf(n_copied - 1, by_chance) < _CHANCE):
+    if is_whole or (is_telling and is_beyond_chance(n_copied, expected)):
         raise ValueError(
             f"{n_copied:,} of the {n_test:,} test rows are copies of training rows, so their score "
             "would flatter the model. A test needs rows that the fit never sees."
         )
+
+
+def is_beyond_chance(n_copied: int, expected: float) -> bool:
+    """Whether so many equal rows are copies, where chance gives the `expected` number."""
+    return bool(poisson.sf(n_copied - 1, BEYOND_CHANCE * expected) < _CHANCE)
 
 
 def refuse_giveaways(family: Family, data: Data, allow: Hashable | Iterable[Hashable]) -> None:

@@ -33,6 +33,8 @@ def over_rows(held_out: HeldOut) -> tuple[Metric, ...]:
         values = numerators.sum(axis=1) / total
         influences = (numerators - values[:, None] * denominators) / total * (1 + measure.of_pairs)
         draws = pd.DataFrame(influences.T).groupby(np.ravel(owners)).sum().to_numpy().T
+        if "lasso" not in held_out.model_names:
+            values, draws = (np.insert(each, 1, np.nan, axis=0) for each in (values, draws))
         metrics.append(_metric(measure, values, draws * draws.shape[1], widening))
     return tuple(metrics)
 

@@ -73,6 +73,17 @@ class GroupScore:
 
 
 @dataclass(frozen=True)
+class BlockScore:
+    """A block's part in the model. In the headline `metric`, `lasso` is the model without it."""
+
+    block: str
+    n_features: int
+    n_selected: int
+    importance: float
+    metric: Metric | None
+
+
+@dataclass(frozen=True)
 class Evaluation:
     """A model beside a lasso that was tuned on the same rows and folds.
 
@@ -86,6 +97,7 @@ class Evaluation:
         n_repeats: The times that the outer folds were drawn.
         n_covariates: The kept covariates among those features.
         by_group: With up to 12 groups, such as sites, the score of each.
+        by_block: With `blocks`, what each adds.
     """
 
     method: Method
@@ -97,6 +109,7 @@ class Evaluation:
     n_repeats: int = 1
     n_covariates: float = 0
     by_group: tuple[GroupScore, ...] = ()
+    by_block: tuple[BlockScore, ...] = ()
 
     @property
     def is_optimistic(self) -> bool:
@@ -173,7 +186,7 @@ class Evaluation:
     def _against_the_lasso(self) -> str:
         predicts = "seems to predict" if self.is_optimistic else "predicts"
         winner = self.metrics[0].winner
-        if self.metrics[0].n_draws < 2:
+        if self.metrics[0].n_draws < 2 or math.isnan(self.metrics[0].lasso):
             return ""
         if winner == "lasso" and (self.network_features or self.lasso_features):
             return f"A linear lasso {predicts} better than the model."

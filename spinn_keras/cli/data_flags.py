@@ -6,6 +6,8 @@ from typing import Any
 
 # Each is named as the side column of a family.
 SIDE_FLAGS = ("exposure", "strata")
+# A run records these beside its target, so that new rows can be read as its own were.
+RECORDED_FLAGS = ("time", "event", "event_value", "missing_codes", "group_by")
 _COLUMNS: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
 
 
@@ -26,7 +28,7 @@ def add_reading_flags(parser: argparse.ArgumentParser) -> None:
         "--sheet",
         action="append",
         metavar="NAME",
-        help="the sheet of a workbook; give it twice if DATA and --labels both are workbooks",
+        help="the sheet of a workbook; give it again for each further workbook",
     )
     ids = _COLUMNS | {"metavar": "ID"}
     add("--drop-samples", **ids, help="samples to leave out")
@@ -57,15 +59,11 @@ def add_side_flags(parser: argparse.ArgumentParser) -> None:
     add("--strata", metavar="COLUMN", help="for survival: each label has its own baseline hazard")
 
 
-def add_training_flags(parser: argparse.ArgumentParser) -> None:
-    data = parser.add_argument(
-        "data", metavar="DATA", help="a table: text, Excel, Parquet or AnnData"
-    )
-    # --target swallows a DATA that follows it, and `check` takes that back.
-    data.required = False
-
-    add = parser.add_argument_group("what to predict").add_argument
-    add("--target", nargs="+", action="append", metavar="COLUMN", help="one column, or several")
+def add_outcome_flags(parser: argparse.ArgumentParser, target: dict[str, Any]) -> Any:
+    """Gives their group. `target` says how `--target` takes its values."""
+    group = parser.add_argument_group("what to predict")
+    add = group.add_argument
+    add("--target", **target, metavar="COLUMN", help="one column, or several")
     add("--time", metavar="COLUMN", help="for survival: the time to the event or to censoring")
     add("--event", metavar="COLUMN", help="for survival: 1 for an event, 0 for censoring")
     add("--event-value", metavar="VALUE", help="the value of --event that stands for the event")
@@ -75,6 +73,15 @@ def add_training_flags(parser: argparse.ArgumentParser) -> None:
         metavar="CODE",
         help="what stands for an unknown outcome, such as -9; with no CODE, nothing does",
     )
+    return group
+
+
+def add_training_flags(parser: argparse.ArgumentParser) -> None:
+    files = "tables of text, Excel, Parquet or AnnData; several are blocks, joined by ID"
+    # --target and --test swallow a DATA that follows them, and `check` takes that back.
+    parser.add_argument("data", nargs="+", metavar="DATA", help=files).required = False
+
+    add = add_outcome_flags(parser, target={"nargs": "+", "action": "append"}).add_argument
     add(
         "--task",
         choices=["auto", "regression", "classification", "counts"],
@@ -89,7 +96,12 @@ def add_training_flags(parser: argparse.ArgumentParser) -> None:
     add("--categorical", **_COLUMNS, help="features that are categories, even if numbered")
     add("--group-by", metavar="COLUMN", help="rows that share this label stay in one fold")
     add("--feature-groups", metavar="FILE", help="two columns: a feature, and its group")
-    add("--test", metavar="FILE", help="held-out rows to score the model on, laid out as DATA")
+    add(
+        "--test",
+        nargs="+",
+        metavar="FILE",
+        help="held-out rows to score the model on, laid out as DATA",
+    )
     add_reading_flags(parser)
 
 
@@ -97,10 +109,10 @@ def check(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
     """Refuses flags that do not go together, and leaves `options.target` a list or None."""
     given = options.target or []
     if options.data is None:
-        followed = [names for names in given if len(names) > 1]
+        followed = [names for names in (options.test or [], *given) if len(names) > 1]
         if not followed:
             parser.error("DATA is required; put it before any flag that takes several values")
-        options.data = followed[-1].pop()
+        options.data = [followed[-1].pop()]
     options.target = given[-1] if given else None
     if (options.time is None) != (options.event is None):
         parser.error("--time and --event go together")

@@ -5,6 +5,7 @@ from itertools import zip_longest
 
 from spinn_keras.analysis.findings import Findings
 from spinn_keras.analysis.fitted import loss_name, structure
+from spinn_keras.analysis.later_cohort import LaterCohort
 from spinn_keras.analysis.measures import MEASURES
 from spinn_keras.analysis.results import Evaluation, Metric
 from spinn_keras.analysis.stability import Stability
@@ -23,11 +24,22 @@ def describe_analysis(result: Findings) -> str:
     if result.curves and result.threshold is not None:
         best = f"The best threshold for {result.curves.case} is {result.threshold:.3g}"
         parts[0] += f"\n  {best}. Accuracy and spinn predict use 0.5."
+    if evaluation.by_block:
+        parts.insert(1, _by_block(evaluation))
     if evaluation.by_group:
         parts.insert(1, _by_group(evaluation))
     if result.stability:
         parts.append(_stability(result.stability))
     return "\n\n".join(parts)
+
+
+def describe_cohort(cohort: LaterCohort) -> str:
+    evaluation, moved = cohort.evaluation, cohort.shifts[cohort.shifts["moved"]]
+    rows = [[m.name, _cells(m)[0], _figure(m.constant)] for m in evaluation.metrics]
+    lines = [evaluation.verdict, *_aligned([["", "model (95% interval)", "no features"], *rows])]
+    if len(moved):
+        lines += ["", f"Moved since training: {examples(moved['feature'])}. See shifts.csv."]
+    return "\n".join(lines)
 
 
 def describe(estimator: Estimator, with_score: bool = True) -> str:
@@ -69,7 +81,7 @@ def _comparison(evaluation: Evaluation) -> str:
         lines.append("  Model − covariates in {}: {:.3g} to {:.3g}".format(headline.name, *gain))
     lines.append(f"  {evaluation.basis}")
     if evaluation.is_optimistic:
-        lines.append("  For an honest estimate, pass --nested 5 or --test FILE.")
+        lines.append("  An honest estimate needs outer folds, or --test FILE.")
     return "\n".join(lines)
 
 
@@ -81,6 +93,15 @@ def _by_group(evaluation: Evaluation) -> str:
     ]
     title = f"{evaluation.metrics[0].name} in each group"
     return "\n".join([title, *_aligned([["", "rows", *headings], *rows])])
+
+
+def _by_block(evaluation: Evaluation) -> str:
+    rows = [["", "features", "importance", f"{evaluation.metrics[0].name} without it"]]
+    for each in evaluation.by_block:
+        used = f"{each.n_selected:,} of {each.n_features:,}"
+        without = _figure(each.metric.lasso if each.metric else math.nan)
+        rows.append([each.block, used, f"{each.importance:.0%}", without])
+    return "\n".join(["What each block adds", *_aligned(rows)])
 
 
 def _headings(metric: Metric) -> list[str]:

@@ -24,6 +24,7 @@ def run(options: argparse.Namespace, search: Search | None = None) -> None:
     given = {name: value for name in MODEL_FLAGS if (value := getattr(options, name)) is not None}
     if options.class_weight is not None:
         given["class_weight"] = _class_weight(options.class_weight, data)
+    given["blocks"] = data.blocks or None
     outcome = ", ".join(options.target or [options.time])
     n_rows, n_features = data.X.shape
     print(f"{data.task.capitalize()} of {outcome}: {n_rows:,} rows, {n_features:,} features")
@@ -66,7 +67,7 @@ def _design(options: argparse.Namespace, data: TrainingData) -> list[str]:
     # Not at the top, since a fault in the input should not wait for Matplotlib.
     from spinn_keras.report.wording import WORDING
 
-    files = " and ".join(Path(file).name for file in (options.data, options.labels) if file)
+    files = " and ".join(Path(file).name for file in (*options.data, options.labels) if file)
     notes = [f"Fitted on {len(data.X):,} rows of {files}."]
     if options.drop:
         notes.append(f"Left out on request: {examples(options.drop)}.")

@@ -93,7 +93,9 @@ def build_parser() -> argparse.ArgumentParser:
 
     predict = command("predict", "predict the rows of a table with a saved model")
     predict.add_argument("run", metavar="DIR", help="a folder written by spinn fit")
-    predict.add_argument("data", metavar="DATA", help="a table with the selected features")
+    predict.add_argument(
+        "data", nargs="+", metavar="DATA", help="tables with the selected features"
+    )
     predict.add_argument("--out", metavar="FILE", help="the CSV file to write (default: print it)")
     predict.add_argument(
         "--times", nargs="+", type=_number(), metavar="T", help="for survival: the times to outlive"
@@ -103,6 +105,18 @@ def build_parser() -> argparse.ArgumentParser:
     )
     data_flags.add_side_flags(predict)
     data_flags.add_reading_flags(predict)
+
+    evaluate = command("evaluate", "score a saved model on a later cohort, which has outcomes")
+    add = evaluate.add_argument
+    add("run", metavar="DIR", help="a folder written by spinn fit")
+    add("data", nargs="+", metavar="DATA", help="tables with the selected features")
+    add("--out", required=True, metavar="DIR", help="the folder to write")
+    add("--metric", metavar="NAME", help="the headline measure (default: that of the run)")
+    add("--times", nargs="+", type=_number(), metavar="T", help="for survival: when to measure")
+    add("--group-by", metavar="COLUMN", help="rows that share this label count as one draw")
+    data_flags.add_outcome_flags(evaluate, target={"nargs": "+"})
+    data_flags.add_side_flags(evaluate)
+    data_flags.add_reading_flags(evaluate)
 
     demo = command("demo", "fit simulated data, and compare with the truth and the lasso")
     demo.add_argument("--out", metavar="DIR", help="keep the fitted model in this run folder")

@@ -11,7 +11,12 @@ import pandas as pd
 
 from spinn_keras import tables
 from spinn_keras._utils.folders import replacing_file
-from spinn_keras.cli.prediction_data import prediction_columns, read_rows, side_values
+from spinn_keras.cli.prediction_data import (
+    prediction_columns,
+    read_rows,
+    selected_values,
+    side_values,
+)
 from spinn_keras.runs.format import check_not_in_run, read_summary
 from spinn_keras.tables.table import count
 
@@ -25,24 +30,17 @@ def run(options: argparse.Namespace) -> None:
     samples = read_rows(options, summary)
     X, ids = prediction_columns(samples, options, summary)
     side = side_values(samples, options, summary)
-    for source in filter(None, (options.data, options.labels)):
+    for source in filter(None, (*options.data, options.labels)):
         if options.out and Path(options.out).exists() and Path(options.out).samefile(source):
             raise ValueError(f"--out would overwrite the data, {source}. Name another file.")
     # Only now, so that a fault in the input is reported without the wait for TensorFlow.
     from spinn_keras.analysis.fitted import explanation
     from spinn_keras.analysis.measures import MEASURES
     from spinn_keras.estimators.loading import load
-    from spinn_keras.fitting.columns import known_columns, selected_of
-    from spinn_keras.fitting.diagnostics import unmeasured, warn_if_far
 
     estimator = load(options.run)
-    predictor = estimator.predictor_
-    values = known_columns(X, predictor.levels_among(predictor.reads))
-    selected = selected_of(predictor, values, X.columns)
-    if sentence := unmeasured(estimator, selected):
-        raise ValueError(f"{options.data}: {sentence} If it was not measured, refit with --drop.")
-    warn_if_far(estimator, selected)
-    outputs = predictor.on_selected(selected)
+    selected = selected_values(estimator, X, samples.source)
+    outputs = estimator.predictor_.on_selected(selected)
     names = summary.get("classes") or summary["columns"].get("target")
     names = names if isinstance(names, list) else range(outputs.shape[1])
     predictions = MEASURES[estimator.task_].output_table(outputs, names, side)

@@ -2,20 +2,23 @@
 
 import argparse
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from spinn_keras.cli.assays import read_assays
 from spinn_keras.cli.data_flags import SIDE_FLAGS, reading_options
 from spinn_keras.cli.outcome_columns import read_column
 from spinn_keras.cli.targets import gaps
 from spinn_keras.families import FAMILIES
 from spinn_keras.runs.format import task_of
 from spinn_keras.tables.cells import as_label, is_missing, looks_like_number
-from spinn_keras.tables.gathering import read_samples
 from spinn_keras.tables.samples import Samples
 from spinn_keras.tables.table import count
+
+if TYPE_CHECKING:
+    from spinn_keras.fitting.estimator import Estimator
 
 
 def read_rows(options: argparse.Namespace, summary: dict[str, Any]) -> Samples:
@@ -28,7 +31,17 @@ def read_rows(options: argparse.Namespace, summary: dict[str, Any]) -> Samples:
     reading["written"] += [*sides, *summary.get("categories", ())]
     if summary.get("categories") and "feature_names" not in summary:
         reading["written"] = None
-    return read_samples(options.data, **reading, usual_id=columns.get("id"), keep_unmatched=True)
+    reading |= {"usual_id": columns.get("id"), "keep_unmatched": True}
+    trained = summary.get("blocks") if "feature_names" in summary else None
+    samples, _ = read_assays(options.data, reading, trained)
+    for block, own in (trained or {}).items():
+        if (used := set(needed).intersection(own)) and not used & set(samples.names):
+            raise ValueError(
+                f"The model uses {count(len(used), 'feature')} of the block {block!r}, and no "
+                "file here has them. Give its file too. If it was not measured, run spinn fit "
+                f"again on the training files without that of {block!r}, and use that run."
+            )
+    return samples
 
 
 def prediction_columns(
@@ -58,6 +71,21 @@ def prediction_columns(
     return X.set_axis(selected, axis=1), samples.ids
 
 
+def selected_values(estimator: "Estimator", X: pd.DataFrame, source: str) -> np.ndarray:
+    """As the estimator's own method, from `prediction_columns`."""
+    # Not at the top, since a fault in the input should not wait for scikit-learn.
+    from spinn_keras.fitting.columns import known_columns, selected_of
+    from spinn_keras.fitting.diagnostics import unmeasured, warn_if_far
+
+    predictor = estimator.predictor_
+    values = known_columns(X, predictor.levels_among(predictor.reads))
+    selected = selected_of(predictor, values, X.columns)
+    if sentence := unmeasured(estimator, selected):
+        raise ValueError(f"{source}: {sentence} If it was not measured, refit with --drop.")
+    warn_if_far(estimator, selected)
+    return selected
+
+
 def _labels(samples: Samples, name: str, known: list[str]) -> np.ndarray:
     """As text, with `None` for a gap. The model decides which spellings are one label."""
     table = samples.part_with(name)
@@ -85,7 +113,7 @@ def side_values(
     if not (given or name in samples.names or (name and side.holds_labels)):
         if not summary["side_name"] or side.holds_labels:
             return None
-        lack = f"{options.data} has no column {name!r}" if name else f"There is no --{side.name}"
+        lack = f"{samples.source} has no column {name!r}" if name else f"There is no --{side.name}"
         warnings.warn(f"{lack}, so `prediction` is empty, and only `rate` is given.", stacklevel=1)
         return np.full(len(samples), np.nan)
     samples.require([name], "" if given else f" Name the column with --{side.name}.")
@@ -102,7 +130,7 @@ def side_values(
 def _by_position(
     samples: Samples, summary: dict[str, Any], options: argparse.Namespace
 ) -> list[str]:
-    source, others = options.data, [samples.id_name, *map(vars(options).get, SIDE_FLAGS)]
+    source, others = samples.source, [samples.id_name, *reading_options(options)["written"]]
     names = [name for name in samples.names if name not in others]
     positions = summary.get("read_positions") or summary["selected_positions"]
     if (numbered := summary.get("column_labels")) and set(numbered) & set(names):

@@ -4,20 +4,21 @@ import argparse
 import dataclasses
 import os
 import warnings
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from spinn_keras.cli import outcome_columns, targets
-from spinn_keras.cli.data_flags import SIDE_FLAGS, reading_options
+from spinn_keras.cli.assays import Blocks, read_assays
+from spinn_keras.cli.data_flags import RECORDED_FLAGS, SIDE_FLAGS, reading_options
 from spinn_keras.cli.feature_groups import read_feature_groups
 from spinn_keras.cli.main import with_flags
 from spinn_keras.cli.outcome_columns import outcome_names
 from spinn_keras.families import FAMILIES
 from spinn_keras.tables import features
 from spinn_keras.tables.cells import case_twins
-from spinn_keras.tables.gathering import read_samples
 from spinn_keras.tables.samples import Samples
 from spinn_keras.tables.table import count, examples
 
@@ -42,11 +43,12 @@ class TrainingData(NamedTuple):
     cautions: list[str]
     side: np.ndarray | None
     n_left_out: int
+    blocks: Blocks
 
 
 def read_training_data(options: argparse.Namespace) -> TrainingData:
     """`options` are those of `data_flags.add_training_flags`, after `data_flags.check`."""
-    samples = read_samples(options.data, **reading_options(options))
+    samples, blocks = read_assays(options.data, reading_options(options))
     _check_roles(samples, options)
     held_out = None
     if options.test is not None:
@@ -54,7 +56,7 @@ def read_training_data(options: argparse.Namespace) -> TrainingData:
         # A column of words here may hold only numbers there, and they are labels all the same.
         for types in (part.cells.dtypes for part in samples.parts):
             reading["written"] += [name for name, dtype in types.items() if dtype.kind == "O"]
-        held_out = read_samples(options.test, **reading)
+        held_out, _ = read_assays(options.test, reading, blocks)
         # One labels file serves both tables, so neither misses the IDs of the other.
         tested = set() if held_out.ids is None else set(held_out.ids)
         unused = tuple(id for id in samples.without_data if id not in tested)
@@ -85,10 +87,10 @@ def read_training_data(options: argparse.Namespace) -> TrainingData:
     columns = {
         "target": outcomes[0] if len(outcomes) == 1 else options.target,
         "id": samples.id_name,
-        **{name: getattr(options, name) for name in ("time", "event", "group_by")},
+        **{name: getattr(options, name) for name in RECORDED_FLAGS},
         **_side_columns(options),
     }
-    groups, keep = _read_groups(samples, options.group_by), list(dict.fromkeys(options.keep))
+    groups, keep = read_groups(samples, options.group_by), list(dict.fromkeys(options.keep))
     data = TrainingData(
         X,
         y,
@@ -102,12 +104,18 @@ def read_training_data(options: argparse.Namespace) -> TrainingData:
         cautions,
         side,
         n_read - len(X),
+        _blocks_among(blocks, set(X.columns.tolist())),
     )
     if held_out is None:
         return data
     test = _read_test(held_out, data, samples.ids, options)
     n_lost = len(held_out) + len(held_out.without_labels) - len(test.X)
     return data._replace(test=test, n_left_out=data.n_left_out + n_lost)
+
+
+def _blocks_among(blocks: Blocks, features: set[str]) -> Blocks:
+    among = {block: [name for name in own if name in features] for block, own in blocks.items()}
+    return {block: own for block, own in among.items() if own}
 
 
 def _side_columns(options: argparse.Namespace) -> dict[str, str]:
@@ -147,12 +155,13 @@ def _read_features(samples: Samples, options: argparse.Namespace, notes: list[st
         notes.append(f"Left out {count(len(empty), 'column')} with no values: {examples(empty)}.")
         X = X.loc[:, ~is_empty]
     if X.columns.empty:
-        raise ValueError(f"{options.data} has no feature columns beside {examples(samples.names)}.")
+        others = examples(samples.names)
+        raise ValueError(f"{samples.source} has no feature columns beside {others}.")
     notes += features.describe_gaps(X, "The training set") + features.describe_categories(X)
-    return X.set_axis(_row_names(samples))
+    return X.set_axis(row_names(samples))
 
 
-def _row_names(samples: Samples) -> pd.Index:
+def row_names(samples: Samples) -> pd.Index:
     """The IDs, or else where each row is in its file."""
     table = samples.parts[0]
     return (
@@ -160,7 +169,7 @@ def _row_names(samples: Samples) -> pd.Index:
     )
 
 
-def _read_groups(samples: Samples, name: str | None) -> np.ndarray | None:
+def read_groups(samples: Samples, name: str | None) -> np.ndarray | None:
     if name is None:
         return None
     if samples.ids is not None and name not in samples.names:
@@ -182,21 +191,21 @@ def _read_groups(samples: Samples, name: str | None) -> np.ndarray | None:
 def _read_test(
     samples: Samples, training: TrainingData, ids: pd.Series | None, options: argparse.Namespace
 ) -> HeldOutData:
-    if os.path.samefile(options.test, options.data):
+    if any(os.path.samefile(*pair) for pair in product(options.test, options.data)):
         raise ValueError("--test names the training table. It needs rows that the fit never sees.")
     outcomes, names = outcome_names(options), training.X.columns.tolist()
     grouping = [] if options.group_by in (None, samples.id_name) else [options.group_by]
     samples.require([*outcomes, *_side_columns(options).values(), *grouping, *names])
     samples.require_repeats_as_in([*outcomes, *grouping, *names], names)
     samples = outcome_columns.complete_rows(samples, training.task, options, training.notes)
-    groups = _read_groups(samples, options.group_by)
+    groups = read_groups(samples, options.group_by)
     pairs = ("ID", ids, samples.ids), (f"{options.group_by!r} label", training.groups, groups)
     for what, trained, tested in pairs:
         if trained is None or tested is None:
             continue
         if shared := sorted(set(trained.tolist()) & set(tested.tolist()) - {""}):
             raise ValueError(
-                f"{options.test} shares {count(len(shared), what)} with the training rows, so its "
+                f"{options.test[0]} shares {count(len(shared), what)} with the training rows, so its "
                 f"score would flatter the model: {examples(shared)}."
             )
     if FAMILIES[training.task].target.holds_labels:
@@ -207,7 +216,7 @@ def _read_test(
     X = samples.typed(names, known, numeric=set(names) - set(known))
     training.notes.extend(features.describe_gaps(X, "The test set"))
     return HeldOutData(
-        X.set_axis(_row_names(samples)),
+        X.set_axis(row_names(samples)),
         y,
         groups,
         outcome_columns.read_side(samples, training.task, options),

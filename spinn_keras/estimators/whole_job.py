@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,6 +13,7 @@ import pandas as pd
 from spinn_keras._utils import arguments
 from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.analysis import comparison, findings, job_inputs, leaks, metrics, outer_folds
+from spinn_keras.analysis.block_scores import by_block
 from spinn_keras.analysis.findings import Findings
 from spinn_keras.analysis.held_out import HeldOut
 from spinn_keras.analysis.measures import MEASURES
@@ -123,7 +124,9 @@ def analyse(
         method, blocks = comparison.blocks_of(main, data, tested and tested.data, fits, folds)
         groups = None if scored.data.groups is None else np.ravel(scored.data.groups)
         held_out = HeldOut(method, measures, asked, blocks, scored.ids, groups, names)
-        return held_out, comparison.evaluate(held_out, fits or [main], headlines)
+        found = comparison.evaluate(held_out, fits or [main], headlines)
+        adds = by_block(main["network"].estimator, held_out, found.metrics[0].name)
+        return held_out, replace(found, by_block=adds)
 
     try:
         held_out, evaluation = scores(outer_folds.completed(outer_fits))
@@ -135,8 +138,11 @@ def analyse(
     if outer.obstacle:
         notes.append(f"The scores are optimistic, for want of outer folds. {outer.obstacle}")
     curves, effects = findings.effects_of(main, data, asked)
+    fits: dict[str, Any] = {name: each.estimator for name, each in main.items()}
     return Analysis(
-        **{"estimator" if name == "network" else name: fit.estimator for name, fit in main.items()},  # type: ignore[arg-type]
+        estimator=fits["network"],
+        lasso=fits["lasso"],
+        covariates=fits.get("covariates"),
         evaluation=evaluation,
         stability=stable,
         X=data.X,

@@ -11,6 +11,7 @@ from spinn_keras.core.logs import LOG_SCALES
 from spinn_keras.core.matrices import Matrix, blocks, dense
 from spinn_keras.export.predictor import Levels
 from spinn_keras.fitting.attributes import FittedAttributes
+from spinn_keras.fitting.blocks import blocks_of, refuse_mixed_totals
 from spinn_keras.fitting.columns import check_not_negative, column_names
 from spinn_keras.fitting.penalties import feature_factors
 from spinn_keras.solver.problem import Intake
@@ -32,6 +33,8 @@ def intake_of(estimator: FittedAttributes, X: Matrix, levels: Levels) -> Intake 
     columns = _measured(estimator, levels)
     if logs:
         check_not_negative(X, columns, column_names(estimator), logs)
+    if logs and logs != "log":
+        refuse_mixed_totals(blocks_of(estimator), columns, logs)
     # Indicators come after the numeric columns.
     return Intake(columns - np.searchsorted(sorted(levels), columns), logs, least)
 

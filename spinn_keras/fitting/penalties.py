@@ -15,12 +15,12 @@ from spinn_keras.core.groups import resolve_factors, resolve_groups
 from spinn_keras.export.predictor import Levels, one_hot_sources
 from spinn_keras.fitting.attributes import FittedAttributes
 from spinn_keras.fitting.settings import PerFeature
+from spinn_keras.solver.problem import BARRING_FACTOR
 
 
 def penalty_settings(estimator: FittedAttributes, levels: Levels) -> dict[str, Any]:
     """The `factors`, `max_features`, `group_ids` and `feature_ids` of the problem."""
-    # Such a factor already bars its feature, and a larger one would overflow float32.
-    factors = np.minimum(feature_factors(estimator), 1e20)
+    factors = np.minimum(feature_factors(estimator), BARRING_FACTOR)
     limit = {"max_features": _most_features(estimator, factors)}
     group_ids = resolve_groups(_groups(estimator), factors)
     if not levels:
@@ -49,13 +49,13 @@ def _most_features(estimator: FittedAttributes, factors: np.ndarray) -> int | No
 def feature_factors(estimator: FittedAttributes) -> np.ndarray:
     given, n_features = by_name(estimator, estimator.penalty_factors), estimator.n_features_in_
     if isinstance(given, Mapping):
-        positions = _positions(estimator, "penalty_factors", list(given))
+        positions = positions_of(estimator, "penalty_factors", list(given))
         listed = dict(zip(positions, given.values(), strict=True))
         given = [listed.get(position, 1.0) for position in range(n_features)]
     factors = resolve_factors(given, n_features)
     if (keep := estimator.keep) is not None:
         named = list(keep) if isinstance(keep, Iterable) and is_list_like(keep) else [keep]
-        factors[_positions(estimator, "keep", named)] = 0
+        factors[positions_of(estimator, "keep", named)] = 0
     return factors
 
 
@@ -78,11 +78,11 @@ def _groups(estimator: FittedAttributes) -> Any:
         given = list(members.values()) or None
     if not (isinstance(given, list | tuple) and all(map(is_list_like, given))):
         return given
-    positions = iter(_positions(estimator, "groups", [each for group in given for each in group]))
+    positions = iter(positions_of(estimator, "groups", [each for group in given for each in group]))
     return [[next(positions) for _ in group] for group in given]
 
 
-def _positions(estimator: FittedAttributes, argument: str, features: list[Any]) -> list[int]:
+def positions_of(estimator: FittedAttributes, argument: str, features: list[Any]) -> list[int]:
     if names := [feature for feature in features if isinstance(feature, str)]:
         if not hasattr(estimator, "feature_names_in_"):
             arguments.refuse(argument, "given by position, since X has no column names", names[0])

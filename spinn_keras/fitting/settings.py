@@ -58,6 +58,8 @@ class Settings(BaseEstimator):
             training rows.
         groups: Features that come and go together: a label for each, lists of names or
             positions, or a dict from name to label.
+        blocks: The assay or source of each feature, given as `groups` is. Each gets a penalty that
+            suits it, and that a row lacks one is never evidence.
         penalty_factors: A multiplier of the penalty for each feature, or a dict by name. 0
             leaves it unpenalised.
         keep: The names or positions of covariates that are always in the model, unpenalised.
@@ -92,6 +94,7 @@ class Settings(BaseEstimator):
     preprocess: str = "auto"
     min_prevalence: float = 0.0
     groups: PerFeature | None = None
+    blocks: PerFeature | None = None
     penalty_factors: PerFeature | None = None
     keep: Sequence[str | int] | str | int | None = None
     max_features: int | None = None

@@ -15,6 +15,7 @@ from spinn_keras.plots import canvas
 
 if TYPE_CHECKING:
     from spinn_keras.analysis.findings import Findings
+    from spinn_keras.analysis.later_cohort import LaterCohort
 _MODELS = {
     "network": ("Model", canvas.BLUE),
     "lasso": ("Lasso", canvas.ORANGE),
@@ -24,7 +25,7 @@ _RISKS = ("Low risk", "Middle risk", "High risk")
 _ROWS_A_BIN, _MOST_BINS = 25, 10
 
 
-def roc(result: "Findings", *, ax: Axes | None = None) -> Axes:
+def roc(result: "Findings | LaterCohort", *, ax: Axes | None = None) -> Axes:
     """The ROC curves of the model and its baselines, over the held-out rows of two classes."""
     held_out = _held_out(result)
     if not has_roc(held_out):
@@ -45,7 +46,7 @@ def roc(result: "Findings", *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def calibration(result: "Findings", *, ax: Axes | None = None) -> Axes:
+def calibration(result: "Findings | LaterCohort", *, ax: Axes | None = None) -> Axes:
     """What happened against what was predicted, in up to ten equal bins of the held-out rows.
 
     For survival it is the Kaplan–Meier risk of an event by the first of `times`. More than two
@@ -75,7 +76,7 @@ def calibration(result: "Findings", *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def kaplan_meier(result: "Findings", *, ax: Axes | None = None) -> Axes:
+def kaplan_meier(result: "Findings | LaterCohort", *, ax: Axes | None = None) -> Axes:
     """Observed survival in each third of a fold's held-out risks, with the numbers at risk.
 
     Of repeated folds it takes the first repeat, so that each row counts once.
@@ -109,7 +110,7 @@ def has_roc(held_out: HeldOut) -> bool:
     return held_out.asked.case is not None and len(np.unique(held_out.tested.y)) == 2
 
 
-def _held_out(result: "Findings") -> HeldOut:
+def _held_out(result: "Findings | LaterCohort") -> HeldOut:
     if (held_out := getattr(result, "predictions", None)) is None:
         raise ValueError("This plot needs the result of `analyse`, with its held-out predictions.")
     return held_out

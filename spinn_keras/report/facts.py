@@ -9,7 +9,7 @@ import numpy as np
 
 from spinn_keras.analysis import fitted
 from spinn_keras.analysis.measures.probabilities import SLOPE
-from spinn_keras.analysis.results import Evaluation, Metric
+from spinn_keras.analysis.results import BlockScore, Evaluation, Metric
 
 if TYPE_CHECKING:
     from spinn_keras.analysis.findings import Findings
@@ -41,6 +41,11 @@ def scores(estimator: "Estimator", evaluation: Evaluation | None) -> list[dict[s
 def group_scores(evaluation: Evaluation | None) -> list[tuple[str, int, dict[str, Any] | None]]:
     groups = evaluation.by_group if evaluation else ()
     return [(each.group, each.n_rows, each.metric and _rounded(each.metric)) for each in groups]
+
+
+def block_scores(evaluation: Evaluation | None) -> list[tuple[BlockScore, dict[str, Any] | None]]:
+    blocks = evaluation.by_block if evaluation else ()
+    return [(each, each.metric and _rounded(each.metric)) for each in blocks]
 
 
 def features(estimator: "Estimator", stability: "Stability | None") -> list[dict[str, Any]]:

@@ -14,6 +14,7 @@ from spinn_keras.report.drawing import Picture, new_axes, picture
 
 if TYPE_CHECKING:
     from spinn_keras.analysis.findings import Findings
+    from spinn_keras.analysis.later_cohort import LaterCohort
     from spinn_keras.analysis.stability import Stability
     from spinn_keras.fitting.estimator import Estimator
 _DEPENDENCE_PLOTS, _ROWS = 4, 15
@@ -51,7 +52,7 @@ def figures(estimator: "Estimator", X: Features | Effects | None = None) -> dict
     return drawn
 
 
-def performance_figures(result: "Findings") -> dict[str, Picture]:
+def performance_figures(result: "Findings | LaterCohort") -> dict[str, Picture]:
     if (held_out := result.predictions) is None or not result.evaluation.network_features:
         return {}
     wanted = [

@@ -46,6 +46,11 @@ def _data(result: "Findings") -> list[str]:
         sentences.append(
             f"Features present in under {100 * fit.min_prevalence:g}% of rows were excluded."
         )
+    if len(blocks := result.evaluation.by_block) > 1:
+        sentences.append(
+            f"The features came in {len(blocks)} blocks. Within each training set, a block's "
+            "penalty was scaled by the share of its features that went with the outcome."
+        )
     if kept:
         sentences.append(f"{', '.join(kept)} entered every model without penalty.")
     return sentences

@@ -60,6 +60,7 @@ def write_report(
         evaluation=evaluation,
         scores=facts.scores(estimator, evaluation),
         group_scores=facts.group_scores(evaluation),
+        block_scores=facts.block_scores(evaluation),
         features=features,
         stability=stability,
         stability_figure=stability and gallery.stability_figure(stability),

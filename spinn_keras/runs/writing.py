@@ -15,7 +15,9 @@ from spinn_keras._utils.folders import replacing
 from spinn_keras._utils.version import VERSION
 from spinn_keras.analysis.findings import Findings
 from spinn_keras.analysis.fitted import ranking, structure
+from spinn_keras.analysis.results import Evaluation
 from spinn_keras.analysis.score_sheet import has_score_sheet, score_sheet
+from spinn_keras.fitting.blocks import blocks_of
 from spinn_keras.fitting.columns import feature_names
 from spinn_keras.fitting.estimator import Estimator
 from spinn_keras.fitting.penalties import by_name
@@ -23,7 +25,7 @@ from spinn_keras.report import gallery, methods
 from spinn_keras.report.page import all_figures, write_report
 from spinn_keras.report.sheet_page import sheet_page
 from spinn_keras.report.wording import model_name
-from spinn_keras.runs import format
+from spinn_keras.runs import format, training_rows
 from spinn_keras.runs.estimator_names import ESTIMATORS
 from spinn_keras.tables import write_table
 
@@ -44,10 +46,7 @@ def save_run(
     summary["notes"] = list(notes)
     tables = _tables(estimator)
     if evaluation:
-        # JSON has no NaN, which stands for an unknown standard error.
-        summary["evaluation"] = json.loads(
-            json.dumps(asdict(evaluation)), parse_constant=lambda _: None
-        )
+        summary["evaluation"] = plain_evaluation(evaluation)
     if stability:
         summary["stability"] = {k: v for k, v in vars(stability).items() if "frequencies" not in k}
         tables["stability.csv"], features = (
@@ -72,6 +71,9 @@ def save_run(
         if analysis.curves and analysis.threshold is not None:
             summary["threshold"] = {"case": analysis.curves.case, "from": analysis.threshold}
         tables["effects.csv"] = analysis.effects
+        selected = estimator.selected_values(analysis.X)
+        ids = analysis.X.index if isinstance(analysis.X, pd.DataFrame) else range(len(selected))
+        tables[training_rows.FILE] = training_rows.digests(ids, selected)
         tables |= {} if (held_out := analysis.held_out) is None else {"held_out.csv": held_out}
     summary["files"] = list(files)
     summary["table_rows"] = {name: len(table) for name, table in tables.items()}
@@ -97,6 +99,11 @@ def save_run(
         )
 
 
+def plain_evaluation(evaluation: Evaluation) -> dict[str, Any]:
+    """JSON has no NaN, which stands for an unknown figure."""
+    return json.loads(json.dumps(asdict(evaluation)), parse_constant=lambda _: None)
+
+
 def selected_features(estimator: Estimator) -> pd.DataFrame:
     """The features in use, the most important first, and kept covariates last."""
     return ranking(estimator).rename_axis("feature").reset_index(name="importance")
@@ -118,7 +125,9 @@ def _tables(estimator: Estimator) -> dict[str, pd.DataFrame]:
 
 def _summary(estimator: Estimator, columns: Mapping[str, Any]) -> dict[str, Any]:
     given = estimator.get_params(deep=False)
-    given |= {name: by_name(estimator, given[name]) for name in ("penalty_factors", "groups")}
+    given |= {
+        name: by_name(estimator, given[name]) for name in ("penalty_factors", "groups", "blocks")
+    }
     plain = {name: _plain(value) for name, value in given.items() if _is_plain(value)}
     predictor, model = estimator.predictor_, structure(estimator)
     summary = {
@@ -158,6 +167,9 @@ def _summary(estimator: Estimator, columns: Mapping[str, Any]) -> dict[str, Any]
         summary["strata"] = (
             estimator.cumulative_hazard_.groupby("stratum", sort=False).size().to_dict()
         )
+    if blocks := blocks_of(estimator):
+        names = feature_names(estimator)
+        summary["blocks"] = {str(label): names[own].tolist() for label, own in blocks.items()}
     if estimator.column_labels_:
         summary["column_labels"] = estimator.column_labels_
     if hasattr(estimator, "feature_names_in_"):

@@ -77,6 +77,6 @@ def _filled(sample: Sample, solution: Solution, size: int) -> np.ndarray:
         return active
     usable = np.flatnonzero(sample.scaling > 0)
     gradients = sample.gradients(sample.loss_gradient(solution.outputs))[usable]
-    merit = np.linalg.norm(gradients, axis=1) / np.maximum(problem.factors[usable], 1e-10)
+    merit = np.linalg.norm(gradients, axis=1) / np.maximum(sample.factors[usable], 1e-10)
     merit[np.isin(usable, active)] = np.inf
     return strongest(problem, usable, merit, size)

@@ -114,7 +114,7 @@ class Objective:
         factors, group_ids = np.ones(size, np.float32), np.arange(size[0] * size[1]).reshape(size)
         for member, (inputs, network) in enumerate(zip(working_sets, networks, strict=True)):
             kernels[member, np.searchsorted(inputs, network.inputs)] = network.weights[0]
-            factors[member, : len(inputs)] = problem.factors[inputs]
+            factors[member, : len(inputs)] = samples[member].factors[inputs]
             if problem.group_ids is not None:
                 own = np.unique(problem.group_ids[inputs], return_inverse=True)[1]
                 group_ids[member, : len(inputs)] = member * size[1] + own

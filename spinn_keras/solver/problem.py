@@ -10,6 +10,9 @@ from spinn_keras.core.matrices import Matrix
 from spinn_keras.families.family import Family
 from spinn_keras.solver import policy
 
+# Such a factor bars its feature, and a larger one would overflow float32.
+BARRING_FACTOR = 1e20
+
 
 class Intake(NamedTuple):
     """What each fold does to the raw values of the inputs `columns`, before it standardises them.
@@ -39,6 +42,7 @@ class Problem:
         max_features: The most features that a model may use.
         gaps: Marks the missing values of `features`, if it has any.
         feature_ids: The feature of each input, where a categorical one has made several.
+        block_ids: The block of each input, if there are several.
         intake: If there is one, `features` are not scaled, and a raw 0 is 0.
         scales: Those of the copies of each input: `"none"`, `"rank"` or both.
         is_panel: Whether a model must use just `max_features`.
@@ -61,6 +65,7 @@ class Problem:
     gaps: csr_array | None = None
     feature_ids: np.ndarray | None = None
     intake: Intake | None = None
+    block_ids: np.ndarray | None = None
     scales: tuple[str, ...] = field(default=("none",), repr=False)
     is_panel: bool = field(default=False, repr=False)
     samples: dict[int | None, Any] = field(default_factory=dict, init=False, repr=False)
@@ -76,8 +81,9 @@ class Problem:
         names = [
             "loss" if each.name == "family" else each.name for each in fields(self) if each.repr
         ]
-        # With no intake it is what earlier releases recorded, and named their folders by.
-        return {name: getattr(self, name) for name in names if name != "intake" or self.intake}
+        # Without these it is what earlier releases recorded, and named their folders by.
+        unused = [name for name in ("intake", "block_ids") if getattr(self, name) is None]
+        return {name: getattr(self, name) for name in names if name not in unused}
 
     @property
     def loss(self) -> str:

@@ -12,6 +12,7 @@ from spinn_keras.core.curves import Curves, learn_curves
 from spinn_keras.core.logs import Logs
 from spinn_keras.core.matrices import blocks, column_moments, dense, products
 from spinn_keras.solver import policy
+from spinn_keras.solver.block_factors import block_factors
 from spinn_keras.solver.problem import Intake, Problem
 
 T = TypeVar("T")
@@ -35,6 +36,7 @@ class Sample:
         weights, shares: Those of the rows, in observations and as parts of 1.
         null_outputs, null_loss: Those of the best constant model.
         residuals: The slope of that model's loss in each row's outputs, negated.
+        factors: The problem's, times those that these rows give its blocks.
     """
 
     def __init__(self, problem: Problem, rows: np.ndarray | None = None) -> None:
@@ -59,6 +61,7 @@ class Sample:
         self.null_loss = self.loss(constant)
         self.loss_unit = self.family.loss_unit(self.null_loss)
         self.residuals = -self.loss_gradient(constant) / np.where(self.shares > 0, self.shares, 1)
+        self.factors = problem.factors if problem.block_ids is None else self._with_block_factors()
 
     @staticmethod
     def of(problem: Problem, fold: int | None = None) -> "Sample":
@@ -166,6 +169,13 @@ class Sample:
     def in_target_units(self, outputs: np.ndarray) -> np.ndarray:
         return outputs * self.target_scale[:, None] + self.target_mean[:, None]
 
+    def _with_block_factors(self) -> np.ndarray:
+        problem, weighted = self.problem, self.residuals * self.shares
+        assert problem.block_ids is not None
+        scores = self.correlate(weighted) / np.maximum(np.linalg.norm(weighted, axis=1), 1e-30)
+        is_open = problem.usual_factors & (self.scaling > 0)
+        return problem.factors * block_factors(scores, problem.block_ids, is_open)
+
     def _held_copies(self) -> tuple[np.ndarray, np.ndarray]:
         """Each input's place among the copies that are held, or −1, and those copies.
 
@@ -174,7 +184,7 @@ class Sample:
         problem, inputs = self.problem, np.flatnonzero(self.scaling)
         if len(inputs) > (room := most_held(problem.n_rows)):
             sizes = np.linalg.norm(self.correlate(self.residuals * self.shares), axis=1)
-            merits = (sizes / np.maximum(problem.factors, 1e-30))[inputs]
+            merits = (sizes / np.maximum(self.factors, 1e-30))[inputs]
             inputs = np.sort(inputs[np.argsort(-merits, kind="stable")[:room]])
         places = np.full(problem.n_inputs, -1, np.int32)
         places[inputs] = np.arange(len(inputs))

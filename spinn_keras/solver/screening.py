@@ -3,6 +3,7 @@
 import numpy as np
 
 from spinn_keras.core.matrices import blocks
+from spinn_keras.solver.problem import BARRING_FACTOR
 from spinn_keras.solver.sample import Sample
 
 # Pairs are tried among this many inputs, which costs its square for each row.
@@ -37,12 +38,16 @@ def _evidence(sample: Sample) -> np.ndarray:
         squares -= variances[:, None]
         even = _z_scores(squares @ signals.T, (np.square(squares) @ shares)[:, None])
         alone[block], scatters[block] = np.maximum(odd, even[:, :-1]).max(axis=1), even[:, -1]
-    evidence = alone - np.sqrt(2 * np.log(problem.n_inputs))
+    # An input competes with those of its block.
+    ids = np.zeros(problem.n_inputs, np.intp) if problem.block_ids is None else problem.block_ids
+    chance = np.sqrt(2 * np.log(np.bincount(ids)[ids]))
+    chance[problem.factors >= BARRING_FACTOR] = np.inf
+    evidence = alone - chance
 
-    paired = np.argsort(-np.maximum(alone, scatters), kind="stable")[:_MOST_PAIRED]
+    paired = np.argsort(chance - np.maximum(alone, scatters), kind="stable")[:_MOST_PAIRED]
     surplus = _best_pairs(sample, paired, residuals[:8]) - np.sqrt(2 * np.log(len(paired) ** 2 / 2))
     evidence[paired] = np.maximum(evidence[paired], surplus)
-    return np.where(sample.scaling > 0, evidence, -np.inf)
+    return np.where((sample.scaling > 0) & (chance < np.inf), evidence, -np.inf)
 
 
 def _best_pairs(sample: Sample, inputs: np.ndarray, residuals: np.ndarray) -> np.ndarray:

@@ -28,7 +28,7 @@ def entry_gradient(sample: Sample) -> float:
         return 1.0
     gradients = np.maximum(gradients, np.linalg.norm(weighted))
     # Up to a point, factors say which inputs come first; the smallest would stretch the grid.
-    return float(np.max(gradients / problem.factors[penalised].clip(problem.typical_factor / 100)))
+    return float(np.max(gradients / sample.factors[penalised].clip(problem.typical_factor / 100)))
 
 
 def seed_size(sample: Sample, candidate: Candidate) -> float:

@@ -40,7 +40,7 @@ class Scope:
         problem = sample.problem
         self.inputs = np.arange(problem.n_inputs) if allowed is None else allowed
         self._usable = sample.scaling[self.inputs] > 0
-        self._factors = problem.factors[self.inputs].astype(np.float32)
+        self._factors = sample.factors[self.inputs].astype(np.float32)
         self._group_ids = None if problem.group_ids is None else problem.group_ids[self.inputs]
         sizes = self._group_sum(self._usable.astype(np.float32))
         self._group_weights = self._group_sum(self._factors * self._usable) / np.sqrt(sizes.clip(1))

@@ -34,6 +34,10 @@ class Samples:
         return [name for part in self.parts for name in part.cells.columns.tolist()]
 
     @property
+    def source(self) -> str:
+        return " joined with ".join(dict.fromkeys(part.source for part in self.parts))
+
+    @property
     def id_name(self) -> str | None:
         return None if self.ids is None else self.ids.name
 
@@ -67,8 +71,8 @@ class Samples:
             if part.annotations:
                 listed = examples([name for name in part.annotations.cells.columns if name], 20)
                 advice = Advice(advice, f" {part.source} describes its samples by {listed}.")
-        source = " joined with ".join(dict.fromkeys(part.source for part in self.parts))
-        require_names(known, names, source, Advice(advice, *(f" {note}" for note in data.notes)))
+        notes = (f" {note}" for note in data.notes)
+        require_names(known, names, self.source, Advice(advice, *notes))
 
     def require_single(self, names: Iterable[str | None]) -> None:
         for name, part in itertools.product(names, self.parts):
@@ -108,10 +112,11 @@ class Samples:
         names = [name for name in self.names if name not in others]
         counters, notes = frozenset().union(*(part.counters for part in self.parts)), []
         row_names = {part.cells.columns[0] for part in self.parts if part.cells.shape[1]} & {""}
+        summaries = {name for part in self.parts for name in summary_features(part)}
         for is_idle, cause in (
             (counters.__contains__, "column{} with nothing but numbers for the rows"),
             (row_names.__contains__, "column{} with no name before the others"),
-            (summary_features(self.parts[0]).__contains__, "row{} with a summary of the features"),
+            (summaries.__contains__, "row{} with a summary of the features"),
             (COUNTING_TOTALS.fullmatch, "total{} of the counting tool"),
         ):
             if idle := dict.fromkeys(n for n in names if is_idle(n) and n not in asked_for):

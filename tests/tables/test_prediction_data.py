@@ -23,7 +23,7 @@ UNNAMED = {
 def read(data, flags="", summary=NAMED):
     parser = argparse.ArgumentParser()
     data_flags.add_reading_flags(parser)
-    options = parser.parse_args(flags.split(), argparse.Namespace(data=data))
+    options = parser.parse_args(flags.split(), argparse.Namespace(data=[data]))
     return prediction_columns(read_rows(options, summary), options, summary)
 
 

@@ -20,9 +20,9 @@ def read(parse):
 
 def test_released_command_lines_still_parse(parse, capsys):
     options = parse("--target y data.csv --id s")
-    assert (options.data, options.target, capsys.readouterr().err) == ("data.csv", ["y"], "")
+    assert (options.data, options.target, capsys.readouterr().err) == (["data.csv"], ["y"], "")
     options = parse("--target a data.csv --target b")
-    assert (options.data, options.target) == ("data.csv", ["b"])
+    assert (options.data, options.target) == (["data.csv"], ["b"])
     assert "after one --target" in capsys.readouterr().err
     assert parse("--target a b --id s data.csv").target == ["a", "b"]
 

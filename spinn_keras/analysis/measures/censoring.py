@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.analysis.measures.probabilities import auc_terms
 from spinn_keras.analysis.measures.terms import Measure, Scored, Terms
 from spinn_keras.core.survival import cumulative_hazard
@@ -47,6 +48,12 @@ def _product_limit(
 
 def survival_at(time: float, scored: Scored, training: Outcomes, tested: Outcomes) -> np.ndarray:
     """By Breslow's baseline of the training rows: of the row's stratum, if they have it."""
+    if scored.survival_of:
+        chances = scored.survival_of(scored.predictions[:, 0], [time], tested.side).iloc[:, 0]
+        if chances.isna().any():
+            fault = f"The training rows were not followed to {time:g}. Give earlier "
+            raise ValueError(Advice(fault, Argument("times"), "."))
+        return chances.to_numpy()
     hazards = np.zeros(len(tested.y))
     trained, strata = (np.zeros(len(o.y)) if o.side is None else o.side for o in (training, tested))
     for label, own in pd.Series(strata).groupby(strata).indices.items():

@@ -106,10 +106,12 @@ class ClassMeasures(Measures):
         if asked.case is None:
             columns = {f"_{name}": own.to_numpy() for name, own in chances.items()}
             return {"": chances.idxmax(axis=1).to_numpy()} | columns
-        reference = scored.reference[:, known.index(asked.case)]
-        threshold = probabilities.best_threshold(
-            reference, training.y == asked.case, training.weights
-        )
+        if (threshold := scored.threshold) is None:
+            reference, cases = (
+                scored.reference[:, known.index(asked.case)],
+                training.y == asked.case,
+            )
+            threshold = probabilities.best_threshold(reference, cases, training.weights)
         return {"": chances[asked.case].to_numpy(), "_threshold": np.full(len(chances), threshold)}
 
     def calibration(self, columns: pd.DataFrame, tested: Outcomes, asked: Asked) -> Calibration:

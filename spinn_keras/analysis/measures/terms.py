@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 
 class Measure(NamedTuple):
@@ -30,11 +31,26 @@ class Asked(NamedTuple):
     times: tuple[float, ...] = ()
 
 
+class Questions(NamedTuple):
+    """What is asked of a saved model. All but `metric` and `times` were settled by its run."""
+
+    metric: str | None
+    usual_metric: str | None
+    positive: Hashable
+    threshold: float
+    times: list[float] | None
+
+
 class Scored(NamedTuple):
-    """A model's `predictions` of held-out rows, and as `reference` those of its training rows."""
+    """A model's `predictions` of held-out rows, and as `reference` those of its training rows.
+
+    A saved model has no training rows. It brings its own `threshold` and `survival_of`.
+    """
 
     predictions: np.ndarray
     reference: np.ndarray
+    threshold: float | None = None
+    survival_of: Callable[..., pd.DataFrame] | None = None
 
 
 class Calibration(NamedTuple):

@@ -1,0 +1,184 @@
+"""Several data files, each a block of features, joined by ID into one set of samples."""
+
+import collections
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
+from operator import length_hint
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from spinn_keras.tables.gathering import read_samples
+from spinn_keras.tables.joining import align, unmatched
+from spinn_keras.tables.reading import Reader
+from spinn_keras.tables.samples import Samples
+from spinn_keras.tables.table import Table, count, examples
+
+Blocks = Mapping[str, Sequence[str]]
+_PACKINGS = (".gz", ".bz2", ".xz", ".zip", ".zst")
+
+
+class File(NamedTuple):
+    path: str
+    header: list[str]
+    sheet: list[str]
+
+    @property
+    def stem(self) -> str:
+        path = Path(self.path)
+        return Path(path.stem).stem if path.suffix.lower() in _PACKINGS else path.stem
+
+
+def read_assays(
+    paths: Sequence[str], reading: Mapping[str, Any], trained: Blocks | None = None
+) -> tuple[Samples, Blocks]:
+    """`reading` has the arguments of `read_samples`, and `trained` the blocks of a saved model.
+
+    One file alone has no blocks. Of several, a name that two share gets its block's before it.
+    """
+    if len(paths) == 1 and not trained:
+        return read_samples(paths[0], **reading), {}
+    files = _files([*paths, *filter(None, [reading["labels"]])], reading)
+    features = {name for own in (trained or {}).values() for name in _bare(own)}
+    read = _read_each(files, len(paths), reading, features)
+    samples = _joined(read[: len(paths)], reading["id"] or reading.get("usual_id"))
+    if reading["labels"]:
+        samples = _with_labels(samples, read[-1], reading)
+        samples = samples if reading.get("keep_unmatched") else samples.matched()
+    blocks = _block_names(files, samples.parts, trained or {})
+    parts = _told_apart(samples.parts, blocks, trained)
+    columns = (part.cells.columns.tolist() for part in parts)
+    return dataclasses.replace(samples, parts=parts), dict(zip(blocks, columns, strict=True))
+
+
+def _files(paths: Sequence[str], reading: Mapping[str, Any]) -> list[File]:
+    """Workbooks take the sheets in turn."""
+    sheets, files = list(reading["sheet"] or ()), []
+    for path in paths:
+        left = iter(sheets)
+        with Reader(left, reading["decimal"], reading["encoding"]).opened(path) as body:
+            n_taken = len(sheets) - length_hint(left)
+            files.append(File(path, list(body.header), sheets[:n_taken]))
+        sheets = sheets[n_taken:]
+    return files
+
+
+def _read_each(
+    files: list[File], n_assays: int, reading: Mapping[str, Any], features: set[str]
+) -> list[Samples]:
+    """The files that name the outcome go first: their IDs show which way the others lie."""
+    given, named = reading["id"] or reading.get("usual_id"), features | {*_bare(reading["wanted"])}
+    written = reading["written"] and [*reading["written"], *_bare(reading["written"])]
+    options = {**reading, "id": None, "labels": None, "labels_id": None, "label_columns": None}
+    read: dict[int, Samples] = {}
+    ids: set[str] = set()
+    keys = [given]
+    order = sorted(range(len(files)), key=lambda n: (n < n_assays, not named & {*files[n].header}))
+    for number in order:
+        file, is_labels = files[number], number >= n_assays
+        header = {name.casefold(): name for name in reversed(file.header)}
+        own = [reading["labels_id"], *keys] if is_labels else keys
+        key = next((header[k.casefold()] for k in own if k and k.casefold() in header), None)
+        transpose = not (is_labels or named & {*file.header}) and (
+            len(ids & {*file.header[1:]}) >= min(len(file.header) / 2, 3)
+            or (key is None and bool(features or reading["transpose"]))
+        )
+        if key is None and file.header[0] not in features:
+            key = file.header[0]
+        read[number] = samples = read_samples(
+            file.path,
+            **options
+            | {"sheet": file.sheet, "transpose": transpose, "usual_id": None if transpose else key}
+            | {"written": written, "keep_unmatched": is_labels or len(files) == 1},
+        )
+        if samples.ids is None and len(files) > 1:
+            raise ValueError(f"{file.path} has no column of IDs to join by. Name it with --id.")
+        ids.update(() if samples.ids is None else samples.ids)
+        keys.append(samples.id_name)
+    return [read[number] for number in range(len(files))]
+
+
+def _joined(assays: list[Samples], id_name: str | None) -> Samples:
+    """A row for each ID of any file. A file that lacks it gives gaps."""
+    if (first := assays[0].ids) is None:
+        return assays[0]
+    every = pd.concat([each.ids for each in assays]).drop_duplicates(ignore_index=True)
+    parts = []
+    for assay in assays:
+        table, ids = assay.parts[0], pd.Series(assay.ids)
+        table.require_distinct(ids.set_axis(table.cells.index), "ID")
+        others = [id for each in assays if each is not assay for id in pd.Series(each.ids)]
+        if others and not ids.isin(others).any():
+            hint = unmatched(ids.tolist(), others, table.source, "", "")[0].partition(". ")[2]
+            raise ValueError(
+                f"{table.source} has no ID in common with the other data files. It has "
+                f"{examples(ids, 3)}, and they {examples(others, 3)}. {hint}"
+            )
+        rows = pd.Index(ids).get_indexer(every)
+        if table.column_lines is None:
+            table = table.only(~table.among([assay.id_name]))
+        if len(lacking := every[rows < 0]):
+            lack = f"{table.source} lacks {count(len(lacking), 'sample')}"
+            table = table.noting(f"{lack}, kept with gaps for its features: {examples(lacking)}.")
+        # No line is numbered 0.
+        lines = np.where(rows >= 0, table.cells.index[rows].astype(object), 0)
+        parts.append(table.holding(table.cells.reindex(lines)))
+    return Samples(tuple(parts), every.rename(id_name or first.name))
+
+
+def _with_labels(samples: Samples, labels: Samples, reading: Mapping[str, Any]) -> Samples:
+    assert samples.ids is not None
+    table, key, first = labels.parts[0], str(labels.id_name), samples.parts[0]
+    if reading["label_columns"] is not None:
+        labels.require(reading["label_columns"])
+        wanted = [key, *reading["label_columns"], *reading["wanted"], *_bare(reading["wanted"])]
+        table = table.only(table.among(wanted))
+    # A name that the labels share with a data file is told apart later.
+    no_columns = first.only(np.zeros(first.cells.shape[1], bool))
+    aligned, matched, without_data = align(no_columns, samples.ids, table, key)
+    without_labels = tuple(samples.ids[~matched])
+    return Samples((*samples.parts, aligned), samples.ids, without_labels, without_data)
+
+
+def _block_names(files: list[File], parts: Sequence[Table], trained: Blocks) -> list[str]:
+    """A file is named by its stem, or as the trained block whose features it has."""
+
+    def likeness(part: Table, block: str) -> float:
+        own, theirs = set(part.cells.columns.tolist()), set(_bare(trained[block]))
+        return len(own & theirs) / len(own | theirs)
+
+    names = []
+    for file, part in zip(files, parts, strict=True):
+        alike = [block for block in trained if likeness(part, block) > 0.1]
+        nearest = max(alike, key=lambda block: likeness(part, block), default=file.stem)
+        names.append(file.stem if file.stem in trained else nearest)
+    for name in (name for name, times in collections.Counter(names).items() if times > 1):
+        twins = " and ".join(f.path for f, own in zip(files, names, strict=True) if own == name)
+        raise ValueError(f"{twins} would both be the block {name!r}. Name each file by its block.")
+    return names
+
+
+def _told_apart(
+    parts: Sequence[Table], blocks: list[str], trained: Blocks | None
+) -> tuple[Table, ...]:
+    uses = collections.Counter(name for part in parts for name in part.cells.columns.tolist())
+    known = {name for own in (trained or {}).values() for name in own}
+
+    def renamed(part: Table, block: str) -> Table:
+        names = {name: f"{block}:{name}" for name in part.cells.columns.tolist()}
+        return part.respelled(
+            {
+                name: new
+                for name, new in names.items()
+                if new in known or (uses[name] > 1 and name not in (trained or {}).get(block, ()))
+            }
+        )
+
+    return tuple(map(renamed, parts, blocks))
+
+
+def _bare(names: Collection[str | None]) -> list[str]:
+    """Each name as it is, and without the block's name that it may have got."""
+    return [each for name in names if name for each in {name, name.partition(":")[2] or name}]
