@@ -25,7 +25,7 @@ def outlive(time: float, outcomes: Outcomes) -> bool:
 
 def _still_followed(outcomes: Outcomes, at: np.ndarray) -> np.ndarray:
     """The chance not to be censored up to each time `at`. At one time, the events come first."""
-    distinct, _, censored, later = _tallies(*outcomes.y.T, outcomes.weights)
+    distinct, _, censored, later = _tallies(outcomes.y[:, 0], outcomes.y[:, 1], outcomes.weights)
     return _product_limit(distinct, censored, later, at)
 
 
