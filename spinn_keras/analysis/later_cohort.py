@@ -39,7 +39,7 @@ class LaterCohort:
 def score_cohort(
     estimator: Estimator, data: Data, ids: pd.Index, names: Sequence[str], asks: Questions
 ) -> LaterCohort:
-    """`data.X` holds the rows' `selected_values`, and `names` are those of the outcome's columns."""
+    """`data.X` holds the rows' `selected_values`, and `names` name the outcome's columns."""
     measures, selected = MEASURES[estimator.task_], np.asarray(data.X)
     tested, outputs = data.outcomes(estimator.family), estimator.predictor_.on_selected(selected)
     known = _with_every_class(estimator, tested)

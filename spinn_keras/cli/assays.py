@@ -43,7 +43,9 @@ def read_assays(
     files = _files([*paths, *filter(None, [reading["labels"]])], reading)
     features = {name for own in (trained or {}).values() for name in _bare(own)}
     read = _read_each(files, len(paths), reading, features)
-    samples = _joined(read[: len(paths)], reading["id"] or reading.get("usual_id"))
+    keys = (each.id_name for each in read[::-1] if each.parts[0].column_lines is None)
+    id_name = reading["id"] or reading.get("usual_id") or next(keys, None)
+    samples = _joined(read[: len(paths)], id_name)
     if reading["labels"]:
         samples = _with_labels(samples, read[-1], reading)
         samples = samples if reading.get("keep_unmatched") else samples.matched()

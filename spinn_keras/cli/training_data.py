@@ -205,8 +205,8 @@ def _read_test(
             continue
         if shared := sorted(set(trained.tolist()) & set(tested.tolist()) - {""}):
             raise ValueError(
-                f"{options.test[0]} shares {count(len(shared), what)} with the training rows, so its "
-                f"score would flatter the model: {examples(shared)}."
+                f"{options.test[0]} shares {count(len(shared), what)} with the training rows, so "
+                f"its score would flatter the model: {examples(shared)}."
             )
     if FAMILIES[training.task].target.holds_labels:
         y = targets.known_classes(samples, outcomes[0], np.unique(training.y).tolist())
