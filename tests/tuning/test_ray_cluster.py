@@ -168,7 +168,9 @@ def test_the_example_joins_an_initialised_ray_and_leaves_it_running(cluster, tmp
 
 def test_the_users_own_tuner_exports_a_model_breeds_trials_and_is_restored(cluster, tmp_path):
     files = [EXAMPLES / "ray_tuner.py", Path(__file__).with_name("population.py")]
-    printed = run_on(cluster, "\n".join(f"runpy.run_path({str(f)!r})" for f in files), tmp_path)
+    printed = run_on(
+        cluster, "\n".join(f"runpy.run_path({str(f)!r}, None, '__main__')" for f in files), tmp_path
+    )
     assert {0, 1} <= selected_in(printed) and len(selected_in(printed)) <= 6
     served = tf.saved_model.load(str(tmp_path / "serving" / "1")).serve
     x = np.random.default_rng(1).normal(size=(200, 20)).astype("float32")
