@@ -11,6 +11,7 @@ from spinn_keras._utils.types import Features
 from spinn_keras.analysis import fitted
 from spinn_keras.analysis.inference.estimates import Estimates
 from spinn_keras.analysis.measures import MEASURES
+from spinn_keras.core.curves import pooled
 
 if TYPE_CHECKING:
     from spinn_keras.fitting.estimator import Estimator
@@ -75,7 +76,7 @@ class Effects:
 
     def grid(self, name: str, most_categories: int = _MOST_CATEGORIES) -> np.ndarray:
         """The commonest categories, a few distinct values, or the 5th to the 95th percentile."""
-        seen = self.seen(name)
+        seen = self._shown(name)
         if not len(seen):
             raise ValueError(f"The feature {name!r} has no values in X.")
         distinct, counts = np.unique(seen, return_counts=True)
@@ -89,8 +90,8 @@ class Effects:
         return np.linspace(low, high, _GRID)
 
     def typical(self, name: str, shares: np.ndarray) -> np.ndarray:
-        """Quantiles that are values of the feature, and so are valid codes of categories too."""
-        return np.quantile(self.seen(name), shares, method="inverted_cdf")
+        """Quantiles that are valid codes of categories too."""
+        return np.quantile(self._shown(name), shares, method="inverted_cdf")
 
     def mean(self, names: Sequence[str], grids: Sequence[np.ndarray]) -> np.ndarray:
         """The partial dependence, with an axis for each grid and a last one for the outputs."""
@@ -123,6 +124,13 @@ class Effects:
     def scores(self, rows: np.ndarray) -> np.ndarray:
         """Outputs on the scale where effects add: probabilities bend even in a linear model."""
         return self.estimator.family.link.forward(self.predict(rows))
+
+    def _shown(self, name: str) -> np.ndarray:
+        """`seen`, with no value that is one row's own, unless that would leave a constant."""
+        seen = self.seen(name)
+        if name in self.estimator.categories_ or len(np.unique(means := pooled(seen))) < 2:
+            return seen
+        return means
 
     def _mean(
         self,

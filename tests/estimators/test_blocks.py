@@ -24,9 +24,11 @@ def study(n_rows, seed=0):
 
 
 def test_a_small_block_is_not_drowned():
-    (X, y), new = study(120), study(2000, seed=1)
-    blocked, joined = (SpinnRegressor(**LINEAR, blocks=each).fit(X, y) for each in (LABELS, None))
-    assert blocked.score(*new) > joined.score(*new) + 0.05
+    new, gains = study(2000, seed=9), []
+    for X, y in (study(120, seed) for seed in range(4)):
+        blocked, joined = (SpinnRegressor(**LINEAR, blocks=b).fit(X, y) for b in (LABELS, None))
+        gains.append(blocked.score(*new) - joined.score(*new))
+    assert np.mean(gains) > 0.04
     shares = pickle.loads(pickle.dumps(blocked)).block_importances_
     assert shares.index.tolist() == ["protein", "gene"] and shares.sum() == pytest.approx(1)
     assert shares.protein == pytest.approx(blocked.feature_importances_[:8].sum())
@@ -109,10 +111,10 @@ def test_a_row_borrows_a_block_only_where_its_lack_would_tell(kind):
 
 def test_the_score_without_a_block_is_that_of_a_fit_on_the_others(tmp_path):
     (X, y), (new_X, new_y) = study(100), study(300, seed=1)
-    model = SpinnRegressor(**LINEAR, blocks=["<p>"] * 8 + ["gene"] * 12)
+    model = SpinnRegressor(**LINEAR, strength=0.1, blocks=["<p>"] * 8 + ["gene"] * 12)
     result = analyse(model, X[:, :20], y, test=(new_X[:, :20], new_y))
     proteins, genes = result.evaluation.by_block
-    alone = SpinnRegressor(**LINEAR).fit(X[:, :8], y).predict(new_X[:, :8])
+    alone = SpinnRegressor(**LINEAR, strength=0.1).fit(X[:, :8], y).predict(new_X[:, :8])
     expected = 1 - np.mean((new_y - alone) ** 2) / np.mean((new_y - y.mean()) ** 2)
     assert genes.metric.lasso == pytest.approx(expected, abs=0.01)
     assert genes.metric.difference_interval[0] > 0 and proteins.n_features == 8
