@@ -10,6 +10,7 @@ from spinn_keras.analysis.measures import MEASURES
 from spinn_keras.analysis.results import Evaluation, Metric
 from spinn_keras.analysis.stability import Stability
 from spinn_keras.fitting.estimator import Estimator
+from spinn_keras.report.facts import list_differences
 from spinn_keras.report.wording import model_name
 from spinn_keras.runs.writing import selected_features
 from spinn_keras.tables.table import examples
@@ -29,7 +30,7 @@ def describe_analysis(result: Findings) -> str:
     if evaluation.by_group:
         parts.insert(1, _by_group(evaluation))
     if result.stability:
-        parts.append(_stability(result.stability))
+        parts.append(_stability(result.stability, result.estimator))
     return "\n\n".join(parts)
 
 
@@ -125,20 +126,18 @@ def _figure(value: float) -> str:
     return "–" if math.isnan(value) else f"{value:.3g}"
 
 
-def _stability(stability: Stability) -> str:
-    if not stability.has_threshold:
-        rate = f"a false-discovery rate as low as {stability.fdr:.0%}"
-        return f"Stable features: 0. Too few stand above the decoys to show {rate}."
-    lines = [
-        f"Stable features: {len(stability.selected):,}, chosen by at least "
-        f"{stability.threshold:.0%} of {stability.n_subsamples} halves of the rows"
-    ]
+def _stability(stability: Stability, estimator: Estimator) -> str:
+    rule = f"chosen by at least {stability.threshold:.0%} of {stability.n_subsamples} halves"
+    false = f"Expected to be stable by chance: at most {stability.bound:.2g}"
+    if stability.fdr is not None:
+        rule += ", and adding to the other features"
+        false = f"False-discovery rate: at most {stability.fdr:.0%}"
+    lines = [f"Stable features: {len(stability.selected):,}, {rule}"]
     for name in stability.selected:
         line = f"  {stability.pooled[name]:6.0%}  {name}"
         if others := stability.stand_ins.get(name):
             line += f", or {examples(others, 3)}"
         lines.append(line)
-    false = f"Expected false selections: at most {stability.bound:.2g}"
-    if stability.fdr is not None:
-        false = f"Estimated false-discovery rate: {stability.estimated_fdr:.0%}"
+    differences = list_differences(estimator, stability).items()
+    lines += [f"  {title}: {examples(names)}." for title, names in differences]
     return "\n".join([*lines, f"  {false}. {stability.assumptions}"])

@@ -158,7 +158,7 @@ def add_fit_flags(parser: argparse.ArgumentParser) -> None:
         "--fdr",
         type=_number(1),
         metavar="X",
-        help="let decoys set the threshold, for this rate of false features",
+        help="test each frequent feature against the others, for this rate of false ones",
     )
     add("--stability-threshold", type=_number(1), metavar="X", help="default: 0.75")
     add("--max-false", type=_number(), metavar="X", help="expected false selections (default: 1)")

@@ -65,6 +65,23 @@ def features(estimator: "Estimator", stability: "Stability | None") -> list[dict
     ]
 
 
+def list_differences(estimator: "Estimator", stability: "Stability") -> dict[str, list[str]]:
+    """The features that are on only one of the two lists, by how they differ."""
+    kept = set(estimator.kept_features_)
+    used = [name for name in fitted.ranking(estimator).index if name not in kept]
+    centres = {name: stability.centre_of(name) for name in used}
+    unstable = [name for name in used if centres[name] is None]
+    tested = [name for name in unstable if name in (stability.q_values or {})]
+    unused = [name for name in stability.selected if name not in centres]
+    differences = {
+        "In the model, but not stable": [name for name in unstable if name not in tested],
+        "In the model and often chosen, but not shown to add to the others": tested,
+        "Stable, and in the model through a stand-in": [n for n in unused if n in centres.values()],
+        "Stable, but not in the model": [n for n in unused if n not in centres.values()],
+    }
+    return {title: names for title, names in differences.items() if names}
+
+
 def effects(result: "Findings | None") -> list[dict[str, Any]]:
     """The leading rows of the table of effects for each role, rounded for reading."""
     if result is None or result.effects.empty:

@@ -80,11 +80,20 @@ def _effects(result: "Findings") -> list[str]:
 def _stability(result: "Findings") -> list[str]:
     if (stable := result.stability) is None:
         return []
-    rule = f"a threshold of {stable.threshold:.0%}"
-    if stable.fdr is not None:
-        rule = f"a threshold set by permuted decoys for a false-discovery rate of {stable.fdr:.0%}"
+    told = [
+        f"Stability selection ran the tuned model on {stable.n_subsamples} complementary halves of "
+        f"the rows, each choosing at most {stable.n_per_subsample} features, with votes pooled over "
+        f"features that correlate by {STAND_IN_CORRELATION} or more."
+    ]
+    frequent = f"at least {stable.threshold:.0%} of the halves"
+    if stable.fdr is None:
+        return [*told, f"A feature was stable if it had the votes of {frequent}."]
+    if not stable.q_values:
+        return [*told, "No feature was chosen often enough to be tested, and none was stable."]
     return [
-        f"Stability selection ran on {stable.n_subsamples} complementary halves of the rows, each "
-        f"choosing at most {stable.n_per_subsample} features, with votes pooled over features that "
-        f"correlate by {STAND_IN_CORRELATION} or more, and {rule}."
+        *told,
+        f"Each feature with the votes of {frequent} was tested on all rows, given the features "
+        "outside its cluster, with controls chosen by double selection. It was stable if it passed "
+        f"the Benjamini–Hochberg procedure over all {stable.n_candidates:,} candidates at a "
+        f"false-discovery rate of {stable.fdr:.0%}.",
     ]

@@ -63,6 +63,7 @@ def write_report(
         block_scores=facts.block_scores(evaluation),
         features=features,
         stability=stability,
+        differences=stability and facts.list_differences(estimator, stability),
         stability_figure=stability and gallery.stability_figure(stability),
         figures=all_figures(estimator, X, analysis) if figures is None else figures,
         analysis=analysis,

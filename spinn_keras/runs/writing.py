@@ -58,6 +58,7 @@ def save_run(
         for table in (tables["stability.csv"], features):
             table["cluster_frequency"] = table["feature"].map(stability.pooled)
             table["stand_ins"] = table["feature"].map(stand_ins)
+            table["q_value"] = table["feature"].map(stability.q_values or {})
     tables["features.csv"]["kept"] = tables["features.csv"]["feature"].isin(
         estimator.kept_features_
     )

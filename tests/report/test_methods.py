@@ -11,6 +11,7 @@ from sklearn.model_selection import ShuffleSplit
 
 from spinn_keras import SpinnClassifier, SpinnCox, SpinnPoisson, SpinnRegressor, analyse
 from spinn_keras.analysis.fitted import structure
+from spinn_keras.report.facts import list_differences
 from spinn_keras.report.methods import paragraph
 
 PLAIN = {"concavity": 0.0, "preprocess": "none", "average": False, "strength": 0.03}
@@ -138,6 +139,28 @@ def test_its_figures_are_those_of_the_run():
         "Effects are hazard ratios",
     ):
         assert phrase in text
+
+
+@pytest.mark.parametrize("asked", [{"threshold": 0.8}, {"fdr": 0.2}])
+def test_the_stable_list_is_the_one_that_its_sentences_describe(asked):
+    model = SpinnRegressor(**LINEAR)
+    result = analyse(model, X, SCORE, nested=0, stability={"n_subsamples": 10} | asked)
+    text, stable = paragraph(result), result.stability
+    assert (
+        f"10 complementary halves of the rows, each choosing at most {stable.n_per_subsample}"
+        in text
+    )
+    assert stable.frequencies.sum() <= stable.n_per_subsample + 1e-9
+    frequent = set(stable.pooled.index[stable.pooled >= stable.threshold])
+    assert f"votes of at least {stable.threshold:.0%}" in text
+    assert ("over all 6 candidates at a false-discovery rate of 20%" in text) == ("fdr" in asked)
+    if "fdr" in asked:
+        assert set(stable.q_values) == frequent
+        frequent = {name for name in frequent if stable.q_values[name] <= 0.2}
+    assert set(stable.selected) == frequent >= {"x0", "x1"}
+    unstable = set(result.estimator.get_feature_names_out()) - frequent
+    differences = list_differences(result.estimator, stable).values()
+    assert unstable and {name for names in differences for name in names} == unstable
 
 
 def test_the_rule_for_ties_that_it_names_is_that_of_the_effects_too():
