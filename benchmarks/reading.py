@@ -1,25 +1,31 @@
-"""The reader of tables: its time and memory at and past the limits, and a fuzz test.
+"""The reader of tables: its time and memory beside Arrow's and AnnData's, and a fuzz test.
 
-python benchmarks/reading.py [--fuzz FILE...]
+python benchmarks/reading.py [--cohorts] [--fuzz FILE...]
 """
 
 import argparse
+import functools
 import gzip
+import importlib
 import io
 import resource
 import tempfile
 import time
+import timeit
 import warnings
 import zipfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
+from typing import Any
 
 import harness
 import numpy as np
 import pandas as pd
+from pyarrow import csv
+from scipy.sparse import csr_matrix, random_array, vstack
 
 from spinn_keras.tables import read_data
 
@@ -29,54 +35,89 @@ SPLINTERS = [
 ]
 
 
-def write_numbers(path: Path, n_rows: int, n_columns: int, form: str) -> None:
-    """The same few rows again and again would compress too well, so there are 500."""
-    block = io.BytesIO()
-    np.savetxt(block, np.random.default_rng(0).normal(size=(500, n_columns)), form, ",")
-    rows = block.getvalue().splitlines(keepends=True)
+def write_numbers(path: Path, shape: tuple[int, int], form: str, separator: str = ",") -> None:
+    """Rows repeat after 200, and a few cells are gaps."""
+    values, block = np.random.default_rng(0).gamma(2, 50, (200, shape[1])), io.BytesIO()
+    values[::7, ::501] = np.nan
+    np.savetxt(block, values.round(12), form, separator)
+    rows = block.getvalue().replace(b"nan", b"NA").splitlines(keepends=True)
     with path.open("wb") as file:
-        file.write(",".join(f"g{j}" for j in range(n_columns + 1)).encode() + b"\n")
-        file.writelines(b"s%d,%b" % (row, rows[row % 500]) for row in range(n_rows))
+        file.write(separator.join(["id", *(f"c{j}" for j in range(shape[1]))]).encode() + b"\n")
+        file.writelines(f"r{i}{separator}".encode() + rows[i % 200] for i in range(shape[0]))
 
 
-def large_files(folder: Path) -> Iterator[tuple[str, Path, bool]]:
-    """What each is, its path, and whether it is to be transposed."""
-    path = folder / "table"
-    write_numbers(path, 9_000, 5_400, "%.4f")
-    yield "CSV, 49 million cells of 4 decimals", path, False
-    yield "The same, transposed", path, True
-    write_numbers(path, 400, 44_000, "%.16f")
-    yield "CSV, 18 million cells of 16 decimals", path, False
-    pd.DataFrame(np.random.default_rng(0).normal(size=(9_000, 2_000))).add_prefix("g").to_parquet(
-        path
-    )
-    yield "Parquet, 18 million cells", path, False
-    write_numbers(path, 16_000, 5_400, "%.1f")
-    yield "CSV, 86 million cells", path, False
+def write_sparse(path: Path, shape: tuple[int, int], compression: str | None) -> None:
+    """Counts in 5% of the cells, by rows, as single cells are stored."""
+    import anndata
+
+    rng = np.random.default_rng(0)
+    rows = random_array((1000, shape[1]), density=0.05, dtype=np.float32, random_state=rng).tocsr()
+    X = csr_matrix(vstack([rows] * (shape[0] // 1000)))
+    X.data = rng.geometric(0.4, X.nnz).astype(np.float32)
+    with pd.option_context("future.infer_string", False):
+        anndata.AnnData(X).write_h5ad(path, compression=compression)
+
+
+def large_files(path: Path, cohorts: bool) -> Iterator[tuple[str, str, dict[str, object]]]:
+    """Writes each in turn: what it is, its separator or "h5ad", and the arguments to read it."""
+    tall, wide = {"transpose": True}, {"id": "id"}
+    texts = [((20_000, 900), "%.4f", "\t", tall), ((900, 20_000), "%.4f", ",", wide)]
+    texts += [((20_000, 900), "%.0f", ",", tall), ((20_000, 900), "%.15f", ",", wide)]
+    if cohorts:
+        texts += [((60_660, 1_100), "%.4f", "\t", tall), ((450_000, 300), "%.4f", "\t", tall)]
+    for shape, form, separator, given in texts:
+        write_numbers(path, shape, form, separator)
+        kind = "CSV" if separator == "," else "TSV"
+        name = f"{kind}, {shape[0]:,} × {shape[1]:,}, {form[2:-1]} decimals"
+        yield name + (", transposed" if given is tall else ""), separator, given
+    for compression in (None, "gzip"):
+        write_sparse(path, (50_000, 20_000), compression)
+        yield f"Sparse AnnData, 50,000 × 20,000, {compression or 'not packed'}", "h5ad", {}
     with gzip.open(path, "wb", 1) as file:
         file.writelines(b"1,2\n" * 10**6 for _ in range(500))
-    yield "gzip that unpacks to 2 GB", path, False
+    yield "gzip that unpacks to 2 GB", "", {}
 
 
-def measure(path: Path, transpose: bool) -> dict[str, object]:
+def peer_seconds(path: Path, kind: str) -> float:
+    """For Arrow, the better of its own size of block and one that suits wide tables."""
+    if kind == "h5ad":
+        import anndata
+
+        return timeit.timeit(lambda: anndata.read_h5ad(path), number=1)
+    reads = (
+        functools.partial(
+            csv.read_csv, path, csv.ReadOptions(block_size=size), csv.ParseOptions(delimiter=kind)
+        )
+        for size in (1 << 20, 1 << 25)
+    )
+    return min(timeit.timeit(read, number=1) for read in reads)
+
+
+def measure(path: Path, kind: str, given: dict[str, object]) -> tuple[float, str]:
+    """The seconds, and the memory beside the imports over that of the numbers in float64."""
+
     def peak() -> float:
         status = Path("/proc/self/status").read_text()
         return int(status.partition("VmHWM:")[2].split()[0]) * 1024
 
-    # A reader that ignored the limits would end here, and not in the swap.
-    resource.setrlimit(resource.RLIMIT_DATA, (4 * 10**9,) * 2)
+    if kind == "h5ad":
+        importlib.import_module("anndata")
+    warnings.simplefilter("ignore")
+    # A reader that ignored the limit would end here, and not in the swap.
+    resource.setrlimit(resource.RLIMIT_DATA, (5 * 10**9,) * 2)
     before, began = peak(), time.perf_counter()
     try:
-        numbers = 8 * read_data(path, id="g0", transpose=transpose).size
-        outcome = f"{(peak() - before) / numbers:.1f}"
+        X = read_data(path, **given)
     except ValueError as error:
-        outcome = "Refused" if "too large" in str(error) else str(error)
-    return {
-        "File, MB": round(path.stat().st_size / 1e6),
-        "Seconds": round(time.perf_counter() - began, 1),
-        "Peak memory, GB": round(peak() / 1e9, 2),
-        "Beside the imports, over that of the numbers": outcome,
-    }
+        return time.perf_counter() - began, "Refused" if "too large" in str(error) else str(error)
+    seconds, taken = time.perf_counter() - began, peak() - before
+    n_numbers = X.size * (X.sparse.density if kind == "h5ad" else 1)
+    return seconds, f"{taken / (8 * n_numbers):.1f}"
+
+
+def in_new_process(job: Callable, *arguments: object) -> Any:
+    with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+        return fresh.submit(job, *arguments).result()
 
 
 def damaged(content: bytes, rng: np.random.Generator) -> bytes:
@@ -128,14 +169,20 @@ def main() -> None:
         "--fuzz", nargs="+", type=Path, metavar="FILE", help="small tables to damage"
     )
     parser.add_argument("--seconds", type=float, default=600, help="of fuzzing (default: 600)")
+    parser.add_argument("--cohorts", action="store_true", help="also files of 600 MB and 1 GB")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if options.fuzz:
             return fuzz(options.fuzz, options.seconds, Path(folder))
-        rows = []
-        for name, *job in large_files(Path(folder)):
-            with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-                rows.append({"File": name} | fresh.submit(measure, *job).result())
+        rows, path = [], Path(folder, "table")
+        for name, kind, given in large_files(path, options.cohorts):
+            seconds, memory = in_new_process(measure, path, kind, given)
+            peer = in_new_process(peer_seconds, path, kind) if kind else np.nan
+            times = {"Seconds": seconds, "Library alone": peer, "Ratio": seconds / peer}
+            row = {"File": name, "MB": round(path.stat().st_size / 1e6)}
+            rows.append(
+                row | {key: round(each, 2) for key, each in times.items()} | {"Memory": memory}
+            )
         harness.print_table(rows)
 
 

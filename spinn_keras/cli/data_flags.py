@@ -30,7 +30,7 @@ def add_reading_flags(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="the sheet of a workbook; give it again for each further workbook",
     )
-    ids = _COLUMNS | {"metavar": "ID"}
+    ids: dict[str, Any] = _COLUMNS | {"metavar": "ID"}
     add("--drop-samples", **ids, help="samples to leave out")
     add("--keep-samples", **ids, help="samples that could be taken for a summary or an annotation")
     add("--measure", metavar="KIND", help="which to read of several columns that each sample has")

@@ -189,7 +189,7 @@ def _remedies(table: Table, name: str) -> tuple[str, str, str]:
 
 def _refuse_cell(table: Table, row: int, position: int, advice: str = "") -> NoReturn:
     cell = cells.as_text(table.cells.iat[row, position])
-    if re.fullmatch(r"[+−-]?\d[\d.,'’\s]*\d", cell):
+    if re.fullmatch(r"[+−-]?[0-9][0-9.,'’\s]*[0-9]", cell):
         comma, point = Argument("decimal", ","), Argument("decimal", ".")
         cause = " Its mark may be a decimal or a thousands separator"
         if table.is_file and not table.marks.grouped:

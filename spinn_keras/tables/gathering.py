@@ -7,6 +7,7 @@ from dataclasses import replace
 import pandas as pd
 
 from spinn_keras._utils.advice import Advice, Argument
+from spinn_keras.tables.cells import as_text
 from spinn_keras.tables.features import describe_categories, describe_dates, describe_gaps
 from spinn_keras.tables.formats import FilePath
 from spinn_keras.tables.joining import align
@@ -56,7 +57,7 @@ def read_samples(
         if labels is not None:
             table = _screened(reader.labels(labels), labels_id or id, roster, keep_empty=True)
             keys = {id, labels_id, usual_id, *table.cells.columns[:2]} & {*table.cells.columns}
-            roster = roster._replace(listed={cell for key in keys for cell in table.text(key)})
+            roster = roster._replace(listed={*map(as_text, table.cells[[*keys]].to_numpy().flat)})
         # A column that is asked for says more of the layout than the format's usual one.
         if transpose or (not {id, *wanted} & {*body.header} and has_features_in_rows(body)):
             data = reader.transposed(body, roster)

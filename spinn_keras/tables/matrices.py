@@ -14,7 +14,8 @@ from spinn_keras.tables.non_samples import Roster
 from spinn_keras.tables.table import examples
 
 _FEATURE_COUNTS = ["geneid", "chr", "start", "end", "strand", "length"]
-_CBIOPORTAL = r"hugo_symbol|entrez_gene_id|composite.element.ref|entity_stable_id|geneset_id"
+_CBIOPORTAL = {"hugo_symbol", "entrez_gene_id", "composite.element.ref"}
+_CBIOPORTAL |= {"entity_stable_id", "geneset_id"}
 # The rows that HTSeq and STAR add for the reads of no feature. R puts an X before a `_`.
 COUNTING_TOTALS = re.compile(
     r"(X?__)?(no_feature|too_low_aQual|not_aligned|alignment_not_unique)|X?__ambiguous"
@@ -32,9 +33,7 @@ def has_features_in_rows(body: Body) -> bool:
     if body.features_in_rows is not None:
         return body.features_in_rows
     names = [name.lower() for name in body.header[is_unnamed(body.header[0]) :][:6]]
-    return (
-        names == _FEATURE_COUNTS or bool(re.fullmatch(_CBIOPORTAL, names[0])) or _is_counted(body)
-    )
+    return names == _FEATURE_COUNTS or names[0] in _CBIOPORTAL or _is_counted(body)
 
 
 def require_names(body: Body, columns: np.ndarray) -> None:
@@ -84,12 +83,13 @@ def other_kinds(body: Body, columns: np.ndarray, roster: Roster) -> tuple[np.nda
         values = body.cells.numbers(spread(len(body.cells.lines)))[0].T[columns]
         firsts = np.isin(np.arange(len(names)), list(next(iter(kinds.values()))))
         is_named = any(re.search(f"{_QUALITY}|{_MEASURE}", kind.lower()) for kind in kinds)
-        differ = any(are_unlike(values, firsts)[list(own)].all() for own in kinds.values())
+        is_apart = are_unlike(values, firsts) | np.isnan(values).all(axis=1)
+        differ = any(is_apart[list(own)].all() for own in kinds.values())
         n_listed = sum(names[j] in (roster.listed or ()) for own in kinds.values() for j in own)
         if n_listed > firsts.sum() or not (is_named or (differ and len(kinds) <= firsts.sum())):
             continue
         chosen = [kind for kind in kinds if kind.lower() == str(roster.measure).lower()]
-        chosen = chosen or [kind for kind in kinds if not re.search(_QUALITY, kind.lower())]
+        chosen = chosen or [k for k in kinds if not (differ and re.search(_QUALITY, k.lower()))]
         if len(chosen) != 1:
             fault = f"Each sample of {body.outline.source} has columns of several kinds: "
             choose = f"{examples(kinds, 10)}. Name the one to read with ", Argument("measure")
@@ -119,9 +119,8 @@ def _kinds(names: list[str], step: int) -> dict[str, dict[int, str]]:
             kinds[kind[::step]][place] = stem[::step]
     most = max(({*own.values()} for own in kinds.values()), key=len, default=set())
     whole = {kind: own for kind, own in kinds.items() if sorted(own.values()) == sorted(most)}
-    return (
-        whole if min(len(whole), len(most)) > 1 and 2 * len(whole) * len(most) > len(names) else {}
-    )
+    are_most = 2 * len(whole) * len(most) > len(names)
+    return whole if are_most and min(len(whole), len(most)) > 1 else {}
 
 
 def feature_names(body: Body, about: np.ndarray) -> tuple[np.ndarray, int]:

@@ -107,9 +107,8 @@ class Reader:
         cells = body.cells.frame(rows, others[~is_no_sample], True, self._are_written(names))
         cells.index = pd.Index(ids)[~is_no_sample]
         table = _with_names(table.holding(cells), names)
-        return replace(
-            table, column_lines=dict(zip(table.cells.columns.tolist(), lines, strict=True))
-        )
+        line_of = dict(zip(table.cells.columns.tolist(), lines, strict=True))
+        return replace(table, column_lines=line_of)
 
     def _arranged(self, content: Rows | Body) -> Body:
         if isinstance(content, Body):
@@ -146,18 +145,14 @@ def _rows_of_units(body: Body, columns: np.ndarray, is_upright: bool) -> int:
     if (n_rows := int(is_number.any(axis=1).argmax())) not in (1, 2, 3):
         return 0
     is_numeric = is_number[n_rows:].mean(axis=0) > 0.5
-    are_numbered = all(
-        re.search(r"\d", id) for id in body.cells.text(columns[:1], top[n_rows:])[:, 0]
-    )
+    ids = body.cells.text(columns[:1], top[n_rows:])[:, 0]
+    are_numbered = is_upright and all(re.search(r"\d", id) for id in ids)
     for row, cells in enumerate(body.cells.text(columns, top[:n_rows])):
         words = [cell for cell in cells[is_numeric] if not is_missing(cell)]
         is_no_id = is_missing_number(cells[0]) or re.fullmatch(r"(?i)\W*units?\W*", cells[0])
         is_odd = is_numeric[0] or not re.search(r"\d", cells[0])
-        if (
-            not (is_no_id or (is_upright and are_numbered and is_odd and len(words) > 1))
-            or not words
-            or any(looks_like_number(word) or is_beyond_limit(word) for word in words)
-        ):
+        has_values = any(looks_like_number(word) or is_beyond_limit(word) for word in words)
+        if has_values or not (words and (is_no_id or (are_numbered and is_odd and words[1:]))):
             return row
     return n_rows
 

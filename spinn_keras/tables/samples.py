@@ -110,7 +110,7 @@ class Samples:
         is_a_feature_too = self.id_name in (self.parts[0].column_lines or ())
         others = {*without, None if is_a_feature_too else self.id_name}
         names = [name for name in self.names if name not in others]
-        counters, notes = frozenset().union(*(part.counters for part in self.parts)), []
+        counters, notes = frozenset().union(*(part.counters for part in self.parts)), list[str]()
         row_names = {part.cells.columns[0] for part in self.parts if part.cells.shape[1]} & {""}
         summaries = {name for part in self.parts for name in summary_features(part)}
         for is_idle, cause in (

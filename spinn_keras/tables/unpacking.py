@@ -63,7 +63,7 @@ def pieces(file: IO[bytes], source: object) -> Iterator[tuple[bytes, int]]:
     sizes, most_bytes, free = np.zeros(3, np.int64), 1 << 26, 0
     while piece := file.read(BLOCK_BYTES) + file.readline(most_bytes):
         # A line may end within quotes. If none closes them soon, it was an inch sign or the like.
-        is_open, more = b'"' in piece and piece.count(b'"') % 2, []
+        is_open, more = b'"' in piece and piece.count(b'"') % 2, list[bytes]()
         while is_open and len(more) < 100:
             more.append(file.readline(most_bytes))
             is_open ^= more[-1].count(b'"') % 2
