@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from scipy.sparse import csr_array
 from scipy.stats import norm
 from sklearn.linear_model import Lasso
@@ -18,10 +19,12 @@ from spinn_keras import (
     SpinnCox,
     SpinnPoisson,
     SpinnRegressor,
+    plots,
     stability_selection,
 )
 from spinn_keras._utils.executor import Finished
 from spinn_keras.analysis.sign_flips import flipped_z
+from spinn_keras.analysis.stability import Stability
 from spinn_keras.search import subsample
 from spinn_keras.search.searches import ThreadSearch
 from spinn_keras.search.subsample import select_units
@@ -261,6 +264,17 @@ def test_a_rate_finds_products_bends_and_categories_but_not_what_a_covariate_exp
     assert stable.selected == ["x0", "x1", "x2", "site"]
 
 
+@pytest.mark.parametrize("shape", [np.positive, np.square])
+def test_a_rate_tells_a_real_feature_from_its_close_neighbours(shape, fitted):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 10))
+    X[:, 1:4] = 0.63 * X[:, :1] + 0.78 * X[:, 1:4]
+    y = shape(X[:, 0]) + rng.normal(size=600)
+    assert voted(fitted, X, y, (0, 1, 2, 3)).selected == ["x0"]
+    # Nor does a neighbour pass where no half chose the real one.
+    assert voted(fitted, X, y, (1, 2, 3)).selected == []
+
+
 @pytest.mark.parametrize("n_groups", [8, 30])
 def test_a_rate_does_not_take_the_rows_of_a_group_for_independent(n_groups, fitted):
     rng, groups = np.random.default_rng(0), np.arange(480) % n_groups
@@ -275,6 +289,13 @@ def test_a_rate_selects_nothing_for_an_empty_fit_or_empty_halves(fitted, signal)
         of_empty_fit = voted(fitted, *signal, (0, 1), strength=1000)
     for stable in (of_empty_fit, voted(fitted, *signal, ())):
         assert (stable.selected, stable.q_values, stable.has_threshold) == ([], {}, False)
+
+
+def test_the_plot_shows_a_rare_stable_feature_before_frequent_unstable_ones():
+    frequencies = pd.Series({"proxy": 1.0, "noise": 0.5, "real": 0.3})
+    stable = Stability(frequencies, 0.2, ["real"], 10, 2, 9, 0.2, "", fdr=0.2)
+    ax = plots.stability(stable, top=2, ax=Figure().subplots())
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["real", "proxy"]
 
 
 @pytest.mark.parametrize("shift", [0.5, 1.0, 1.5])

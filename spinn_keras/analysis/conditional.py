@@ -9,11 +9,19 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, special, stats
+from scipy import special, stats
 from scipy.optimize import minimize
 from scipy.sparse import csr_array
 
 from spinn_keras.analysis.clusters import Cluster
+from spinn_keras.analysis.projections import (
+    closeness,
+    extended,
+    freed,
+    normalised,
+    pruned,
+    stepwise,
+)
 from spinn_keras.analysis.sign_flips import association
 from spinn_keras.search.subsample import Likeness, unit_ids
 from spinn_keras.solver.sample import Sample
@@ -32,8 +40,6 @@ _TREND, _BEND, _PRODUCT = 0.7, 0.15, 0.15
 # A likely control stays if it predicts the tested feature with a squared t-value above this. A bar
 # that allowed for the search would drop many weak real features, and their proxy would pass.
 _WORTH_KEEPING = 4
-# A term with less than this share of its squares left is one of the controls, but for rounding.
-_NOTHING_LEFT = 1e-8
 
 
 class ConditionalTests:
@@ -82,7 +88,7 @@ class ConditionalTests:
             lean = self._with_rivals(lean, scores, neighbours)
         # A bend of the feature follows that of its prediction, which is not its own doing.
         predicted = basis.T @ (basis @ (scores * roots)) / roots
-        bent = _extended(basis, _bends(predicted[None]) * roots)
+        bent = extended(basis, _bends(predicted[None]) * roots)
         bends = _bends(scores[None])
         products = (scores - predicted) * self._scores(np.setdiff1d(self._partners, inside))
         return len(self._sample.residuals) * min(
@@ -93,19 +99,19 @@ class ConditionalTests:
         )
 
     def _p_value(self, terms: np.ndarray, basis: np.ndarray) -> float:
-        residuals = _freed(_residuals(self._sample, basis / self._roots) * self._roots, basis)
-        return association(_freed(terms * self._roots, basis), residuals, basis, self._members)
+        residuals = freed(_residuals(self._sample, basis / self._roots) * self._roots, basis)
+        return association(freed(terms * self._roots, basis), residuals, basis, self._members)
 
     def _with_rivals(self, basis: np.ndarray, scores: np.ndarray, others: np.ndarray) -> np.ndarray:
         """Adds to `basis` those of `others` that may be what the tested feature tracks."""
         roots = self._roots
-        targets = _freed(np.vstack([scores, self._sample.residuals]) * roots, basis)
-        own, outcome = _normalised(targets[:1]), targets[1:]
-        terms = _freed(self._scores(others) * roots, basis)
-        is_closer = _closeness(terms, outcome) >= _closeness(own, outcome)
-        adds = _closeness(_freed(terms, own), _freed(outcome, own)) * len(roots) > _NEIGHBOUR_ADDS
+        targets = freed(np.vstack([scores, self._sample.residuals]) * roots, basis)
+        own, outcome = normalised(targets[:1]), targets[1:]
+        terms = freed(self._scores(others) * roots, basis)
+        is_closer = closeness(terms, outcome) >= closeness(own, outcome)
+        adds = closeness(freed(terms, own), freed(outcome, own)) * len(roots) > _NEIGHBOUR_ADDS
         least = _WORTH_KEEPING / len(roots)
-        return _stepwise(basis, terms[is_closer | adds], targets, least, self._room)
+        return stepwise(basis, terms[is_closer | adds], targets, least, self._room)
 
     def _controls(self, scores: np.ndarray, sizes: np.ndarray, inside: np.ndarray) -> np.ndarray:
         """An orthonormal basis: the covariates, the features that were chosen most, those that are
@@ -119,14 +125,14 @@ class ConditionalTests:
         chosen = self._chosen[~np.isin(self._chosen, inside)][: self._room]
         first = np.vstack([self._scores(chosen), near_scores[is_close][: self._room]]) * roots
         targets = np.vstack([scores, sample.residuals]) * roots
-        basis = _extended(np.empty((0, len(roots))), self._always)
+        basis = extended(np.empty((0, len(roots))), self._always)
         # The halves chose many for fitting the outcome's noise, and would take the signal with it.
         least = np.append(_WORTH_KEEPING / len(roots), np.full(len(targets) - 1, self._chance))
-        basis = _extended(basis, _pruned(_freed(first, basis), _freed(targets, basis), least))
+        basis = extended(basis, pruned(freed(first, basis), freed(targets, basis), least))
 
         is_outside = ~np.isin(self._sources, inside).any(axis=1)
         pool = np.vstack([self._terms[is_outside], near_scores, sample.columns(near)]) * roots
-        return _stepwise(basis, pool, targets, self._chance, self._room)
+        return stepwise(basis, pool, targets, self._chance, self._room)
 
     def _outcome_terms(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What a network might make of `inputs`, and the two inputs that each term comes from."""
@@ -159,62 +165,6 @@ def _bends(scores: np.ndarray) -> np.ndarray:
     """A U and an S of each row: Legendre's polynomials of its quantiles, which are bounded."""
     quantiles = 2 * special.ndtr(scores) - 1
     return np.vstack([special.eval_legendre(degree, quantiles) for degree in (2, 3)])
-
-
-def _freed(terms: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    """What is left of `terms` outside the span of `basis`."""
-    left = terms - terms @ basis.T @ basis
-    has_any = np.square(left).sum(axis=1) > _NOTHING_LEFT * np.square(terms).sum(axis=1)
-    return left * has_any[:, None]
-
-
-def _normalised(terms: np.ndarray) -> np.ndarray:
-    return terms / np.maximum(np.linalg.norm(terms, axis=1, keepdims=True), 1e-300)
-
-
-def _closeness(terms: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Each term's largest squared correlation with one of the `targets`."""
-    return np.square(_normalised(terms) @ _normalised(targets).T).max(axis=1)
-
-
-def _extended(basis: np.ndarray, terms: np.ndarray) -> np.ndarray:
-    new = linalg.orth(_normalised(_freed(terms, basis)).T, rcond=np.sqrt(_NOTHING_LEFT))
-    return np.vstack([basis, new.T])
-
-
-def _pruned(terms: np.ndarray, targets: np.ndarray, least: np.ndarray) -> np.ndarray:
-    """Drops the weakest term, until each has a squared partial correlation with one of the
-    `targets` that is above the `least` for that target."""
-    terms, targets = _normalised(terms), _normalised(targets)
-    products = terms @ targets.T
-    inverse = np.linalg.inv(terms @ terms.T + 1e-6 * np.eye(len(terms)))
-    while len(terms):
-        slopes = inverse @ products
-        gains = np.square(slopes) / np.diag(inverse)[:, None]
-        merits = (gains / (1 - np.sum(slopes * products, axis=0) + gains) / least).max(axis=1)
-        if merits[weakest := merits.argmin()] > 1:
-            break
-        rest = np.arange(len(terms)) != weakest
-        inverse -= np.outer(inverse[weakest], inverse[weakest]) / inverse[weakest, weakest]
-        terms, products, inverse = terms[rest], products[rest], inverse[rest][:, rest]
-    return terms
-
-
-def _stepwise(
-    basis: np.ndarray, pool: np.ndarray, targets: np.ndarray, least: float, most: int
-) -> np.ndarray:
-    """Adds to `basis` up to `most` terms of `pool`, while the best has a squared partial
-    correlation above `least` with one of the `targets`."""
-    pool, targets = _normalised(_freed(pool, basis)), _freed(targets, basis)
-    left = np.square(pool).sum(axis=1)
-    for _ in range(min(most, len(pool))):
-        gains = np.square(pool @ _normalised(targets).T).max(axis=1) / left.clip(_NOTHING_LEFT)
-        if gains.max() <= least:
-            break
-        new = _normalised(_freed(pool[[gains.argmax()]], basis))
-        basis, targets = np.vstack([basis, new]), _freed(targets, new)
-        left -= np.square(pool @ new[0])
-    return basis
 
 
 def _residuals(sample: Sample, controls: np.ndarray) -> np.ndarray:

@@ -25,14 +25,18 @@ def importances(estimator: "Estimator", *, top: int = 20, ax: Axes | None = None
 
 
 def stability(stability: "Stability", *, top: int = 20, ax: Axes | None = None) -> Axes:
-    """How often the `top` features or their stand-ins were selected. Unstable ones are grey."""
+    """How often the `top` features or their stand-ins were chosen. Unstable ones follow in grey."""
     frequencies, ax = stability.pooled, canvas.axes(ax)
     if not frequencies.any():
         return canvas.blank(ax, "No subsample selected a feature.")
+    is_stable = frequencies.index.isin(stability.selected)
+    # Under `fdr` a stable feature need not be among the most frequent, and must not be cut off.
+    frequencies = pd.concat([frequencies[is_stable], frequencies[~is_stable]])
     unstable = set(frequencies.index).difference(stability.selected)
     _bars(ax, frequencies, min(top, (frequencies > 0).sum()), faded=unstable)
     if stability.has_threshold:
-        label = f"Threshold, {stability.threshold:.0%}"
+        meaning = "Threshold," if stability.fdr is None else "Tested from"
+        label = f"{meaning} {stability.threshold:.0%}"
         line = ax.axvline(stability.threshold, color=canvas.ORANGE, ls="--", lw=1.2, label=label)
         canvas.legend(ax, [line], loc="lower right")
     ax.set(xlabel="Selection frequency", xlim=(0, 1), xticks=[0, 0.5, 1])
