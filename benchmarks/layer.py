@@ -113,8 +113,9 @@ def _time(kind: str, training: dict[str, Any]) -> dict[str, float]:
     firsts = {
         "Dense": (layers.Dense(64), None),
         "During the cut": (SparseInputDense(64, max_features=N_TRUE), 10**6),
+        "During the default's cut": (SparseInputDense(64), 10**6),
         "After the cut": (SparseInputDense(64, max_features=N_TRUE), 10),
-        "With a strength": (SparseInputDense(64), 10),
+        "With a strength": (SparseInputDense(64, strength=0.01), 10),
     }
     models = {name: network(kind, first, N_INPUTS) for name, (first, _) in firsts.items()}
     for name, (_, steps) in firsts.items():

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from spinn_keras.estimators.poisson import SpinnPoisson
     from spinn_keras.estimators.regressor import SpinnRegressor
     from spinn_keras.estimators.whole_job import analyse
+    from spinn_keras.export.selected_model import export_selected
+    from spinn_keras.layers.origins import groups_of
     from spinn_keras.layers.sparse_input_dense import SparseInputDense
     from spinn_keras.losses.cox_loss import CoxLoss
     from spinn_keras.models.gist_models import GISTModel, GISTSequential
@@ -44,7 +46,9 @@ __all__ = [
     "SpinnRegressor",
     "analyse",
     "datasets",
+    "export_selected",
     "fit_path",
+    "groups_of",
     "load",
     "plots",
     "prune",
@@ -64,7 +68,9 @@ _MODULE_OF = {
     "SpinnPoisson": "estimators",
     "SpinnRegressor": "estimators",
     "analyse": "estimators.whole_job",
+    "export_selected": "export.selected_model",
     "fit_path": "models",
+    "groups_of": "layers",
     "load": "estimators.loading",
     "prune": "models",
     "read_data": "tables",

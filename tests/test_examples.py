@@ -2,6 +2,8 @@
 
 import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +32,7 @@ def numbers_after(label, printed):
 
 
 def test_every_example_has_a_test():
-    tested = {"estimator", "keras_layer", "line_search", "pruned_export"}
+    tested = {"estimator", "keras_layer", "line_search", "pruned_export", "served_table"}
     assert {path.stem for path in EXAMPLES.glob("*.py")} == tested | TUNERS
 
 
@@ -76,3 +78,21 @@ def test_the_pruned_file_predicts_from_the_four_true_columns(run, tmp_path):
     assert [file.name for file in tmp_path.iterdir()] == ["small.onnx"]
     # The noise has a variance of 0.04, and the weakest true column adds 0.36.
     assert numbers_after("Test MSE from the file:", printed)[0] < 0.3
+
+
+def test_the_served_table_takes_two_raw_features_without_this_package(run):
+    variables, printed = run("served_table")
+    assert "Selected: assay_3 site\n" in printed
+    assert numbers_after("Served:", printed) == pytest.approx([2, 2], abs=0.25)
+    code = """
+import sys, tensorflow as tf
+selected = tf.saved_model.load("serving/1").signatures["selected"]
+outputs = selected(assay_3=tf.constant([60.0, 30.0]), site=tf.constant(["north", "west"]))
+assert "spinn_keras" not in sys.modules
+print("Alone:", *outputs["output_0"].numpy().ravel())
+"""
+    alone = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    rows = {name: values[:2] for name, values in variables["columns"].items()}
+    rows |= {"assay_3": np.array([60.0, 30.0]), "site": np.array(["north", "west"], object)}
+    expected = variables["head"](variables["space"](rows)).numpy().ravel()
+    assert numbers_after("Alone:", alone.stdout) == pytest.approx(expected, rel=1e-5)

@@ -1,19 +1,16 @@
 """Ends a GIST model's `fit()` when the search is over, and says why."""
 
-import math
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import keras
 import numpy as np
 
 from spinn_keras.layers.diagnostics import active_input_logs, warn_if_collapsed
-from spinn_keras.layers.sparse_input_dense import SparseInputDense, n_groups_in_use, sparse_layer_of
+from spinn_keras.layers.sparse_input_dense import SparseInputDense, sparse_layer_of
 from spinn_keras.optimizers.gist_optimizer import Status
-from spinn_keras.optimizers.gradual_cut import Rows
 
-# A cut to `max_features` takes half of the epochs, up to this many.
-_MOST_CUT_EPOCHS = 10
 _EXPLANATIONS = {
     "converged": "the weights are stationary to within `tolerance`.",
     "stalled": "no step lowers the objective at this floating-point precision.",
@@ -25,16 +22,15 @@ _EXPLANATIONS = {
 
 
 class GISTMonitor(keras.callbacks.Callback):
-    """Cuts to `max_features`, sets `stop_reason` and logs `active_inputs`.
+    """Calls `cut` before each epoch, sets `stop_reason` and logs `active_inputs`.
 
     `fit()` puts it before the user's callbacks.
     """
 
-    def __init__(self, full_batch: bool) -> None:
+    def __init__(self, full_batch: bool, cut: Callable[[], None]) -> None:
         super().__init__()
-        self._full_batch = full_batch
+        self._full_batch, self._cut = full_batch, cut
         self._reason: str | None = None
-        self._last_cut_epoch: int | None = None
         self._norms: dict[int, np.ndarray] = {}
 
     def on_train_begin(self, logs: dict[str, Any] | None = None) -> None:
@@ -42,10 +38,13 @@ class GISTMonitor(keras.callbacks.Callback):
         optimizer.begin(optimizer.iterations_per_epoch if self._full_batch else 1)
         self.model.stop_reason = None
 
+    def on_epoch_begin(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
+        self._cut()
+
     def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
         optimizer, variables = self.model.optimizer, self.model.trainable_variables
         layers = [layer for layer in map(sparse_layer_of, variables) if layer is not None]
-        changes = [self._cut(each, epoch) | self._changes_its_penalty(each) for each in layers]
+        changes = [self._changes_its_penalty(each) for each in layers]
         if logs is not None:
             logs.update(active_input_logs(self.model))
         status = optimizer.status
@@ -71,22 +70,6 @@ class GISTMonitor(keras.callbacks.Callback):
             )
         elif (self.params or {}).get("verbose"):
             print(message)
-
-    def _cut(self, layer: SparseInputDense, epoch: int) -> bool:
-        """Takes one of equal steps, on a log scale, towards `max_features`, if one is due."""
-        goal, count = layer.max_features, n_groups_in_use(layer)
-        if not goal or count <= goal:
-            return False
-        if self._last_cut_epoch is None:
-            left = (self.params or {}).get("epochs", 0) - epoch
-            self._last_cut_epoch = epoch + min(left // 2, _MOST_CUT_EPOCHS) - 1
-        steps = max(self._last_cut_epoch - epoch + 1, 1)
-        rows, kernel = Rows(layer), keras.ops.convert_to_tensor(layer.kernel)
-        kept = rows.strongest(
-            rows.scores(kernel), math.floor(goal * (count / goal) ** (1 - 1 / steps))
-        )
-        layer.kernel.assign(kernel * kept[:, None])
-        return True
 
     def _changes_its_penalty(self, layer: SparseInputDense) -> bool:
         """With these settings an epoch's penalty depends on the kernel that it begins with."""

@@ -16,7 +16,7 @@ _COLLAPSED = 0.2
 def warn_of_escapes(variables: Sequence[keras.Variable]) -> None:
     """Warns where the trainable `variables` after a kernel can undo its shrinkage at no cost."""
     for place, layer in enumerate(map(sparse_layer_of, variables)):
-        if layer is None or layer.max_features or not layer.strength:
+        if layer is None or not _selects_by_penalty(layer):
             continue
         later = variables[place + 1 :]
         normalising = [each for each in later if each.name in _NORMALISATION_WEIGHTS]
@@ -35,7 +35,7 @@ def warn_of_escapes(variables: Sequence[keras.Variable]) -> None:
             continue
         warnings.warn(
             f"Layer '{layer.name}' can escape its penalty and keep inputs that do not matter: "
-            f"{cause}. Give it `max_features` in place of `strength`, use `fit_path`, or {cure}.",
+            f"{cause}. Leave `strength` out, give `max_features` in its place, or {cure}.",
             stacklevel=2,
         )
 
@@ -43,15 +43,15 @@ def warn_of_escapes(variables: Sequence[keras.Variable]) -> None:
 def warn_if_collapsed(layer: SparseInputDense) -> None:
     """The sign of an escape that the variables do not show, as through a `UnitNormalization`."""
     norms = layer.input_norms()
-    if layer.max_features or not layer.strength or np.mean(norms > 0) <= 0.5:
+    if not _selects_by_penalty(layer) or np.mean(norms > 0) <= 0.5:
         return
     first = keras.ops.convert_to_numpy(layer.kernel_initializer(layer.kernel.shape))
     if np.linalg.norm(norms) < _COLLAPSED * np.linalg.norm(first):
         warnings.warn(
             f"Layer '{layer.name}' can escape its penalty: its kernel has shrunk as a whole, and "
             f"{np.count_nonzero(norms)} of {len(norms)} inputs are left. Normalisation after it, "
-            "or layers above it with no ridge, make up for that. Give it `max_features` in place "
-            "of `strength`, or use `fit_path`.",
+            "or layers above it with no ridge, make up for that. Leave `strength` out, or give "
+            "`max_features` in its place.",
             stacklevel=2,
         )
 
@@ -66,3 +66,7 @@ def active_input_logs(model: keras.Model) -> dict[str, int]:
             key = f"{layer.name}_active_inputs"
             logs[key] = logs.get(key, 0) + count
     return logs
+
+
+def _selects_by_penalty(layer: SparseInputDense) -> bool:
+    return not layer.max_features and layer.strength not in (0, "auto")

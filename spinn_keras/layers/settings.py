@@ -1,12 +1,17 @@
 """The settings of a layer that can change between two training steps."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import keras
 
+from spinn_keras._utils import arguments
 from spinn_keras._utils.plugin_checks import check_number
 from spinn_keras._utils.types import Tensor
+
+# The number for "auto", as a strength and as a goal, and the goal of a layer that is not cut.
+AUTO, UNCUT = -1, -2
 
 
 class Values(NamedTuple):
@@ -17,6 +22,23 @@ class Values(NamedTuple):
     concavity: Tensor
     max_features: Tensor
 
+    @classmethod
+    def of(cls, row: Tensor, dtype: str) -> "Values":
+        return cls(*keras.ops.unstack(keras.ops.cast(row, dtype), len(cls._fields)))
+
+    @property
+    def penalty_strength(self) -> Tensor:
+        """Under "auto" the cut does the selecting, and there is no penalty."""
+        return keras.ops.maximum(self.strength, 0)
+
+    def goal(self, n_groups: Tensor, where: Callable[..., Tensor] = keras.ops.where) -> Tensor:
+        """What a cut aims at: a number of groups, `AUTO` or `UNCUT`."""
+        limit = self.max_features
+        is_auto = (limit == 0) & (self.strength == AUTO)
+        return where(
+            (limit > 0) & (limit < n_groups), limit, where(is_auto, AUTO, limit * 0 + UNCUT)
+        )
+
 
 class Settings:
     """Checked numbers, with a copy in a variable so that a traced step sees a new value.
@@ -25,24 +47,26 @@ class Settings:
     leaves the settings as they were set.
     """
 
-    def __init__(self, **given: Any) -> None:
-        self.numbers = {name: _checked(name, given[name]) for name in Values._fields}
+    def __init__(self, layer_name: str, **given: Any) -> None:
+        self.numbers: dict[str, Any] = {
+            name: _checked(name, given[name]) for name in Values._fields
+        }
         self.n_unpenalised = 0
         dtype = "float64" if keras.backend.backend() == "tensorflow" else "float32"
         self.variable = keras.Variable(
-            lambda shape, dtype: keras.ops.convert_to_tensor(self._row(), dtype),
+            lambda shape, dtype: keras.ops.convert_to_tensor(self.row(), dtype),
             (len(self.numbers),),
             dtype,
             trainable=False,
             autocast=False,
-            name="settings",
+            name=f"{layer_name}_settings",
         )
 
     def update(self, **given: Any) -> None:
         checked = {name: _checked(name, value) for name, value in given.items()}
         self.check_room(checked.get("max_features"))
         self.numbers |= checked
-        self.variable.assign(keras.ops.convert_to_tensor(self._row(), self.variable.dtype))
+        self.variable.assign(keras.ops.convert_to_tensor(self.row(), self.variable.dtype))
 
     def check_room(self, max_features: float | None) -> None:
         if max_features and max_features < self.n_unpenalised:
@@ -52,10 +76,10 @@ class Settings:
             )
 
     def values(self, dtype: str) -> Values:
-        return Values(*keras.ops.unstack(keras.ops.cast(self.variable, dtype), len(self.numbers)))
+        return Values.of(self.variable, dtype)
 
-    def _row(self) -> list[float]:
-        return [float(value or 0) for value in self.numbers.values()]
+    def row(self) -> list[float]:
+        return [float(AUTO if value == "auto" else value or 0) for value in self.numbers.values()]
 
 
 def setting(name: str, description: str) -> Any:
@@ -67,7 +91,11 @@ def setting(name: str, description: str) -> Any:
     )
 
 
-def _checked(name: str, value: object) -> float | None:
+def _checked(name: str, value: object) -> Any:
+    if name == "strength" and (value is None or isinstance(value, str)):
+        if value not in (None, "auto"):
+            arguments.refuse(name, '"auto" or a finite number of 0 or more', value)
+        return "auto"
     if name == "max_features":
         return None if value is None else int(check_number(name, value, 1, math.inf, integer=True))
     return check_number(name, value, 0, 1 if name == "group_ratio" else math.inf)

@@ -1,21 +1,24 @@
 """The layer whose inputs the sparse group lasso selects."""
 
+import itertools
 import math
 import warnings
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import keras
 import numpy as np
 from keras import ops
 from numpy.typing import ArrayLike
 
+from spinn_keras._utils import arguments
 from spinn_keras._utils.plugin_checks import check_number
 from spinn_keras._utils.registration import PACKAGE
 from spinn_keras._utils.types import Tensor
 from spinn_keras.core.groups import Groups, resolve_factors, resolve_groups
 from spinn_keras.core.penalty import SparseGroupPenalty
+from spinn_keras.layers.origins import table_rows
 from spinn_keras.layers.settings import Settings, setting
 
 __all__ = ["SparseInputDense"]
@@ -24,7 +27,6 @@ __all__ = ["SparseInputDense"]
 _Initializer: TypeAlias = keras.Initializer | Callable[..., Tensor] | str | dict[str, Any]
 _WeightFunction: TypeAlias = Callable[[Tensor], Tensor] | str | dict[str, Any] | None
 
-USUAL_STRENGTH = 0.01
 # Whether the update in progress will be followed by the prox. `ProximalOptimizer` sets it.
 gets_prox = ContextVar("gets_prox", default=False)
 
@@ -33,8 +35,9 @@ gets_prox = ContextVar("gets_prox", default=False)
 class SparseInputDense(keras.layers.Layer):
     """A densely connected layer that learns which of its inputs to use.
 
-    It computes `activation(inputs @ kernel + bias)`. With `max_features`, training cuts the kernel
-    to that many rows. With `strength`, it adds to the training objective
+    It computes `activation(inputs @ kernel + bias)`. Training cuts the kernel to the rows that do
+    better than chance, or with `max_features` to that many. A number for `strength` adds to the
+    training objective
 
         strength · Σ_j w_j · Ω(θ_j),   Ω(θ) = (1 − group_ratio) · ‖θ‖₁ + group_ratio · ‖θ‖₂
 
@@ -46,12 +49,14 @@ class SparseInputDense(keras.layers.Layer):
         activation: As in `keras.layers.Dense`, like `use_bias`, the initializers, the
             regularizers and the constraints.
         max_features: The most inputs, or groups, that training ends on. Unpenalised ones count.
-        strength: Weight of the penalty, 0 or more. By default 0.01, or 0 with `max_features`.
-        group_ratio: From 0 (the lasso) to 1 (the group lasso).
+        strength: Weight of the penalty, 0 or more. `"auto"` selects by the cut, and leaves the
+            inputs that stay unpenalised.
+        group_ratio: From 0 (the lasso) to 1 (the group lasso), under a number for `strength`.
         concavity: c in `log(1 + c · Ω) / c`, which replaces Ω and shrinks large rows less.
-        groups: Inputs that share one ℓ₂ norm, weighted by the square root of their number:
-            a label for each input, or lists of input positions.
+        groups: Inputs that share one ℓ₂ norm, and stay or leave together: a label for each input,
+            as `groups_of` gives them, or lists of input positions.
         penalty_factors: The weights w, one for each input. 0 leaves an input unpenalised.
+        feature_names: A name for each input, for `get_feature_names_out`.
 
     Input shape:
         `(batch_size, ..., inputs)`
@@ -71,7 +76,7 @@ class SparseInputDense(keras.layers.Layer):
     """
 
     max_features = setting("max_features", "The most inputs or groups to end on, or `None`.")
-    strength = setting("strength", "The weight of the penalty.")
+    strength = setting("strength", 'The weight of the penalty, or `"auto"`.')
     group_ratio = setting("group_ratio", "The group lasso's share of the penalty.")
     concavity = setting("concavity", "How much less the penalty shrinks large rows.")
 
@@ -81,11 +86,12 @@ class SparseInputDense(keras.layers.Layer):
         activation: str | Callable[[Tensor], Tensor] | None = None,
         *,
         max_features: int | None = None,
-        strength: float | None = None,
+        strength: float | Literal["auto"] = "auto",
         group_ratio: float = 0.9,
         concavity: float = 0.0,
         groups: Groups | None = None,
         penalty_factors: ArrayLike | None = None,
+        feature_names: Iterable[str] | None = None,
         use_bias: bool = True,
         kernel_initializer: _Initializer = "glorot_uniform",
         bias_initializer: _Initializer = "zeros",
@@ -108,11 +114,11 @@ class SparseInputDense(keras.layers.Layer):
         self.bias_constraint = keras.constraints.get(bias_constraint)
         self.groups = _as_plain_data(groups)
         self.penalty_factors = _as_plain_data(penalty_factors)
+        self.feature_names = _checked_names(feature_names)
         self.input_spec = keras.InputSpec(min_ndim=2)
         self.supports_masking = True
-        if strength is None:
-            strength = USUAL_STRENGTH if max_features is None else 0.0
         self.settings = Settings(
+            self.name,
             strength=strength,
             group_ratio=group_ratio,
             concavity=concavity,
@@ -126,6 +132,12 @@ class SparseInputDense(keras.layers.Layer):
                 "The last axis of the inputs of `SparseInputDense` must have a known size. "
                 f"Received: input_shape={input_shape}"
             )
+        if self.feature_names is not None and len(self.feature_names) != n_inputs:
+            raise ValueError(
+                f"`feature_names` must hold one name for each of the {n_inputs} inputs. "
+                f"Received: {len(self.feature_names)} names"
+            )
+        self.table_rows = np.zeros(n_inputs, int)
         self._factors = resolve_factors(self.penalty_factors, n_inputs)
         self._group_ids = resolve_groups(self.groups, self._factors)
         self.settings.n_unpenalised = int(np.sum(self._factors == 0))
@@ -162,6 +174,11 @@ class SparseInputDense(keras.layers.Layer):
     def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
         return (*input_shape[:-1], self.units)
 
+    def compute_output_spec(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
+        if len(inputs.shape) == 2:
+            self.table_rows = table_rows(inputs)
+        return super().compute_output_spec(inputs)
+
     def get_support(self, indices: bool = False) -> np.ndarray:
         """A boolean mask of the inputs whose row is not zero, or with `indices` their positions.
 
@@ -171,12 +188,25 @@ class SparseInputDense(keras.layers.Layer):
         if self.max_features and (count := n_groups_in_use(self)) > self.max_features:
             warnings.warn(
                 f"Layer '{self.name}' uses {count} inputs or groups, and `max_features` is "
-                f"{self.max_features}: training ended too early, or these weights are from before "
-                "the end of the cut. Train on, or raise `start_from_epoch` of `EarlyStopping`.",
+                f"{self.max_features}: these weights are from before the end of the cut. Train on.",
                 stacklevel=2,
             )
         mask = np.count_nonzero(self._kernel_values(), axis=1) > 0
         return np.flatnonzero(mask) if indices else mask
+
+    def get_feature_names_out(self, input_features: Iterable[str] | None = None) -> np.ndarray:
+        """The names of the features in use, each once, in the order of the inputs.
+
+        They are the labels of `groups` if those are text. Otherwise they are `input_features`,
+        `feature_names`, any other labels of `groups`, or `x0`, `x1` and so on.
+        """
+        support, labels = self.get_support(), labels_of(self)
+        names = _checked_names(input_features) or self.feature_names
+        if names is None or (labels and all(isinstance(label, str) for label in labels)):
+            names = labels or [f"x{position}" for position in range(len(support))]
+        if len(names) != len(support):
+            arguments.refuse("input_features", f"{len(support)} names", input_features)
+        return np.array(list(dict.fromkeys(itertools.compress(names, support))), dtype=object)
 
     def input_norms(self) -> np.ndarray:
         """The ℓ₂ norm of each input's row of the kernel, of shape `(inputs,)`."""
@@ -190,6 +220,7 @@ class SparseInputDense(keras.layers.Layer):
             **self.settings.numbers,
             "groups": _as_plain_data(self.groups),
             "penalty_factors": _as_plain_data(self.penalty_factors),
+            "feature_names": _as_plain_data(self.feature_names),
             "use_bias": self.use_bias,
             "kernel_initializer": keras.initializers.serialize(self.kernel_initializer),
             "bias_initializer": keras.initializers.serialize(self.bias_initializer),
@@ -216,10 +247,10 @@ class SparseInputDense(keras.layers.Layer):
 
 def penalty_of(layer: SparseInputDense, dtype: str) -> SparseGroupPenalty:
     """The layer's penalty without its concavity, in tensors that follow its settings."""
-    strength, group_ratio, *_ = layer.settings.values(dtype)
+    settings = layer.settings.values(dtype)
     ids = None if layer._group_ids is None else ops.convert_to_tensor(layer._group_ids)
     factors = ops.convert_to_tensor(layer._factors, dtype)
-    return SparseGroupPenalty(strength, group_ratio, factors, ids, ops)
+    return SparseGroupPenalty(settings.penalty_strength, settings.group_ratio, factors, ids, ops)
 
 
 def penalty_value(layer: SparseInputDense, dtype: str) -> Tensor:
@@ -230,6 +261,11 @@ def penalty_value(layer: SparseInputDense, dtype: str) -> Tensor:
 def group_ids_of(layer: SparseInputDense) -> np.ndarray:
     """For each input, the position of its group's first."""
     return np.arange(len(layer._factors)) if layer._group_ids is None else layer._group_ids
+
+
+def labels_of(layer: SparseInputDense) -> list[Any] | None:
+    """The layer's `groups`, if they are a label for each input."""
+    return list(layer.groups) if layer.groups and not isinstance(layer.groups[0], list) else None
 
 
 def n_groups_in_use(layer: SparseInputDense) -> int:
@@ -260,6 +296,12 @@ class _KernelWatch(keras.constraints.Constraint):
         )
         constraint = self.layer.kernel_constraint
         return kernel if constraint is None else constraint(kernel)
+
+
+def _checked_names(names: Iterable[str] | None) -> list[str] | None:
+    if isinstance(names, str | set) or not isinstance(names, Iterable | None):
+        arguments.refuse("feature_names", "a sequence with a name for each input", names)
+    return None if names is None else [str(name) for name in names]
 
 
 def _as_plain_data(value: Any) -> Any:

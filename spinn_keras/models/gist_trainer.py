@@ -1,5 +1,6 @@
 """The `compile`, `fit` and `train_step` that the GIST models share."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +12,7 @@ from spinn_keras._utils.plugin_checks import check_backend, check_not_distribute
 from spinn_keras.callbacks.gist_monitor import GISTMonitor
 from spinn_keras.core.precision import full_float32
 from spinn_keras.layers.diagnostics import warn_of_escapes
+from spinn_keras.models.gist_cut import GISTCut
 from spinn_keras.optimizers.gist_objective import (
     Tensors,
     batch_objective,
@@ -19,6 +21,8 @@ from spinn_keras.optimizers.gist_objective import (
     total_penalty,
 )
 from spinn_keras.optimizers.gist_optimizer import GISTOptimizer
+
+_DATA_OPTIONS = ("sample_weight", "class_weight", "steps_per_epoch")
 
 
 class GISTTrainer(keras.Model):
@@ -100,7 +104,8 @@ class GISTTrainer(keras.Model):
         """As `keras.Model.fit`, but on one full batch by default, and ending at convergence.
 
         The logged `loss` is the whole objective, penalty included, at the weights that each step
-        ends with. `stop_reason` says why training ended.
+        ends with. `stop_reason` says why training ended. A layer's cut, under `max_features` or
+        `strength="auto"`, comes before the first epoch.
         """
         if not self.compiled:
             raise ValueError("You must call `compile()` before `fit()`.")
@@ -116,7 +121,11 @@ class GISTTrainer(keras.Model):
         if shuffle is None:
             shuffle = not full_batch and (rows is not None or isinstance(x, keras.utils.PyDataset))
 
-        monitor = GISTMonitor(full_batch)
+        data = {"x": x, "y": y, "batch_size": batch_size}
+        data |= {name: kwargs.get(name) for name in _DATA_OPTIONS}
+        data["validation_split"] = validation_split if validation_data is None else 0.0
+        cut = vars(self).setdefault("_cut", GISTCut())
+        monitor = GISTMonitor(full_batch, functools.partial(cut, self, data, full_batch))
         if isinstance(callbacks, keras.callbacks.CallbackList):
             monitor.set_model(self)
             callbacks.callbacks.insert(0, monitor)

@@ -1,48 +1,35 @@
 """A trained model as one of stock layers that takes only the selected columns."""
 
-from collections.abc import Mapping
+from collections import defaultdict
 from typing import Any
 
 import keras
 import numpy as np
-from keras import layers
+from keras import layers, ops
 
 from spinn_keras.layers.sparse_input_dense import SparseInputDense, sparse_layer_of
+from spinn_keras.models.graph import Call, Graph, input_like, is_graph, replaced, tensors_in
+from spinn_keras.models.stock_copies import StockCopies
 
-# Each of their output columns depends on the same input column alone.
-_COLUMNWISE = (
-    layers.AlphaDropout,
-    layers.BatchNormalization,
-    layers.Dropout,
-    layers.GaussianDropout,
-    layers.GaussianNoise,
-    layers.Identity,
-    layers.Normalization,
-    layers.Rescaling,
-)
-_DENSE_SETTINGS = ["units", "activation", "use_bias", "trainable", "activity_regularizer"]
-_DENSE_SETTINGS += [
-    "kernel_regularizer",
-    "bias_regularizer",
-    "kernel_constraint",
-    "bias_constraint",
-]
+# The need of a mask, which looks at whatever columns others need.
+_ANY_COLUMNS = -1
 
 
 def prune(model: keras.Model) -> tuple[keras.Model, np.ndarray | dict[str, np.ndarray]]:
     """A copy of `model` with `Dense` for each `SparseInputDense`, on the selected columns alone.
 
-    An input narrows if a sparse layer reads it, directly or through layers that treat each column
-    alone: Normalization, BatchNormalization, Rescaling, dropout and noise. Other inputs stay.
-    A `Normalization` becomes two `Rescaling` layers. A layer that its config cannot rebuild is
+    An input narrows if a sparse layer reads it, directly or through `Concatenate`, a flattened
+    `Embedding`, `TimeDistributed` or layers that treat each column alone: Normalization,
+    BatchNormalization, Rescaling, Masking, dropout and noise. An input of which nothing is left,
+    such as a feature of a `FeatureSpace`, is dropped. A layer that its config cannot rebuild is
     shared with `model`.
 
     Args:
         model: A built `Sequential` or functional model. It may nest others.
 
     Returns:
-        The model, not compiled, and the positions of the columns that it takes. If several inputs
-        narrow, the positions are in a dict, under the inputs' names.
+        The model, not compiled, and the positions of the columns that it takes. If the selection
+        concerns several inputs, the positions are in a dict, under the names of those that stay.
 
     Example:
 
@@ -51,193 +38,246 @@ def prune(model: keras.Model) -> tuple[keras.Model, np.ndarray | dict[str, np.nd
     small.predict(x[:, columns])
     ```
     """
-    survey = _Copier({})
-    survey.copy(model)
-    columns = {
-        name: np.unique(np.concatenate([each.get_support(indices=True) for each in selectors]))
-        for name, selectors in survey.selectors.items()
-    }
-    if not columns:
-        raise ValueError(
-            "`prune` needs a `SparseInputDense` that reads an input of the model, directly or "
-            f"through layers that treat each column alone. Model '{model.name}' has none."
-        )
-    for name, kept in columns.items():
-        if name in survey.other_readers:
-            raise ValueError(
-                f"Input '{name}' cannot narrow, because {survey.other_readers[name]} reads all of "
-                "it too. Give that part of the model an input of its own."
-            )
-        if not len(kept):
-            raise ValueError(f"No column of input '{name}' is selected. Lower the `strength`.")
-    small = _Copier(columns).copy(model)
-    small(small.input)  # Keras exports no model that was never called.
-    return small, columns if len(columns) > 1 else next(iter(columns.values()))
+    pruning = Pruning(model)
+    pruning.check()
+    inputs, columns, direct = tensors_in(pruning.graph.inputs), pruning.columns, pruning.direct()
+    changed = {it.name for it in inputs if len(columns.get(it.name, ())) < _width(it)} | direct
+    if len(changed) == 1 and (direct or len(inputs) == 1) and len(columns) == len(inputs):
+        return pruning.copy(), columns[changed.pop()]
+    named = changed if direct and len(columns) == len(inputs) else columns
+    return pruning.copy(), {name: kept for name, kept in columns.items() if name in named}
 
 
-class _Copier:
-    """Copies a graph with only the `columns` of some inputs, and notes what reads each input."""
+class Pruning:
+    """The columns of each tensor of a model that its output needs, and a copy with just those.
 
-    def __init__(self, columns: Mapping[str, np.ndarray]) -> None:
-        self._columns = columns
-        self.selectors: dict[str, list[SparseInputDense]] = {}
-        self.other_readers: dict[str, str] = {}
-        # By id, with the tensor so that it stays alive: the input whose columns it still has.
-        self._sources: dict[int, tuple[keras.KerasTensor, str | None]] = {}
-        self._copies: dict[tuple[int, str | None], keras.Layer] = {}
-        self._rescalings: dict[int, list[layers.Rescaling]] = {}
+    Attributes:
+        columns: The positions of those of each input that has any, by its name.
+    """
 
-    def copy(self, model: keras.Model) -> keras.Model:
-        if not _is_graph(model):
+    def __init__(self, model: keras.Model) -> None:
+        if not is_graph(model):
             raise ValueError(
                 "`prune` needs a built `Sequential` or functional model, since it cannot see into "
-                f"a `call()`. Wrap its layers in one. Received: {type(model).__name__}"
+                "a `call()`. For a subclassed model, give it `keras.Model(inputs, "
+                "model.call(inputs))`, where `inputs` is a `keras.Input` or a structure of them. "
+                f"Received: {type(model).__name__}"
+            )
+        self._name, self.graph = model.name, Graph(model)
+        self._needs: dict[int, set[int]] = defaultdict(set)
+        self._inner: dict[int, Pruning] = {}
+        for tensor in tensors_in(self.graph.outputs):
+            self._need(tensor)
+        self._live = [call for call in reversed(self.graph.calls) if self._trace_back(call)][::-1]
+        inputs = [each for each in tensors_in(self.graph.inputs) if self._needs[id(each)]]
+        self.columns = {
+            each.name: np.array(
+                sorted(self._needs[id(each)] - {_ANY_COLUMNS} or range(_width(each)))
+            )
+            for each in inputs
+        }
+
+    def check(self) -> None:
+        """Raises if no input narrows where the user expects it."""
+        inputs = tensors_in(self.graph.inputs)
+        if not self.columns:
+            raise ValueError(
+                f"No column of input '{inputs[0].name}' is selected. Lower the `strength`."
+            )
+        if any(len(self.columns.get(each.name, ())) < _width(each) for each in inputs):
+            return
+        for tensor in inputs:
+            readers = self.last_readers(tensor)
+            others = [call for call in readers if not self._selects(call)]
+            if others and len(others) < len(readers):
+                raise ValueError(
+                    f"Input '{tensor.name}' cannot narrow, because '{others[0].operation.name}' "
+                    "reads all of it too. Give that part of the model an input of its own."
+                )
+        selectors = [call for call in self.graph.calls if self._selects(call)]
+        if not self.direct() and not any(self._follows_a_table(call) for call in selectors):
+            raise ValueError(
+                "`prune` needs a `SparseInputDense` that reads an input of the model, directly or "
+                f"through layers that treat each column alone. Model '{self._name}' has none."
             )
 
-        def narrowed(tensor: keras.KerasTensor) -> keras.KerasTensor:
-            kept = self._columns.get(tensor.name)
-            shape = tensor.shape if kept is None else (*tensor.shape[:-1], len(kept))
-            return self._input(shape, tensor.dtype, tensor.name, tensor.name)
+    def direct(self) -> set[str]:
+        """The inputs that a sparse layer reads with nothing but columnwise layers between."""
+        inputs = tensors_in(self.graph.inputs)
+        return {it.name for it in inputs if any(map(self._selects, self.last_readers(it)))}
 
-        copy = self._copy_on(
-            model, keras.tree.map_structure(narrowed, _inputs_of(model)), model.name
-        )
-        self._note_readers(copy.outputs, "the model's output")
-        return copy
+    def last_readers(self, tensor: keras.KerasTensor) -> list[Call]:
+        """The calls that read `tensor`, looking through the columnwise ones."""
+        return [
+            last
+            for call in self.graph.readers(tensor)
+            if not self.graph.is_mask(call)
+            for last in (self.last_readers(call.outputs) if call.is_columnwise else [call])
+        ]
 
-    def _copy_on(self, model: keras.Model, inputs: Any, name: str) -> keras.Model:
-        if isinstance(model, keras.Sequential):
-            outputs = inputs
-            for layer in model.layers:
-                outputs = self._call(layer, outputs)
+    def rows_of(self, tensor: keras.KerasTensor) -> tuple[SparseInputDense, np.ndarray] | None:
+        """A sparse layer that `tensor` reaches, and the first of its rows for each column."""
+        for call in self.last_readers(tensor):
+            places = np.arange(_width(tensor))
+            if isinstance(call.operation, SparseInputDense):
+                return call.operation, places
+            if inner := self._inner.get(id(call)):
+                found = inner.rows_of(inner.graph.inputs)
+            elif parts := call.joined:
+                own = next(n for n, part in enumerate(parts) if self._source(part) is tensor)
+                found = self.rows_of(call.outputs)
+                found = found and (found[0], found[1][places + sum(map(_width, parts[:own]))])
+            else:
+                flat = next(filter(self.graph.embedded, self.graph.readers(call.outputs)), None)
+                found = flat and self.rows_of(flat.outputs)
+                found = found and (found[0], found[1][:: call.outputs.shape[-1]])
+            if found:
+                return found
+        return None
+
+    def copy(self) -> keras.Model:
+        # By the id of each tensor: its copy, and the columns that this still has.
+        self._copies: dict[int, Any] = {}
+        self._kept: dict[int, np.ndarray] = {}
+        for tensor in tensors_in(self.graph.inputs):
+            if (kept := self.columns.get(tensor.name)) is not None:
+                width = len(kept) if len(kept) < _width(tensor) else None
+                self._copies[id(tensor)], self._kept[id(tensor)] = input_like(tensor, width), kept
+        self._stock = StockCopies(list(self.columns))
+        for call in self._live:
+            outputs, kept = self._copy_of(call)
+            for old, new in zip(tensors_in(call.outputs), tensors_in(outputs), strict=True):
+                self._copies[id(old)] = new
+                self._kept[id(old)] = np.arange(_width(old)) if kept is None else kept
+        inputs = _with_only(self.graph.inputs, set(self.columns))
+        small = keras.Model(*replaced((inputs, self.graph.outputs), self._copies), name=self._name)
+        small(small.input)  # Keras exports no model that was never called.
+        return small
+
+    def _need(self, tensor: keras.KerasTensor, columns: Any = None) -> None:
+        self._needs[id(tensor)].update(range(_width(tensor)) if columns is None else columns)
+
+    def _trace_back(self, call: Call) -> bool:
+        """Notes what `call` needs of its inputs, if anything needs its outputs."""
+        if not any(self._needs[id(each)] for each in tensors_in(call.outputs)):
+            return False
+        operation, wanted = call.operation, self._needs[id(tensors_in(call.outputs)[0])]
+        whole = call.inputs[1:]
+        if isinstance(operation, SparseInputDense):
+            self._need(call.first, operation.get_support(indices=True).tolist())
+        elif isinstance(operation, layers.TimeDistributed) and self._narrows_inside(call):
+            self._need(call.first, *self._inner[id(call)].columns.values())
+        elif call.is_columnwise or self._embeds_a_table(call):
+            self._need(call.first, wanted)
+        elif parts := call.joined:
+            ends, whole = np.cumsum([0, *map(_width, parts)]).tolist(), []
+            for part, start, end in zip(parts, ends, ends[1:], strict=False):
+                self._need(part, [column - start for column in wanted if start <= column < end])
+        elif self.graph.embedded(call):
+            # Of the embedded table, the needs are places in the table.
+            self._need(call.first, [column // call.first.shape[-1] for column in wanted])
+        elif self.graph.is_mask(call):
+            self._need(call.first, [_ANY_COLUMNS])
         else:
-            # A bare twin, so that the clone is of Keras's own class, and is not compiled.
-            outputs = keras.models.clone_model(
-                keras.Model(model.input, model.output),
-                input_tensors=inputs,
-                clone_function=lambda layer: layer,
-                call_function=self._call,
-            ).output
-        return keras.Model(inputs, outputs, name=name)
+            whole = call.inputs
+        for tensor in whole:
+            self._need(tensor)
+        return True
 
-    def _call(self, operation: Any, *args: Any, **kwargs: Any) -> Any:
-        if _is_graph(operation):
-            return self._call_nested(operation, *args, **kwargs)
-        if isinstance(operation, layers.Normalization):
-            shift, scale = self._rescalings.setdefault(id(operation), _as_rescalings(operation))
-            return self._call(scale, self._call(shift, *args))
-        source = self._source(args[0]) if args else None
-        is_columnwise = isinstance(operation, _COLUMNWISE)
-        if source and isinstance(operation, SparseInputDense):
-            self.selectors.setdefault(source, []).append(operation)
-        elif not is_columnwise:
-            self._note_readers([args, kwargs], f"'{operation.name}'")
-        kept = self._columns.get(source or "") if _narrows(operation) else None
-        key = (id(operation), str(kept is None or kept.tolist()))
-        if key in self._copies:
-            outputs = self._copies[key](*args, **kwargs)
-        else:
-            copy = self._copies[key] = _empty_copy(operation, kept, self._name_for(operation))
-            outputs = copy(*args, **kwargs)
-            if copy is not operation and copy.weights:
-                _fill(copy, operation, kept)
-        if is_columnwise:
-            self._sources[id(outputs)] = outputs, source
-        return outputs
+    def _copy_of(self, call: Call) -> tuple[Any, np.ndarray | None]:
+        """The outputs in the copy, and the columns that they have unless they have all."""
+        operation, kept = call.operation, self._kept.get(id(call.first))
+        args, kwargs = replaced((call.args, call.kwargs), self._copies)
+        if parts := call.joined:
+            return self._joined(call, parts)
+        if isinstance(operation, SparseInputDense) and not operation.get_support().any():
+            return self._constant(call), None
+        if inner := self._inner.get(id(call)):
+            inner.columns = dict.fromkeys(inner.columns, kept)
+            wrapper = layers.TimeDistributed(inner.copy(), name=self._stock.name(operation.name))
+            return wrapper(*args, **kwargs), None
+        if isinstance(operation, layers.TimeDistributed) and call.is_columnwise:
+            step = keras.Input(args[0].shape[2:], dtype=args[0].dtype)
+            each_step = keras.Model(step, self._stock(operation.layer, kept, step))
+            wrapper = layers.TimeDistributed(each_step, name=self._stock.name(operation.name))
+            return wrapper(*args, **kwargs), kept
+        if kept is not None and self.graph.embedded(call):
+            width, name = call.first.shape[-1], self._stock.name(operation.name)
+            flat = layers.Flatten("channels_last", name=name, dtype=operation.dtype_policy)(*args)
+            return flat, (kept[:, None] * width + np.arange(width)).ravel()
+        narrows = isinstance(operation, SparseInputDense) or call.is_columnwise
+        outputs = self._stock(operation, kept if narrows else None, *args, **kwargs)
+        return outputs, kept if call.is_columnwise or self._embeds_a_table(call) else None
 
-    def _call_nested(self, model: keras.Model, inputs: Any, **kwargs: Any) -> Any:
-        pairs = zip(keras.tree.flatten(inputs), keras.tree.flatten(_inputs_of(model)), strict=True)
-        own = [self._input(new.shape, old.dtype, old.name, self._source(new)) for new, old in pairs]
-        key = (id(model), str([self._source(each) for each in own]))
-        if key not in self._copies:
-            packed = keras.tree.pack_sequence_as(_inputs_of(model), own)
-            self._copies[key] = self._copy_on(model, packed, self._name_for(model))
-        outputs = self._copies[key](inputs, **kwargs)
-        for outer, inner in zip(
-            keras.tree.flatten(outputs), self._copies[key].outputs, strict=True
-        ):
-            self._sources[id(outer)] = outer, self._source(inner)
-        return outputs
+    def _joined(self, call: Call, parts: list[keras.KerasTensor]) -> tuple[Any, np.ndarray]:
+        starts, wanted = np.cumsum([0, *map(_width, parts)]), self._needs[id(call.outputs)]
+        staying = [
+            (self._copies[id(part)], self._kept[id(part)] + start)
+            for part, start in zip(parts, starts, strict=False)
+            if not wanted.isdisjoint(range(start, start + _width(part)))
+        ]
+        tensors, columns = zip(*staying, strict=True)
+        if len(tensors) == 1:
+            return tensors[0], columns[0]
+        name = self._stock.name(call.operation.name)
+        join = layers.Concatenate(name=name, dtype=call.outputs.dtype)
+        return join(list(tensors)), np.concatenate(columns)
 
-    def _input(self, shape: Any, dtype: str, name: str, source: str | None) -> keras.KerasTensor:
-        tensor = keras.Input(batch_shape=shape, dtype=dtype, name=name)
-        self._sources[id(tensor)] = tensor, source
-        return tensor
-
-    def _name_for(self, layer: Any) -> str:
-        """A layer that several inputs share may need a copy for each."""
-        count = sum(key[0] == id(layer) for key in self._copies)
-        return f"{layer.name}_copy_{count}" if count else layer.name
-
-    def _source(self, tensor: object) -> str | None:
-        return self._sources.get(id(tensor), (None, None))[1]
-
-    def _note_readers(self, tensors: Any, reader: str) -> None:
-        for source in filter(None, map(self._source, keras.tree.flatten(tensors))):
-            self.other_readers.setdefault(source, reader)
-
-
-def _is_graph(layer: object) -> bool:
-    return isinstance(layer, keras.Model) and bool(getattr(layer, "inputs", None))
-
-
-def _inputs_of(model: keras.Model) -> Any:
-    return model.inputs[0] if isinstance(model, keras.Sequential) else model.input
-
-
-def _narrows(operation: Any) -> bool:
-    return isinstance(operation, SparseInputDense | layers.BatchNormalization | layers.Rescaling)
-
-
-def _empty_copy(operation: Any, kept: np.ndarray | None, name: str) -> Any:
-    """Or `operation` itself, if it has no weights or its config would not rebuild it."""
-    weights = getattr(operation, "weights", [])
-    if isinstance(operation, SparseInputDense):
-        settings = {each: getattr(operation, each) for each in _DENSE_SETTINGS}
-        return layers.Dense(**settings, name=name, dtype=operation.dtype_policy)
-    if any(map(sparse_layer_of, weights)):
-        raise ValueError(
-            f"`prune` cannot see into the `call()` of layer '{operation.name}', which holds a "
-            "`SparseInputDense`. Make that part a functional model."
+    def _constant(self, call: Call) -> keras.KerasTensor:
+        """The output of a layer with no input left. Another input tells the number of rows."""
+        inputs = replaced(
+            _with_only(tensors_in(self.graph.inputs), set(self.columns)), self._copies
         )
-    # A `Normalization` inside it computes with constants that only `adapt()` sets.
-    if (not weights and kept is None) or any(each.name == "count" for each in weights):
-        return operation
-    changes: dict[str, Any] = {"name": name}
-    if isinstance(operation, layers.Rescaling) and kept is not None:
-        changes |= {each: _narrowed(getattr(operation, each), kept) for each in ("scale", "offset")}
-    try:
-        return operation.from_config(operation.get_config() | changes)
-    except (NotImplementedError, TypeError, ValueError):
-        return operation
+        numeric = [each for each in inputs if each.dtype != "string"]
+        if not numeric or len(call.first.shape) != 2:
+            raise ValueError(
+                f"Layer '{call.operation.name}' has no input left. Lower its `strength`."
+            )
+        zeros = layers.Flatten()(ops.zeros_like(numeric[0], dtype=keras.config.floatx()))[:, :1]
+        return self._stock(call.operation, np.zeros(1, int), zeros)
+
+    def _narrows_inside(self, call: Call) -> bool:
+        """Whether the layer in a `TimeDistributed` holds a sparse one. It is then pruned alone."""
+        if not any(map(sparse_layer_of, call.operation.weights)):
+            return False
+        step = keras.Input(call.first.shape[2:], dtype=call.first.dtype, name="step")
+        inner = Pruning(keras.Model(step, call.operation.layer(step)))
+        if not inner.columns:
+            inner.check()
+        self._inner[id(call)] = inner
+        return True
+
+    def _selects(self, call: Call) -> bool:
+        inner = self._inner.get(id(call))
+        return isinstance(call.operation, SparseInputDense) or bool(inner and inner.direct())
+
+    def _embeds_a_table(self, call: Call) -> bool:
+        is_embedding = isinstance(call.operation, layers.Embedding)
+        return is_embedding and any(map(self.graph.embedded, self.graph.readers(call.outputs)))
+
+    def _follows_a_table(self, call: Call) -> bool:
+        """Whether a sparse layer reads joined or embedded inputs."""
+        maker = self.graph.maker(self._source(call.first))
+        return maker is not None and bool(maker.joined or self.graph.embedded(maker))
+
+    def _source(self, tensor: keras.KerasTensor) -> keras.KerasTensor:
+        """The tensor whose columns `tensor` has, through columnwise layers."""
+        maker = self.graph.maker(tensor)
+        return self._source(maker.first) if maker and maker.is_columnwise else tensor
 
 
-def _fill(copy: keras.Layer, layer: keras.Layer, kept: np.ndarray | None) -> None:
-    weights = layer.get_weights()
-    if kept is not None and isinstance(layer, SparseInputDense):
-        weights[0] = weights[0][kept]
-    elif kept is not None:
-        pairs = zip(weights, copy.weights, strict=True)
-        weights = [old if old.shape == new.shape else old[..., kept] for old, new in pairs]
-    copy.set_weights(weights)
+def _width(tensor: keras.KerasTensor) -> int:
+    return (tensor.shape[-1] or 1) if len(tensor.shape) > 1 else 1
 
 
-def _as_rescalings(layer: layers.Normalization) -> list[layers.Rescaling]:
-    """Keras exports a `Normalization` to ONNX with its constants as further inputs.
+def _with_only(inputs: Any, names: set[str]) -> Any:
+    """A structure of inputs without those whose names are not among `names`."""
+    if isinstance(inputs, keras.KerasTensor):
+        return inputs
 
-    In one step, a large mean would blur the result.
-    """
-    mean, variance = (keras.ops.convert_to_numpy(each)[0] for each in (layer.mean, layer.variance))
-    spread = np.maximum(np.sqrt(variance, dtype=float), keras.config.epsilon())
-    steps = [(spread, 0), (1, mean)] if layer.invert else [(1, -mean), (1 / spread, 0)]
-    return [
-        layers.Rescaling(
-            *(np.array(v).tolist() for v in step), name=f"{layer.name}_step_{n}", dtype=layer.dtype
-        )
-        for n, step in enumerate(steps, start=1)
-    ]
+    def stays(part: Any) -> bool:
+        return any(tensor.name in names for tensor in tensors_in(part))
 
-
-def _narrowed(value: Any, kept: np.ndarray) -> Any:
-    has_columns = np.ndim(value) and np.shape(value)[-1] > 1
-    return np.asarray(value)[..., kept].tolist() if has_columns else value
+    if isinstance(inputs, dict):
+        return {key: _with_only(part, names) for key, part in inputs.items() if stays(part)}
+    return [_with_only(part, names) for part in inputs if stays(part)]

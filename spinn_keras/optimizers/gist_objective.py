@@ -9,14 +9,14 @@ import tensorflow as tf
 
 from spinn_keras.core.penalty import SparseGroupPenalty
 from spinn_keras.core.step import Objective, Weights
+from spinn_keras.layers.settings import AUTO
 from spinn_keras.layers.sparse_input_dense import (
-    USUAL_STRENGTH,
     SparseInputDense,
     penalty_of,
     penalty_value,
     sparse_layer_of,
 )
-from spinn_keras.optimizers.gradual_cut import Rows
+from spinn_keras.optimizers.kernel_rows import Rows
 
 # Inputs, targets or weights, in any of the nestings that Keras takes.
 Tensors: TypeAlias = "tf.Tensor | Sequence[Tensors] | Mapping[str, Tensors] | None"
@@ -49,17 +49,15 @@ def batch_objective(
 
 
 def _penalty(layer: SparseInputDense, dtype: tf.DType) -> SparseGroupPenalty:
-    """The convex penalty of the next iterations. `GISTMonitor` cuts to `max_features`."""
-    rows, settings = Rows(layer), layer.settings.values(dtype)
+    """The convex penalty of the next iterations. What a cut has dropped stays out."""
+    rows, settings = Rows.of(layer), layer.settings.values(dtype)
     penalty = penalty_of(layer, dtype).tangent(tf.cast(layer.kernel, dtype), settings.concavity)
-    in_use, goal = rows.in_use(layer.kernel), settings.max_features
-    # Until the cut is over, a penalty sets the inputs that matter apart.
+    in_use, goal = rows.in_use(layer.kernel), settings.goal(tf.cast(rows.count(), dtype))
     count = tf.cast(rows.count(in_use), dtype)
-    cutting, is_full = (goal > 0) & (count > goal), (goal > 0) & (count >= goal)
-    strength = tf.maximum(penalty.strength, USUAL_STRENGTH * tf.cast(cutting, dtype))
+    is_full = ((goal > 0) & (count >= goal)) | ((goal == AUTO) & (count > 0))
     barred = _BARRING_FACTOR * tf.cast(is_full & tf.equal(in_use, 0), dtype)
     return penalty._replace(
-        strength=tf.ones((), dtype), factors=strength * penalty.factors + barred
+        strength=tf.ones((), dtype), factors=penalty.strength * penalty.factors + barred
     )
 
 

@@ -1,9 +1,12 @@
-"""The cut of a kernel to `max_features` inputs.
+"""The cut of a kernel to `max_features` inputs, or under `strength="auto"` to those that matter.
 
-While it lasts, the kernel follows its gradient as if the inputs were standardised, and every row
+While it lasts, the kernel follows its gradient as if the inputs were standardised, and every group
 shrinks by a share of a typical step. Only a steady gradient outgrows that, so the random start and
-the noise fade, and a dropped row can return. The number of rows that may stay falls geometrically.
-Rows are only compared with each other, so no normalisation or rescaling above the layer undoes it.
+the noise fade, and a dropped row can return. Steps and shrinkage are both relative to the noise in
+the gradient, so no scale of the target, and no normalisation above the layer, changes the balance.
+
+Towards `max_features`, the number of groups that may stay falls geometrically. Without it, the
+shrinkage rises above the gradient that chance gives an input, and what outlasts that stays.
 """
 
 from typing import NamedTuple
@@ -12,7 +15,9 @@ import numpy as np
 from keras import ops
 
 from spinn_keras._utils.types import Tensor
-from spinn_keras.layers.sparse_input_dense import SparseInputDense, group_ids_of, penalty_of
+from spinn_keras.layers.settings import AUTO
+from spinn_keras.optimizers.gradient_record import NOISE_LEFT, TINY, Reading, Record
+from spinn_keras.optimizers.kernel_rows import Rows
 
 # The updates that a cut takes where the length of training is not known...
 USUAL_STEPS = 1000
@@ -28,39 +33,48 @@ _CLEAR_LEAD = 2
 _HASTE = 6
 # The kernel moves as under Adam at this rate, whatever the optimizer...
 _RATE = 0.01
-# ...but slower with more inputs than this, whose noise would swamp the units...
+# ...but slower with more inputs than this, whose noise would swamp the units.
 _MOST_LOUD_INPUTS = 200
-# ...and at most this many times faster than the optimizer moves it.
-_MOST_BOOST = 10
 # A first cut of fewer than the usual steps is faster, and fades the random start by e^−this.
 _FADING = 3
-# The share of a batch's noise that Adam's mean of gradients keeps.
-_ADAM_NOISE = 0.23
 # A row shrinks by this share of a typical step. More loses interactions, and less keeps noise.
 _SHRINKAGE = 0.35
-# The updates over which the size of an input's gradient, and so of the input, is averaged.
-_MEMORY = 200
+# Between these shares of the cut, the shrinkage rises to a multiple of chance...
+_RISE_BEGINS, _RISE_ENDS = 0.4, 0.75
+# ...which is this for a large group, plus √(the second · log(groups) / its degrees of freedom).
+_MARGIN, _TAIL = 1.3, 0.6
+# An embedding learns to fit noise with this many degrees of freedom a label, up to the second.
+_FREEDOM_OF_A_LABEL, _MOST_FREEDOM = 2, 400
+# With no goal, the strongest group shrinks 1 + this times less than the weakest...
+_CONCAVITY = 3
+# ...the steps die away over this last share of the cut...
+_COOLING = 0.2
+# ...and a group stays if it then has this share of the whole kernel's norm.
+_SMALLEST_SHARE = 0.015
 # An input on a smaller scale than this, beside a typical one, takes no larger steps for it.
 _SMALLEST_SCALE = 0.1
-_TINY = 1e-30
+# The bias moves by at most this many typical steps.
+_LONGEST_BIAS_STEP = 6
+
+
+class Plan(NamedTuple):
+    """The batches that a cut takes at most, and those of an epoch, or 0 if that is not known."""
+
+    steps: Tensor
+    batches: Tensor
 
 
 class Cut(NamedTuple):
-    """The state of a cut.
+    """Where a cut stands.
 
     Attributes:
         progress: From 0, before and after a cut, towards 1.
         start: The number of groups that it began with.
-        power: For each input, the mean square of its recent gradients.
-        jitter: The part of that which is noise, as the change from the `last_gradient` shows it.
-        reached: The goal that the last cut ended on, or 0.
+        reached: The goal that training has last settled on: see `Values.goal`. At first it is 0.
     """
 
     progress: Tensor
     start: Tensor
-    power: Tensor
-    jitter: Tensor
-    last_gradient: Tensor
     reached: Tensor
 
 
@@ -68,101 +82,109 @@ def cut_steps_within(training_steps: float) -> int:
     return int(np.clip(_SHARE_OF_TRAINING * training_steps, _FEWEST_STEPS, _MOST_STEPS))
 
 
-class Rows:
-    """The rows of a layer's kernel, as groups that stay or leave whole."""
-
-    def __init__(self, layer: SparseInputDense) -> None:
-        dtype = layer.kernel.dtype
-        self._penalty = penalty_of(layer, dtype)
-        self._leaders = group_ids_of(layer) == np.arange(layer.kernel.shape[0])
-        self._is_grouped = not self._leaders.all()
-        self._dtype, self.n_groups = dtype, int(self._leaders.sum())
-        self.factors = self._penalty.group_mean(self._penalty.factors)
-        self.penalised = ops.sign(self.factors)
-
-    def in_use(self, kernel: Tensor) -> Tensor:
-        """1 for each row of a group that is not zero, and 0 for the others."""
-        sizes = self._penalty.group_mean(ops.sum(ops.abs(kernel), axis=1))
-        return ops.cast(ops.not_equal(sizes, 0), self._dtype)
-
-    def count(self, in_use: Tensor) -> Tensor:
-        return ops.sum(self._of_leaders(in_use))
-
-    def scores(self, kernel: Tensor, scales: Tensor | float = 1.0) -> Tensor:
-        """Each group's norm for standardised inputs, over its penalty factor."""
-        squares = self._penalty.group_mean(ops.sum(kernel * kernel, axis=1) * scales * scales)
-        return ops.where(self.factors > 0, ops.sqrt(squares) / (self.factors + _TINY), 1 / _TINY)
-
-    def ranked(self, scores: Tensor) -> Tensor:
-        """The groups' scores from the highest down, and then at least one 0."""
-        return ops.pad(-ops.sort(-self._of_leaders(scores)), [[0, 1]])
-
-    def strongest(self, scores: Tensor, count: int) -> Tensor:
-        """1 for the rows of the `count` best groups."""
-        return ops.cast(scores > self.ranked(scores)[count], self._dtype)
-
-    def _of_leaders(self, per_row: Tensor) -> Tensor:
-        if not self._is_grouped:
-            return per_row
-        return per_row * ops.convert_to_tensor(self._leaders, self._dtype)
+def is_due(cut: Cut, goal: Tensor, count: Tensor, n_groups: Tensor) -> Tensor:
+    """Whether the next step is a cut's, with `count` groups in use. Takes numbers or tensors."""
+    is_new, is_under_way = cut.reached != goal, cut.progress > 0
+    to_limit = (goal > 0) & (is_under_way | (count > goal) | (is_new & (count < goal)))
+    # A new optimizer takes a kernel with some rows of zeros for one that has been cut.
+    is_open = (cut.reached != 0) | (count == n_groups) | (count == 0)
+    return to_limit | ((goal == AUTO) & (is_under_way | (is_new & is_open)))
 
 
-def input_scales(power: Tensor, jitter: Tensor) -> tuple[Tensor, Tensor]:
-    """Each input's scale beside a typical one's, and the size of a typical gradient.
-
-    The noise in a row's gradient is in proportion to its input. A large batch leaves little of it,
-    and then the scales are drawn towards 1.
-    """
-    typical, typical_noise = _typical(power), _typical(jitter)
-    trust = ops.minimum(typical_noise / typical, 1) ** 2 * ops.sign(ops.max(jitter))
-    return (ops.sqrt(jitter) / typical_noise + _TINY) ** trust, typical
-
-
-def _typical(squares: Tensor) -> Tensor:
-    """The geometric mean of the roots, without the inputs that are always zero."""
-    varies = ops.cast(squares > 1e-8 * ops.mean(squares), squares.dtype)
-    return ops.exp(ops.sum(varies * ops.log(squares + _TINY)) / ops.maximum(ops.sum(varies), 1) / 2)
+def survivors(rows: Rows, reading: Reading, kernel: Tensor, goal: Tensor) -> Tensor:
+    """1 for the rows that stay if the cut ends now, and 0 for the others."""
+    norms = rows.norms(kernel, reading.scales)
+    scores = _scores(rows, reading, norms)
+    bar = ops.take(rows.ranked(scores), ops.cast(ops.maximum(goal, 0), "int32"))
+    return ops.cast(ops.where(goal > 0, scores > bar, _matters(rows, norms)), norms.dtype)
 
 
 def cut_step(
     rows: Rows,
     cut: Cut,
-    kernel: Tensor,
-    change: Tensor,
-    gradient: Tensor,
-    noise: float,
+    record: Record,
+    plan: Plan,
     goal: Tensor,
-    steps: Tensor,
-) -> tuple[Tensor, Cut]:
-    """One of `steps` updates towards `goal` groups, in place of the optimizer's `change`.
+    kernel: Tensor,
+    bias_gradient: Tensor,
+    is_last: bool,
+) -> tuple[Tensor, Tensor, Cut]:
+    """The next kernel, in place of the optimizer's, and a further step for the bias.
 
-    `gradient` is the optimizer's mean of gradients, which keeps the share `noise` of a batch's.
+    `record` ends with this batch's gradient. `is_last` says that no kernel lies above this one.
     """
-    age = ops.minimum(cut.progress * steps + 1, _MEMORY)
-    power = cut.power + (ops.mean(gradient * gradient, axis=1) - cut.power) / age
-    turn = (gradient - cut.last_gradient) * ops.sign(cut.progress)
-    turns = ops.mean(turn * turn, axis=1) * (1 + noise**2) / (4 * noise**2)
-    jitter = cut.jitter + (turns - cut.jitter) / age
-    scales, typical = input_scales(power, jitter)
-    remaining = ops.clip((1 - cut.progress - 1 / steps) / (1 - _WARM_UP), 0, 1)
-    allowed = ops.ceil(goal * (cut.start / goal) ** remaining - 0.01)
+    reading, is_auto, dtype = record.read(rows, plan.batches), goal == AUTO, kernel.dtype
+    scales, n_groups = reading.scales, rows.count()
+    remaining = ops.clip((1 - cut.progress - 1 / plan.steps) / (1 - _WARM_UP), 0, 1)
+    size = ops.where(is_auto, n_groups, goal)
+    allowed = ops.where(is_auto, size, ops.ceil(size * (cut.start / size) ** remaining - 0.01))
+    rise = ops.clip((cut.progress - _RISE_BEGINS) / (_RISE_ENDS - _RISE_BEGINS), 0, 1)
 
-    hurry = ops.where(cut.reached > 0, 1, ops.maximum(USUAL_STEPS / steps, 1))
-    kernel = kernel * ops.exp(_FADING * (1 - hurry) / USUAL_STEPS * rows.penalised)[:, None]
-    pace = _RATE * noise * ops.sqrt(hurry * ops.minimum(_MOST_LOUD_INPUTS / allowed, 1))
-    pace = ops.minimum(pace, _MOST_BOOST * ops.sqrt(ops.mean(change * change)))
-    variances = ops.maximum(scales, _SMALLEST_SCALE) ** 2
-    kernel = kernel - gradient * (pace / typical / variances)[:, None]
+    hurry = ops.where(cut.reached > 0, 1, ops.maximum(USUAL_STEPS / plan.steps, 1))
+    fading = ops.exp(_FADING * (1 - hurry) / USUAL_STEPS * ops.sign(rows.factors))
+    kernel = kernel * fading[:, None]
+    loud = allowed * kernel.shape[0] / n_groups
+    pace = _RATE * NOISE_LEFT * ops.sqrt(hurry * ops.minimum(_MOST_LOUD_INPUTS / loud, 1))
+    pace = pace * ops.where(is_auto, ops.minimum((1.02 - cut.progress) / _COOLING, 1), 1)
+    if is_last:
+        pace = pace * _gauge(rows, kernel, scales)
+    # Columns that are always zero do not count. In the end a group steps as far as one number.
+    sizes = ops.maximum(rows.total(ops.sign(record.power)), 1)
+    paces = pace * sizes ** (-(1 + rise) / 4)
+    variances = ops.maximum(scales * scales, _SMALLEST_SCALE**2 / sizes)
+    kernel = kernel - record.mean_gradient / reading.unit * (paces / variances)[:, None]
 
-    scores = rows.scores(kernel, scales)
-    places = ops.cast(ops.stack([allowed, goal - 1, goal]), "int32")
+    norms = rows.norms(kernel, scales)
+    scores = _scores(rows, reading, norms)
+    places = ops.cast(ops.stack([allowed, size - 1, size]), "int32")
     bar, last_in, first_out = ops.unstack(ops.take(rows.ranked(scores), places), 3)
-    shrinkage = _SHRINKAGE * _ADAM_NOISE / noise * kernel.shape[1] ** 0.5 * pace
-    # No row shrinks to nothing, so that the cut ends on as many as were asked for.
-    kept = ops.maximum(1 - shrinkage / (scores + _TINY), 1e-3) * ops.cast(scores > bar, power.dtype)
+    shrinkage = _threshold(rows, reading, sizes, rise, is_auto) * kernel.shape[1] ** 0.5 * paces
+    relief = ops.where(is_auto, _CONCAVITY * norms / (ops.max(norms) + TINY), 0)
+    shrinkage = shrinkage * rows.mean(rows.factors) / (1 + relief)
+    # No row shrinks to nothing: a cut ends on as many as were asked for, and a checkpoint from
+    # before its end is not taken for one from after it.
+    kept = ops.maximum(1 - shrinkage / (norms + TINY), 1e-3)
+    kept = ops.where(rows.total(ops.max(ops.abs(kernel), axis=1)) < 1e-12, 1, kept)
+
+    is_clear = ops.logical_not(is_auto) & (last_in > _CLEAR_LEAD * first_out)
+    progress = cut.progress + (1 + (_HASTE - 1) * ops.cast(is_clear, dtype)) / plan.steps
+    is_over = ops.where(is_auto, progress >= 1, allowed <= goal)
+    stays = ops.where(is_auto, _matters(rows, norms * kept) | ~is_over, scores > bar)
     # Before the first gradient, as under a last layer of zeros, there are no scores.
-    kept = ops.where(ops.max(power) > 0, kept, 1)
-    haste = 1 + (_HASTE - 1) * ops.cast(last_in > _CLEAR_LEAD * first_out, power.dtype)
-    progress = (cut.progress + haste / steps) * ops.cast(allowed > goal, power.dtype)
-    reached = ops.where(allowed > goal, cut.reached, goal)
-    return kernel * kept[:, None], Cut(progress, cut.start, power, jitter, gradient, reached)
+    kept = ops.where(record.age > 0, kept * ops.cast(stays, dtype), 1)
+    limit = _LONGEST_BIAS_STEP
+    return (
+        kernel * kept[:, None],
+        -pace * ops.clip(bias_gradient / reading.unit, -limit, limit),
+        Cut(ops.where(is_over, 0, progress), cut.start, ops.where(is_over, goal, cut.reached)),
+    )
+
+
+def _threshold(
+    rows: Rows, reading: Reading, sizes: Tensor, rise: Tensor, is_auto: Tensor
+) -> Tensor:
+    """The mean gradient, in typical ones, that a group needs to hold its ground."""
+    learnt = ops.minimum(_FREEDOM_OF_A_LABEL * rows.mean(rows.table_rows), _MOST_FREEDOM)
+    freedom = ops.maximum(sizes, learnt)
+    tail = ops.sqrt(_TAIL * ops.log(rows.count()) / freedom)
+    alone = reading.chance * (_MARGIN + tail) - _SHRINKAGE
+    # The ranking deals with single numbers. A group must also outdo what it gains by its size.
+    ranked = ops.maximum(reading.chance * _MARGIN - _SHRINKAGE, 0) * (1 - 1 / freedom)
+    extra = rise * ops.where(is_auto, alone, ranked) * ops.sqrt(freedom)
+    return ops.maximum(_SHRINKAGE * ops.sqrt(sizes) + extra, 0)
+
+
+def _scores(rows: Rows, reading: Reading, norms: Tensor) -> Tensor:
+    factors = rows.mean(rows.factors)
+    return ops.where(factors > 0, norms * reading.effects / (factors + TINY), 1 / TINY)
+
+
+def _matters(rows: Rows, norms: Tensor) -> Tensor:
+    bar = ops.minimum(_SMALLEST_SHARE * ops.sqrt(rows.count(norms * norms)), ops.max(norms) / 2)
+    return (norms > bar) | (rows.factors == 0)
+
+
+def _gauge(rows: Rows, kernel: Tensor, scales: Tensor) -> Tensor:
+    """The last kernel is on the target's scale, and its steps follow if that is far from 1."""
+    size = ops.sqrt(rows.count(rows.norms(kernel, scales) ** 2) / kernel.shape[1])
+    return ops.where(size > 0, ops.minimum(ops.maximum(size / 2, 1), 3 * size), 1)

@@ -7,6 +7,7 @@ from collections.abc import MutableMapping, Sequence
 from typing import Any, Self
 
 import keras
+import numpy as np
 from keras import ops
 
 from spinn_keras._utils.plugin_checks import check_number
@@ -14,8 +15,11 @@ from spinn_keras._utils.registration import PACKAGE
 from spinn_keras._utils.types import Tensor
 from spinn_keras.layers.diagnostics import warn_if_collapsed, warn_of_escapes
 from spinn_keras.layers.sparse_input_dense import gets_prox, sparse_layer_of
+from spinn_keras.optimizers.backends import summed_over_replicas
 from spinn_keras.optimizers.gradual_cut import USUAL_STEPS, cut_steps_within
+from spinn_keras.optimizers.output_scale import OutputScale
 from spinn_keras.optimizers.proximal_update import ProximalUpdate
+from spinn_keras.optimizers.released_state import upgraded
 from spinn_keras.optimizers.step_sizes import StepSizes, check_supported
 
 __all__ = ["ProximalOptimizer"]
@@ -28,16 +32,16 @@ _INNER_SETTINGS = ("weight_decay", "clipnorm", "clipvalue", "global_clipnorm", "
 class ProximalOptimizer(keras.optimizers.Optimizer):
     """Wraps a stock optimizer, so that every `SparseInputDense` that it trains drops inputs.
 
-    Each update of such a layer is followed by its cut to `max_features`, or by the proximal step of
-    its penalty. It works wherever an optimizer does: in `fit()`, in `train_on_batch()` and in a
+    Each update of such a layer is a step of its cut, or is followed by the proximal step of its
+    penalty. It works wherever an optimizer does: in `fit()`, in `train_on_batch()` and in a
     loop of your own, on each back end and under `tf.distribute`.
 
     Args:
         optimizer: SGD, Adam, AdamW, RMSprop, Adamax, Nadam or Adagrad, without `use_ema`: an
             instance or a name.
-        cut_steps: The most updates that a cut to `max_features` takes. By default it is half of
-            the training, from 200 to 3,000, if `ProximalCallback` or a cosine or polynomial
-            schedule tells its length, and otherwise 1,000.
+        cut_steps: The most updates that a cut takes. By default it is half of the training, from
+            200 to 3,000, if `fit()` or a cosine or polynomial schedule tells its length, and
+            otherwise 1,000.
 
     Example:
 
@@ -64,8 +68,11 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
         if cut_steps is not None:
             cut_steps = int(check_number("cut_steps", cut_steps, 1, math.inf, integer=True))
         self.cut_steps = cut_steps
-        steps = keras.initializers.Constant(cut_steps or _steps_by_schedule(inner))
-        self._cut_steps = self.add_variable((), steps, "float32", name="cut_steps")
+        # The base class has made a counter and a rate, and those of `inner` take their place.
+        self._n_unused = len(super().variables)
+        self._plan = self.add_variable((2,), dtype="float32", name="cut_plan")
+        self.plan_cut(cut_steps or _steps_by_schedule(inner))
+        self._output_scale: OutputScale | None = None
         self._updates: tuple[ProximalUpdate, ...] = ()
         self._is_checked = False
 
@@ -81,9 +88,21 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
         else:
             super().__setattr__(name, value)
 
-    def plan_cut(self, steps: int) -> None:
-        """Sets the pace of the cuts from now on, as `cut_steps` does."""
-        self._cut_steps.assign(float(steps))
+    def plan_cut(self, steps: int | None = None, steps_per_epoch: int | None = None) -> None:
+        """Sets the pace of the cuts from now on. `fit()` calls it, and a loop of your own can.
+
+        Args:
+            steps: As `cut_steps`.
+            steps_per_epoch: The batches that hold all the rows once. From it `strength="auto"`
+                knows how large a gradient chance can give.
+        """
+        batches = steps and steps * (self.inner_optimizer.gradient_accumulation_steps or 1)
+        pairs = zip((batches, steps_per_epoch), ops.convert_to_numpy(self._plan), strict=True)
+        self._plan.assign(np.array([new or old for new, old in pairs], "float32"))
+
+    def is_cutting(self) -> bool:
+        """Whether a layer has yet to settle on its inputs."""
+        return any(update.is_cutting() for update in self._updates)
 
     def build(self, variables: Sequence[keras.Variable]) -> None:
         if self.built:
@@ -91,36 +110,44 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
         variables, inner = list(variables), self.inner_optimizer
         if not inner.built:
             inner.build(variables)
-        self._updates = tuple(
-            ProximalUpdate(layer, StepSizes(inner, layer.kernel, variables), self.add_variable)
-            for layer in map(sparse_layer_of, variables)
-            if layer is not None
-        )
+        if layers := [layer for layer in map(sparse_layer_of, variables) if layer is not None]:
+            self._output_scale = scale = OutputScale(variables, self.add_variable)
+            self._updates = tuple(
+                ProximalUpdate(
+                    layer,
+                    StepSizes(inner, layer.kernel, variables),
+                    self.add_variable,
+                    is_last=layer.kernel is scale.weights[0],
+                )
+                for layer in layers
+            )
         super().build(variables)
 
     def apply(
         self, grads: Sequence[Tensor], trainable_variables: Sequence[keras.Variable] | None = None
     ) -> None:
-        updates, inner = self._updates, self.inner_optimizer
+        inner = self.inner_optimizer
         if trainable_variables is not None:
             trainable_variables = list(trainable_variables)
             self.build(trainable_variables)
-            pairs = zip(grads, trainable_variables, strict=True)
-            trained = {id(variable) for grad, variable in pairs if grad is not None}
-            updates = tuple(each for each in self._updates if id(each.layer.kernel) in trained)
         if self.built and not self._is_checked:
             self._is_checked = True
             self._warn(self._trainable_variables)
+        gradients = self._of_cuts(grads, trainable_variables or self._trainable_variables)
+        updates = [each for each in self._updates if id(each.layer.kernel) in gradients]
         # PyTorch updates in place.
-        kernels = [ops.copy(each.layer.kernel) for each in updates]
-        rate, count = ops.convert_to_tensor(inner.learning_rate), ops.copy(inner.iterations)
+        rate, count = ops.copy(inner.learning_rate), ops.copy(inner.iterations)
+        if updates and self._output_scale:
+            is_rescaled = self._output_scale(gradients, [each.progress for each in updates], count)
+        weights = [each.weights() for each in updates]
         token = gets_prox.set(True)
         try:
             inner.apply(grads, trainable_variables)
         finally:
             gets_prox.reset(token)
-        for update, before in zip(updates, kernels, strict=True):
-            update(before, rate, ops.greater(inner.iterations, count), self._cut_steps)
+        for update, before in zip(updates, weights, strict=True):
+            moved = ops.greater(inner.iterations, count)
+            update(before, gradients, rate, moved, self._plan, is_rescaled)
 
     def apply_gradients(self, grads_and_vars: Any) -> Tensor:
         super().apply_gradients(grads_and_vars)
@@ -142,7 +169,20 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
     def variables(self) -> list[keras.Variable]:
         # Under JAX a step can read only what the optimizer lists.
         settings = [each.layer.settings.variable for each in self._updates]
-        return [*super().variables, *self.inner_optimizer.variables, *settings]
+        return [*self.inner_optimizer.variables, *super().variables[self._n_unused :], *settings]
+
+    def set_weights(self, weights: Sequence[Tensor]) -> None:
+        """Takes the values of another such optimizer's `variables`."""
+        shapes = [[tuple(np.shape(each)) for each in own] for own in (self.variables, weights)]
+        if shapes[0] != shapes[1]:
+            raise ValueError(
+                "`set_weights` needs a built optimizer, and a value for each of its `variables`. "
+                f"Expected shapes {shapes[0]}. Received: {shapes[1]}"
+            )
+        for variable, weight in zip(self.variables, weights, strict=True):
+            variable.assign(weight)
+        for each in self._updates:
+            each.layer.settings.update()
 
     @property
     def learning_rate(self) -> Tensor:
@@ -160,7 +200,7 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
         self.inner_optimizer.exclude_from_weight_decay(*args, **kwargs)
 
     def load_own_variables(self, store: MutableMapping[str, Any]) -> None:
-        super().load_own_variables(store)
+        super().load_own_variables(upgraded(store, self.inner_optimizer, len(self._updates)))
         for each in self._updates:
             each.layer.settings.update()
 
@@ -172,6 +212,16 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
         optimizer = keras.optimizers.deserialize(config["optimizer"], custom_objects)
         return cls(**config | {"optimizer": optimizer})
+
+    def _of_cuts(
+        self, grads: Sequence[Tensor], variables: Sequence[keras.Variable]
+    ) -> dict[int, Tensor]:
+        """The gradients that a cut reads, by the ids of their variables."""
+        weights = [weight for each in self._updates for weight in each.layer.weights]
+        read = set(map(id, [*weights, *(self._output_scale.weights if self._output_scale else ())]))
+        # The wrapped optimizer refuses lists of different lengths.
+        pairs = zip(map(id, variables), grads, strict=False)
+        return summed_over_replicas({key: g for key, g in pairs if key in read and g is not None})
 
     def _warn(self, variables: Sequence[keras.Variable]) -> None:
         warn_of_escapes(variables)

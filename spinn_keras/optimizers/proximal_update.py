@@ -1,145 +1,258 @@
 """Turns a stock optimizer's update of a kernel into a proximal gradient step, or a step of a cut.
 
-It works from the kernel before and after the update. So it sees the gradient as the optimizer did:
-summed over replicas, accumulated, unscaled and clipped.
+The proximal step works from the kernel before and after the update. So it sees the gradient as the
+optimizer did: summed over replicas, accumulated, unscaled and clipped.
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import keras
+import numpy as np
 from keras import ops
 
 from spinn_keras._utils.types import Tensor
 from spinn_keras.core.penalty import SparseGroupPenalty
-from spinn_keras.layers.sparse_input_dense import SparseInputDense, n_groups_in_use, penalty_of
-from spinn_keras.optimizers.gradual_cut import Cut, Rows, cut_step, input_scales
+from spinn_keras.layers.settings import UNCUT, Values
+from spinn_keras.layers.sparse_input_dense import SparseInputDense, group_ids_of, n_groups_in_use
+from spinn_keras.optimizers.backends import fused
+from spinn_keras.optimizers.gradient_record import Record
+from spinn_keras.optimizers.gradual_cut import Cut, Plan, cut_step, is_due, survivors
+from spinn_keras.optimizers.kernel_rows import Rows
 from spinn_keras.optimizers.step_sizes import StepSizes
 
 # The time constant, in updates, of the mean gradient that decides whether a dropped group returns.
 _GRADIENT_MEMORY = 50
+# The entries of a `State`'s `numbers`. For `earlier_rates`, see `StepSizes.carried`.
+NUMBERS = (*Cut._fields, "age", "level", "peak", "n_gradients", "earlier_rates")
+OF_ROWS = ("power", "jitter", "effect")
 
 
 class State(NamedTuple):
-    """What an update reads and writes.
+    """What an update reads and writes. It is packed, since each variable costs time in every step.
 
     Attributes:
-        earlier_rates: See `StepSizes.carried`.
-        mean_gradient: The mean of about the last `n_gradients`.
-        progress, start, power, jitter, last_gradient, reached: Those of a `Cut`.
+        numbers, of_rows: The `NUMBERS`, and a vector over the inputs for each of `OF_ROWS`.
+        mean_gradient: That of the cut's `Record`, or of about the last `n_gradients`.
         set_aside: The rows that were cut in haste when training ended, for when it goes on.
     """
 
     kernel: Tensor
-    earlier_rates: Tensor
-    n_gradients: Tensor
+    bias: Tensor
+    numbers: Tensor
+    of_rows: Tensor
     mean_gradient: Tensor
-    progress: Tensor
-    start: Tensor
-    power: Tensor
-    jitter: Tensor
-    last_gradient: Tensor
-    reached: Tensor
     set_aside: Tensor
+
+    def unpacked(self) -> dict[str, Tensor]:
+        values = [
+            *ops.unstack(self.numbers, len(NUMBERS)),
+            *ops.unstack(self.of_rows, len(OF_ROWS)),
+        ]
+        return dict(zip(NUMBERS + OF_ROWS, values, strict=True)) | self._asdict()
+
+    def parts(self) -> tuple[Cut, Record]:
+        values = self.unpacked()
+        return Cut(*map(values.get, Cut._fields)), Record(*map(values.get, Record._fields))
+
+    def changed(self, **changes: Tensor) -> "State":
+        values = self.unpacked() | changes
+        for field, names in (("numbers", NUMBERS), ("of_rows", OF_ROWS)):
+            values[field] = ops.stack([values[name] for name in names])
+        return State(*map(values.get, State._fields))
+
+
+class Update(NamedTuple):
+    """What the wrapped optimizer has just done.
+
+    Attributes:
+        before, bias_before: The kernel and the bias before it.
+        rate, earlier_rates, divisor: See `StepSizes`.
+        moved: False if it only accumulated a gradient.
+        is_rescaled: Whether `OutputScale` has made the earlier gradients meaningless.
+    """
+
+    before: Tensor
+    bias_before: Tensor | None
+    gradient: Tensor
+    bias_gradient: Tensor | None
+    rate: Tensor
+    earlier_rates: Tensor
+    divisor: Tensor
+    moved: Tensor
+    is_rescaled: Tensor
 
 
 class ProximalUpdate:
     """The state and the step of one layer. `add_variable` is the optimizer's."""
 
     def __init__(
-        self, layer: SparseInputDense, sizes: StepSizes, add_variable: Callable[..., keras.Variable]
+        self,
+        layer: SparseInputDense,
+        sizes: StepSizes,
+        add_variable: Callable[..., keras.Variable],
+        is_last: bool,
     ) -> None:
-        self.layer, self._sizes = layer, sizes
+        self.layer, self._sizes, self._is_last = layer, sizes, is_last
         shape, dtype = tuple(layer.kernel.shape), layer.kernel.dtype
-        shapes = dict.fromkeys(["mean_gradient", "last_gradient", "set_aside"], shape)
-        shapes |= dict.fromkeys(["power", "jitter"], shape[:1])
-        own = [add_variable(shapes.get(n, ()), dtype=dtype, name=n) for n in State._fields[1:]]
-        self._variables = State(layer.kernel, *own)
+        shapes = [(len(NUMBERS),), (len(OF_ROWS), shape[0]), shape, shape]
+        own = [
+            add_variable(shape, dtype=dtype, name=f"{layer.name}_{name}")
+            for name, shape in zip(State._fields[2:], shapes, strict=True)
+        ]
+        self._variables = State(layer.kernel, None if layer.bias_constraint else layer.bias, *own)
 
-    def __call__(self, before: Tensor, rate: Tensor, moved: Tensor, cut_steps: Tensor) -> None:
-        """Follows an update at `rate`. If it only accumulated a gradient, `moved` is false."""
-        dtype, rows = self.layer.kernel.dtype, Rows(self.layer)
-        settings = self.layer.settings.values(dtype)
-        state = State(*map(ops.convert_to_tensor, self._variables))
-        rate, earlier_rates = self._sizes.carried(ops.cast(rate, dtype), state.earlier_rates)
-        state = state._replace(earlier_rates=ops.where(moved, earlier_rates, state.earlier_rates))
-        moved = moved & (rate > 0)
+    @property
+    def progress(self) -> Tensor:
+        return self._variables.numbers[NUMBERS.index("progress")]
 
-        goal, in_use = settings.max_features, rows.in_use(before)
-        count, limited = rows.count(in_use), (goal > 0) & (goal < rows.n_groups)
-        has_room = (count < goal) & ops.not_equal(state.reached, goal)
-        cutting = limited & ((state.progress > 0) | (count > goal) | has_room)
+    def weights(self) -> tuple[Tensor, Tensor | None]:
+        """Copies of the kernel and the bias, since PyTorch updates in place."""
+        kernel, bias, *_ = self._variables
+        return ops.copy(kernel), None if bias is None else ops.copy(bias)
 
-        def narrow() -> State:
-            first = ops.where(count > goal, count, rows.n_groups)
-            start = ops.maximum(ops.where(state.progress > 0, state.start, first), goal)
-            change = state.kernel - before
-            kernel, cut = cut_step(
-                rows,
-                Cut(*(getattr(state, name) for name in Cut._fields))._replace(start=start),
-                before + state.set_aside * (1 - in_use)[:, None],
-                change,
-                -change * self._sizes.divisor() / rate,
-                self._sizes.noise,
-                goal,
-                ops.cast(cut_steps, dtype),
-            )
-            return state._replace(kernel=kernel, set_aside=ops.zeros_like(kernel), **cut._asdict())
+    def __call__(
+        self,
+        before: tuple[Tensor, Tensor | None],
+        gradients: Mapping[int, Tensor],
+        rate: Tensor,
+        moved: Tensor,
+        plan: keras.Variable,
+        is_rescaled: Tensor,
+    ) -> None:
+        """Follows an update at `rate`. `gradients` are by the ids of their variables."""
+        layer, variables = self.layer, self._variables
+        if id(variables.bias) not in gradients:
+            variables = variables._replace(bias=None)
+        state = State(*(None if it is None else ops.copy(it) for it in variables))
+        earlier = state.numbers[NUMBERS.index("earlier_rates")]
+        update = Update(
+            *before,
+            gradients[id(layer.kernel)],
+            gradients.get(id(variables.bias)),
+            *self._sizes.carried(ops.cast(rate, layer.kernel.dtype), earlier),
+            self._sizes.divisor(),
+            moved,
+            is_rescaled,
+        )
+        settings, plan = map(ops.copy, (layer.settings.variable, plan))
+        new = fused(_follow)(state, update, Rows.of(layer), settings, plan, self._is_last)
+        if layer.kernel_constraint:
+            new = new._replace(kernel=layer.kernel_constraint(new.kernel))
+        for variable, value in zip(variables, new, strict=True):
+            if variable is not None:
+                variable.assign(value)
 
-        def penalise() -> State:
-            penalty = penalty_of(self.layer, dtype).tangent(before, settings.concavity)
-            return self._proximal_step(penalty, state, before, in_use, rate)
+    def take_up(self, reached: float) -> None:
+        """Goes on from training that another optimizer has settled on the goal `reached`."""
+        numbers = [reached * (name == "reached") for name in NUMBERS]
+        self._variables.numbers.assign(np.array(numbers, self.layer.kernel.dtype))
 
-        def hold() -> State:
-            new = ops.cond(moved & (settings.strength > 0), penalise, lambda: state)
-            # A product, and not a choice, so that a NaN stays in sight.
-            stays = ops.where(limited & ~cutting, in_use, 1)
-            reached = ops.where(limited & ~cutting, goal, new.reached)
-            return new._replace(kernel=new.kernel * stays[:, None], reached=reached)
-
-        new = ops.cond(cutting & moved, narrow, hold)
-        if self.layer.kernel_constraint:
-            new = new._replace(kernel=self.layer.kernel_constraint(new.kernel))
-        for variable, value in zip(self._variables, new, strict=True):
-            variable.assign(value)
+    def is_cutting(self) -> bool:
+        numbers = ops.convert_to_numpy(self._variables.numbers)
+        return needs_cut(self.layer, Cut(*numbers[: len(Cut._fields)]))
 
     def finish(self) -> None:
-        """Ends training within `max_features`, in a way that more training can undo."""
-        layer, state = self.layer, self._variables
-        count = n_groups_in_use(layer)
-        if not layer.max_features or count <= layer.max_features:
+        """Ends a cut that is under way, in a way that more training can undo."""
+        layer, goal = self.layer, goal_of(self.layer)
+        if not self.is_cutting() or n_groups_in_use(layer) <= goal:
             return
-        rows, kernel = Rows(layer), ops.copy(layer.kernel)
-        scales, _ = input_scales(ops.copy(state.power), ops.copy(state.jitter))
-        kept = kernel * rows.strongest(rows.scores(kernel, scales), layer.max_features)[:, None]
-        state.set_aside.assign(kernel - kept)
+        state = State(*(None if it is None else ops.copy(it) for it in self._variables))
+        rows, zero = Rows.of(layer), ops.zeros((), layer.kernel.dtype)
+        reading = state.parts()[1].read(rows, zero)
+        kept = state.kernel * survivors(rows, reading, state.kernel, zero + goal)[:, None]
+        self._variables.set_aside.assign(state.set_aside + state.kernel - kept)
         layer.kernel.assign(kept)
         warnings.warn(
-            f"Training ended too early for layer '{layer.name}' to reach `max_features` by steps, "
-            "so it was cut at once: its inputs may be wrong, and it predicts worse than it could. "
+            f"Training ended too early for layer '{layer.name}' to select its inputs by steps, so "
+            "it was cut at once: its inputs may be wrong, and it predicts worse than it could. "
             "Train on: the cut goes on where it was.",
             stacklevel=2,
         )
 
-    def _proximal_step(
-        self,
-        penalty: SparseGroupPenalty,
-        state: State,
-        before: Tensor,
-        in_use: Tensor,
-        rate: Tensor,
-    ) -> State:
-        divisor = self._sizes.divisor()
-        gradient = (before - state.kernel) * divisor / rate
-        # The prox takes one step size for a whole group. The gradient step is rescaled to that
-        # same size, or else the two would balance at another strength for every weight.
-        shared = ops.sqrt(penalty.group_mean(ops.mean(divisor * divisor, axis=1)))
-        step = rate / ops.maximum(shared, 1e-15)
-        kernel = penalty.prox(before - step[:, None] * gradient, step)
-        # One minibatch's gradient is noisy enough to revive most useless inputs at every step.
-        seen = ops.minimum(state.n_gradients + 1, _GRADIENT_MEMORY)
-        mean = state.mean_gradient + (gradient - state.mean_gradient) / seen
-        wanted = ops.cast(penalty.optimality_gap(before, mean) > 0, kernel.dtype)
-        free = ops.maximum(in_use, wanted)
-        return state._replace(kernel=kernel * free[:, None], n_gradients=seen, mean_gradient=mean)
+
+def goal_of(layer: SparseInputDense) -> float:
+    return float(Values(*layer.settings.row()).goal(_n_groups(layer), np.where))
+
+
+def needs_cut(layer: SparseInputDense, cut: Cut) -> bool:
+    return bool(is_due(cut, goal_of(layer), n_groups_in_use(layer), _n_groups(layer)))
+
+
+def _n_groups(layer: SparseInputDense) -> int:
+    return len(np.unique(group_ids_of(layer)))
+
+
+def _follow(
+    state: State, update: Update, rows: Rows, settings: Tensor, plan: Tensor, is_last: bool
+) -> State:
+    dtype, before = state.kernel.dtype, update.before
+    values, (cut, record) = Values.of(settings, dtype), state.parts()
+    earlier = ops.where(update.moved, update.earlier_rates, state.unpacked()["earlier_rates"])
+    state = state.changed(earlier_rates=earlier)
+    goal, in_use, n_groups = values.goal(rows.count()), rows.in_use(before), rows.count()
+    count = rows.count(in_use)
+    cutting = is_due(cut, goal, count, n_groups)
+
+    def narrow() -> State:
+        is_under_way = cut.progress > 0
+        first = ops.where((goal > 0) & (count > goal), count, n_groups)
+        start = ops.maximum(ops.where(is_under_way, cut.start, first), goal)
+        kernel = before + state.set_aside * (1 - in_use)[:, None]
+        age = ops.where(is_under_way & ~update.is_rescaled, record.age, 0)
+        new_record = record._replace(age=age).after(rows, update.gradient, kernel)
+        kernel, bias_step, new_cut = cut_step(
+            rows,
+            cut._replace(start=start),
+            new_record,
+            Plan(*ops.unstack(ops.cast(plan, dtype), 2)),
+            goal,
+            kernel,
+            0.0 if state.bias is None else update.bias_gradient,
+            is_last,
+        )
+        bias = None if state.bias is None else state.bias + bias_step
+        if bias is not None and not is_last:
+            bias = ops.where(ops.any(update.bias_before != 0), bias, _spread(kernel))
+        changes = new_record._asdict() | new_cut._asdict() | {"n_gradients": ops.zeros_like(age)}
+        return state.changed(kernel=kernel, bias=bias, set_aside=ops.zeros_like(kernel), **changes)
+
+    def penalise() -> State:
+        penalty = rows.penalty(values.strength, values.group_ratio)
+        return _proximal_step(penalty.tangent(before, values.concavity), state, update, in_use)
+
+    def hold() -> State:
+        is_penalised = update.moved & (update.rate > 0) & (values.strength > 0)
+        new = ops.cond(is_penalised, penalise, lambda: state)
+        # A product, and not a choice, so that a NaN stays in sight.
+        stays = ops.where((goal != UNCUT) & ~cutting, in_use, 1)
+        reached = ops.where(cutting, cut.reached, goal)
+        return new.changed(kernel=new.kernel * stays[:, None], reached=reached)
+
+    return ops.cond(cutting & (update.rate > 0), narrow, hold)
+
+
+def _spread(kernel: Tensor) -> Tensor:
+    """Biases as large as a unit's input. With none, odd units such as tanh see no even effect."""
+    units = kernel.shape[1]
+    pattern = ops.convert_to_tensor(np.cos(2.4 * np.arange(units)), kernel.dtype)
+    return pattern * ops.sqrt(ops.sum(kernel * kernel) / units)
+
+
+def _proximal_step(
+    penalty: SparseGroupPenalty, state: State, update: Update, in_use: Tensor
+) -> State:
+    before, divisor, rate = update.before, update.divisor, update.rate
+    gradient = (before - state.kernel) * divisor / rate
+    # The prox takes one step size for a whole group. The gradient step is rescaled to that
+    # same size, or else the two would balance at another strength for every weight.
+    shared = ops.sqrt(penalty.group_mean(ops.mean(divisor * divisor, axis=1)))
+    step = rate / ops.maximum(shared, 1e-15)
+    kernel = penalty.prox(before - step[:, None] * gradient, step)
+    # One minibatch's gradient is noisy enough to revive most useless inputs at every step.
+    seen = ops.minimum(state.unpacked()["n_gradients"] + 1, _GRADIENT_MEMORY)
+    mean = state.mean_gradient + (gradient - state.mean_gradient) / seen
+    wanted = ops.cast(penalty.optimality_gap(before, mean) > 0, kernel.dtype)
+    free = ops.maximum(in_use, wanted)
+    return state.changed(kernel=kernel * free[:, None], n_gradients=seen, mean_gradient=mean)

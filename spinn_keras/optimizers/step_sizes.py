@@ -51,9 +51,6 @@ class StepSizes:
         twins = [id(each) for each in variables if getattr(each, "path", None) == kernel.path]
         self._twin = twins.index(id(kernel))
         self.momentum = getattr(optimizer, "momentum", 0)
-        smoothing = getattr(optimizer, "beta_1", self.momentum)
-        # The share of one batch's noise that is left in the optimizer's mean of gradients.
-        self.noise = ((1 - smoothing) / (1 + smoothing)) ** 0.5
 
     def carried(self, rate: Tensor, earlier: Tensor) -> tuple[Tensor, Tensor]:
         """How far a steady gradient of 1 moves a weight, and the next call's `earlier`.

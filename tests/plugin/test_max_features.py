@@ -124,7 +124,7 @@ def test_concavity_reaches_the_stationary_point_of_the_log_penalty(line_search, 
 )
 @pytest.mark.parametrize("kind", [keras.Sequential, GISTSequential])
 def test_an_escape_from_the_penalty_is_named(kind, above, cause, needles, recwarn):
-    model = kind([SparseInputDense(4, "relu"), *above()])
+    model = kind([SparseInputDense(4, "relu", strength=0.01), *above()])
     model.compile(
         None if kind is GISTSequential else ProximalOptimizer("sgd"), "mse", run_eagerly=True
     )
@@ -186,7 +186,7 @@ def test_a_trial_epoch_with_the_callback_settles_nothing(needles):
 
 
 def test_a_collapsed_kernel_is_named_and_free_inputs_need_room():
-    layer = SparseInputDense(4, penalty_factors=[0, 0, 1, 1])
+    layer = SparseInputDense(4, strength=0.01, penalty_factors=[0, 0, 1, 1])
     layer.build((None, 4))
     optimizer, others = ProximalOptimizer("sgd"), [tf.Variable(1.0)]
     optimizer.build([layer.kernel, *others])

@@ -1,9 +1,10 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from keras import layers
 
-from spinn_keras import GISTModel, SparseInputDense, prune
+from spinn_keras import GISTModel, SparseInputDense, export_selected, prune
 
 X = np.random.default_rng(0).normal(3, 2, size=(16, 6)).astype("float32")
 SITE = np.arange(16)[:, None] % 4
@@ -108,3 +109,79 @@ def test_shared_layers_and_those_that_no_config_rebuilds():
     small, columns = prune(model)
     narrow = small([X[:, columns["left"]], -X[:, columns["right"]], X])
     np.testing.assert_allclose(narrow, model([X, -X, X]), rtol=1e-5)
+
+
+def assert_prunes_to(model, data, expected):
+    """`data` and `expected`, the columns that stay, are by the inputs' names."""
+    small, columns = prune(model)
+    if not isinstance(columns, dict):
+        columns = dict.fromkeys(expected, columns)
+    assert {name: kept.tolist() for name, kept in columns.items()} == expected
+    assert "spinn" not in small.to_json()
+    given = [data[each.name][..., columns[each.name]] for each in small.inputs]
+    whole = [data[each.name] for each in model.inputs]
+    got = small(keras.tree.pack_sequence_as(small.input, given))
+    np.testing.assert_allclose(got, model(whole if len(whole) > 1 else whole[0]), rtol=1e-5)
+    return small
+
+
+def test_normalisation_keeps_its_shape_with_channels_first():
+    normalise = layers.Normalization(mean=np.arange(6.0), variance=np.arange(1.0, 7))
+    selector = SparseInputDense(2, name="first")
+    model = trained(
+        keras.Sequential([keras.Input((6,), name="x"), normalise, selector]), first=[1, 4]
+    )
+    keras.config.set_image_data_format("channels_first")
+    try:
+        assert_prunes_to(model, {"x": X}, {"x": [1, 4]})
+    finally:
+        keras.config.set_image_data_format("channels_last")
+
+
+def test_embeddings_narrow_and_an_input_with_nothing_left_goes(tmp_path):
+    numbers, codes = (
+        keras.Input((6,), name="numbers"),
+        keras.Input((3,), dtype="int64", name="codes"),
+    )
+    site, idle = keras.Input((1,), dtype="int64", name="site"), keras.Input((6,), name="idle")
+    tables = [layers.Flatten()(layers.Embedding(4, 2)(each)) for each in (site, codes)]
+    joined = layers.BatchNormalization()(layers.Concatenate()([numbers, *tables]))
+    names = [*"abcdef", "site", "site", *"ppqqrr"]
+    selector = SparseInputDense(2, name="first", groups=names)
+    outputs = selector(joined) + SparseInputDense(2, "tanh", name="empty")(idle)
+    model = keras.Model([numbers, site, codes, idle], outputs)
+    model = trained(model, first=[1, 4, 10, 11], empty=[])
+    data = {"numbers": X, "site": SITE, "codes": (SITE + np.arange(3)) % 4, "idle": -X}
+    assert_prunes_to(model, data, {"numbers": [1, 4], "codes": [1]})
+
+    export_selected(model, tmp_path / "1")
+    served = tf.saved_model.load(str(tmp_path / "1"))
+    got = served.selected({"b": X[:, 1], "e": X[:, 4], "q": data["codes"][:, 1]})
+    np.testing.assert_allclose(got, model(list(data.values())), rtol=1e-5)
+
+
+@pytest.mark.parametrize("in_steps", [False, True])
+def test_channels_narrow_under_a_mask_and_in_time_distributed(in_steps):
+    middle = [layers.BatchNormalization(), SparseInputDense(3, name="first")]
+    if in_steps:
+        middle = [layers.TimeDistributed(each) for each in middle]
+    start = [keras.Input((4, 6), name="x"), layers.Masking()]
+    model = trained(keras.Sequential([*start, *middle, layers.GRU(2)]), first=[0, 5])
+    steps = X.reshape(4, 4, 6) * (np.arange(4) < 3)[:, None].astype("float32") / 9
+    assert_prunes_to(model, {"x": steps}, {"x": [0, 5]})
+
+
+def test_a_subclassed_model_prunes_as_its_error_says():
+    class Subclassed(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.selector = SparseInputDense(2, name="first")
+
+        def call(self, inputs):
+            return self.selector(inputs)
+
+    model, inputs = Subclassed(), keras.Input((6,), name="x")
+    with pytest.raises(ValueError, match=r"keras.Model\(inputs, model.call\(inputs\)\)"):
+        prune(model)
+    graph = trained(keras.Model(inputs, model.call(inputs)), first=[2])
+    assert_prunes_to(graph, {"x": X}, {"x": [2]})

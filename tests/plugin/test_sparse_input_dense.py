@@ -51,7 +51,9 @@ def test_support_and_norms_describe_the_rows():
         ("units", 2.5),
         ("strength", -1),
         ("strength", np.nan),
-        ("strength", "auto"),
+        ("strength", "high"),
+        ("feature_names", ["a", "b"]),
+        ("feature_names", "abc"),
         ("group_ratio", 1.5),
         ("groups", [0, 1]),
         ("penalty_factors", [1, -1, 1]),
@@ -107,3 +109,23 @@ def test_a_custom_loop_warns_and_the_users_constraint_holds():
     with pytest.warns(UserWarning, match="without its penalty"):
         keras.optimizers.SGD(10.0).apply([tf.ones((3, 2))], [layer.kernel])
     assert not layer.get_support().any()
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({}, ["x0", "x2", "x3"]),
+        ({"feature_names": np.array(list("abcd"))}, ["a", "c", "d"]),
+        ({"feature_names": list("abcd"), "groups": [[2, 3]]}, ["a", "c", "d"]),
+        (
+            {"feature_names": list("abcd"), "groups": ["age", "sex", "site", "site"]},
+            ["age", "site"],
+        ),
+    ],
+)
+def test_it_names_the_features_in_use(settings, expected):
+    layer = SparseInputDense.from_config(SparseInputDense(1, **settings).get_config())
+    layer.build((None, 4))
+    layer.kernel.assign([[1], [0], [2], [3]])
+    assert layer.get_feature_names_out().tolist() == expected
+    assert layer.strength == "auto"

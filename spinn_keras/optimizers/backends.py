@@ -1,0 +1,38 @@
+"""The two things that a step does differently under TensorFlow."""
+
+import functools
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+import keras
+
+from spinn_keras._utils.types import Tensor
+
+F = TypeVar("F", bound=Callable[..., object])
+
+
+@functools.cache
+def fused(function: F) -> F:
+    """A pure function of tensors as one operation, traced once for each set of shapes.
+
+    TensorFlow spends longer on dispatching a step's many small operations than on computing them.
+    JAX compiles the whole step anyway.
+    """
+    if keras.backend.backend() != "tensorflow":
+        return function
+    import tensorflow as tf
+
+    # A GPU that comes as a plug-in, such as Apple's, has no XLA.
+    has_xla = tf.test.is_built_with_gpu_support() or not tf.config.list_physical_devices("GPU")
+    return cast(F, tf.function(function, jit_compile=has_xla, autograph=False))
+
+
+def summed_over_replicas(gradients: dict[int, Tensor]) -> dict[int, Tensor]:
+    if keras.backend.backend() != "tensorflow":
+        return gradients
+    import tensorflow as tf
+
+    dense = [tf.convert_to_tensor(each) for each in gradients.values()]
+    context = tf.distribute.get_replica_context()
+    totals = context.all_reduce("sum", dense) if context and dense else dense
+    return dict(zip(gradients, totals, strict=True))

@@ -1,0 +1,121 @@
+"""The layer as it comes, among groups and stock callbacks."""
+
+import keras
+import numpy as np
+import pytest
+from keras import callbacks, layers
+from keras.optimizers import Adam
+
+from spinn_keras import (
+    GISTSequential,
+    ProximalCallback,
+    ProximalOptimizer,
+    SparseInputDense,
+    groups_of,
+)
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning:spinn_keras")
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(1600, 30)).astype("float32")
+Y = (X[:, 5] + np.abs(X[:, 17]) + X[:, 5] * X[:, 9] + 0.3 * RNG.normal(size=1600)).astype("float32")
+QUICK = {"batch_size": 32, "epochs": 20, "verbose": 0}
+
+
+def network(optimizer, *middle, **settings):
+    selector = SparseInputDense(16, "relu", **settings)
+    model = keras.Sequential([keras.Input((30,)), selector, *middle, layers.Dense(1)])
+    model.compile(optimizer, "mse", steps_per_execution=50)
+    return model, selector
+
+
+def support(model):
+    return model.layers[0].get_support(indices=True).tolist()
+
+
+@pytest.mark.parametrize("scale", [0.01, 100])
+def test_the_default_finds_the_inputs_under_normalisation_on_any_scale(scale):
+    model, _ = network(Adam(3e-3), layers.BatchNormalization())
+    history = model.fit(X, scale * Y, callbacks=[ProximalCallback()], **QUICK).history
+    assert support(model) == [5, 9, 17]
+    assert history["loss"][-1] < 0.2 * scale**2 * Y.var()
+
+
+def test_the_line_search_selects_with_no_ridge_and_never_rises():
+    model = GISTSequential([SparseInputDense(16, "relu"), layers.Dense(1)])
+    model.compile(loss="mse", tolerance=None, iterations_per_epoch=5)
+    losses = model.fit(X[:800], Y[:800], epochs=4, verbose=0).history["loss"]
+    assert support(model) == [5, 9, 17]
+    assert losses == sorted(losses, reverse=True) and losses[-1] < 0.1 * Y.var()
+
+
+def test_an_embedding_beats_a_weaker_number_and_a_large_category_of_noise():
+    useful, useless = RNG.integers(30, size=(2, 1600))
+    y = 0.7 * X[:, 3] + 0.3 * X[:, 4] + 0.6 * RNG.normal(size=30)[useful] + 0.3 * X[:, 29]
+    inputs = [keras.Input((1,), name="x3"), keras.Input((1,)), keras.Input((1,), dtype="int64")]
+    inputs.append(keras.Input((30,)))
+    embedded = layers.Flatten()(layers.Embedding(30, 4)(inputs[2]))
+    parts = {"x3": inputs[0], "x4": inputs[1], "useful": embedded, "useless": inputs[3]}
+    selector = SparseInputDense(16, "relu", max_features=2, groups=groups_of(parts))
+    hidden = selector(layers.Concatenate()(list(parts.values())))
+    model = keras.Model(inputs, layers.Dense(1)(hidden))
+    model.compile(ProximalOptimizer(Adam(3e-3)), "mse", steps_per_execution=50)
+    model.fit([X[:, 3], X[:, 4], useful, np.eye(30)[useless]], y, **QUICK)
+    assert selector.get_feature_names_out().tolist() == ["x3", "useful"]
+    assert selector.table_rows.tolist() == [0, 0, *[30] * 4, *[0] * 30]
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_stock_callbacks_end_on_and_save_a_model_within_the_limit(wrapped, tmp_path):
+    model, _ = network(ProximalOptimizer(Adam(3e-3)) if wrapped else Adam(3e-3), max_features=1)
+
+    def interrupt(epoch, logs):
+        if epoch == 2:
+            raise KeyboardInterrupt
+
+    def fit(*more):
+        stock = [
+            callbacks.EarlyStopping(patience=2, restore_best_weights=True),
+            callbacks.ModelCheckpoint(tmp_path / "best.keras", save_best_only=True),
+            callbacks.ReduceLROnPlateau(patience=1),
+            callbacks.BackupAndRestore(tmp_path / "backup"),
+        ]
+        stock += [*more, *[ProximalCallback()] * (not wrapped)]
+        return model.fit(X, Y, validation_split=0.2, callbacks=stock, **QUICK)
+
+    with pytest.raises(KeyboardInterrupt):
+        fit(callbacks.LambdaCallback(on_epoch_end=interrupt))
+    assert not (tmp_path / "best.keras").exists()
+    fitted = fit()
+    history, saved = fitted.history, keras.models.load_model(tmp_path / "best.keras")
+
+    assert support(model) == support(saved) == [5] and fitted.epoch[0] == 3
+    assert len({len(values) for values in history.values()}) == 1
+    cut = history["active_inputs"].index(1)
+    assert cut > 0 and history["learning_rate"][cut + 1] == pytest.approx(3e-3)
+    errors = (saved(X[1280:]).numpy()[:, 0] - Y[1280:]) ** 2
+    assert errors.mean() == pytest.approx(min(history["val_loss"][cut + 1 :]), rel=1e-4)
+    assert errors.mean() > min(history["val_loss"])
+
+
+def test_a_fit_that_ends_during_the_cut_still_saves_its_best_model(tmp_path):
+    model, _ = network(ProximalOptimizer("adam"), max_features=2)
+    best = callbacks.ModelCheckpoint(tmp_path / "best.keras", "loss", save_best_only=True)
+    with pytest.warns(UserWarning, match="ended too early"):
+        model.fit(X[:64], Y[:64], callbacks=[best], verbose=0)
+    assert len(support(keras.models.load_model(tmp_path / "best.keras"))) == 2
+
+
+def test_the_variables_of_two_layers_have_their_own_names_and_can_be_copied():
+    optimizers = [ProximalOptimizer("adam"), ProximalOptimizer("adam")]
+    for optimizer in optimizers:
+        optimizer.build(network("sgd", SparseInputDense(4))[0].trainable_variables)
+    source, copy = (each.variables for each in optimizers)
+    assert len({each.name for each in source}) == len(source)
+    for variable in source[:-2]:
+        variable.assign(RNG.integers(1, 9, variable.shape))
+    optimizers[1].set_weights(source)
+    for pair in zip(source, copy, strict=True):
+        np.testing.assert_array_equal(*(each.numpy() for each in pair))
+    with pytest.raises(ValueError, match="a value for each"):
+        optimizers[1].set_weights(source[1:])
