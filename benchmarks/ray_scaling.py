@@ -117,7 +117,7 @@ def report(one: Run, two: Run, tasks: Run, tuner: Run) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     add = parser.add_argument
-    add("--rows", type=int, default=500, help="of the real job (default: %(default)s)")
+    add("--rows", type=int, default=300, help="of the real job (default: %(default)s)")
     add("--workers", type=int, default=100, help="that sleep, at 100 MB each (default: 100)")
     add("--results", type=Path, default=Path(__file__).with_name("results"))
     options = parser.parse_args()

@@ -172,9 +172,9 @@ def test_the_users_own_tuner_exports_a_model_breeds_trials_and_is_restored(clust
         cluster, "\n".join(f"runpy.run_path({str(f)!r}, None, '__main__')" for f in files), tmp_path
     )
     assert {0, 1} <= selected_in(printed) and len(selected_in(printed)) <= 6
-    served = tf.saved_model.load(str(tmp_path / "serving" / "1")).serve
+    served = tf.saved_model.load(str(tmp_path / "serving" / "1"))
     x = np.random.default_rng(1).normal(size=(200, 20)).astype("float32")
-    assert np.mean((served(x)[:, 0] - np.tanh(2 * x[:, 0]) - np.sin(x[:, 1])) ** 2) < 0.1
+    assert np.mean((served.serve(x)[:, 0] - np.tanh(2 * x[:, 0]) - np.sin(x[:, 1])) ** 2) < 0.1
 
     population = json.loads((tmp_path / "population.json").read_text())
     assert population["errors"] == [1, 0] and population["epochs"] == [6, 6]
