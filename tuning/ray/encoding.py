@@ -4,11 +4,15 @@ import base64
 import dataclasses
 import io
 import json
+import threading
 from collections.abc import Mapping
 from functools import cache
 from typing import Any, get_args, get_type_hints
 
 import numpy as np
+
+# `np.load` parses a header with `ast`, which in some releases of Python 3.11 is not thread-safe.
+_PARSING = threading.Lock()
 
 
 def encode(value: object) -> str:
@@ -27,7 +31,8 @@ def decode(text: str, kind: Any = None) -> Any:
             return np.load(io.BytesIO(base64.b64decode(entry["$array"])), allow_pickle=False)
         return known[entry.pop("$class")](**entry) if "$class" in entry else entry
 
-    return json.loads(text, object_hook=untag)
+    with _PARSING:
+        return json.loads(text, object_hook=untag)
 
 
 def fields_of(instance: Any) -> dict[str, Any]:
