@@ -82,8 +82,8 @@ def _stability(result: "Findings") -> list[str]:
         return []
     told = [
         f"Stability selection ran the tuned model on {stable.n_subsamples} complementary halves of "
-        f"the rows, each choosing at most {stable.n_per_subsample} features, with votes pooled over "
-        f"features that correlate by {STAND_IN_CORRELATION} or more."
+        f"the rows, each choosing at most {stable.n_per_subsample} features, with votes pooled "
+        f"over features that correlate by {STAND_IN_CORRELATION} or more."
     ]
     frequent = f"at least {stable.threshold:.0%} of the halves"
     if stable.fdr is None:

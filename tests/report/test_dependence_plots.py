@@ -19,6 +19,12 @@ def oracle(fit, X, **grids):
     return means.T.reshape(-1, *map(len, grids.values()))
 
 
+def in_fives(column):
+    """Each value as the mean of its run of five, which is all that a plot may show."""
+    runs = np.array_split(np.sort(column.dropna()), column.count() // 5)
+    return pd.Series([run.mean() for run in runs for _ in run])
+
+
 def curves(ax):
     return [line for line in ax.lines if line.get_marker() != "|"]
 
@@ -33,7 +39,7 @@ def test_partial_dependence_of_the_top_feature(regressor, table, ax):
     line, rug = plots.partial_dependence(regressor, X, ax=ax).lines
     grid, means = line.get_data()
     assert (ax.get_xlabel(), ax.get_ylabel()) == (name, "Predicted yield")
-    np.testing.assert_allclose(grid[[0, -1]], X[name].quantile([0.05, 0.95]))
+    np.testing.assert_allclose(grid[[0, -1]], in_fives(X[name]).quantile([0.05, 0.95]))
     np.testing.assert_allclose(means, oracle(regressor, X, **{name: grid})[0])
     runs = np.array_split(np.sort(X[name]), len(X) // 5)
     ticks = [run.mean() for run in runs if grid[0] <= run.mean() <= grid[-1]]
@@ -42,7 +48,7 @@ def test_partial_dependence_of_the_top_feature(regressor, table, ax):
 
 def test_a_feature_with_gaps_by_position(regressor, table, ax):
     grid, means = plots.partial_dependence(regressor, table[0], 5, ax=ax).lines[0].get_data()
-    np.testing.assert_allclose(grid[[0, -1]], table[0].age.quantile([0.05, 0.95]))
+    np.testing.assert_allclose(grid[[0, -1]], in_fives(table[0].age).quantile([0.05, 0.95]))
     np.testing.assert_allclose(means, oracle(regressor, table[0], age=grid)[0])
 
 
@@ -84,7 +90,7 @@ def test_the_pair_that_was_multiplied_is_found_and_drawn(regressor, table, ax):
     X = table[0]
     assert set(plots.strongest_pair(regressor, X)) == {"_under", "$x^$"}
     lines = curves(plots.pair_dependence(regressor, X, ("$x^$", "_under"), ax=ax))
-    levels = X["_under"].quantile([0.1, 0.5, 0.9], interpolation="lower").to_numpy()
+    levels = in_fives(X["_under"]).quantile([0.1, 0.5, 0.9], interpolation="lower").to_numpy()
     expected = oracle(regressor, X, **{"$x^$": lines[0].get_xdata()[::9], "_under": levels})[0]
     np.testing.assert_allclose([line.get_ydata()[::9] for line in lines], expected.T)
     shown = [float(text.replace("−", "-")) for text in legend(ax)]
@@ -96,6 +102,7 @@ def test_interaction_is_the_products_share_of_the_variance(regressor, table):
     known.predictor_ = SimpleNamespace(
         inputs=regressor.predictor_.inputs,
         parts=(),
+        selected_levels={},
         on_selected=lambda v: (v[:, 0] + v[:, 1] * v[:, 2])[:, None],
     )
     # Of x₀ + x₁·x₂, with independent signs, the product has half of the variance.

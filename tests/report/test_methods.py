@@ -141,7 +141,7 @@ def test_its_figures_are_those_of_the_run():
         assert phrase in text
 
 
-@pytest.mark.parametrize("asked", [{"threshold": 0.8}, {"fdr": 0.2}])
+@pytest.mark.parametrize("asked", [{"threshold": 0.8, "max_false": 2.5}, {"fdr": 0.2}])
 def test_the_stable_list_is_the_one_that_its_sentences_describe(asked):
     model = SpinnRegressor(**LINEAR)
     result = analyse(model, X, SCORE, nested=0, stability={"n_subsamples": 10} | asked)

@@ -105,7 +105,8 @@ def test_the_table_ranks_features_with_their_frequencies(show, regressor, figure
     assert [frequencies[name] for name in ("$x^$", "_under", "age kept")] == ["40%", "0%", "–"]
     certainty = page.inner_text("#certainty")
     assert "2 features are stable" in certainty and "at most 0.89" in certainty
-    assert "not in the final model: <i>absent." in certainty and stability.assumptions in certainty
+    assert "Stable, but not in the model: <i>absent." in certainty
+    assert "In the model, but not stable: " in certainty and stability.assumptions in certainty
 
 
 def test_users_text_stays_text(show, regressor, figures):
@@ -122,7 +123,7 @@ def test_the_tuning_score_is_called_optimistic(show, old):
     page = show(old)
     shown = float(page.inner_text(".ours b"))
     assert shown == pytest.approx(-old.best_score_, abs=0.06)
-    assert all(word in page.inner_text(".caution") for word in ("Optimistic", "--test", "analyse"))
+    assert all(word in page.inner_text(".caution") for word in ("Optimistic", "outer", "analyse"))
     assert "--stability" in page.inner_text("#certainty")
     assert alts(page).count("Validation MSE") == page.locator("img").count() == 2
 
@@ -130,7 +131,7 @@ def test_the_tuning_score_is_called_optimistic(show, old):
 def test_a_weak_and_optimistic_result_is_not_dressed_up(show, regressor, figures):
     weak = replace(TESTED, method="tuning", metrics=(replace(R2, network=0.01, lasso=0.0),))
     page = show(regressor, evaluation=weak, figures=figures)
-    assert "not clearly better than a constant" in page.inner_text("#performance .lead")
+    assert "does not clearly beat having no features" in page.inner_text("#performance .lead")
     assert weak.basis in page.inner_text(".caution")
 
 
