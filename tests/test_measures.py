@@ -30,7 +30,9 @@ def test_weights_count_as_repeated_rows(seed):
     repeated = y.repeat(weights, axis=0), np.ones(weights.sum()), risks.repeat(weights, axis=0)
     assert measured(3, y, weights, risks) == pytest.approx(measured(3, *repeated))
     oracle = KaplanMeierFitter().fit(*y.T, weights=weights).predict([0, 2.5, 5])
-    np.testing.assert_allclose(censoring.kaplan_meier(*y.T, np.array([0, 2.5, 5]), weights), oracle)
+    np.testing.assert_allclose(
+        censoring.Observed.of(Outcomes(y, weights)).survival([0, 2.5, 5]), oracle
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -38,7 +40,7 @@ def test_an_event_precedes_a_censoring_at_its_time(seed):
     y, weights, risks = tied_rows(seed)
     # Only then do the weighted cases add up to the Kaplan–Meier risk, and all rows to 1.
     rows, scored = Outcomes(y, weights.astype(float)), Scored(0 * risks, 0 * risks)
-    chance = censoring.survival_at(3, scored, rows, rows)[0]
+    chance = 1 - censoring.risk_by(3, scored, rows, rows)[0]
     left = KaplanMeierFitter().fit(*y.T, weights=weights).predict(3)
     expected = (1 - left) * chance**2 + left * (1 - chance) ** 2
     assert measured(3, y, weights, 0 * risks)[1] == pytest.approx(expected)

@@ -31,7 +31,7 @@ class Effects:
         values: The selected columns, with categories as codes and NaN for gaps.
         rows: A fixed sample of them to average over.
         estimates: If `analyse` made them, they give the curves their bands.
-        case: The one of two classes that the curves show, if not the second.
+        case: The class or the cause that the curves show, where one is of interest.
     """
 
     def __init__(self, estimator: "Estimator", X: Features) -> None:

@@ -32,6 +32,7 @@ class Findings:
         stability: The selection frequencies, if they were asked for.
         covariates: The best model of the kept covariates alone, if there are any.
         effects: The table of `effects.csv`: a row for each feature and output.
+        proportionality: For survival, the table of `proportional_hazards.csv`.
         predictions: The held-out predictions, for the plots. `held_out` is their table.
         curves: Give it to `plots.partial_dependence` in place of `X`, for bands.
         census, test_census: Who is among the training rows, and any test rows, in words.
@@ -47,6 +48,7 @@ class Findings:
     X: Features = field(repr=False)
     covariates: Estimator | None = None
     effects: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
+    proportionality: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
     predictions: HeldOut | None = field(default=None, repr=False)
     curves: Effects | None = field(default=None, repr=False)
     census: str = ""
@@ -76,6 +78,8 @@ def effects_of(rivals: comparison.Rivals, data: Data, asked: Asked) -> tuple[Eff
     outputs = list(range(network.estimator.n_outputs_))
     if asked.case is not None:
         curves.case, outputs = asked.case, [asked.names.index(asked.case)]
+    if network.estimator.n_outputs_ > 1 and asked.causes:
+        curves.case = asked.causes[0]
     groups = None if data.groups is None else np.asarray(data.groups)
     curves.estimates = estimates_of(curves, outputs, network.training, groups)
     return curves, effect_table(curves, lasso, curves.estimates, outputs)

@@ -96,7 +96,9 @@ class HeldOut:
         )
         own = own.assign(repeat=repeats, basis=self.method, honest=self.method != "tuning")
         users = [(self.ids.name, self.ids[self.rows])]
-        users += zip(self.outcome_names, tested.y.reshape(len(folds), -1).T, strict=True)
+        users += zip(
+            self.outcome_names, self.measures.outcome_columns(tested, self.asked), strict=True
+        )
         side = self.measures.family.side
         if side and tested.side is not None:
             users.append((side.name, tested.side))

@@ -19,7 +19,7 @@ from spinn_keras.analysis.stability import Plan, check_settings, stability_selec
 from spinn_keras.families import Family
 from spinn_keras.families.outcomes import Outcomes
 from spinn_keras.fitting.columns import needs_typing
-from spinn_keras.fitting.data import Data, aligned, side_argument
+from spinn_keras.fitting.data import Data, aligned, in_order_of
 from spinn_keras.fitting.estimator import Estimator
 from spinn_keras.search.folds import draw_seed
 from spinn_keras.search.preparation import check_weights
@@ -75,13 +75,14 @@ def with_units(family: Family, data: Data) -> tuple[Data, list[str]]:
     return data._replace(groups=units), [note]
 
 
-def checked_test_data(family: Family, test: Sequence[Any], training: Data) -> Checked:
+def checked_test_data(estimator: Estimator, test: Sequence[Any], training: Data) -> Checked:
     parts = list(test) if isinstance(test, tuple | list) else []
     per_row = parts.pop() if len(parts) > 2 and isinstance(parts[-1], Mapping) else {}
     if len(parts) not in (2, 3):
         arguments.refuse("test", "(X, y) or (X, y, groups)", type(test))
     X, y, groups = (*parts, None)[:3]
-    checked = checked_data(family, Data(X, y, None, groups, side_argument(family, per_row)))
+    family, y = estimator.family, in_order_of(getattr(training.y, "columns", ()), y)
+    checked = checked_data(family, estimator.gather(Data(X, y, None, groups), per_row, training))
     data = checked.data
     if family.side and (data.side is None) != (training.side is None):
         raise ValueError(
@@ -98,7 +99,8 @@ def checked_test_data(family: Family, test: Sequence[Any], training: Data) -> Ch
     if not len(data.y):
         raise ValueError("No test row has a target.")
     first, known = (pd.DataFrame(each.y).iloc[0].tolist() for each in (data, training))
-    if [isinstance(v, str) for v in first] != [isinstance(v, str) for v in known]:
+    is_alike = [isinstance(v, str) for v in first] == [isinstance(v, str) for v in known]
+    if not (is_alike or family.is_censored):
         arguments.refuse("test", f"rows with a target like y's {known}", first)
     if data.groups is not None and training.groups is not None:
         shared = np.intersect1d(data.groups, training.groups).tolist()

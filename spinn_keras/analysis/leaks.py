@@ -92,7 +92,8 @@ def refuse_giveaways(family: Family, data: Data, allow: Hashable | Iterable[Hash
         texts = [place for place, dtype in enumerate(data.X.dtypes) if not is_numeric_dtype(dtype)]
     allowed = set(_positions(allow, names))
     y, found = data.outcomes(family).y, set()
-    for outcome in y.reshape(len(y), -1).T:
+    # The time of entry is known at the start, as an age is.
+    for outcome in (y[:, :2] if family.is_censored else y).reshape(len(y), -1).T:
         codes = np.unique(outcome, return_inverse=True)[1]
         if family.target.holds_labels or codes.max() < _FEW_VALUES:
             found |= set(_recodings(X, codes, texts))

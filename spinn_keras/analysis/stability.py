@@ -19,7 +19,7 @@ from spinn_keras.analysis import clusters
 from spinn_keras.analysis.conditional import ConditionalTests
 from spinn_keras.analysis.halves import on_halves
 from spinn_keras.fitting.columns import feature_names
-from spinn_keras.fitting.data import Data, aligned, side_argument
+from spinn_keras.fitting.data import Data, aligned
 from spinn_keras.fitting.estimator import Estimator
 from spinn_keras.fitting.settings import thread_count
 from spinn_keras.search.copies import with_copies
@@ -142,7 +142,7 @@ def stability_selection(
         n_per_subsample: The most features that one half may choose. It replaces `max_false`.
         fdr: A false-discovery rate, such as 0.2. It replaces `threshold`: a feature that a fifth
             of the halves chose is selected if a test shows that it adds to the other features.
-        per_row: `exposure` or `strata`, where the estimator's `fit` takes it.
+        per_row: `exposure`, `strata` or `entry`, where the estimator's `fit` takes it.
 
     Example:
         >>> stable = stability_selection(SpinnRegressor(random_state=0), X, y)
@@ -152,12 +152,14 @@ def stability_selection(
         arguments.refuse("estimator", "a spinn-keras estimator, such as SpinnRegressor", estimator)
     plan = Plan(n_subsamples, threshold, max_false, n_per_subsample, fdr)
     check_settings(*plan)
-    data = Data(X, y, sample_weight, groups, side_argument(estimator.family, per_row))
+    data = estimator.gather(Data(X, y, sample_weight, groups), per_row)
     fit = estimator
     if not hasattr(fit, "best_params_"):
         fit = clone(estimator).fit(X, y, sample_weight=sample_weight, groups=groups, **per_row)
     if fit.side_name_ and data.side is None:
         raise ValueError(f"The estimator was fitted with `{fit.side_name_}`: pass it here too.")
+    if getattr(fit, "has_entry_", False) and np.shape(data.y)[1] < 3:
+        raise ValueError("The estimator was fitted with `entry`: pass it here too.")
     data = aligned(data)
     check_consistent_length(data.X, data.y, data.groups)
     data = data._replace(groups=with_copies(data.X, data.groups))

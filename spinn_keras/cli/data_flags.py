@@ -7,7 +7,8 @@ from typing import Any
 # Each is named as the side column of a family.
 SIDE_FLAGS = ("exposure", "strata")
 # A run records these beside its target, so that new rows can be read as its own were.
-RECORDED_FLAGS = ("time", "event", "event_value", "missing_codes", "group_by")
+RECORDED_FLAGS = ("time", "event", "entry", "event_value", "censored_value")
+RECORDED_FLAGS += ("missing_codes", "group_by")
 _COLUMNS: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
 
 
@@ -47,7 +48,7 @@ def reading_options(options: argparse.Namespace) -> dict[str, Any]:
     def columns(*flags: str) -> list[str]:
         return [name for flag in flags for name in given.get(flag) or ()]
 
-    written = [given.get(flag) for flag in ("time", "event", "group_by", *SIDE_FLAGS)]
+    written = [given.get(flag) for flag in ("time", "event", "entry", "group_by", *SIDE_FLAGS)]
     written += columns("target", "categorical")
     chosen = {"written": written, "wanted": written + columns("keep", "drop")}
     return {name: given[name] for name in (*names, *more)} | chosen
@@ -67,6 +68,13 @@ def add_outcome_flags(parser: argparse.ArgumentParser, target: dict[str, Any]) -
     add("--time", metavar="COLUMN", help="for survival: the time to the event or to censoring")
     add("--event", metavar="COLUMN", help="for survival: 1 for an event, 0 for censoring")
     add("--event-value", metavar="VALUE", help="the value of --event that stands for the event")
+    add(
+        "--censored-value",
+        action="append",
+        metavar="VALUE",
+        help="that for censoring (default: 0, or a word for it); other values compete",
+    )
+    add("--entry", metavar="COLUMN", help="for survival: the time from which a row was followed")
     add(
         "--missing-codes",
         nargs="*",
@@ -124,9 +132,11 @@ def check(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
         parser.error(f"--task {options.task} takes one --target column")
     if options.exposure is not None and options.task != "counts":
         parser.error("--exposure needs --task counts")
-    for flag in ("strata", "event-value"):
+    for flag in ("strata", "entry", "event-value", "censored-value"):
         if getattr(options, flag.replace("-", "_")) is not None and options.time is None:
             parser.error(f"--{flag} is for survival: it needs --time and --event")
+    if options.censored_value and options.event_value is None:
+        parser.error("--censored-value needs --event-value")
     if len(given) > 1:
         print(
             f"spinn: warning: only the last --target counts ({' '.join(given[-1])}). To predict "

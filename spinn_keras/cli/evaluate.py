@@ -69,14 +69,20 @@ def _with_recorded_columns(
     names = summary["columns"].get("target") or summary["target_names"] or None
     if task_of(summary) != "survival":
         recorded["target"] = [names] if isinstance(names, str) else names
+    else:
+        for flag in ("event_value", "censored_value"):
+            recorded[flag] = recorded[flag] or summary["arguments"].get(flag)
     given = {flag: value for flag, value in vars(options).items() if value is not None}
     asked = argparse.Namespace(**vars(options) | recorded | given)
     needed = ["time", "event"] if task_of(summary) == "survival" else ["target"]
+    if task_of(summary) == "survival" and len(summary["target_names"]) > 2:
+        needed.append("entry")
     if lacking := [
         flag for flag in (*needed, summary["side_name"]) if flag and not vars(asked)[flag]
     ]:
         raise ValueError(f"The run does not record its outcome's columns. Give --{lacking[0]}.")
-    if stray := [flag for flag in ("target", "time") if flag not in needed and flag in given]:
+    foreign = ["target"] if "time" in needed else ["time", "entry"]
+    if stray := [flag for flag in foreign if flag in given]:
         raise ValueError(f"--{stray[0]} does not apply to the {summary['estimator']} of the run.")
     return asked
 
@@ -106,7 +112,7 @@ def _outcome(
         trained = summary["target_names"]
         if options.target and len(trained) > 1 and len(options.target) != len(trained):
             raise ValueError(f"--target needs a column for each of {examples(trained)}.")
-        return outcome_columns.read_outcome(samples, task, options)[0]
+        return outcome_columns.read_outcome(samples, task, options, summary.get("causes", ()))[0]
     classes = np.array(summary["classes"], summary["classes_dtype"])
     spelt = pd.Index(
         [each if isinstance(each, str) else as_label(each) for each in classes.tolist()]

@@ -12,6 +12,7 @@ from spinn_keras.cli.parser import MODEL_FLAGS
 from spinn_keras.cli.training_data import TrainingData, read_training_data
 from spinn_keras.estimators import estimator_class
 from spinn_keras.families import FAMILIES
+from spinn_keras.families.survival import causes_of
 from spinn_keras.fitting.data import side_keywords
 from spinn_keras.runs.format import check_run_target
 from spinn_keras.search.searches import Search
@@ -25,6 +26,8 @@ def run(options: argparse.Namespace, search: Search | None = None) -> None:
     if options.class_weight is not None:
         given["class_weight"] = _class_weight(options.class_weight, data)
     given["blocks"] = data.blocks or None
+    if causes := causes_of(data.y):
+        given |= {"event_value": causes[0], "censored_value": options.censored_value}
     outcome = ", ".join(options.target or [options.time])
     n_rows, n_features = data.X.shape
     print(f"{data.task.capitalize()} of {outcome}: {n_rows:,} rows, {n_features:,} features")
@@ -76,6 +79,8 @@ def _design(options: argparse.Namespace, data: TrainingData) -> list[str]:
             f"Rows with the same {options.group_by!r} stay together in every split. It has "
             f"{len(set(data.groups)):,} labels."
         )
+    if options.entry:
+        notes.append(f"A row is at risk only after its time of entry, {options.entry!r}.")
     family = FAMILIES[data.task]
     if family.side and data.side is not None:
         notes.append(WORDING[data.task].on_side.format(repr(data.columns[family.side.name])))

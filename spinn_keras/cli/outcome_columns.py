@@ -1,6 +1,7 @@
 """From the columns that flags name to a family's `y`, and to the column beside it."""
 
 import argparse
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pandas as pd
 from spinn_keras.cli import targets
 from spinn_keras.families import FAMILIES
 from spinn_keras.families.outcomes import Column
+from spinn_keras.fitting.follow_up import Coding
 from spinn_keras.tables.cells import as_label, case_twins
 from spinn_keras.tables.numerals import parse_numbers
 from spinn_keras.tables.samples import Samples
@@ -19,7 +21,7 @@ _USUAL_CODES.remove(8)
 
 
 def outcome_names(options: argparse.Namespace) -> list[str]:
-    return options.target or [options.time, options.event]
+    return options.target or list(filter(None, [options.time, options.event, options.entry]))
 
 
 def asked_task(samples: Samples, options: argparse.Namespace) -> str:
@@ -95,12 +97,20 @@ def _likely_code(values: np.ndarray) -> int | None:
 
 
 def read_outcome(
-    samples: Samples, task: str, options: argparse.Namespace
+    samples: Samples,
+    task: str,
+    options: argparse.Namespace,
+    causes: Sequence[Hashable] | None = None,
 ) -> tuple[np.ndarray | pd.DataFrame, str]:
-    """`y`, and the task, which is no longer "auto"."""
+    """`y`, and the task, which is no longer "auto".
+
+    For rows other than the training rows, `causes` are those that these have names for.
+    """
     names = outcome_names(options)
     if options.target is None:
-        return targets.survival(samples, options.time, options.event, options.event_value), task
+        known = () if causes is None else causes or [options.event_value]
+        coding = Coding(options.event_value, options.censored_value, known)
+        return targets.survival(samples, names, coding), task
     if len(names) > 1:
         return samples.typed(names, numeric=names), task
     if task == "auto" or FAMILIES[task].target.holds_labels:

@@ -98,7 +98,11 @@ def build_parser() -> argparse.ArgumentParser:
     )
     predict.add_argument("--out", metavar="FILE", help="the CSV file to write (default: print it)")
     predict.add_argument(
-        "--times", nargs="+", type=_number(), metavar="T", help="for survival: the times to outlive"
+        "--times",
+        nargs="+",
+        type=_number(),
+        metavar="T",
+        help="for survival: when to give the chances",
     )
     predict.add_argument(
         "--explain", action="store_true", help="add each feature's Shapley value in each row"

@@ -5,6 +5,7 @@ import sys
 import warnings
 from contextlib import nullcontext
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,9 @@ from spinn_keras.cli.prediction_data import (
 )
 from spinn_keras.runs.format import check_not_in_run, read_summary
 from spinn_keras.tables.table import count
+
+if TYPE_CHECKING:
+    from spinn_keras.estimators.cox import SpinnCox
 
 
 def run(options: argparse.Namespace) -> None:
@@ -41,12 +45,11 @@ def run(options: argparse.Namespace) -> None:
     estimator = load(options.run)
     selected = selected_values(estimator, X, samples.source)
     outputs = estimator.predictor_.on_selected(selected)
-    names = summary.get("classes") or summary["columns"].get("target")
+    names = summary.get("classes") or summary.get("causes") or summary["columns"].get("target")
     names = names if isinstance(names, list) else range(outputs.shape[1])
     predictions = MEASURES[estimator.task_].output_table(outputs, names, side)
     if options.times:
-        chances = estimator.survival_of(outputs[:, 0], list(dict.fromkeys(options.times)), side)
-        predictions = predictions.join(chances.rename(columns="survival_{:.15g}".format))
+        predictions = predictions.join(_chances(estimator, outputs, options.times, side))
     if options.explain:
         predictions = predictions.join(_flat(explanation(estimator, selected)))
     predictions = _with_gaps_told(predictions, np.isnan(selected), summary["importances"])
@@ -55,6 +58,18 @@ def run(options: argparse.Namespace) -> None:
         predictions.insert(0, name, ids.to_numpy())
     with replacing_file(options.out) if options.out else nullcontext(sys.stdout) as destination:
         tables.write_table(predictions, destination)
+
+
+def _chances(
+    estimator: "SpinnCox", risks: np.ndarray, times: list[float], strata: np.ndarray | None
+) -> pd.DataFrame:
+    """The survival and, with competing risks, the incidence of each cause."""
+    times, tables = list(dict.fromkeys(times)), {}
+    for number, cause in enumerate(estimator.causes_ if risks.shape[1] > 1 else ()):
+        name = f"incidence_{cause}" if number else "incidence"
+        tables[name] = estimator.incidence_of(risks, times, strata, cause=cause)
+    table = pd.concat(tables | {"survival": estimator.survival_of(risks, times, strata)}, axis=1)
+    return table.set_axis([f"{name}_{time:.15g}" for name, time in table.columns], axis=1)
 
 
 def _flat(explained: pd.DataFrame) -> pd.DataFrame:

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from spinn_keras._utils.advice import Advice, Argument
+from spinn_keras.families.survival import causes_of
+from spinn_keras.fitting.follow_up import Coding
 from spinn_keras.tables import cells
 from spinn_keras.tables.numerals import parse_numbers
 from spinn_keras.tables.samples import Samples
@@ -21,6 +23,8 @@ _EVENTS = {
     **dict.fromkeys(["event", "dead", "died", "death", "deceased", "recurred/progressed"], True),
     **dict.fromkeys(["no event", "alive", "living", "censored", "diseasefree"], False),
 }
+# cBioPortal puts the code before each word, as in 1:PROGRESSION.
+_CODE_AND_WORD = r"^(\d):\D.*"
 # CNSR is the name in the files of clinical trials.
 _NO_EVENT_NAME = re.compile(r"cnsr|[cz]ens(?!us)|alive|living|survived|free$", re.IGNORECASE)
 
@@ -134,32 +138,47 @@ def known_classes(samples: Samples, name: str, classes: Sequence[str]) -> np.nda
     return np.array(labels, dtype=str)
 
 
-def survival(samples: Samples, time: str, event: str, event_value: str | None) -> pd.DataFrame:
-    times = samples.typed([time], numeric=[time]).to_numpy()[:, 0]
-    if (times < 0).any():
-        table, row = samples.part_with(time), int(np.argmax(times < 0))
+def survival(samples: Samples, names: Sequence[str], coding: Coding) -> pd.DataFrame:
+    """From the columns `names`: the time, the event and any entry."""
+    time, event, *entry = names
+    times = samples.typed([time, *entry], numeric=[time, *entry])[[time, *entry]].to_numpy(float)
+    for name, own in zip([time, *entry], times.T, strict=True):
+        if (own < 0).any():
+            table, row = samples.part_with(name), int(np.argmax(own < 0))
+            raise ValueError(
+                f"{table.source} has a negative time ({own[row]:g}) in {table.place(row, name)}."
+            )
+    if (wrong := times[:, 1:] >= times[:, :1]).any():
+        table, row = samples.part_with(entry[0]), int(wrong.argmax())
         raise ValueError(
-            f"{table.source} has a negative time ({times[row]:g}) in {table.place(row, time)}."
+            f"{table.source} has an entry ({times[row, 1]:g}) in {table.place(row, entry[0])} that "
+            f"is not before its time ({times[row, 0]:g}); of such rows it has {wrong.sum():,}. "
+            f"{entry[0]!r} and {time!r} must count from the same origin."
         )
-    table = samples.part_with(event)
-    if not (events := _events(table, event, event_value)).any():
-        raise ValueError(f"{table.source} has no events in {event!r}: every time is censored.")
-    return pd.DataFrame({"time": times, "event": events}, dtype=np.float64)
+    table, y = samples.part_with(event), pd.DataFrame({"time": times[:, 0]})
+    y["event"] = (
+        _events(table, event) if coding.event_value is None else _causes(table, event, coding)
+    )
+    if len(causes := causes_of(y)) == 1:
+        y["event"] = (y["event"] == causes[0]).astype(float)
+    if not (y["event"] == (causes[0] if causes[1:] else 1)).any():
+        raise ValueError(f"{table.source} has no events in {event!r}: no row has the event.")
+    return y.assign(entry=times[:, 1]) if entry else y
 
 
-def _events(table: Table, name: str, event_value: str | None) -> np.ndarray:
+def _causes(table: Table, name: str, coding: Coding) -> pd.Categorical:
+    labels = table.text(name).map(lambda cell: cells.as_label(cell, table.decimal))
+    # A flag may give just the code of a cell such as 1:PROGRESSION.
+    codes = labels.str.replace(_CODE_AND_WORD, r"\1", regex=True)
+    asked = [cells.as_label(each) for each in np.append(coding.event_value, coding.censored_value)]
+    return coding.named(labels.mask(codes.isin(asked), codes), f"{name!r} of {table.source}")
+
+
+def _events(table: Table, name: str) -> np.ndarray:
     text = table.text(name)
     words = text.map(lambda cell: cells.as_label(cell, table.decimal).lower())
-    # cBioPortal puts the code before each word, as in 1:PROGRESSION.
-    codes = words.str.replace(r"^([01]):\D.*", r"\1", regex=True)
+    codes = words.str.replace(_CODE_AND_WORD, r"\1", regex=True)
     has = f"{table.source} has {examples(text.unique())} in {name!r}"
-    if event_value is not None:
-        asked = cells.as_label(event_value).lower()
-        events = ((words == asked) | (codes == asked)).to_numpy()
-        if codes[~events].nunique() > 1:
-            given = Argument("event_value", event_value)
-            raise ValueError(Advice(f"{has}. Beside ", given, " it may have one, for censoring."))
-        return events
     settle = Advice("Say which value is the event with ", Argument("event_value"), ".")
     if _NO_EVENT_NAME.search(name) and words.isin(_YES + _NO).all():
         raise ValueError(Advice(f"{has}, whose name suggests that 1 means censored. ", settle))
@@ -170,4 +189,4 @@ def _events(table: Table, name: str, event_value: str | None) -> np.ndarray:
             "censored time is 0, false, no or alive. "
         )
         raise ValueError(Advice(fault, settle))
-    return codes.map(_EVENTS).to_numpy(bool)
+    return codes.map(_EVENTS).to_numpy(float)

@@ -17,6 +17,7 @@ from spinn_keras.cli.feature_groups import read_feature_groups
 from spinn_keras.cli.main import with_flags
 from spinn_keras.cli.outcome_columns import outcome_names
 from spinn_keras.families import FAMILIES
+from spinn_keras.families.survival import causes_of
 from spinn_keras.tables import features
 from spinn_keras.tables.cells import case_twins
 from spinn_keras.tables.samples import Samples
@@ -72,6 +73,12 @@ def read_training_data(options: argparse.Namespace) -> TrainingData:
         targets.require_variety(samples, name)
     y, task = outcome_columns.read_outcome(samples, task, options)
     side = outcome_columns.read_side(samples, task, options)
+    if causes := causes_of(y):
+        n_censored = np.sum(y["event"].cat.codes == 0)
+        notes.append(
+            f"The event is {causes[0]!r}, and {count(n_censored, 'row')} are censored. Taken to "
+            f"compete with it: {examples(causes[1:], 10)}."
+        )
 
     X = _read_features(samples, options, notes)
     cautions = features.describe_dates(X.columns.tolist())
@@ -124,6 +131,7 @@ def _side_columns(options: argparse.Namespace) -> dict[str, str]:
 
 def _check_roles(samples: Samples, options: argparse.Namespace) -> None:
     roles = [("--id", samples.id_name), ("--time", options.time), ("--event", options.event)]
+    roles += [("--entry", options.entry)]
     roles += [("--target", name) for name in options.target or []]
     roles += [(f"--{flag}", name) for flag, name in _side_columns(options).items()]
     roles += [("--group-by", options.group_by)]
@@ -211,7 +219,7 @@ def _read_test(
     if FAMILIES[training.task].target.holds_labels:
         y = targets.known_classes(samples, outcomes[0], np.unique(training.y).tolist())
     else:
-        y, _ = outcome_columns.read_outcome(samples, training.task, options)
+        y, _ = outcome_columns.read_outcome(samples, training.task, options, causes_of(training.y))
     known = {name: training.X[name].cat.categories for name in features.category_names(training.X)}
     X = samples.typed(names, known, numeric=set(names) - set(known))
     training.notes.extend(features.describe_gaps(X, "The test set"))

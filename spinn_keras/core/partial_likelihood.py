@@ -11,27 +11,36 @@ _SMALL_SHARE = 1e-4
 
 
 class PartialLikelihood(Loss):
-    """Less its lowest possible value. Sums over the rows of one time are in float64.
+    """The sum over the causes, less its lowest possible value. Sums over rows are in float64.
 
-    The targets are the time's rank, the event, the stratum's number, and the number of events at
-    the row's time. Ranks are in the order of the stratum and then of the time. Ties follow Efron,
-    which is Breslow's rule where that number is given as 1.
+    The targets are the time's rank, the stratum's number and the last rank before the row's entry,
+    or −1; then the event of each cause; then for each the number of its events at the row's time.
+    Ranks are in the order of the stratum and then of the time. Ties follow Efron, which is
+    Breslow's rule where that number is given as 1. Each cause has an output, and within this class
+    is a member of its own, for which the others censor.
     """
 
     def __init__(self, targets: np.ndarray, shares: np.ndarray) -> None:
+        events, tied = (
+            each.reshape(-1, shares.shape[1]) for each in np.split(targets[:, 3:], 2, 1)
+        )
+        shares = shares.repeat(len(events) // len(shares), axis=0)
         super().__init__(targets, shares)
-        ranks, strata = targets[0, 0].astype(np.intp), targets[0, 2]
+        ranks, strata, missed = targets[0, :3].astype(np.intp)
         self._shape = len(shares), ranks.max() + 1
-        self._slots = ranks + self._shape[1] * np.arange(len(shares))[:, None]
-        self._events, self._event_shares = targets[:, 1], targets[:, 1] * shares
+        firsts = self._shape[1] * np.arange(len(shares))[:, None]
+        self._slots = ranks + firsts
+        self._late = np.flatnonzero(missed >= 0)
+        self._missed_slots = missed[self._late] + firsts
+        self._events, self._event_shares = events, events * shares
         # A row of no weight must not set the scale, or all the others could underflow.
         self._unweighted = np.where(shares > 0, 0, -np.inf).astype(shares.dtype)
-        self._failed = self._by_time(self._event_shares)
+        self._failed = self._by_time(self._event_shares, self._slots)
         self._lowest = np.sum(self._failed * np.log(self._failed + 1e-300), axis=1)
         self._links = _links_within_strata(ranks, strata)
 
         n_tied = np.zeros(self._shape)
-        n_tied.flat[self._slots] = targets[:, 3]
+        n_tied.flat[self._slots] = tied
         self._is_tied = (n_tied > 1) & (self._failed > 0)
         self._n_tied = n_tied[self._is_tied]
 
@@ -41,7 +50,8 @@ class PartialLikelihood(Loss):
         if len(self._n_tied):
             terms[self._is_tied] += _efron(self._failing(hazards, at_risk), self._n_tied)
         own = np.sum(self._event_shares * risks, axis=1, dtype=np.float64)
-        return np.sum(self._failed * terms, axis=1) - own - self._lowest
+        by_cause = np.sum(self._failed * terms, axis=1) - own - self._lowest
+        return by_cause.reshape(len(outputs), -1).sum(axis=1)
 
     def gradient(self, outputs: np.ndarray) -> np.ndarray:
         _, hazards, at_risk = self._risk_sets(outputs)
@@ -53,24 +63,35 @@ class PartialLikelihood(Loss):
             of_share[self._is_tied] = increments[self._is_tied] * _efron_slope(share, self._n_tied)
             increments[self._is_tied] -= of_share[self._is_tied] * share
             of_failing = of_share.take(self._slots) * self._events
-        expected = hazards * (self._sums_so_far(increments).take(self._slots) + of_failing)
-        return (expected - self._event_shares).astype(outputs.dtype)[:, None]
+        so_far = self._sums_so_far(increments)
+        exposures = so_far.take(self._slots) + of_failing
+        if len(self._late):
+            exposures[:, self._late] -= so_far.take(self._missed_slots)
+        slopes = hazards * exposures - self._event_shares
+        return slopes.astype(outputs.dtype).reshape(outputs.shape)
 
     def _risk_sets(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The risks less their highest, the rows' weighted hazards, and the sum at each time."""
-        counted = outputs[:, 0] + self._unweighted
+        risks = outputs.reshape(self._slots.shape)
+        counted = risks + self._unweighted
         top = counted.max(axis=1, keepdims=True)
         hazards = self.shares[:, 0] * np.exp(counted - top, dtype=np.float64)
-        return outputs[:, 0] - top, hazards, self._sums_to_come(self._by_time(hazards)) + 1e-300
+        leaving = self._by_time(hazards, self._slots)
+        if not len(self._late):
+            return risks - top, hazards, self._sums_to_come(leaving) + 1e-300
+        entering = self._by_time(hazards[:, self._late], self._missed_slots)
+        # The difference rounds, but the rows that leave at a time are surely at risk then.
+        at_risk = np.maximum(self._sums_to_come(leaving - entering), leaving)
+        return risks - top, hazards, at_risk + 1e-300
 
     def _failing(self, hazards: np.ndarray, at_risk: np.ndarray) -> np.ndarray:
         """At each tied time, the share of the hazard that lies in the rows that fail then."""
-        failing = self._by_time(hazards * self._events)[self._is_tied]
+        failing = self._by_time(hazards * self._events, self._slots)[self._is_tied]
         return np.minimum(failing / at_risk[self._is_tied], 1)
 
-    def _by_time(self, per_row: np.ndarray) -> np.ndarray:
+    def _by_time(self, per_row: np.ndarray, slots: np.ndarray) -> np.ndarray:
         size = self._shape[0] * self._shape[1]
-        return np.bincount(self._slots.ravel(), per_row.ravel(), size).reshape(self._shape)
+        return np.bincount(slots.ravel(), per_row.ravel(), size).reshape(self._shape)
 
     def _sums_to_come(self, per_time: np.ndarray) -> np.ndarray:
         if self._links is None:

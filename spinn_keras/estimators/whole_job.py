@@ -17,11 +17,12 @@ from spinn_keras.analysis.block_scores import by_block
 from spinn_keras.analysis.findings import Findings
 from spinn_keras.analysis.held_out import HeldOut
 from spinn_keras.analysis.measures import MEASURES
+from spinn_keras.analysis.proportionality import proportionality
 from spinn_keras.analysis.results import Evaluation
 from spinn_keras.analysis.stability import Plan, Stability, select_stable
 from spinn_keras.estimators.base import SpinnEstimator
 from spinn_keras.fitting import diagnostics
-from spinn_keras.fitting.data import Data, side_argument
+from spinn_keras.fitting.data import Data
 from spinn_keras.runs.writing import save_run
 from spinn_keras.search.folds import Folds
 from spinn_keras.search.preparation import room_for_fits
@@ -89,7 +90,7 @@ def analyse(
             unless that is named as controls are.
         times: For survival, the times at which to measure. By default the median of the events'.
         allow: Features that are real markers, though they look like the outcome in another form.
-        per_row: `exposure` or `strata`, where the estimator's `fit` takes it.
+        per_row: `exposure`, `strata` or `entry`, where the estimator's `fit` takes it.
 
     Example:
         >>> result = analyse(SpinnClassifier(keep=["age"]), X, y, stability=100)
@@ -101,17 +102,17 @@ def analyse(
     if test is not None and nested:
         raise ValueError("Give `test` or `nested`, not both.")
     estimator, family = job_inputs.repeatable(estimator), estimator.family
-    given = Data(X, y, sample_weight, groups, side_argument(family, per_row))
+    given = estimator.gather(Data(X, y, sample_weight, groups), per_row)
     # The arguments are checked before the first fit, which may take minutes.
     training = job_inputs.checked_training_data(estimator, given)
-    tested = None if test is None else job_inputs.checked_test_data(family, test, training.data)
+    tested = None if test is None else job_inputs.checked_test_data(estimator, test, training.data)
     leaks.refuse_giveaways(family, training.data, allow)
     data, notes = job_inputs.with_units(family, training.data)
     outer = outer_folds.plan(estimator, data, nested if test is None else 0, repeats)
     plan = None if stability is None else job_inputs.stability_plan(stability)
     measures = MEASURES[estimator.task_]
     outcomes, names = data.outcomes(family), measures.outcome_names(data.y)
-    asked = measures.asked(outcomes, names, positive, times)
+    asked = measures.asked(outcomes, data.y, positive, times)
     eligible = job_inputs.headline_names(estimator, outcomes, asked)
     headlines = [metrics.measure_named(metric, eligible), eligible[0]] if metric else eligible[:1]
 
@@ -147,6 +148,7 @@ def analyse(
         stability=stable,
         X=data.X,
         effects=effects,
+        proportionality=proportionality(curves, main["network"].training, data.groups),
         predictions=held_out if held_out.blocks else None,
         curves=curves,
         census=findings.census_of(measures, data, asked),

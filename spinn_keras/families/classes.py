@@ -1,5 +1,6 @@
 """Two classes or more, under the log loss."""
 
+from collections.abc import Hashable
 from functools import partial
 from typing import ClassVar
 
@@ -40,6 +41,10 @@ class Classes(Family):
             )
         indicators = (np.arange(len(classes))[:, None] == codes).astype(np.float64)
         return (indicators[1:], TwoClasses()) if len(classes) == 2 else (indicators, Classes())
+
+    def of_output(self, y: np.ndarray, output: int, name: Hashable) -> np.ndarray:
+        """A class is set against the rest."""
+        return y == name
 
     def fold_labels(self, y: PerRow) -> np.ndarray:
         return np.ravel(y)

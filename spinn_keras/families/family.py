@@ -5,7 +5,7 @@ that sum to 1.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -76,6 +76,10 @@ class Family(ABC):
     @abstractmethod
     def encode(self, outcomes: Outcomes) -> tuple[np.ndarray, "Family"]:
         """The targets, and the variant of this family that fits them."""
+
+    def of_output(self, y: np.ndarray, output: int, name: Hashable) -> np.ndarray:
+        """The `y` of a model of that one output, which has the `name`."""
+        return y if y.ndim == 1 else y[:, output]
 
     def fold_labels(self, y: PerRow) -> np.ndarray | None:
         """The labels that splits of the rows should spread evenly."""

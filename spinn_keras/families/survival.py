@@ -1,5 +1,6 @@
-"""Right-censored times, under Cox's partial likelihood."""
+"""Censored times, with competing risks and late entry, under Cox's partial likelihood."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,24 +9,29 @@ from sklearn.utils import check_array
 
 from spinn_keras._utils.types import PerRow
 from spinn_keras.core.partial_likelihood import PartialLikelihood
-from spinn_keras.core.survival import concordant_pairs
+from spinn_keras.core.survival import concordant_pairs, entries
 from spinn_keras.families.family import Family, PerFold, Scaled
 from spinn_keras.families.outcomes import Column, Outcomes
 
 STRATA = Column("strata")
 TIES = ("breslow", "efron")
+# A column of events that has names is categorical: this, the event of interest, and its rivals.
+CENSORED = "censored"
 
 
 @dataclass(frozen=True)
 class Survival(Family):
-    """The output is the log hazard.
+    """The outputs are the log hazards of the causes. `core.survival` describes `y`.
 
-    The targets are the time's rank, the event and, if `stratified`, the stratum's number. `scaled`
+    The targets are the time's rank and the event of each cause; then, if `stratified`, the
+    stratum's number; then, if `delayed`, the last rank before the row's entry, or −1. `scaled`
     completes them for the loss.
     """
 
     ties: str = "breslow"
     stratified: bool = False
+    n_causes: int = 1
+    delayed: bool = False
 
     task = "survival"
     loss = PartialLikelihood
@@ -37,60 +43,58 @@ class Survival(Family):
 
     @property
     def name(self) -> str:
-        name = "cox_efron" if self.ties == "efron" else "cox"
-        return f"{name}_stratified" if self.stratified else name
+        traits = {
+            "_efron": self.ties == "efron",
+            "_stratified": self.stratified,
+            "_competing": self.n_causes > 1,
+            "_delayed": self.delayed,
+        }
+        return "cox" + "".join(word for word, applies in traits.items() if applies)
 
     def arranged(self, y: PerRow) -> np.ndarray:
-        if isinstance(y, np.ndarray) and y.dtype.names:
-            y = pd.DataFrame(y)
-        if np.ndim(y) != 2 or np.shape(y)[1] != 2:
-            raise ValueError(
-                f"`y` must have two columns, the time and the event. Received: shape {np.shape(y)}"
-            )
-        if isinstance(y, pd.DataFrame) and (
-            str(y.columns[0]).lower() == "event" or pd.api.types.is_bool_dtype(y.dtypes.iloc[0])
-        ):
-            y = y.iloc[:, ::-1]
-        values = check_array(y, dtype=np.float64, input_name="y")
-        times, events = values.T
-        for column, wrong, rule in (
-            (1, ~np.isin(events, (0, 1)), "The event, the second column of `y`, must be 0 or 1"),
-            (0, times < 0, "The time, the first column of `y`, must not be negative"),
-        ):
-            if wrong.any():
-                row = wrong.argmax()
-                raise ValueError(f"{rule}. Received: {values[row, column]:g} in row {row}")
-        return values
+        if isinstance(y, pd.DataFrame) and causes_of(y):
+            events = y.iloc[:, 1]
+            y = y.copy()
+            y.isetitem(1, events.cat.codes.where(events.notna()).to_numpy(float))
+        return check_array(y, dtype=np.float64, input_name="y")
 
     def encode(self, outcomes: Outcomes) -> tuple[np.ndarray, Family]:
-        (times, events), used = outcomes.y.T, outcomes.weights > 0
-        if (n_events := np.count_nonzero(events * used)) < 2:
-            raise ValueError(f"A survival model needs two events or more, and `y` has {n_events}.")
+        y, used = outcomes.y, outcomes.weights > 0
+        causes = np.arange(1, max(y[:, 1].max(), 1) + 1)
+        labels = np.unique(0 if outcomes.side is None else outcomes.side[used])
+        strata = np.zeros(len(y), np.intp)
+        if stratified := len(labels) > 1:
+            strata = np.searchsorted(labels, outcomes.side)
         # Only the order matters, and float32 would tie times that are close.
-        ranks = _ranks(times, used)
-        if outcomes.side is None or len(labels := np.unique(outcomes.side[used])) == 1:
-            return np.stack([ranks, events]), Survival(self.ties)
-        strata = np.searchsorted(labels, outcomes.side)
-        if not concordant_pairs(times, events, outcomes.weights, 0 * times, strata)[1].any():
-            raise ValueError(
-                f"No row outlives an event of its own stratum, so there is nothing to learn: "
-                f"`strata` has {len(labels):,} labels for {len(times):,} rows."
-            )
-        ranks = _ranks(strata * (len(times) + 1) + ranks, used)
-        return np.stack([ranks, events, strata]), Survival(self.ties, stratified=True)
+        times, firsts = np.unique(y[used, 0]), strata * (len(y) + 1)
+        exits = firsts + np.searchsorted(times, y[:, 0])
+        starts = firsts + np.searchsorted(times, entries(y), side="right")
+        ranks, starts, firsts = np.searchsorted(np.unique(exits[used]), [exits, starts, firsts])
+        targets = [ranks, *(y[:, 1] == causes[:, None]), *[strata][:stratified]]
+        if delayed := bool((starts > firsts)[used].any()):
+            targets.append(np.where(starts > firsts, starts - 1, -1))
+        variant = Survival(self.ties, stratified, len(causes), delayed)
+        return np.array(targets, np.float64), variant
+
+    def of_output(self, y: np.ndarray, output: int, name: Hashable) -> np.ndarray:
+        """For the hazard of one cause, the others censor."""
+        return np.column_stack([y[:, 0], y[:, 1] == output + 1, y[:, 2:]])
 
     def fold_labels(self, y: PerRow) -> np.ndarray:
-        return self.arranged(y)[:, 1].astype(int)
+        """The competing causes count as one, since some may be rare."""
+        return self.arranged(y)[:, 1].clip(max=2).astype(int)
 
     def scaled(self, targets: np.ndarray, weights: np.ndarray) -> Scaled:
-        ranks, events = targets[0].astype(np.intp), targets[1]
-        strata = targets[2] if self.stratified else np.zeros(len(ranks))
-        n_tied = np.ones(len(ranks))
+        ranks, events, strata, missed = self._parted(targets)
+        n_tied = np.ones_like(events)
         if self.ties == "efron":
             # Whole weights stand for repeated rows, which tie. Under others a row is one event.
             rows = weights if (weights == weights.round()).all() else weights > 0
-            n_tied = np.bincount(ranks, rows * events)[ranks]
-        return Scaled(np.stack([ranks, events, strata, n_tied]))
+            n_tied = np.array([np.bincount(ranks, rows * own)[ranks] for own in events])
+        return Scaled(np.vstack([ranks, strata, missed, events, n_tied]))
+
+    def null_outputs(self, targets: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        return np.zeros(self.n_causes)
 
     def validate(
         self, outputs: np.ndarray, targets: np.ndarray, train: np.ndarray, test: np.ndarray
@@ -98,15 +102,17 @@ class Survival(Family):
         """1 − R², from the partial likelihood that the validation rows add to the training rows'.
 
         On their own they would form few and small risk sets. And in this form the loss shrinks as
-        a squared error does, so the search can judge both by their ratios.
+        a squared error does, so the search can judge both by their ratios. The concordance is that
+        of the event of interest.
         """
         added = self._gains(outputs, targets, train + test) - self._gains(outputs, targets, train)
         losses = np.exp(np.minimum(-2 * added / test.sum(axis=1), 50))
+        ranks, events, strata, missed = self._parted(targets)
+        y = np.column_stack([ranks, events[0], *[missed][: self.delayed]])
         # Each fold is scored as a stratum of its own.
         folds, rows = np.nonzero(test)
-        strata = folds + len(test) * targets[2, rows] if self.stratified else folds
-        times, events = targets[:2, rows]
-        pairs = concordant_pairs(times, events, test[folds, rows], outputs[folds, 0, rows], strata)
+        apart = folds + len(test) * strata[rows]
+        pairs = concordant_pairs(y[rows], test[folds, rows], outputs[folds, 0, rows], apart)
         right, comparable = (np.bincount(folds, each) for each in pairs)
         concordances = right / np.where(comparable > 0, comparable, np.nan)
         return tuple(losses.tolist()), tuple(concordances.tolist())
@@ -117,11 +123,21 @@ class Survival(Family):
         """The likelihood leaves the level of the risks open, so their mean is set to 0."""
         return [kernel, bias - mean_outputs]
 
+    def _parted(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The ranks, the events, the strata and the ranks before entry, whether stored or not."""
+        ranks, end = targets[0].astype(np.intp), 1 + self.n_causes
+        strata = targets[end] if self.stratified else np.zeros(len(ranks))
+        missed = targets[-1] if self.delayed else np.full(len(ranks), -1)
+        return ranks, targets[1:end], strata, missed
+
     def _gains(self, outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Each fold's partial log-likelihood of its risks, less that of equal risks."""
         loss = self.loss(np.stack([self.scaled(targets, own).targets for own in weights]), weights)
         return loss.value(np.zeros_like(outputs)) - loss.value(outputs)
 
 
-def _ranks(values: np.ndarray, used: np.ndarray) -> np.ndarray:
-    return np.searchsorted(np.unique(values[used]), values)
+def causes_of(y: PerRow) -> list[Hashable]:
+    """The names of the causes, the event of interest first, if `y` has them."""
+    is_table = isinstance(y, pd.DataFrame) and y.shape[1] > 1
+    names = getattr(y.dtypes.iloc[1], "categories", None) if is_table else None
+    return names[1:].tolist() if names is not None and CENSORED in names[:1] else []

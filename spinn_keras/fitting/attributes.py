@@ -45,6 +45,11 @@ class FittedAttributes(SelectorMixin, Settings):
         return FAMILIES[self.task_]
 
     @property
+    def outcome_(self) -> str:
+        """What reports and plots are worded for: the task, or a variant of it."""
+        return self.task_
+
+    @property
     def output_names_(self) -> list[Hashable]:
         """The class or the target behind each column of `model_`'s output."""
         count = self.n_outputs_

@@ -1,6 +1,6 @@
 """The arguments of `fit` that have a value for each row."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -79,6 +79,13 @@ def aligned(data: Data, side_name: str = "side") -> Data:
                 # It came without an index, so it goes by position.
                 parts[name] = part.set_axis(index)
     return Data._make(parts.values())
+
+
+def in_order_of(names: Iterable[Hashable], y: PerRow) -> PerRow:
+    """`y` with its columns in the order of `names`, if those are all among them."""
+    if not isinstance(y, pd.DataFrame) or not set(y.columns) <= set(names := list(names)):
+        return y
+    return y.loc[:, [name for name in dict.fromkeys(names) if name in y.columns]]
 
 
 def side_argument(family: Family, given: Mapping[str, PerRow | None]) -> PerRow | None:

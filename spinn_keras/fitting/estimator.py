@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -25,7 +25,7 @@ from spinn_keras.families.outcomes import Outcomes
 from spinn_keras.fitting import blocks, columns, diagnostics, intake, penalties, screening
 from spinn_keras.fitting.attributes import FittedAttributes
 from spinn_keras.fitting.containers import plain
-from spinn_keras.fitting.data import Data, aligned, side_keywords
+from spinn_keras.fitting.data import Data, aligned, in_order_of, side_argument, side_keywords
 from spinn_keras.fitting.out_of_fold import FoldPredictions, fold_predictions
 from spinn_keras.fitting.settings import solver_settings, thread_count
 from spinn_keras.search import preparation, results
@@ -163,6 +163,16 @@ class Estimator(FittedAttributes):
 
     # The stages of `fit`
 
+    def gather(
+        self, data: Data, per_row: Mapping[str, PerRow | None], training: Data | None = None
+    ) -> Data:
+        """`data` with the further arguments of `fit`, and with `y` as the family reads it.
+
+        Args:
+            training: What this gave for the training rows, if these are others.
+        """
+        return data._replace(side=side_argument(self.family, per_row))
+
     def prepare(self, data: Data, n_folds_held: int | None = None) -> Prepared:
         """Checks the arguments and `data`, notes its columns, and makes the folds.
 
@@ -290,8 +300,7 @@ class Estimator(FittedAttributes):
         if self.side_name_ and self.family.side and data.side is None:
             diagnostics.note_missing_side(self.family.side)
         data = self._aligned(data)
-        if isinstance(data.y, pd.DataFrame) and set(data.y.columns) == set(self.target_names_):
-            data = data._replace(y=data.y.loc[:, list(dict.fromkeys(self.target_names_))])
+        data = data._replace(y=in_order_of(self.target_names_, data.y))
         outputs, outcomes = self._outputs(data.X), data.outcomes(self.family)
         check_consistent_length(outputs, outcomes.y)
         if pd.isna(outcomes.y).any():

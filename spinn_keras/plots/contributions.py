@@ -43,6 +43,8 @@ def shapley(
         shapley_of(estimator.predictor_, effects.rows).values,
         estimator.explained_names_,
     )
+    if output is None and effects.case in outputs:
+        output = effects.case
     if output is not None and output not in outputs:
         arguments.refuse("output", f"one of {outputs}", output)
     place = (
@@ -61,7 +63,7 @@ def shapley(
     ax.set_yticks(range(len(names)), canvas.labels(names))
     ax.set_ylim(len(names) - 0.5, -0.5)
     ax.set_ylabel(canvas.top_of(len(names), len(effects.names), "features"))
-    ax.set_xlabel(AXIS_TITLES[estimator.task_].shapley.format(canvas.label(outputs[place], 16)))
+    ax.set_xlabel(AXIS_TITLES[estimator.outcome_].shapley.format(canvas.label(outputs[place], 16)))
     return ax
 
 

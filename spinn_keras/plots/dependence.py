@@ -118,6 +118,9 @@ def survival_curves(
 ) -> Axes:
     """The predicted survival of the rows of `X` at the 10th, 50th and 90th percentile of risk.
 
+    With competing risks it is the cumulative incidence of the event, and the rows are ranked by
+    that at the middle one of the training times.
+
     Args:
         stratum: For a model with strata, the one whose baseline is drawn. By default the one with
             the most distinct times.
@@ -125,10 +128,16 @@ def survival_curves(
     if not hasattr(estimator, "predict_survival"):
         raise TypeError(f"Survival curves need a SpinnCox. Received: {type(estimator).__name__}")
     effects = Effects.of(estimator, X)
-    risks = np.quantile(effects.predict(effects.values)[:, 0], _LOW_TO_HIGH, method="nearest")
     if stratum is None and estimator.strata_:
         stratum = estimator.cumulative_hazard_.groupby("stratum").size().idxmax()
-    curves = estimator.survival_of(risks, strata=stratum).dropna(axis=1)
+    risks, competes = effects.predict(effects.values), estimator.n_outputs_ > 1
+    ranked_by = risks[:, 0]
+    if competes:
+        known = estimator.survival_of(risks[:1], strata=stratum).dropna(axis=1).columns
+        ranked_by = estimator.incidence_of(risks, np.median(known), stratum).iloc[:, 0].to_numpy()
+    risks = risks[np.argsort(ranked_by)[np.round(_LOW_TO_HIGH * (len(risks) - 1)).astype(int)]]
+    curves_of = estimator.incidence_of if competes else estimator.survival_of
+    curves = curves_of(risks, strata=stratum).dropna(axis=1)
     times = np.append(0, curves.columns.to_numpy(float))
     labels = ("Low risk (10th percentile)", "Median risk", "High risk (90th percentile)")
     styles = zip(labels, canvas.LOW_TO_HIGH, strict=True)
@@ -136,10 +145,14 @@ def survival_curves(
     for curve, (label, colour) in zip(
         curves.to_numpy(), styles if effects.names else [("Every row", canvas.BLUE)], strict=False
     ):
-        lines += ax.step(times, np.append(1, curve), where="post", color=colour, label=label)
+        curve = np.append(0 if competes else 1, curve)
+        lines += ax.step(times, curve, where="post", color=colour, label=label)
     title = None if stratum is None else f"Stratum {canvas.label(stratum)}"
     canvas.legend(ax, lines, title=title, title_fontsize="small")
-    ax.set(xlabel="Time", ylabel="Probability of no event yet", xlim=(0, None), ylim=(0, 1.02))
+    ax.set(xlabel="Time", ylabel="Probability of no event yet", xlim=(0, None))
+    ax.set_ylim(0, None if competes else 1.02)
+    if competes:
+        ax.set_ylabel(f"Probability of {canvas.label(estimator.output_names_[0], 16)}")
     return ax
 
 
@@ -214,7 +227,7 @@ def _outputs(effects: Effects, output: Hashable) -> list[int]:
 
 
 def _quantity(estimator: "Estimator", outputs: list[int]) -> str:
-    titles = AXIS_TITLES[estimator.task_]
+    titles = AXIS_TITLES[estimator.outcome_]
     if len(outputs) > 1:
         return titles.several_outputs
     return titles.one_output.format(canvas.label(estimator.output_names_[outputs[0]], 16))

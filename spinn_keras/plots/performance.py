@@ -1,6 +1,6 @@
 """How well the held-out predictions of `analyse` agree with the outcomes."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -9,8 +9,11 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import roc_curve
 
-from spinn_keras.analysis.held_out import HeldOut
+from spinn_keras.analysis.held_out import Block, HeldOut
 from spinn_keras.analysis.measures import censoring
+from spinn_keras.analysis.measures.terms import Asked
+from spinn_keras.core.survival import at_risk
+from spinn_keras.families.outcomes import Outcomes
 from spinn_keras.plots import canvas
 
 if TYPE_CHECKING:
@@ -49,7 +52,7 @@ def roc(result: "Findings | LaterCohort", *, ax: Axes | None = None) -> Axes:
 def calibration(result: "Findings | LaterCohort", *, ax: Axes | None = None) -> Axes:
     """What happened against what was predicted, in up to ten equal bins of the held-out rows.
 
-    For survival it is the Kaplan–Meier risk of an event by the first of `times`. More than two
+    For survival it is the observed risk of the event by the first of `times`. More than two
     classes are pooled, and of several responses the first is drawn.
     """
     held_out = _held_out(result)
@@ -79,31 +82,54 @@ def calibration(result: "Findings | LaterCohort", *, ax: Axes | None = None) -> 
 def kaplan_meier(result: "Findings | LaterCohort", *, ax: Axes | None = None) -> Axes:
     """Observed survival in each third of a fold's held-out risks, with the numbers at risk.
 
+    With competing risks it is the observed incidence of the event, in thirds of the predicted one.
     Of repeated folds it takes the first repeat, so that each row counts once.
     """
     held_out = _held_out(result)
     if not held_out.asked.times:
         raise ValueError("Kaplan–Meier curves need a survival outcome.")
     blocks, ax = [block for block in held_out.blocks if block.repeat == 1], canvas.axes(ax)
-    places = [pd.Series(b.models["network"].predictions[:, 0]).rank() - 0.5 for b in blocks]
+    causes = held_out.asked.causes
+    places = [pd.Series(_risks(block, held_out.asked)).rank() - 0.5 for block in blocks]
     thirds = np.concatenate([3 * each // len(each) for each in places])
-    times, events = np.concatenate([block.tested.y for block in blocks]).T
-    ticks = np.asarray(MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(0, times.max()))
-    ticks, lines = ticks[(ticks >= 0) & (ticks <= times.max())], []
+    tested = Outcomes.joined([block.tested for block in blocks])
+    start, end = tested.y[:, 2].min() if tested.y.shape[1] > 2 else 0, tested.y[:, 0].max()
+    ticks = np.asarray(MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(start, end))
+    ticks, lines, top = ticks[(ticks >= start) & (ticks <= end)], [], 0.0 if causes else 1.0
+    # Those who enter at the start are at risk just after it.
+    counted_at = np.where(
+        ticks == start, np.nextafter(ticks, np.inf) * (tested.y.shape[1] > 2), ticks
+    )
     for third in np.unique(thirds).astype(int):
-        own, colour = thirds == third, canvas.LOW_TO_HIGH[third]
-        steps = np.unique(np.append(0, times[own]))
-        curve = censoring.kaplan_meier(times[own], events[own], steps)
+        own, colour = tested.take(np.flatnonzero(thirds == third)), canvas.LOW_TO_HIGH[third]
+        steps, observed = np.unique(np.append(start, own.y[:, 0])), censoring.Observed.of(own)
+        curve = observed.incidence(steps) if causes else observed.survival(steps)
         lines += ax.step(steps, curve, where="post", color=colour, label=_RISKS[third])
-        for tick in ticks:
-            at_risk = f"{np.sum(times[own] >= tick):,}"
-            ax.text(tick, -0.24 - 0.12 * third, at_risk, color=colour, ha="center", size="small")
+        top = max(top, curve.max())
+        for tick, count in zip(ticks, at_risk(own.y, np.ones(len(own.y)), counted_at), strict=True):
+            _below(ax, tick, 1 + third, f"{count:,.0f}", color=colour, ha="center")
     ax.axhline(0, color=canvas.FAINT, linewidth=0.8)
-    ax.text(-0.05 * times.max(), -0.12, "Number at risk", color=canvas.INK, size="small")
+    _below(ax, start - 0.05 * (end - start), 0, "Number at risk", color=canvas.INK)
     canvas.legend(ax, lines, loc="best")
-    ax.set(xticks=ticks, xlim=np.array([-0.07, 1.05]) * times.max(), xlabel="Time")
-    ax.set(yticks=[0, 0.5, 1], ylim=(-0.53, 1.03), ylabel="Share with no event yet")
+    ax.set(xticks=ticks, xlim=start + np.array([-0.07, 1.05]) * (end - start), xlabel="Time")
+    levels = np.asarray(MaxNLocator(2, steps=[1, 2, 5, 10]).tick_values(0, top or 1))
+    title = f"Share with {canvas.label(causes[0], 16)}" if causes else "Share with no event yet"
+    ax.set(yticks=levels, ylim=np.array([-0.53, 1.03]) * levels[-1], ylabel=title)
     return ax
+
+
+def _risks(block: Block, asked: Asked) -> np.ndarray:
+    """A high hazard of the event gives few events, if that of another cause is higher still."""
+    scored = block.models["network"]
+    if not asked.causes:
+        return scored.predictions[:, 0]
+    return censoring.risk_by(asked.times[0], scored, block.training, block.tested)
+
+
+def _below(ax: Axes, time: float, line: int, text: str, **style: Any) -> None:
+    """Writes on a `line` of the table under the curves."""
+    height = 0.263 - 0.077 * line
+    ax.text(time, height, text, transform=ax.get_xaxis_transform(), size="small", **style)
 
 
 def has_roc(held_out: HeldOut) -> bool:

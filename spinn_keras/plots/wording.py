@@ -11,12 +11,15 @@ class AxisTitles(NamedTuple):
     several_outputs: str = "Prediction, standardised"
 
 
-# By task.
+# By `outcome_`.
 AXIS_TITLES = {
     "regression": AxisTitles("Predicted {}", "Change in {}"),
     "classification": AxisTitles(
         "Probability of {}", "Change in the log odds of {}", "Probability"
     ),
     "survival": AxisTitles("Log relative hazard", "Change in the log hazard"),
+    "competing risks": AxisTitles(
+        "Log hazard of {}", "Change in the log hazard of {}", "Log relative hazard"
+    ),
     "counts": AxisTitles("Rate of {}", "Change in the log rate"),
 }

@@ -17,7 +17,7 @@ def cohort_page(cohort: LaterCohort, figures: dict[str, Any], notes: Sequence[st
     fit, evaluation = cohort.estimator, cohort.evaluation
     moved = cohort.shifts[cohort.shifts["moved"]]
     return template("cohort.html").render(
-        subject=WORDING[fit.task_].subject(fit.target_names_, fit.n_outputs_),
+        subject=WORDING[fit.outcome_].subject(fit.target_names_, fit.n_outputs_),
         model_name=model_name(fitted.structure(fit)),
         analysis=cohort,
         evaluation=evaluation,

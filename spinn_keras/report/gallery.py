@@ -57,7 +57,7 @@ def performance_figures(result: "Findings | LaterCohort") -> dict[str, Picture]:
         return {}
     wanted = [
         (plots.roc, has_roc(held_out), "ROC curves of the held-out rows"),
-        (plots.kaplan_meier, held_out.asked.times, "Kaplan–Meier curves by held-out risk"),
+        (plots.kaplan_meier, held_out.asked.times, "Observed outcomes over time, by held-out risk"),
         (plots.calibration, True, "Observed against predicted outcomes of the held-out rows"),
     ]
     with drawing.style():
@@ -90,7 +90,7 @@ def _effects(effects: Effects) -> dict[str, Any]:
         drawn["shapley"] = picture(ax, alt, named_rows=True)
     if hasattr(estimator, "predict_survival"):
         ax = plots.survival_curves(estimator, effects, ax=new_axes())
-        drawn["survival"] = picture(ax, "Predicted survival over time, by level of risk")
+        drawn["survival"] = picture(ax, "Predicted chances over time, by level of risk")
     if not fitted.structure(estimator).is_additive and len(shares := effects.interactions()):
         pair, share = shares.index[0], shares.iloc[0]
         drawn["interaction"] = {

@@ -34,7 +34,7 @@ def paragraph(result: "Findings") -> str:
 
 def _data(result: "Findings") -> list[str]:
     fit, kept = result.estimator, result.estimator.kept_features_
-    subject = WORDING[fit.task_].subject(fit.target_names_, fit.n_outputs_)
+    subject = WORDING[fit.outcome_].subject(fit.target_names_, fit.n_outputs_)
     scaled = "centred and divided by one common factor" if fit.scale == "common" else "standardised"
     sentences = [
         f"We predicted {subject} from {fit.n_features_in_:,} candidate features, with spinn-keras.",
@@ -57,10 +57,12 @@ def _data(result: "Findings") -> list[str]:
 
 
 def _loss(result: "Findings") -> list[str]:
-    fit, wording = result.estimator, WORDING[result.estimator.task_]
+    fit, wording = result.estimator, WORDING[result.estimator.outcome_]
     sentences = [wording.on_fit.format(ties=getattr(fit, "ties", "").capitalize())]
     if fit.side_name_:
         sentences.append(wording.on_fitted_side)
+    if getattr(fit, "has_entry_", False):
+        sentences.append("A row was at risk only from its time of entry (left truncation).")
     if result.is_weighted:
         sentences.append("Rows were weighted.")
     return sentences

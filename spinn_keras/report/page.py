@@ -48,7 +48,7 @@ def write_report(
     if analysis:
         evaluation, stability = analysis.evaluation, analysis.stability
     features, candidates = facts.features(estimator, stability), fitted.candidates(estimator)
-    wording, model = WORDING[estimator.task_], fitted.structure(estimator)
+    wording, model = WORDING[estimator.outcome_], fitted.structure(estimator)
     subject = wording.subject(getattr(estimator, "target_names_", []), estimator.n_outputs_)
     page = template("report.html").render(
         title=title or f"Predicting {subject}",

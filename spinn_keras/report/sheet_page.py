@@ -1,6 +1,7 @@
 """The score sheet as a page to print, with no more digits than a sum by hand needs."""
 
 import math
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,7 +20,7 @@ _N_TOTALS, _N_TIMES = 12, 6
 
 
 def sheet_page(estimator: "Estimator", sheet: pd.DataFrame) -> str:
-    wording = WORDING[estimator.task_]
+    wording = WORDING[estimator.outcome_]
     outputs = [_output(estimator, name, own) for name, own in sheet.groupby("output", sort=False)]
     return template("score_sheet.html").render(
         subject=wording.subject(getattr(estimator, "target_names_", []), estimator.n_outputs_),
@@ -85,16 +86,19 @@ def _readings(estimator: "Estimator", constant: float, spread: float) -> list[tu
 
 
 def _baselines(estimator: "Estimator") -> pd.DataFrame | None:
-    """The cumulative hazard for a total of 0, with a row for each stratum and a column a time."""
-    if not hasattr(estimator, "survival_of"):
+    """The cumulative hazard for a total of 0, with a row for each cause and stratum."""
+    if not hasattr(estimator, "cumulative_hazard_"):
         return None
-    last = estimator.cumulative_hazard_.index.unique("time").max()
+    table = pd.DataFrame(estimator.cumulative_hazard_)
+    last = table.index.unique("time").max()
     times = [each for each in MaxNLocator(_N_TIMES).tick_values(0, last) if 0 < each <= last]
-    chances = estimator.survival_of(
-        np.zeros(len(estimator.strata_) or 1), times, estimator.strata_ or None
-    )
-    hazards = (-np.log(chances)).map(lambda each: f"{each:z.4g}" if each >= 0 else "–")
-    return hazards.set_axis(estimator.strata_ or [""]).rename(columns="{:.12g}".format)
+    rows = {}
+    for (cause, hazards), stratum in product(table.items(), estimator.strata_ or [""]):
+        own = hazards[stratum] if estimator.strata_ else hazards
+        reached = own.reindex(times, method="ffill").fillna(0)
+        name = ", ".join(filter(None, [str(cause) if table.shape[1] > 1 else "", stratum]))
+        rows[name] = reached.map("{:z.4g}".format).where(reached.index <= own.index[-1], "–")
+    return pd.DataFrame(rows).T.rename(columns="{:.12g}".format)
 
 
 def _rounded(value: float, step: float) -> str:

@@ -43,7 +43,7 @@ class Wording(NamedTuple):
         return self.unnamed.format(n_outputs)
 
 
-# By task.
+# By `outcome_`.
 WORDING = {
     "regression": Wording(
         "{} targets", "The loss was the squared error.", unnamed_single="a numeric target"
@@ -84,6 +84,22 @@ WORDING = {
         on_side="Each count is taken to be proportional to its exposure, {}.",
     ),
 }
+WORDING["competing risks"] = WORDING["survival"]._replace(
+    unnamed="time to the first of {} competing events",
+    on_fit="Each cause had a hazard of its own, which was taken to be proportional, and the causes "
+    "shared one list of features. The loss was the sum of their Cox partial likelihoods, with "
+    "{ties}'s rule for tied times. The cumulative incidence was computed from the hazards of all "
+    "causes.",
+    on_total=(
+        "",
+        "Each total is the log relative hazard of its cause. The chance of no event of any cause "
+        "by a time is exp(−the sum of H × exp(total) over the causes), with each H from the last "
+        "table. The chance of one cause needs H at all times: spinn predict --times gives it.",
+    ),
+    on_effects="They show the hazard of a cause among those with no event yet: a rise of 0.7 "
+    "doubles it. Its incidence also depends on the other causes.",
+    linked="log hazards",
+)
 
 
 def model_name(model: Structure) -> str:

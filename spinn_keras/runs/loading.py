@@ -22,7 +22,7 @@ from spinn_keras.search.results import parameter_columns
 def restore(estimator: Estimator, summary: dict[str, Any], folder: Path) -> None:
     """Gives an unfitted `estimator` the fit that the run `folder` holds."""
 
-    def read(name: str, columns: list[str] | None = None) -> pd.DataFrame:
+    def read(name: str, columns: range | None = None) -> pd.DataFrame:
         return _read_values(folder / name, summary["table_rows"][name], columns)
 
     for name in PLAIN_ATTRIBUTES:
@@ -52,11 +52,13 @@ def restore(estimator: Estimator, summary: dict[str, Any], folder: Path) -> None
     if "size_curve.csv" in summary["table_rows"]:
         estimator.size_curve_ = read("size_curve.csv")
     if "cumulative_hazard.csv" in summary["table_rows"]:
-        baseline, levels = read("cumulative_hazard.csv", ["time", "hazard"]), ["time"]
-        if strata := summary.get("strata"):
-            baseline["stratum"] = np.repeat(list(strata), list(strata.values()))
-            levels.insert(0, "stratum")
-        estimator.cumulative_hazard_ = baseline.set_index(levels)["hazard"]
+        estimator.causes_ = causes = tuple(summary.get("causes", ()))
+        strata, n_causes = summary.get("strata"), len(causes) or 1
+        table = read("cumulative_hazard.csv", range(bool(strata), bool(strata) + 1 + n_causes))
+        index = [np.repeat(list(strata), list(strata.values())), "time"] if strata else "time"
+        table = table.set_index(index).rename_axis(["stratum", "time"] if strata else "time")
+        hazards = table.set_axis(list(causes), axis=1) if n_causes > 1 else table["hazard"]
+        estimator.cumulative_hazard_ = hazards
 
 
 def _bare_predictor(summary: dict[str, Any]) -> Predictor:
@@ -78,7 +80,7 @@ def _bare_predictor(summary: dict[str, Any]) -> Predictor:
     return Predictor(n_inputs, inputs, parts, "", dtype, means, scales, levels, logs)
 
 
-def _read_values(path: Path, n_rows: int, columns: list[str] | None) -> pd.DataFrame:
+def _read_values(path: Path, n_rows: int, columns: range | None) -> pd.DataFrame:
     # Earlier releases left a name with a lone carriage return unquoted.
     text = re.sub(rb"\r(?!\n)", b" ", path.read_bytes())
     cells = pd.read_csv(io.BytesIO(text), dtype=object, usecols=columns)

@@ -72,6 +72,8 @@ def save_run(
         if analysis.curves and analysis.threshold is not None:
             summary["threshold"] = {"case": analysis.curves.case, "from": analysis.threshold}
         tables["effects.csv"] = analysis.effects
+        if not analysis.proportionality.empty:
+            tables["proportional_hazards.csv"] = analysis.proportionality
         selected = estimator.selected_values(analysis.X)
         ids = analysis.X.index if isinstance(analysis.X, pd.DataFrame) else range(len(selected))
         tables[training_rows.FILE] = training_rows.digests(ids, selected)
@@ -120,7 +122,9 @@ def _tables(estimator: Estimator) -> dict[str, pd.DataFrame]:
     if hasattr(estimator, "size_curve_"):
         tables["size_curve.csv"] = estimator.size_curve_
     if hasattr(estimator, "cumulative_hazard_"):
-        tables["cumulative_hazard.csv"] = estimator.cumulative_hazard_.reset_index()
+        hazards = pd.DataFrame(estimator.cumulative_hazard_)
+        named = hazards.add_prefix("hazard_") if hazards.shape[1] > 1 else hazards
+        tables["cumulative_hazard.csv"] = named.reset_index()
     return tables
 
 
@@ -163,6 +167,8 @@ def _summary(estimator: Estimator, columns: Mapping[str, Any]) -> dict[str, Any]
     if hasattr(estimator, "classes_"):
         summary["classes"] = estimator.classes_.tolist()
         summary["classes_dtype"] = estimator.classes_.dtype.str
+    if causes := getattr(estimator, "causes_", ()):
+        summary["causes"] = _plain(list(causes))
     if getattr(estimator, "strata_", None):
         # The rows of each in cumulative_hazard.csv, where a label may be altered in the same way.
         summary["strata"] = (

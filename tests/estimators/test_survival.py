@@ -48,7 +48,7 @@ def test_the_loss_and_the_concordance_match_with_ties_and_weights(seed):
     total = CoxLoss(reduction="sum", dtype="float64")(y, risk + 1000, sample_weight=counts)
     assert float(total) == pytest.approx(oracle.nlog_likelihood(np.ones(1)) * len(risks))
     expected = concordance_index_censored(events > 0, times, risks)[0]
-    assert concordance(*y.T, counts, risk) == pytest.approx(expected)
+    assert concordance(y, counts, risk) == pytest.approx(expected)
 
 
 def test_plain_keras_finds_the_cox_estimate_and_reloads(study, tmp_path):

@@ -79,7 +79,7 @@ def test_concordance_pools_the_pairs_within_strata():
         for own in (strata == each for each in range(3))
     )
     expected = (right + equal / 2) / (right + wrong + equal)
-    assert concordance(*y.T, np.ones(60), risks, strata) == pytest.approx(expected)
+    assert concordance(y, np.ones(60), risks, strata) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("rate", [0.2, 5, 1e7])
@@ -134,5 +134,5 @@ def test_concordant_pairs_are_those_of_a_double_loop(n, n_values, n_strata):
         if events[first] and outlives and strata[first] == strata[other]:
             credit = (np.sign(risks[first] - risks[other]) + 1) / 2
             expected[:, [first, other]] += weights[first] * weights[other] * np.c_[[credit, 1]]
-    found = concordant_pairs(times, events, weights, risks, n_strata and strata)
+    found = concordant_pairs(np.column_stack([times, events]), weights, risks, n_strata and strata)
     np.testing.assert_allclose(found, expected, atol=1e-9)

@@ -61,9 +61,9 @@ class Estimates:
 
         self._refits: dict[int, Refit | str] = {}
         for output, name in outputs.items() if blocks else ():
-            own = _of_output(family, outcomes.take(used), output, name)
+            own = outcomes._replace(y=family.of_output(outcomes.y, output, name)).take(used)
             n_informative = _n_informative(family, own)
-            if 2 * n_terms > n_informative:
+            if max(2 * n_terms, _FEWEST_UNITS) > n_informative:
                 self._refits[output] = TOO_LONG
             elif units.max() + 1 < max(_FEWEST_UNITS, 2 * n_between):
                 self._refits[output] = TOO_FEW_GROUPS
@@ -132,14 +132,6 @@ def _between_units(column: np.ndarray, units: np.ndarray) -> float:
         return 0.0
     within = column - pd.Series(column).groupby(units).transform("mean").to_numpy()
     return float(max(1 - within @ within / n_within / column.var(), 0) ** 2)
-
-
-def _of_output(family: Family, outcomes: Outcomes, output: int, name: Hashable) -> Outcomes:
-    if family.target.holds_labels:
-        return outcomes._replace(y=outcomes.y == name)
-    if family.couples_rows or outcomes.y.ndim == 1:
-        return outcomes
-    return outcomes._replace(y=outcomes.y[:, output])
 
 
 def _n_informative(family: Family, outcomes: Outcomes) -> int:

@@ -53,16 +53,16 @@ class Measures(ABC):
         return [explained, (Measure(self.family.loss_name, False), losses, null_loss)]
 
     def asked(
-        self, outcomes: Outcomes, names: Sequence[str], positive: Hashable, times: PerRow | None
+        self, outcomes: Outcomes, y: PerRow, positive: Hashable, times: PerRow | None
     ) -> Asked:
-        """Checks what a user asks to have measured. `names` are those of the outcome's columns."""
+        """Checks what a user asks to have measured. `y` has the names that `outcomes` lack."""
         for name, given, need in (
             ("positive", positive, "two classes"),
             ("times", times, "survival"),
         ):
             if given is not None:
                 raise ValueError(Advice(Argument(name), f" is for {need}."))
-        return Asked(list(names))
+        return Asked(list(self.outcome_names(y)))
 
     def further_terms(
         self, scored: Scored | None, training: Outcomes, tested: Outcomes, asked: Asked
@@ -114,6 +114,10 @@ class Measures(ABC):
         if all(isinstance(name, str) for name in names):
             return names
         return ["y"] if len(names) == 1 else [f"y{number}" for number in range(len(names))]
+
+    def outcome_columns(self, tested: Outcomes, asked: Asked) -> list[np.ndarray]:
+        """Those of `held_out.csv`."""
+        return list(tested.y.reshape(len(tested.y), -1).T)
 
     def census(self, outcomes: Outcomes, asked: Asked) -> str:
         """Who is among the rows, in a few words."""

@@ -1,4 +1,6 @@
-"""Measures of predicted survival at a given time, which allow for censoring."""
+"""Measures of the predicted risk by a time, which allow for censoring, entry and other causes."""
+
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -6,81 +8,82 @@ import pandas as pd
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.analysis.measures.probabilities import auc_terms
 from spinn_keras.analysis.measures.terms import Measure, Scored, Terms
-from spinn_keras.core.survival import cumulative_hazard
+from spinn_keras.core.survival import at_risk, cumulative_hazards, entries, incidence
 from spinn_keras.families.outcomes import Outcomes
 
 
-def kaplan_meier(
-    times: np.ndarray, events: np.ndarray, at: np.ndarray | float, weights: np.ndarray | float = 1.0
-) -> np.ndarray:
-    """The share of the rows with no event up to each time `at`."""
-    distinct, failed, censored, later = _tallies(times, events, weights)
-    return _product_limit(distinct, failed, censored + later, at)
+class Observed(NamedTuple):
+    """The product-limit estimate of some rows.
+
+    Attributes:
+        masses: For each row with an event, its part of the fall in survival at its time.
+    """
+
+    outcomes: Outcomes
+    masses: np.ndarray
+
+    @classmethod
+    def of(cls, outcomes: Outcomes) -> "Observed":
+        y, weights = outcomes.y, outcomes.weights
+        times, ranks = np.unique(y[:, 0], return_inverse=True)
+        failing, exposed = weights * (y[:, 1] > 0), at_risk(y, weights, times)[ranks]
+        hazards = np.divide(failing, exposed, out=np.zeros(len(y)), where=failing > 0)
+        left = np.append(1, (1 - np.bincount(ranks, hazards)).clip(0).cumprod())
+        return cls(outcomes, left[ranks] * hazards)
+
+    def survival(self, at: np.ndarray | float) -> np.ndarray:
+        """Kaplan and Meier's share with no event of any cause, up to each time `at`."""
+        return (1 - self._sum_up_to(at, self.masses)).clip(0)
+
+    def incidence(self, at: np.ndarray | float) -> np.ndarray:
+        """Aalen and Johansen's share with the event of interest."""
+        return self._sum_up_to(at, self.masses * (self.outcomes.y[:, 1] == 1))
+
+    def _sum_up_to(self, at: np.ndarray | float, masses: np.ndarray) -> np.ndarray:
+        order = np.argsort(times := self.outcomes.y[:, 0])
+        return np.append(0, masses[order].cumsum())[np.searchsorted(times[order], at, "right")]
 
 
-def outlive(time: float, outcomes: Outcomes) -> bool:
-    """Whether any of the rows is known to. If none is, they cannot judge a chance of it."""
-    return bool(outcomes.weights[outcomes.y[:, 0] > time].any())
+def outliving(time: float, outcomes: Outcomes) -> np.ndarray:
+    """The weights of the rows that are followed past `time`. With none, it cannot be judged."""
+    return outcomes.weights * (entries(outcomes.y) <= time) * (outcomes.y[:, 0] > time)
 
 
-def _still_followed(outcomes: Outcomes, at: np.ndarray) -> np.ndarray:
-    """The chance not to be censored up to each time `at`. At one time, the events come first."""
-    distinct, _, censored, later = _tallies(outcomes.y[:, 0], outcomes.y[:, 1], outcomes.weights)
-    return _product_limit(distinct, censored, later, at)
-
-
-def _tallies(
-    times: np.ndarray, events: np.ndarray, weights: np.ndarray | float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The distinct times, and the weight of the rows that fail, are censored and go on at each."""
-    distinct, ranks = np.unique(times, return_inverse=True)
-    failed, censored = (np.bincount(ranks, weights * own) for own in (events > 0, events == 0))
-    later = np.append((failed + censored)[:0:-1].cumsum()[::-1], 0)
-    return distinct, failed, censored, later
-
-
-def _product_limit(
-    times: np.ndarray, leaving: np.ndarray, staying: np.ndarray, at: np.ndarray | float
-) -> np.ndarray:
-    shares = np.divide(staying, leaving + staying, out=np.ones(len(times)), where=leaving > 0)
-    return np.append(1, shares.cumprod())[np.searchsorted(times, at, side="right")]
-
-
-def survival_at(time: float, scored: Scored, training: Outcomes, tested: Outcomes) -> np.ndarray:
-    """By Breslow's baseline of the training rows: of the row's stratum, if they have it."""
-    if scored.survival_of:
-        chances = scored.survival_of(scored.predictions[:, 0], [time], tested.side).iloc[:, 0]
+def risk_by(time: float, scored: Scored, training: Outcomes, tested: Outcomes) -> np.ndarray:
+    """The predicted incidence, by the training rows' baseline: of the row's stratum, if any."""
+    if scored.incidence_of:
+        chances = scored.incidence_of(scored.predictions, [time], tested.side).iloc[:, 0]
         if chances.isna().any():
             fault = f"The training rows were not followed to {time:g}. Give earlier "
             raise ValueError(Advice(fault, Argument("times"), "."))
         return chances.to_numpy()
-    hazards = np.zeros(len(tested.y))
+    risks = np.zeros(len(tested.y))
     trained, strata = (np.zeros(len(o.y)) if o.side is None else o.side for o in (training, tested))
     for label, own in pd.Series(strata).groupby(strata).indices.items():
         known = (trained == label) & (training.weights > 0)
         known = known if known.any() else training.weights > 0
-        (seen, events), weights = training.y[known].T, training.weights[known]
-        risks = np.nan_to_num(scored.reference[known, 0]).clip(max=500)
-        times, baseline = cumulative_hazard(seen, events, weights, risks)
-        hazards[own] = np.append(0, baseline)[np.searchsorted(times, time, side="right")]
-    return np.exp(-hazards * np.exp(np.minimum(scored.predictions[:, 0], 500)))
+        reference = np.nan_to_num(scored.reference[known])
+        baseline = cumulative_hazards(training.y[known], training.weights[known], reference)
+        # Once for equal predictions, which then tie exactly.
+        distinct, places = np.unique(scored.predictions[own], axis=0, return_inverse=True)
+        risks[own] = incidence(baseline, distinct, np.array([time]))[places.ravel(), 0]
+    return risks
 
 
 def timed_terms(time: float, scored: Scored, training: Outcomes, tested: Outcomes) -> Terms:
-    """The cumulative AUC and the Brier score. A row whose state at `time` is known counts as the
-    inverse of its chance to be followed that long. Rows of which none outlives it do not count."""
-    times, events = tested.y.T
-    cases, controls = (times <= time) & (events > 0), times > time
-    # Of these rows, since a test cohort has its own follow-up. A case was seen until just before.
-    followed = _still_followed(tested, np.where(cases, np.nextafter(times, -1), time))
-    counted = tested.weights * outlive(time, tested)
-    weights = np.divide(
-        counted * (cases | controls), followed, out=np.zeros(len(times)), where=followed > 0
+    """The cumulative AUC and the Brier score. A row with a competing cause is no case.
+
+    A row whose state at `time` is known counts as the inverse of its chance to be under observation
+    then. That is its part of the product-limit estimate: of these rows, since a test cohort has its
+    own follow-up. Rows of which none outlives the time do not count.
+    """
+    observed, going_on = Observed.of(tested), outliving(time, tested)
+    has_ended = tested.y[:, 0] <= time
+    shares = observed.masses * has_ended + observed.survival(time) * going_on / (
+        going_on.sum() or 1
     )
-    chances = survival_at(time, scored, training, tested)
+    weights = shares * tested.weights.sum() * going_on.any()
+    cases, risks = has_ended & (tested.y[:, 1] == 1), risk_by(time, scored, training, tested)
     auc = Measure(f"AUC at {time:.15g}", of_pairs=True, is_share=True)
     brier = Measure(f"Brier score at {time:.15g}", higher_is_better=False, is_share=True)
-    return {
-        auc: auc_terms(-chances, cases, weights),
-        brier: (weights * (chances - controls) ** 2, counted),
-    }
+    return {auc: auc_terms(risks, cases, weights), brier: (weights * (risks - cases) ** 2, weights)}

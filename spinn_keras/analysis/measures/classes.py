@@ -57,11 +57,11 @@ class ClassMeasures(Measures):
         return [(_accuracy(training), accuracies, largest), (_LOG_LOSS, losses, null_loss)]
 
     def asked(
-        self, outcomes: Outcomes, names: Sequence[str], positive: Hashable, times: PerRow | None
+        self, outcomes: Outcomes, y: PerRow, positive: Hashable, times: PerRow | None
     ) -> Asked:
         classes = np.unique(outcomes.y).tolist()
         if len(classes) != 2:
-            return super().asked(outcomes, classes, positive, times)
+            return super().asked(outcomes, y, positive, times)._replace(names=classes)
         # A flag gives text, and 1.0 in a file is the label 1.
         numbers = pd.to_numeric(pd.Series([positive, *classes], dtype=object), errors="coerce")
         matches = [
@@ -72,7 +72,7 @@ class ClassMeasures(Measures):
             raise ValueError(Advice(Argument("positive"), fault))
         usual = classes[0] if str(classes[1]).lower() in _NAMES_OF_CONTROLS else classes[1]
         case = usual if positive is None else matches[0]
-        return super().asked(outcomes, classes, None, times)._replace(case=case)
+        return super().asked(outcomes, y, None, times)._replace(names=classes, case=case)
 
     def further_terms(
         self, scored: Scored | None, training: Outcomes, tested: Outcomes, asked: Asked

@@ -1,4 +1,4 @@
-"""The measures of right-censored times."""
+"""The measures of censored times."""
 
 from collections.abc import Hashable, Sequence
 
@@ -20,12 +20,17 @@ from spinn_keras.analysis.measures.terms import (
 from spinn_keras.core.survival import concordant_pairs
 from spinn_keras.families import Survival
 from spinn_keras.families.outcomes import Outcomes, check_not_times
+from spinn_keras.families.survival import CENSORED, causes_of
 
 _CONCORDANCE = Measure("Concordance", of_pairs=True, is_share=True)
 
 
 class SurvivalMeasures(Measures):
-    """The concordance, and the measures at given times. Predictions are log relative hazards."""
+    """The concordance, and the measures at given times. Predictions are log relative hazards.
+
+    With competing risks all are of the event of interest: the concordance of its hazard, and the
+    others of its cumulative incidence.
+    """
 
     family = Survival()
     effect_name = "hazard ratio"
@@ -35,9 +40,8 @@ class SurvivalMeasures(Measures):
     def held_out_terms(
         self, predictions: np.ndarray | None, training: Outcomes, tested: Outcomes
     ) -> Terms:
-        times, events = tested.y.T
-        risks = np.zeros(len(times)) if predictions is None else predictions[:, 0]
-        return {_CONCORDANCE: concordant_pairs(times, events, tested.weights, risks, tested.side)}
+        risks = np.zeros(len(tested.y)) if predictions is None else predictions[:, 0]
+        return {_CONCORDANCE: concordant_pairs(tested.y, tested.weights, risks, tested.side)}
 
     def fold_measures(
         self, losses: np.ndarray, accuracies: np.ndarray, null_loss: float, training: Outcomes
@@ -46,13 +50,15 @@ class SurvivalMeasures(Measures):
         return [(_CONCORDANCE, scored if scored.size else np.full_like(accuracies, 0.5), 0.5)]
 
     def asked(
-        self, outcomes: Outcomes, names: Sequence[str], positive: Hashable, times: PerRow | None
+        self, outcomes: Outcomes, y: PerRow, positive: Hashable, times: PerRow | None
     ) -> Asked:
         """By default the time is about that by which half of the events have happened."""
-        asked, (seen, events) = super().asked(outcomes, names, positive, None), outcomes.y.T
+        asked, causes = super().asked(outcomes, y, positive, None), tuple(causes_of(y))
+        asked = asked._replace(causes=causes if len(causes) > 1 else ())
+        seen, events = outcomes.y[:, 0], outcomes.y[:, 1] == 1
         if not events.any():
             return asked
-        first, last, middle = seen[events > 0].min(), seen.max(), np.median(seen[events > 0])
+        first, last, middle = seen[events].min(), seen.max(), np.median(seen[events])
         if times is None:
             rounded = float(f"{middle:.2g}")
             return asked._replace(times=(rounded if first <= rounded < last else float(first),))
@@ -68,7 +74,8 @@ class SurvivalMeasures(Measures):
     def further_terms(
         self, scored: Scored | None, training: Outcomes, tested: Outcomes, asked: Asked
     ) -> Terms:
-        scored = scored or Scored(*(np.zeros((len(each.y), 1)) for each in (tested, training)))
+        count = len(asked.causes) or 1
+        scored = scored or Scored(*(np.zeros((len(each.y), count)) for each in (tested, training)))
         found = (censoring.timed_terms(t, scored, training, tested) for t in asked.times)
         return {measure: terms for each in found for measure, terms in each.items()}
 
@@ -76,29 +83,58 @@ class SurvivalMeasures(Measures):
         return [
             f"There is no AUC or Brier score at {time:.15g}: no held-out row was followed past it."
             for time in asked.times
-            if not censoring.outlive(time, tested)
+            if not censoring.outliving(time, tested).any()
         ]
 
     def held_out_columns(
         self, scored: Scored, training: Outcomes, tested: Outcomes, asked: Asked
     ) -> dict[str, np.ndarray]:
-        return {"": scored.predictions[:, 0]} | {
-            f"_survival_{time:.15g}": censoring.survival_at(time, scored, training, tested)
-            for time in asked.times
-        }
+        columns = {"": scored.predictions[:, 0]}
+        for time in asked.times:
+            risks = censoring.risk_by(time, scored, training, tested)
+            columns[_column(time, asked)] = risks if asked.causes else 1 - risks
+        return columns
 
     def calibration(self, columns: pd.DataFrame, tested: Outcomes, asked: Asked) -> Calibration:
-        def observe(own: np.ndarray) -> float:
-            rows, time = tested.take(own), asked.times[0]
-            left = float(censoring.kaplan_meier(rows.y[:, 0], rows.y[:, 1], time, rows.weights))
-            # Past the last row the curve is unknown, unless it has reached 0.
-            return 1 - left if censoring.outlive(time, rows) or not left else np.nan
+        time = asked.times[0]
 
-        risks = 1 - columns.iloc[:, 1].to_numpy()
-        return Calibration(risks, observe, f"risk of an event by {asked.times[0]:.15g}")
+        def observe(own: np.ndarray) -> float:
+            observed = censoring.Observed.of(rows := tested.take(own))
+            # Past the last row the curve is unknown, unless survival has reached 0.
+            is_known = censoring.outliving(time, rows).any() or observed.survival(time) < 1e-9
+            return float(observed.incidence(time)) if is_known else np.nan
+
+        chances = columns[_column(time, asked)].to_numpy()
+        if asked.causes:
+            return Calibration(chances, observe, f"risk of {asked.causes[0]} by {time:.15g}")
+        return Calibration(1 - chances, observe, f"risk of an event by {time:.15g}")
+
+    def output_table(
+        self, predictions: np.ndarray, names: Sequence[Hashable], side: np.ndarray | None
+    ) -> pd.DataFrame:
+        """`prediction` is for the event of interest, whatever competes with it."""
+        table = super().output_table(predictions, names, side)
+        return table.rename(columns={table.columns[0]: "prediction"})
 
     def outcome_names(self, y: PerRow) -> list[str]:
-        return ["time", "event"]
+        return ["time", "event", "entry"][: np.shape(y)[1]]
+
+    def outcome_columns(self, tested: Outcomes, asked: Asked) -> list[np.ndarray]:
+        columns = super().outcome_columns(tested, asked)
+        if asked.causes:
+            columns[1] = np.array([CENSORED, *asked.causes], object)[columns[1].astype(int)]
+        return columns
 
     def census(self, outcomes: Outcomes, asked: Asked) -> str:
-        return f"{outcomes.y[:, 1].sum():,.0f} events"
+        counts = np.bincount(outcomes.y[:, 1].astype(int), minlength=2 + len(asked.causes))[1:]
+        if not asked.causes:
+            return f"{counts[0]:,} events"
+        rivals = [f"{cause}: {n:,}" for cause, n in zip(asked.causes[1:], counts[1:], strict=False)]
+        return (
+            f"{counts[0]:,} events ({asked.causes[0]}) and {counts[1:].sum():,} competing events "
+            f"({', '.join(rivals) if rivals[1:] else asked.causes[1]})"
+        )
+
+
+def _column(time: float, asked: Asked) -> str:
+    return f"_{'incidence' if asked.causes else 'survival'}_{time:.15g}"

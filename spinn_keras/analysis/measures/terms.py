@@ -24,11 +24,15 @@ class Measure(NamedTuple):
 
 
 class Asked(NamedTuple):
-    """The names of the outputs, the one of two classes that is a `case`, and times of survival."""
+    """The names of the outputs, the one of two classes that is a `case`, and times of survival.
+
+    Only competing risks have `causes`, with the event of interest first.
+    """
 
     names: list[Hashable]
     case: Hashable = None
     times: tuple[float, ...] = ()
+    causes: tuple[Hashable, ...] = ()
 
 
 class Questions(NamedTuple):
@@ -44,13 +48,13 @@ class Questions(NamedTuple):
 class Scored(NamedTuple):
     """A model's `predictions` of held-out rows, and as `reference` those of its training rows.
 
-    A saved model has no training rows. It brings its own `threshold` and `survival_of`.
+    A saved model has no training rows. It brings its own `threshold` and `incidence_of`.
     """
 
     predictions: np.ndarray
     reference: np.ndarray
     threshold: float | None = None
-    survival_of: Callable[..., pd.DataFrame] | None = None
+    incidence_of: Callable[..., pd.DataFrame] | None = None
 
 
 class Calibration(NamedTuple):
