@@ -1,12 +1,13 @@
 """The cut of a GIST model's layers. It comes before the line search, whose objective it fixes."""
 
 import math
+from collections import defaultdict
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from spinn_keras.layers.sparse_input_dense import sparse_layer_of
+from spinn_keras.layers.sparse_input_dense import n_groups_in_use, sparse_layer_of
 from spinn_keras.optimizers.gist_objective import Tensors, check_line_search_applies, smooth_loss
 from spinn_keras.optimizers.gradual_cut import USUAL_STEPS, Cut
 from spinn_keras.optimizers.proximal_optimizer import ProximalOptimizer
@@ -23,19 +24,19 @@ class GISTCut:
     """Runs the cuts that a model's layers are due, under Adam, and remembers their goals."""
 
     def __init__(self) -> None:
-        self._reached: dict[int, float] = {}
+        self._cuts: dict[int, Cut] = defaultdict(lambda: Cut(0, 0, 0))
 
     def __call__(self, model: keras.Model, data: dict[str, Any], full_batch: bool) -> None:
         """`data` holds the arguments of `fit()` that describe the training rows."""
         if not model.built:
             model.predict(data["x"], batch_size=data["batch_size"], steps=1, verbose=0)
         layers = [layer for layer in map(sparse_layer_of, model.trainable_variables) if layer]
-        if any(needs_cut(it, Cut(0, 0, self._reached.get(id(it), 0))) for it in layers):
+        if any(needs_cut(it, self._cuts[id(it)]) for it in layers):
             twin = _Twin(model)
             optimizer = ProximalOptimizer(keras.optimizers.Adam(_RATE), USUAL_STEPS)
             optimizer.build(model.trainable_variables)
             for update in optimizer._updates:
-                update.take_up(self._reached.get(id(update.layer), 0))
+                update.take_up(self._cuts[id(update.layer)])
             twin.compile(optimizer, steps_per_execution=_BATCHES, auto_scale_loss=False)
 
             def stop_once_cut(epoch: int, logs: dict[str, Any]) -> None:
@@ -45,7 +46,8 @@ class GISTCut:
             data = _in_minibatches(data) if full_batch else data
             shuffle = data["batch_size"] is not None and data["y"] is not None
             twin.fit(**data, epochs=USUAL_STEPS + 1, shuffle=shuffle, callbacks=[ending], verbose=0)
-        self._reached = {id(layer): goal_of(layer) for layer in layers}
+        for layer in layers:
+            self._cuts[id(layer)] = Cut(0, n_groups_in_use(layer), goal_of(layer))
 
 
 class _Twin(keras.Model):

@@ -80,11 +80,7 @@ class Pruning:
     def check(self) -> None:
         """Raises if no input narrows where the user expects it."""
         inputs = tensors_in(self.graph.inputs)
-        if not self.columns:
-            raise ValueError(
-                f"No column of input '{inputs[0].name}' is selected. Lower the `strength`."
-            )
-        if any(len(self.columns.get(each.name, ())) < _width(each) for each in inputs):
+        if self.columns and any(len(self.columns.get(it.name, ())) < _width(it) for it in inputs):
             return
         for tensor in inputs:
             readers = self.last_readers(tensor)
@@ -99,6 +95,10 @@ class Pruning:
             raise ValueError(
                 "`prune` needs a `SparseInputDense` that reads an input of the model, directly or "
                 f"through layers that treat each column alone. Model '{self._name}' has none."
+            )
+        if not self.columns:
+            raise ValueError(
+                f"No column of input '{inputs[0].name}' is selected. Lower the `strength`."
             )
 
     def direct(self) -> set[str]:

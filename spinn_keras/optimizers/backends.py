@@ -1,4 +1,4 @@
-"""The two things that a step does differently under TensorFlow."""
+"""What a step does differently on each back end, mostly to save time."""
 
 import functools
 from collections.abc import Callable
@@ -9,6 +9,7 @@ import keras
 from spinn_keras._utils.types import Tensor
 
 F = TypeVar("F", bound=Callable[..., object])
+R = TypeVar("R")
 
 
 @functools.cache
@@ -25,6 +26,21 @@ def fused(function: F) -> F:
     # A GPU that comes as a plug-in, such as Apple's, has no XLA.
     has_xla = tf.test.is_built_with_gpu_support() or not tf.config.list_physical_devices("GPU")
     return cast(F, tf.function(function, jit_compile=has_xla, autograph=False))
+
+
+def with_shortcut(can_skip: Tensor, shortcut: Callable[[], R], in_full: Callable[[], R]) -> R:
+    """Runs one of two functions that assign to variables, and agree if `can_skip`.
+
+    JAX and `tf.distribute` allow no assignment in a branch, and so always take the long way.
+    """
+    if keras.backend.backend() == "jax":
+        return in_full()
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        if tf.distribute.has_strategy():
+            return in_full()
+    return cast(R, keras.ops.cond(can_skip, shortcut, in_full))
 
 
 def summed_over_replicas(gradients: dict[int, Tensor]) -> dict[int, Tensor]:

@@ -69,7 +69,7 @@ class Cut(NamedTuple):
 
     Attributes:
         progress: From 0, before and after a cut, towards 1.
-        start: The number of groups that it began with.
+        start: The number of groups that it began with, or that `AUTO` has settled on.
         reached: The goal that training has last settled on: see `Values.goal`. At first it is 0.
     """
 
@@ -88,7 +88,8 @@ def is_due(cut: Cut, goal: Tensor, count: Tensor, n_groups: Tensor) -> Tensor:
     to_limit = (goal > 0) & (is_under_way | (count > goal) | (is_new & (count < goal)))
     # A new optimizer takes a kernel with some rows of zeros for one that has been cut.
     is_open = (cut.reached != 0) | (count == n_groups) | (count == 0)
-    return to_limit | ((goal == AUTO) & (is_under_way | (is_new & is_open)))
+    has_other_weights = (cut.reached == goal) & (count > cut.start)
+    return to_limit | ((goal == AUTO) & (is_under_way | (is_new & is_open) | has_other_weights))
 
 
 def survivors(rows: Rows, reading: Reading, kernel: Tensor, goal: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ import keras
 from keras import ops
 
 from spinn_keras._utils.types import Tensor
-from spinn_keras.optimizers.backends import fused
+from spinn_keras.optimizers.backends import fused, with_shortcut
 
 # The scale changes in an optimizer's first updates, and in this first share of a cut.
 _FIRST_UPDATES, _FIRST_SHARE = 150, 0.3
@@ -32,20 +32,26 @@ class OutputScale:
         self._state = add_variable((2,), dtype="float32", name="output_scale")
 
     def __call__(
-        self, gradients: Mapping[int, Tensor], progresses: list[Tensor], updates: Tensor
+        self,
+        gradients: Mapping[int, Tensor],
+        progresses: Callable[[], list[Tensor]],
+        updates: Tensor,
     ) -> Tensor:
         """Says whether it has changed the scale.
 
-        `gradients` are by the ids of their variables, and `progresses` are those of the cuts.
+        `gradients` are by the ids of their variables, and `progresses` gives those of the cuts.
         """
         weights = [each for each in self.weights if id(each) in gradients]
-        variables = [self._state, *weights]
-        state, *values = map(ops.copy, variables)
-        slopes = [gradients[id(each)] for each in weights]
-        is_rescaled, *new = fused(_rescaled)(state, values, slopes, progresses, updates)
-        for variable, value in zip(variables, new, strict=True):
-            variable.assign(value)
-        return is_rescaled
+        variables, slopes = [self._state, *weights], [gradients[id(each)] for each in weights]
+
+        def rescale() -> Tensor:
+            state, *values = map(ops.copy, variables)
+            is_rescaled, *new = fused(_rescaled)(state, values, slopes, progresses(), updates)
+            for variable, value in zip(variables, new, strict=True):
+                variable.assign(value)
+            return is_rescaled
+
+        return with_shortcut(updates >= _FIRST_UPDATES, lambda: ops.zeros((), "bool"), rescale)
 
 
 def _rescaled(

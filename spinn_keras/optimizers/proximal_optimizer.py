@@ -138,7 +138,9 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
         # PyTorch updates in place.
         rate, count = ops.copy(inner.learning_rate), ops.copy(inner.iterations)
         if updates and self._output_scale:
-            is_rescaled = self._output_scale(gradients, [each.progress for each in updates], count)
+            is_rescaled = self._output_scale(
+                gradients, lambda: [each.progress for each in updates], count
+            )
         weights = [each.weights() for each in updates]
         token = gets_prox.set(True)
         try:

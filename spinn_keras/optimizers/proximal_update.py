@@ -16,7 +16,7 @@ from spinn_keras._utils.types import Tensor
 from spinn_keras.core.penalty import SparseGroupPenalty
 from spinn_keras.layers.settings import UNCUT, Values
 from spinn_keras.layers.sparse_input_dense import SparseInputDense, group_ids_of, n_groups_in_use
-from spinn_keras.optimizers.backends import fused
+from spinn_keras.optimizers.backends import fused, with_shortcut
 from spinn_keras.optimizers.gradient_record import Record
 from spinn_keras.optimizers.gradual_cut import Cut, Plan, cut_step, is_due, survivors
 from spinn_keras.optimizers.kernel_rows import Rows
@@ -27,6 +27,7 @@ _GRADIENT_MEMORY = 50
 # The entries of a `State`'s `numbers`. For `earlier_rates`, see `StepSizes.carried`.
 NUMBERS = (*Cut._fields, "age", "level", "peak", "n_gradients", "earlier_rates")
 OF_ROWS = ("power", "jitter", "effect")
+N_SETTLED = len(Values._fields) + 1
 
 
 class State(NamedTuple):
@@ -36,6 +37,7 @@ class State(NamedTuple):
         numbers, of_rows: The `NUMBERS`, and a vector over the inputs for each of `OF_ROWS`.
         mean_gradient: That of the cut's `Record`, or of about the last `n_gradients`.
         set_aside: The rows that were cut in haste when training ended, for when it goes on.
+        settled: The `_situation` in which a step need only keep the dropped rows at zero.
     """
 
     kernel: Tensor
@@ -44,6 +46,7 @@ class State(NamedTuple):
     of_rows: Tensor
     mean_gradient: Tensor
     set_aside: Tensor
+    settled: Tensor
 
     def unpacked(self) -> dict[str, Tensor]:
         values = [
@@ -96,7 +99,7 @@ class ProximalUpdate:
     ) -> None:
         self.layer, self._sizes, self._is_last = layer, sizes, is_last
         shape, dtype = tuple(layer.kernel.shape), layer.kernel.dtype
-        shapes = [(len(NUMBERS),), (len(OF_ROWS), shape[0]), shape, shape]
+        shapes = [(len(NUMBERS),), (len(OF_ROWS), shape[0]), shape, shape, (N_SETTLED,)]
         own = [
             add_variable(shape, dtype=dtype, name=f"{layer.name}_{name}")
             for name, shape in zip(State._fields[2:], shapes, strict=True)
@@ -125,28 +128,38 @@ class ProximalUpdate:
         layer, variables = self.layer, self._variables
         if id(variables.bias) not in gradients:
             variables = variables._replace(bias=None)
-        state = State(*(None if it is None else ops.copy(it) for it in variables))
-        earlier = state.numbers[NUMBERS.index("earlier_rates")]
-        update = Update(
-            *before,
-            gradients[id(layer.kernel)],
-            gradients.get(id(variables.bias)),
-            *self._sizes.carried(ops.cast(rate, layer.kernel.dtype), earlier),
-            self._sizes.divisor(),
-            moved,
-            is_rescaled,
-        )
-        settings, plan = map(ops.copy, (layer.settings.variable, plan))
-        new = fused(_follow)(state, update, Rows.of(layer), settings, plan, self._is_last)
-        if layer.kernel_constraint:
-            new = new._replace(kernel=layer.kernel_constraint(new.kernel))
-        for variable, value in zip(variables, new, strict=True):
-            if variable is not None:
-                variable.assign(value)
+        settings, not_zero = ops.copy(layer.settings.variable), _not_zero(before[0])
 
-    def take_up(self, reached: float) -> None:
-        """Goes on from training that another optimizer has settled on the goal `reached`."""
-        numbers = [reached * (name == "reached") for name in NUMBERS]
+        def keep_zeros() -> None:
+            layer.kernel.assign(layer.kernel * not_zero)
+
+        def follow() -> None:
+            state = State(*(None if it is None else ops.copy(it) for it in variables))
+            own_rate = ops.cast(rate, layer.kernel.dtype)
+
+            def step_sizes() -> tuple[Tensor, ...]:
+                earlier = state.numbers[NUMBERS.index("earlier_rates")]
+                return *self._sizes.carried(own_rate, earlier), self._sizes.divisor()
+
+            # Only a penalty needs them.
+            unknown = (own_rate, ops.zeros_like(own_rate), before[0])
+            sizes = ops.cond(settings[0] > 0, step_sizes, lambda: unknown)
+            slopes = gradients[id(layer.kernel)], gradients.get(id(variables.bias))
+            update = Update(*before, *slopes, *sizes, moved, is_rescaled)
+            rows = Rows.of(layer)
+            new = fused(_follow)(state, update, rows, settings, ops.copy(plan), self._is_last)
+            for variable, value in zip(variables, new, strict=True):
+                if variable is not None:
+                    variable.assign(value)
+
+        is_settled = ops.all(ops.equal(_situation(settings, not_zero), variables.settled))
+        with_shortcut(is_settled, keep_zeros, follow)
+        if layer.kernel_constraint:
+            layer.kernel.assign(layer.kernel_constraint(ops.copy(layer.kernel)))
+
+    def take_up(self, cut: Cut) -> None:
+        """Goes on from where other training has left the cut."""
+        numbers = [cut._asdict().get(name, 0) for name in NUMBERS]
         self._variables.numbers.assign(np.array(numbers, self.layer.kernel.dtype))
 
     def is_cutting(self) -> bool:
@@ -215,7 +228,8 @@ def _follow(
         bias = None if state.bias is None else state.bias + bias_step
         if bias is not None and not is_last:
             bias = ops.where(ops.any(update.bias_before != 0), bias, _spread(kernel))
-        changes = new_record._asdict() | new_cut._asdict() | {"n_gradients": ops.zeros_like(age)}
+        changes = new_record._asdict() | new_cut._asdict()
+        changes |= {"n_gradients": ops.zeros_like(age), "settled": ops.zeros_like(state.settled)}
         return state.changed(kernel=kernel, bias=bias, set_aside=ops.zeros_like(kernel), **changes)
 
     def penalise() -> State:
@@ -227,10 +241,22 @@ def _follow(
         new = ops.cond(is_penalised, penalise, lambda: state)
         # A product, and not a choice, so that a NaN stays in sight.
         stays = ops.where((goal != UNCUT) & ~cutting, in_use, 1)
-        reached = ops.where(cutting, cut.reached, goal)
-        return new.changed(kernel=new.kernel * stays[:, None], reached=reached)
+        start, reached = ops.where(cutting, cut.start, count), ops.where(cutting, cut.reached, goal)
+        is_settled = (goal != UNCUT) & ~cutting & (values.strength <= 0)
+        settled = _situation(settings, _not_zero(before)) * ops.cast(is_settled, dtype)
+        kernel = new.kernel * stays[:, None]
+        return new.changed(kernel=kernel, start=start, reached=reached, settled=settled)
 
     return ops.cond(cutting & (update.rate > 0), narrow, hold)
+
+
+def _not_zero(kernel: Tensor) -> Tensor:
+    return ops.sign(ops.max(ops.abs(kernel), axis=1, keepdims=True))
+
+
+def _situation(settings: Tensor, not_zero: Tensor) -> Tensor:
+    """It changes with a new setting or other weights, and is never all zeros."""
+    return ops.concatenate([ops.cast(settings, not_zero.dtype), ops.sum(not_zero, axis=0) + 1])
 
 
 def _spread(kernel: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from spinn_keras.optimizers.proximal_update import NUMBERS, OF_ROWS
+from spinn_keras.optimizers.proximal_update import N_SETTLED, NUMBERS, OF_ROWS
 
 # It held a counter, a rate and the cut's steps; these for each layer; the wrapped optimizer's
 # variables; and each layer's settings.
@@ -28,6 +28,6 @@ def upgraded(store: Mapping[str, Any], inner: keras.Optimizer, n_layers: int) ->
         layer = dict(zip(_OF_A_LAYER, old[first:], strict=False))
         numbers = np.array([layer.get(name, 0) for name in NUMBERS])
         of_rows = np.zeros((len(OF_ROWS), len(layer["power"])))
-        new += [numbers, of_rows, layer["mean_gradient"], layer["set_aside"]]
+        new += [numbers, of_rows, layer["mean_gradient"], layer["set_aside"], np.zeros(N_SETTLED)]
     new += old[own + len(inner.variables) :]
     return {str(place): value for place, value in enumerate(new)}

@@ -70,7 +70,7 @@ def test_stock_callbacks_end_on_and_save_a_model_within_the_limit(wrapped, tmp_p
     model, _ = network(ProximalOptimizer(Adam(3e-3)) if wrapped else Adam(3e-3), max_features=1)
 
     def interrupt(epoch, logs):
-        if epoch == 2:
+        if epoch == 0:
             raise KeyboardInterrupt
 
     def fit(*more):
@@ -89,7 +89,7 @@ def test_stock_callbacks_end_on_and_save_a_model_within_the_limit(wrapped, tmp_p
     fitted = fit()
     history, saved = fitted.history, keras.models.load_model(tmp_path / "best.keras")
 
-    assert support(model) == support(saved) == [5] and fitted.epoch[0] == 3
+    assert support(model) == support(saved) == [5] and fitted.epoch[0] == 1
     assert len({len(values) for values in history.values()}) == 1
     cut = history["active_inputs"].index(1)
     assert cut > 0 and history["learning_rate"][cut + 1] == pytest.approx(3e-3)
