@@ -55,13 +55,8 @@ def test_all_that_is_left_out_or_guessed_is_noted(read, study):
     np.testing.assert_array_equal(data.y, study.y[2:])
     np.testing.assert_array_equal(data.X.gene, study.gene[2:])
     assert data.groups.tolist() == study.patient[2:].tolist()
-    assert data.columns == {
-        "target": "y",
-        "id": "sample",
-        "time": None,
-        "event": None,
-        "group_by": "patient",
-    }
+    named = {flag: name for flag, name in data.columns.items() if name is not None}
+    assert named == {"target": "y", "id": "sample", "group_by": "patient"}
     for words in ("Left out 2 rows", "no values: 'blank'", "1 missing cell", "sex ('F', 'M')"):
         assert words in " ".join(data.notes)
 
