@@ -31,7 +31,8 @@ def read_sheet(
     except _FAULTS as error:
         raise ValueError(f"{source} is damaged, locked or no workbook: {error}") from error
     found = surveys.get(chosen.name, Survey())
-    found.merged += chosen.merged_cell_ranges or []
+    if kind != "ods":
+        found.merged += chosen.merged_cell_ranges or []
 
     def rows(header_line: int, columns: Container[int]) -> Iterator[Row]:
         return _merged(_rows(chosen, found, decimal), found, header_line, columns, source)
