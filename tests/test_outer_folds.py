@@ -75,7 +75,7 @@ def test_a_fold_that_allows_no_fit_costs_only_the_honest_score(signal):
     lone = np.arange(90) == 0
     result = analyse(SpinnClassifier(**LINEAR), signal[0], lone)
     assert result.evaluation.is_optimistic and "only one class" in result.notes[0]
-    with pytest.raises(ValueError, match="In the fold outer-.*only one class"):
+    with pytest.raises(ValueError, match=r"In the fold outer-.*only one class"):
         analyse(SpinnClassifier(**LINEAR), signal[0], lone, nested=5)
 
 

@@ -66,7 +66,7 @@ def checked_training_data(estimator: Estimator, given: Data) -> Checked:
 def with_units(family: Family, data: Data) -> tuple[Data, list[str]]:
     """`data` with groups that hold its copies and repeated IDs, and a note if there are any."""
     units = leaks.units_of(data, family)
-    if units is data.groups:
+    if units is None or units is data.groups:
         return data, []
     note = (
         "Some rows are copies of each other or share an ID. They stay together in every split, so "

@@ -192,4 +192,4 @@ def _transforms(X: Matrix, ranks: np.ndarray) -> Iterator[int]:
 
 
 def _never_falls(values: np.ndarray) -> np.ndarray:
-    return ~(values < np.fmax.accumulate(values)).any(axis=0)
+    return np.count_nonzero(values < np.fmax.accumulate(values), axis=0) == 0

@@ -73,7 +73,7 @@ def _read_each(
     """The files that name the outcome go first: their IDs show which way the others lie."""
     given, named = reading["id"] or reading.get("usual_id"), features | {*_bare(reading["wanted"])}
     written = reading["written"] and [*reading["written"], *_bare(reading["written"])]
-    options = {**reading, "id": None, "labels": None, "labels_id": None, "label_columns": None}
+    options = dict(reading, id=None, labels=None, labels_id=None, label_columns=None)
     read: dict[int, Samples] = {}
     ids: set[str] = set()
     keys = [given]
@@ -89,12 +89,10 @@ def _read_each(
         )
         if key is None and file.header[0] not in features:
             key = file.header[0]
-        read[number] = samples = read_samples(
-            file.path,
-            **options
-            | {"sheet": file.sheet, "transpose": transpose, "usual_id": None if transpose else key}
-            | {"written": written, "keep_unmatched": is_labels or len(files) == 1},
-        )
+        options |= {"sheet": file.sheet, "transpose": transpose, "written": written}
+        options["usual_id"] = None if transpose else key
+        options["keep_unmatched"] = is_labels or len(files) == 1
+        read[number] = samples = read_samples(file.path, **options)
         if samples.ids is None and len(files) > 1:
             raise ValueError(f"{file.path} has no column of IDs to join by. Name it with --id.")
         ids.update(() if samples.ids is None else samples.ids)

@@ -163,8 +163,8 @@ def _read_features(samples: Samples, options: argparse.Namespace, notes: list[st
         notes.append(f"Left out {count(len(empty), 'column')} with no values: {examples(empty)}.")
         X = X.loc[:, ~is_empty]
     if X.columns.empty:
-        others = examples(samples.names)
-        raise ValueError(f"{samples.source} has no feature columns beside {others}.")
+        present = examples(samples.names)
+        raise ValueError(f"{samples.source} has no feature columns beside {present}.")
     notes += features.describe_gaps(X, "The training set") + features.describe_categories(X)
     return X.set_axis(row_names(samples))
 

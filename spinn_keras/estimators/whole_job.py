@@ -181,7 +181,8 @@ def _fit_all(
             stable = None if plan is None else select_stable(network, data, plan, runner)
         except ValueError as error:
             fault = f"The fit is kept, but has no stability selection. {error}"
-    main, *outer = ({name: next(done) for name in rivals} for _ in range(1 + len(folds)))
+    main = {name: next(done) for name in rivals}
+    outer: list[outer_folds.Attempts] = [{name: next(done) for name in rivals} for _ in folds]
     if fault:
         warnings.warn(fault, stacklevel=3)
     network.cv = estimator.cv

@@ -63,7 +63,7 @@ def _add_part(
     """`moves` are those of each row's copies from the `usual` ones, which are of `features`."""
     kernel, bias, *above = part.weights
     if (straight := part.direct if above else kernel) is not None:
-        np.add.at(values, (slice(None), features), moves[..., None] * straight)
+        np.add.at(values.swapaxes(0, 1), features, moves.T[..., None] * straight[:, None])
     if not above or not (is_wired := kernel.any(axis=1)).any():
         return
 
@@ -75,7 +75,7 @@ def _add_part(
 
     players, places = np.unique(features[is_wired], return_inverse=True)
     shifts = np.zeros((len(moves), len(players), len(bias)))
-    np.add.at(shifts, (slice(None), places), moves[:, is_wired, None] * kernel[is_wired])
+    np.add.at(shifts.swapaxes(0, 1), places, moves.T[is_wired, :, None] * kernel[is_wired, None])
     share = _over_coalitions if 2 ** len(players) <= _COALITIONS else _over_orders
     values[:, players] += share(upper, shifts)
 

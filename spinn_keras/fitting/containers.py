@@ -32,8 +32,9 @@ def _unmasked(array: np.ma.MaskedArray) -> np.ndarray | pd.DataFrame:
     if not np.ma.is_masked(array):
         return array.data
     if array.dtype.kind in "fmM":
-        return array.filled(np.array("nan" if array.dtype.kind == "f" else "NaT", array.dtype))
-    return array.astype(float if array.dtype.kind in "biu" else object).filled(np.nan)
+        gap = np.array("nan" if array.dtype.kind == "f" else "NaT", array.dtype)
+        return np.where(array.mask, gap, array.data)
+    return np.ma.filled(array.astype(float if array.dtype.kind in "biu" else object), np.nan)
 
 
 def index_of(given: Any) -> pd.Index | None:

@@ -25,7 +25,7 @@ _TINY_RANGE, _FEW_BITS, _MOST = 1e-5, 10, 0.75
 def without_rounding(X: Matrix) -> Matrix:
     """`X`, with a constant for each column that is one but for rounding."""
     columns = np.arange(X.shape[1])
-    if issparse(X):
+    if not isinstance(X, np.ndarray):
         # A column that is mostly zeros varies, if it holds anything.
         columns = np.flatnonzero(np.bincount(X.indices, minlength=X.shape[1]) > X.shape[0] / 2)
     levels = np.full(X.shape[1], np.nan)
@@ -35,11 +35,11 @@ def without_rounding(X: Matrix) -> Matrix:
     if not len(found := np.flatnonzero(~np.isnan(levels))):
         return X
     X = X.copy()
-    if issparse(X):
+    if isinstance(X, np.ndarray):
+        X[:, found] = levels[found]
+    else:
         X.data[np.isin(X.indices, found)] = 0
         X.eliminate_zeros()
-    else:
-        X[:, found] = levels[found]
     return X
 
 

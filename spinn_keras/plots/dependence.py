@@ -195,7 +195,8 @@ def _draw(
 
 
 def _draw_band(ax: Axes, model: Line2D, band: Interval) -> None:
-    places, style = model.get_xdata(), {"color": canvas.GREY, "label": "Estimate, with 95% band"}
+    places = model.get_xdata()
+    style: dict[str, Any] = {"color": canvas.GREY, "label": "Estimate, with 95% band"}
     if model.get_marker() == "o":
         ax.vlines(places, band.low, band.high, color=canvas.GREY, alpha=0.3, linewidth=9)
         style |= {"linestyle": "none", "marker": "_"}

@@ -40,12 +40,14 @@ def scores(estimator: "Estimator", evaluation: Evaluation | None) -> list[dict[s
 
 def group_scores(evaluation: Evaluation | None) -> list[tuple[str, int, dict[str, Any] | None]]:
     groups = evaluation.by_group if evaluation else ()
-    return [(each.group, each.n_rows, each.metric and _rounded(each.metric)) for each in groups]
+    return [
+        (each.group, each.n_rows, _rounded(each.metric) if each.metric else None) for each in groups
+    ]
 
 
 def block_scores(evaluation: Evaluation | None) -> list[tuple[BlockScore, dict[str, Any] | None]]:
     blocks = evaluation.by_block if evaluation else ()
-    return [(each, each.metric and _rounded(each.metric)) for each in blocks]
+    return [(each, _rounded(each.metric) if each.metric else None) for each in blocks]
 
 
 def features(estimator: "Estimator", stability: "Stability | None") -> list[dict[str, Any]]:

@@ -80,7 +80,7 @@ def _readings(estimator: "Estimator", constant: float, spread: float) -> list[tu
     if len(estimator.explained_names_) > 1 or link.activation == "linear":
         return []
     totals = MaxNLocator(_N_TOTALS).tick_values(constant - 2.5 * spread, constant + 2.5 * spread)
-    outputs = np.pad(totals[:, None], [(0, 0), (estimator.n_outputs_ - 1, 0)])
+    outputs = np.pad(np.reshape(totals, (-1, 1)), [(0, 0), (estimator.n_outputs_ - 1, 0)])
     readings = zip(totals, link.inverse(outputs)[:, -1], strict=True)
     return [(f"{total:z.6g}".replace("-", "−"), f"{each:.3g}") for total, each in readings]
 

@@ -138,5 +138,5 @@ def _n_informative(family: Family, outcomes: Outcomes) -> int:
     n_rows = len(outcomes.y)
     if (labels := family.fold_labels(outcomes.y)) is None:
         return n_rows
-    n_events = np.count_nonzero(labels)
+    n_events = int(np.count_nonzero(labels))
     return min(n_rows, 2 * n_events, n_rows if family.is_censored else 2 * (n_rows - n_events))

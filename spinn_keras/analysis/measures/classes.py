@@ -79,7 +79,8 @@ class ClassMeasures(Measures):
     ) -> Terms:
         if scored is None:
             shares = _class_shares(training.y, training.weights)
-            scored = Scored(*(np.tile(shares, (len(each.y), 1)) for each in (tested, training)))
+            held_out, reference = (np.tile(shares, (len(each.y), 1)) for each in (tested, training))
+            scored = Scored(held_out, reference)
         columns = self.held_out_columns(scored, training, tested, asked)
         if asked.case is not None:
             cases, threshold = tested.y == asked.case, columns["_threshold"][0]
