@@ -91,12 +91,17 @@ class MockTuner:
         return [trial for trial in self.trials if not trial.is_finished()]
 
     def run_trial(self):
-        self.scheduler.on_trial_add(self, self.trial)
-        with pytest.MonkeyPatch.context() as patch, suppress(SystemExit):
-            patch.setattr(tune, "report", self.report)
-            self.trainable(self.trial.config)
-            self.complete()
-        self.call("on_step_end")
+        for _ in range(self.run.failure_config.max_failures + 1):
+            self.trial.status, self.trial.step = "RUNNING", 0
+            self.scheduler.on_trial_add(self, self.trial)
+            self.call("on_trial_start", trial=self.trial)
+            with pytest.MonkeyPatch.context() as patch, suppress(SystemExit):
+                patch.setattr(tune, "report", self.report)
+                self.trainable(self.trial.config)
+                self.complete()
+            if self.trial.status != "ERROR":
+                return
+        self.call("on_trial_error", trial=self.trial)
 
     def report(self, result):
         trial = self.trial

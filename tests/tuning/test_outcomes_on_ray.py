@@ -1,7 +1,8 @@
-"""Survival times and several responses go through trials, and their journal, unchanged."""
+"""Survival times, several responses and blocks go through trials, and their journal, unchanged."""
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
 from spinn_keras import SpinnCox, SpinnRegressor
 from spinn_tuning import RaySearch
@@ -40,3 +41,21 @@ def test_a_panel_and_a_long_list_resume(goal, signal, quick, tmp_path, without_r
     np.testing.assert_array_equal(on_ray.fit(X, y).predict(X), here.predict(X))
     without_ray.clear()
     assert on_ray.fit(X, y).size_curve_.equals(here.size_curve_) and without_ray == []
+
+
+@pytest.mark.parametrize("case", ["blocks", "competing risks"])
+def test_blocks_and_competing_risks_with_late_entry(case, signal, quick, tmp_path, without_ray):
+    X, y = signal
+    if case == "blocks":
+        model, given, other = SpinnRegressor(blocks=["a"] * 4 + ["b"] * 16), {}, {}
+    else:
+        y = np.column_stack([1 + np.exp(-y), np.arange(90) % 3])
+        model, given, other = SpinnCox(event_value=2), {"entry": y[:, 0] / 2}, {"entry": 0.5}
+    model.set_params(**quick | {"strength": [0.1, 0.05], "concavity": 0})
+    here = clone(model).fit(X, y, **given)
+    assert here.get_support()[0]
+    model.set_params(search=RaySearch(storage_path=tmp_path)).fit(X, y, **given)
+    np.testing.assert_equal(model.cv_results_, here.cv_results_)
+    np.testing.assert_array_equal(model.predict(X), here.predict(X))
+    with pytest.raises(ValueError, match="holds another search"):
+        model.set_params(blocks=None).fit(X, y, **other)

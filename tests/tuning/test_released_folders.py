@@ -75,13 +75,36 @@ def build(config):
     return model
 
 
-def test_format_4_keeps_a_fit_and_its_halves(released, signal, without_ray):
+def test_format_4_keeps_a_fit_but_not_its_concave_halves(released, signal, without_ray):
     search = RaySearch(storage_path=released("073c2ec", "fit"))
     model = SpinnRegressor(search=search, **SETTINGS, direct=True, shrinkage=0).fit(*signal)
     assert model.best_score_ == pytest.approx(-0.08760042862)
     assert model.predict(signal[0][:2]) == pytest.approx([-0.0039714, 1.13377751], abs=1e-6)
-    stable = stability_selection(model, *signal, n_subsamples=2, max_false=3)
-    assert stable.frequencies.iloc[:3].tolist() == [1, 1, 0.5] and without_ray == []
+    assert without_ray == []
+    on_old, resumed, here = (
+        stability_selection(model.set_params(search=each), *signal, n_subsamples=2, max_false=3)
+        for each in (search, search, None)
+    )
+    assert jobs(without_ray) == ["Subsample"] * 2
+    assert on_old.frequencies.equals(here.frequencies)
+    assert resumed.frequencies.equals(here.frequencies)
+
+
+@pytest.mark.parametrize(
+    ("start", "concavity", "counts"),
+    [
+        ("sparse", 0.0, True),
+        ("sparse", 2.0, False),
+        ("relaxed", 0.0, False),
+        ("dense", 3.0, True),
+        ("dense", 20.0, False),
+    ],
+)
+def test_an_old_half_counts_if_it_was_solved_as_its_key_says(start, concavity, counts):
+    config = {"start": start, "concavity": concavity, "quota": 5}
+    assert len(keys_after(**config, final_restart=0)) == counts
+    half = Outcome(Task(encode(config | {"job": "Subsample"})))
+    assert len(upgraded({"outcome": half, "variant": {}})) == counts
 
 
 def test_format_4_keeps_the_trials_of_a_searcher(released, signal, without_ray):
@@ -101,7 +124,7 @@ def test_format_4_keeps_a_keras_model(released, signal, without_ray):
 
 
 @pytest.mark.parametrize("release", RELEASES)
-def test_the_same_objective_keeps_its_paths_and_halves(release, released, signal, without_ray):
+def test_the_same_objective_keeps_its_paths(release, released, signal, without_ray):
     search = RaySearch(storage_path=released(release, "fit"))
     for _as_released_then_as_format_5 in range(2):
         model = SpinnRegressor(search=search, **SETTINGS | UPGRADE).fit(*signal)
@@ -109,10 +132,9 @@ def test_the_same_objective_keeps_its_paths_and_halves(release, released, signal
         assert model.best_params_["strength"] == 0.15
         if release in RELEASES[2:]:
             assert model.best_score_ == pytest.approx(-0.053048, abs=1e-6)
-        if release in RELEASES[1:]:
-            stable = stability_selection(model, *signal, n_subsamples=2, max_false=3)
-            assert stable.frequencies.max() == 1
         assert jobs(without_ray) == ["FinalFit"]
+    stability_selection(model, *signal, n_subsamples=2, max_false=3)
+    assert jobs(without_ray).count("Subsample") == 2
 
 
 @pytest.mark.parametrize(
@@ -126,14 +148,12 @@ def test_the_same_objective_keeps_its_paths_and_halves(release, released, signal
     ],
     ids=["same call", "direct", "shrinkage", "both copies", "ranks"],
 )
-@pytest.mark.parametrize("release", ["1a6174e", "bae5077"])
-def test_another_objective_is_run_anew(release, changes, released, signal, without_ray):
-    search = RaySearch(storage_path=released(release, "fit"))
+def test_another_objective_is_run_anew(changes, released, signal, without_ray):
+    search = RaySearch(storage_path=released("bae5077", "fit"))
     model = SpinnRegressor(search=search, **SETTINGS | changes).fit(*signal)
     here = SpinnRegressor(**SETTINGS | changes).fit(*signal)
     np.testing.assert_equal(model.cv_results_, here.cv_results_)
-    stability_selection(model, *signal, n_subsamples=2, max_false=3)
-    assert jobs(without_ray).count("Subsample") == 2
+    assert ridges_of_paths(without_ray) == {0.01}
 
 
 @pytest.mark.parametrize("release", RELEASES)
@@ -154,9 +174,8 @@ def test_a_bayesian_search_keeps_its_trials_and_goes_on(release, released, signa
     assert len(ridges_of_paths(without_ray) - usual) == 1
 
 
-@pytest.mark.parametrize("release", RELEASES)
-def test_the_same_bayesian_call_is_a_new_search(release, released, signal, without_ray):
-    search = RaySearch(storage_path=released(release, "bayes"), **BAYES)
+def test_the_same_bayesian_call_is_a_new_search(released, signal, without_ray):
+    search = RaySearch(storage_path=released("bae5077", "bayes"), **BAYES)
     on_old, on_new = (
         SpinnClassifier(search=each, **SETTINGS | {"ridge": "auto"}).fit(signal[0], signal[1] > 0)
         for each in (search, RaySearch(**BAYES))

@@ -72,7 +72,9 @@ class RemoteStudy:
         with cluster.one_tuner, ExitStack() as taken:
             for _ in range(cluster.launch.n_workers or 0):
                 taken.enter_context(cluster.places)
-            return run_search(user, self._site, cluster.launch, cluster.count_places(), *arguments)
+            # By default Tune starts a searcher's workers one by one. The surplus grows a cluster.
+            os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(cluster.count_places() * 3 // 2 + 1)
+            return run_search(user, self._site, cluster.launch, *arguments)
 
 
 def _join(launch: Launch) -> None:

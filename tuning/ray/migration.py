@@ -1,4 +1,4 @@
-"""From the journal of an estimator's search folder of formats 1 to 3 to today's entries.
+"""From the journal of an estimator's search folder of formats 1 to 4 to today's entries.
 
 The file keeps its old lines, and they are translated each time that it is read.
 """
@@ -15,15 +15,29 @@ from .outcomes import Outcome, Task
 # A network under `panel_size` was only held to that many features, as under `max_features`.
 _PROBLEM = {"scales": ("none",), "is_panel": False}
 _VARIANT = _PROBLEM | {"direct": (False,), "shrinkage": (0.0,)}
+_MOST_DENSE_CONCAVITY = 3.0
 
 
-def upgraded(entry: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """The entries that an old one stands for: none, if no job of today has its objective."""
+def upgraded(entry: dict[str, Any]) -> list[dict[str, Any]]:
+    """The entries that a stored one stands for: none, if no job of today has its objective."""
+    if "version" in entry:  # Since format 5.
+        return [entry]
+    is_format_4 = "variant" in entry
+    variant = entry.get("variant", _VARIANT)
     if "suggestion" in entry:
-        yield {"suggestion": _suggestion(entry["suggestion"]), "variant": _VARIANT}
-    else:
-        for outcome in _outcomes(entry["outcome"]):
-            yield {"outcome": outcome, "variant": _VARIANT}
+        point = entry["suggestion"]
+        return [{"suggestion": point if is_format_4 else _suggestion(point), "variant": variant}]
+    outcomes = [entry["outcome"]] if is_format_4 else _outcomes(entry["outcome"])
+    return [{"outcome": each, "variant": variant} for each in outcomes if _is_as_keyed(each)]
+
+
+def _is_as_keyed(outcome: Outcome) -> bool:
+    """A half of the rows was solved with no relaxed start, and with less concavity or none."""
+    config = decode(outcome.task.key)
+    if config["job"] != "Subsample":
+        return True
+    most = _MOST_DENSE_CONCAVITY if config["start"] == "dense" else 0
+    return config["start"] != "relaxed" and config["concavity"] <= most
 
 
 def _suggestion(point: Config) -> Config:

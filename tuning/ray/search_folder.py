@@ -111,9 +111,8 @@ class SearchFolder:
         for number, line in enumerate(lines, 1):
             try:
                 entry = decode(line.decode(), Outcome)
-                # Format 4 gave variants to estimators. A Keras model's lines are as they were.
-                is_old = self._variant is not None and "variant" not in entry
-                for each in upgraded(entry) if is_old else [entry]:
+                # A Keras model's search has no variant, and its lines mean what they always did.
+                for each in [entry] if self._variant is None else upgraded(entry):
                     self._remember(each)
             except _UNREADABLE as error:
                 raise self._damage(f"line {number} of {_JOURNAL}.") from error
@@ -156,7 +155,7 @@ class SearchFolder:
         return ValueError(f"The search folder {self.path} is damaged: {where}")
 
     def _append(self, entry: dict[str, Any]) -> None:
-        entry["variant"] = self._variant
+        entry |= {"variant": self._variant, "version": FORMAT_VERSION}
         self._journal.write(encode(entry).encode() + b"\n")
         self._journal.flush()
         self._remember(entry)
