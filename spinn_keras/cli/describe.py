@@ -11,6 +11,7 @@ from spinn_keras.analysis.results import Evaluation, Metric
 from spinn_keras.analysis.stability import Stability
 from spinn_keras.fitting.estimator import Estimator
 from spinn_keras.report.facts import list_differences
+from spinn_keras.report.methods_of_results import violations
 from spinn_keras.report.wording import model_name
 from spinn_keras.runs.writing import selected_features
 from spinn_keras.tables.table import examples
@@ -29,6 +30,8 @@ def describe_analysis(result: Findings) -> str:
         parts.insert(1, _by_block(evaluation))
     if evaluation.by_group:
         parts.insert(1, _by_group(evaluation))
+    if violated := violations(result):
+        parts.append(f"The hazards are not proportional for {', '.join(violated)}.")
     if result.stability:
         parts.append(_stability(result.stability, result.estimator))
     return "\n\n".join(parts)

@@ -18,9 +18,10 @@ from spinn_keras.tables.table import Table, examples
 _FEW_VALUES = 10
 _AS_CLASSES = Argument("task", "classification")
 _YES, _NO = ["1", "true", "t", "yes", "y"], ["0", "false", "f", "no", "n"]
+_DEATHS, _OTHER_EVENTS = ["dead", "died", "death", "deceased"], ["event", "recurred/progressed"]
 _EVENTS = {
     **{word: word in _YES for word in _YES + _NO},
-    **dict.fromkeys(["event", "dead", "died", "death", "deceased", "recurred/progressed"], True),
+    **dict.fromkeys(_DEATHS + _OTHER_EVENTS, True),
     **dict.fromkeys(["no event", "alive", "living", "censored", "diseasefree"], False),
 }
 # cBioPortal puts the code before each word, as in 1:PROGRESSION.
@@ -179,7 +180,8 @@ def _events(table: Table, name: str) -> np.ndarray:
     words = text.map(lambda cell: cells.as_label(cell, table.decimal).lower())
     codes = words.str.replace(_CODE_AND_WORD, r"\1", regex=True)
     has = f"{table.source} has {examples(text.unique())} in {name!r}"
-    settle = Advice("Say which value is the event with ", Argument("event_value"), ".")
+    rest = ": the others, but for censoring, then compete." if words.nunique() > 2 else "."
+    settle = Advice("Say which value is the event with ", Argument("event_value"), rest)
     if _NO_EVENT_NAME.search(name) and words.isin(_YES + _NO).all():
         raise ValueError(Advice(f"{has}, whose name suggests that 1 means censored. ", settle))
     if (unknown := ~codes.isin(_EVENTS).to_numpy()).any():
@@ -189,4 +191,6 @@ def _events(table: Table, name: str) -> np.ndarray:
             "censored time is 0, false, no or alive. "
         )
         raise ValueError(Advice(fault, settle))
+    if codes.isin(_DEATHS).any() and codes.isin(_OTHER_EVENTS).any():
+        raise ValueError(Advice(f"{has}, which may be two kinds of event. ", settle))
     return codes.map(_EVENTS).to_numpy(float)

@@ -8,16 +8,21 @@ from spinn_keras.core.losses import Loss
 # Where the failing rows have less than this share of the hazard, Efron's two log-gammas would
 # cancel, and the first order is as good.
 _SMALL_SHARE = 1e-4
+# That of a competing cause with no more events than the event of interest, which has 1.
+RIVAL_WEIGHT = 0.6
 
 
 class PartialLikelihood(Loss):
-    """The sum over the causes, less its lowest possible value. Sums over rows are in float64.
+    """A weighted sum over the causes, less its lowest value. Sums over rows are in float64.
 
     The targets are the time's rank, the stratum's number and the last rank before the row's entry,
     or −1; then the event of each cause; then for each the number of its events at the row's time.
     Ranks are in the order of the stratum and then of the time. Ties follow Efron, which is
     Breslow's rule where that number is given as 1. Each cause has an output, and within this class
     is a member of its own, for which the others censor.
+
+    Attributes:
+        cause_weights: Of shape `(members, causes)`. They change no fit that has no penalty.
     """
 
     def __init__(self, targets: np.ndarray, shares: np.ndarray) -> None:
@@ -38,6 +43,7 @@ class PartialLikelihood(Loss):
         self._failed = self._by_time(self._event_shares, self._slots)
         self._lowest = np.sum(self._failed * np.log(self._failed + 1e-300), axis=1)
         self._links = _links_within_strata(ranks, strata)
+        self.cause_weights = _cause_weights(self._failed.sum(axis=1).reshape(len(targets), -1))
 
         n_tied = np.zeros(self._shape)
         n_tied.flat[self._slots] = tied
@@ -45,13 +51,15 @@ class PartialLikelihood(Loss):
         self._n_tied = n_tied[self._is_tied]
 
     def value(self, outputs: np.ndarray) -> np.ndarray:
+        return np.sum(self.by_cause(outputs) * self.cause_weights, axis=1)
+
+    def by_cause(self, outputs: np.ndarray) -> np.ndarray:
         risks, hazards, at_risk = self._risk_sets(outputs)
         terms = np.log(at_risk)
         if len(self._n_tied):
             terms[self._is_tied] += _efron(self._failing(hazards, at_risk), self._n_tied)
         own = np.sum(self._event_shares * risks, axis=1, dtype=np.float64)
-        by_cause = np.sum(self._failed * terms, axis=1) - own - self._lowest
-        return by_cause.reshape(len(outputs), -1).sum(axis=1)
+        return (np.sum(self._failed * terms, axis=1) - own - self._lowest).reshape(len(outputs), -1)
 
     def gradient(self, outputs: np.ndarray) -> np.ndarray:
         _, hazards, at_risk = self._risk_sets(outputs)
@@ -68,6 +76,8 @@ class PartialLikelihood(Loss):
         if len(self._late):
             exposures[:, self._late] -= so_far.take(self._missed_slots)
         slopes = hazards * exposures - self._event_shares
+        if self.cause_weights.shape[1] > 1:
+            slopes *= self.cause_weights.reshape(-1, 1)
         return slopes.astype(outputs.dtype).reshape(outputs.shape)
 
     def _risk_sets(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -106,6 +116,15 @@ class PartialLikelihood(Loss):
         for gap, linked in self._links.items():
             per_time[:, gap:] += per_time[:, :-gap] * linked
         return per_time
+
+
+def _cause_weights(events: np.ndarray) -> np.ndarray:
+    """A cause's chance gradients grow as the root of its `events`. Unweighted, those of a common
+    cause would hold the penalty so high that no marker of the event of interest could enter."""
+    own = np.where(events[:, :1] > 0, events[:, :1], 1)
+    weights = np.sqrt(own / np.maximum(events, own))
+    weights[:, 1:] *= RIVAL_WEIGHT
+    return weights
 
 
 def _links_within_strata(ranks: np.ndarray, strata: np.ndarray) -> dict[int, np.ndarray] | None:

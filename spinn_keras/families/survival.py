@@ -105,7 +105,9 @@ class Survival(Family):
         a squared error does, so the search can judge both by their ratios. The concordance is that
         of the event of interest.
         """
-        added = self._gains(outputs, targets, train + test) - self._gains(outputs, targets, train)
+        whole, trained = (self._loss_on(targets, rows) for rows in (train + test, train))
+        gains = _gains(whole, outputs) - _gains(trained, outputs)
+        added = np.sum(gains * whole.cause_weights, axis=1)
         losses = np.exp(np.minimum(-2 * added / test.sum(axis=1), 50))
         ranks, events, strata, missed = self._parted(targets)
         y = np.column_stack([ranks, events[0], *[missed][: self.delayed]])
@@ -130,10 +132,14 @@ class Survival(Family):
         missed = targets[-1] if self.delayed else np.full(len(ranks), -1)
         return ranks, targets[1:end], strata, missed
 
-    def _gains(self, outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Each fold's partial log-likelihood of its risks, less that of equal risks."""
-        loss = self.loss(np.stack([self.scaled(targets, own).targets for own in weights]), weights)
-        return loss.value(np.zeros_like(outputs)) - loss.value(outputs)
+    def _loss_on(self, targets: np.ndarray, weights: np.ndarray) -> PartialLikelihood:
+        scaled = np.stack([self.scaled(targets, own).targets for own in weights])
+        return PartialLikelihood(scaled, weights)
+
+
+def _gains(loss: PartialLikelihood, outputs: np.ndarray) -> np.ndarray:
+    """For each fold and cause, the partial log-likelihood of its risks, less that of equal ones."""
+    return loss.by_cause(np.zeros_like(outputs)) - loss.by_cause(outputs)
 
 
 def causes_of(y: PerRow) -> list[Hashable]:

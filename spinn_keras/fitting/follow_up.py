@@ -25,6 +25,7 @@ _CENSORING = re.compile(
     r"0(:\D.*)?|false|f|no|n|no.event|event.free|alive|living|diseasefree|censor(ed|ing)?"
     r"|lost(.to.follow.?up)?"
 )
+_UNKNOWN = re.compile(r"unknown|unk|not.(known|reported|available)")
 _MOST_CAUSES = 10
 
 
@@ -57,6 +58,12 @@ class Coding(NamedTuple):
             fault = (
                 f"{has}, but the training rows have no cause {values[rivals[0]]!r}, only "
                 f"{examples(self.causes, _MOST_CAUSES)}. If it means censored, say so with "
+            )
+            raise ValueError(Advice(fault, Argument("censored_value"), "."))
+        if self.censored_value is None and (vague := list(filter(_UNKNOWN.fullmatch, rivals))):
+            fault = (
+                f"{has}, and {values[vague[0]]!r} would compete with the event. If it is a gap, "
+                "leave those rows out. Otherwise name all the values that mean censored with "
             )
             raise ValueError(Advice(fault, Argument("censored_value"), "."))
         if len(rivals) >= _MOST_CAUSES:

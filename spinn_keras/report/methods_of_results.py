@@ -10,7 +10,8 @@ if TYPE_CHECKING:
 
 
 def sentences(result: "Findings") -> list[str]:
-    return [*_evaluation(result), *_measures(result), *_effects(result), *_stability(result)]
+    parts = _evaluation, _measures, _effects, _proportionality, _stability
+    return [sentence for part in parts for sentence in part(result)]
 
 
 def _evaluation(result: "Findings") -> list[str]:
@@ -53,7 +54,13 @@ def _measures(result: "Findings") -> list[str]:
             "at the threshold with the best cross-validated Youden index on the training rows."
         )
     if held_out.asked.times and any(" at " in name for name in names):
-        told.append("Measures at a time were weighted by the inverse probability of censoring.")
+        chance = "being under observation" if result.estimator.has_entry_ else "censoring"
+        told.append(f"Measures at a time were weighted by the inverse probability of {chance}.")
+    if causes := held_out.asked.causes:
+        told.append(
+            f"The concordance was that of the cause-specific hazard of {causes[0]}. Measures at a "
+            "time were of its cumulative incidence, with competing events among the controls."
+        )
     return told
 
 
@@ -75,6 +82,24 @@ def _effects(result: "Findings") -> list[str]:
     for reason in filter(None, table["why_no_interval"].unique()):
         told.append(f"Where {reason}, the effect is the final model's own, with no interval.")
     return told
+
+
+def _proportionality(result: "Findings") -> list[str]:
+    if (tests := result.proportionality).empty:
+        return []
+    violated = ", ".join(violations(result)) or "none"
+    return [
+        f"Proportional hazards were checked for {tests['feature'].nunique()} of the leading "
+        "features by score tests for a trend over the ranks of the event times (Grambsch and "
+        f"Therneau). At a Bonferroni-corrected level of 5% they were rejected for {violated}."
+    ]
+
+
+def violations(result: "Findings") -> list[str]:
+    """The features whose hazard ratio changes over time, with the cause if there are several."""
+    tests, has_causes = result.proportionality, result.estimator.n_outputs_ > 1
+    violated = (row for row in tests.itertuples() if row.is_violated)
+    return [f"{row.feature} ({row.output})" if has_causes else row.feature for row in violated]
 
 
 def _stability(result: "Findings") -> list[str]:

@@ -13,7 +13,7 @@ from spinn_keras._utils.version import VERSION
 from spinn_keras.analysis import fitted
 from spinn_keras.analysis.results import Evaluation
 from spinn_keras.analysis.score_sheet import has_score_sheet
-from spinn_keras.report import facts, gallery, methods
+from spinn_keras.report import facts, gallery, methods, methods_of_results
 from spinn_keras.report.wording import WORDING, model_name
 
 if TYPE_CHECKING:
@@ -69,6 +69,7 @@ def write_report(
         analysis=analysis,
         has_score_sheet=has_score_sheet(estimator),
         effects=facts.effects(analysis),
+        violated=analysis and methods_of_results.violations(analysis),
         cautions=estimator.cautions_,
         methods=analysis and methods.paragraph(analysis),
         n_candidates=len(candidates),

@@ -1,7 +1,7 @@
 """The score sheet as a page to print, with no more digits than a sum by hand needs."""
 
 import math
-from itertools import product
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,23 +10,26 @@ from matplotlib.ticker import MaxNLocator
 
 from spinn_keras._utils.version import VERSION
 from spinn_keras.report.page import template
+from spinn_keras.report.sheet_baselines import baselines
 from spinn_keras.report.wording import WORDING
 
 if TYPE_CHECKING:
     from spinn_keras.fitting.estimator import Estimator
 # Points are rounded to this share of the spread of the totals.
 _PRECISION = 1e-3
-_N_TOTALS, _N_TIMES = 12, 6
+_N_TOTALS = 12
 
 
-def sheet_page(estimator: "Estimator", sheet: pd.DataFrame) -> str:
+def sheet_page(estimator: "Estimator", sheet: pd.DataFrame, times: Sequence[float] = ()) -> str:
+    """`times` are those that a survival model's sheet must have, beside round ones."""
     wording = WORDING[estimator.outcome_]
     outputs = [_output(estimator, name, own) for name, own in sheet.groupby("output", sort=False)]
+    spreads = np.array([output["spread"] for output in outputs])
     return template("score_sheet.html").render(
         subject=wording.subject(getattr(estimator, "target_names_", []), estimator.n_outputs_),
         outputs=outputs,
         on_total=wording.on_total[len(outputs) > 1].format(outputs[0]["name"]),
-        baselines=_baselines(estimator),
+        baselines=estimator.family.is_censored and baselines(estimator, times, spreads),
         version=VERSION,
     )
 
@@ -43,6 +46,7 @@ def _output(estimator: "Estimator", name: object, sheet: pd.DataFrame) -> dict[s
     floors = dict(zip(logs.columns.tolist(), logs.floors, strict=True)) if logs else {}
     return {
         "name": name,
+        "spread": spread,
         "constant": _rounded(constant, step),
         "features": [
             {
@@ -83,22 +87,6 @@ def _readings(estimator: "Estimator", constant: float, spread: float) -> list[tu
     outputs = np.pad(np.reshape(totals, (-1, 1)), [(0, 0), (estimator.n_outputs_ - 1, 0)])
     readings = zip(totals, link.inverse(outputs)[:, -1], strict=True)
     return [(f"{total:z.6g}".replace("-", "−"), f"{each:.3g}") for total, each in readings]
-
-
-def _baselines(estimator: "Estimator") -> pd.DataFrame | None:
-    """The cumulative hazard for a total of 0, with a row for each cause and stratum."""
-    if not hasattr(estimator, "cumulative_hazard_"):
-        return None
-    table = pd.DataFrame(estimator.cumulative_hazard_)
-    last = table.index.unique("time").max()
-    times = [each for each in MaxNLocator(_N_TIMES).tick_values(0, last) if 0 < each <= last]
-    rows = {}
-    for (cause, hazards), stratum in product(table.items(), estimator.strata_ or [""]):
-        own = hazards[stratum] if estimator.strata_ else hazards
-        reached = own.reindex(times, method="ffill").fillna(0)
-        name = ", ".join(filter(None, [str(cause) if table.shape[1] > 1 else "", stratum]))
-        rows[name] = reached.map("{:z.4g}".format).where(reached.index <= own.index[-1], "–")
-    return pd.DataFrame(rows).T.rename(columns="{:.12g}".format)
 
 
 def _rounded(value: float, step: float) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from spinn_keras.analysis.fitted import Structure
+from spinn_keras.core.partial_likelihood import RIVAL_WEIGHT
 
 _MOST_NAMED = 3
 
@@ -29,6 +30,7 @@ class Wording(NamedTuple):
     unnamed_single: str = ""
     names_targets: bool = True
     linked: str = "values"
+    on_importance: str = ""
     on_effects: str = ""
     on_interactions: str = ""
     on_loss: str = ""
@@ -88,14 +90,15 @@ WORDING["competing risks"] = WORDING["survival"]._replace(
     unnamed="time to the first of {} competing events",
     on_fit="Each cause had a hazard of its own, which was taken to be proportional, and the causes "
     "shared one list of features. The loss was the sum of their Cox partial likelihoods, with "
-    "{ties}'s rule for tied times. The cumulative incidence was computed from the hazards of all "
-    "causes.",
+    "{ties}'s rule for tied times. A competing cause had the weight "
+    f"{RIVAL_WEIGHT} in it, or {RIVAL_WEIGHT}/√k if it was k times as common as the event. The "
+    "cumulative incidence was computed from the hazards of all causes.",
     on_total=(
         "",
-        "Each total is the log relative hazard of its cause. The chance of no event of any cause "
-        "by a time is exp(−the sum of H × exp(total) over the causes), with each H from the last "
-        "table. The chance of one cause needs H at all times: spinn predict --times gives it.",
+        "Each total is the log relative hazard of its cause. The last table turns the totals into "
+        "the chance of each cause by a time.",
     ),
+    on_importance="It covers the hazards of all causes, since each bears on the incidence.",
     on_effects="They show the hazard of a cause among those with no event yet: a rise of 0.7 "
     "doubles it. Its incidence also depends on the other causes.",
     linked="log hazards",

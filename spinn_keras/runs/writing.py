@@ -66,7 +66,8 @@ def save_run(
     files = {f"figures/{name}": content for name, content in gallery.files(figures).items()}
     if has_score_sheet(estimator):
         tables["score_sheet.csv"] = sheet = score_sheet(estimator)
-        files["score_sheet.html"] = sheet_page(estimator, sheet).encode(errors="replace")
+        times = analysis.predictions.asked.times if analysis and analysis.predictions else ()
+        files["score_sheet.html"] = sheet_page(estimator, sheet, times).encode(errors="replace")
     if analysis:
         files["methods.txt"] = f"{methods.paragraph(analysis)}\n".encode(errors="replace")
         if analysis.curves and analysis.threshold is not None:
