@@ -1,7 +1,5 @@
 """Tune λ, α and the width, with restarts, in your own Ray `Tuner`, and export the best model."""
 
-import os
-
 import keras
 import numpy as np
 from ray import tune
@@ -37,11 +35,9 @@ tuner = tune.Tuner(
     trainable(build, x, y, validation_split=0.25, epochs=5),
     param_space=space,
     tune_config=tune.TuneConfig("min", "val_mse", draws, asha, num_samples=2, reuse_actors=True),
-    run_config=tune.RunConfig(storage_path=os.path.abspath("ray-tuner")),
 )
 best = tuner.fit().get_best_result()
 with best.checkpoint.as_directory() as folder:
     model = keras.models.load_model(f"{folder}/model.keras")
+print(best.config, "Selected inputs:", model.layers[0].get_support(indices=True).tolist())
 model.export("serving/1")
-print("Best config:", best.config)
-print("Selected inputs:", model.layers[0].get_support(indices=True).tolist())
