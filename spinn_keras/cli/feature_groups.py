@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from spinn_keras.tables.cells import is_missing
-from spinn_keras.tables.formats import FilePath
-from spinn_keras.tables.reading import Reader
+from spinn_keras.tables.reading import FilePath, Reader
 from spinn_keras.tables.table import count, examples, suggestion
 
 

@@ -6,15 +6,19 @@ import unicodedata
 import numpy as np
 import pandas as pd
 
+# As the archives of sequences, and QIIME 2, explain a gap.
+INSDC_GAPS = ["not applicable", "missing", "not collected", "not provided", "restricted access"]
 # The usual words; those of cBioPortal and the GDC; and a spreadsheet's errors, in any language.
 _GAPS = (
     r"|na|n/a|n\.a\.|<na>|nan|null|missing|\\n|\?|\."
     r"|\[(not (available|applicable|evaluated)|unknown|pending|discrepancy|completed|null)\]|'--"
-    r"|#n[/.]?[avd]|#[^\s#]+[!?]|err:5\d\d"
+    r"|#n[av]|#[^\s#/.][/.][^\s#/.]|#[^\s#]+[!?]|#yok|#getting_data|err:5\d\d"
 )
 _MISSING = re.compile(f"(?i)^({_GAPS})$")
 # These are real labels beside "Mild" or "+", and gaps only beside numbers.
-NO_NUMBER = re.compile(f"(?i)^({_GAPS}|none|not available|-+|–|—)$")
+NO_NUMBER = re.compile(
+    f"(?i)^({_GAPS}|none|not available|not reported|{'|'.join(INSDC_GAPS)}|-+|–|—)$"
+)
 _DRESSED_NUMBER = re.compile(
     r"[-+−–<>=≤≥~$€£¥('\s]*[.,]?\d[\d.,'’\s]*([eEdD][+-]?\d+)?(\s*[-%$€£)*]|\s+[^\d\s]+)?"
 )
@@ -26,7 +30,8 @@ _BEYOND_LIMIT = re.compile(
 # It stands in a workbook's cell, so that only a column that is read is refused.
 UNSAVED_FORMULA = "=(no saved value)"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_SHORT_DATE = re.compile(rf"\d\d?[-. ]+{_MONTH}|{_MONTH}[-. ]\d\d", re.IGNORECASE)
+# What Excel makes of the gene MARCH1, if not a whole date.
+SHORT_DATE = re.compile(rf"\d\d?[-. ]+{_MONTH}|{_MONTH}[-. ]\d\d", re.IGNORECASE)
 _DATE = re.compile(
     rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){{1,2}}|\d\d?:\d\d(:\d\d)?"
     rf"|\d\d?[- ]?{_MONTH}[- ]?\d\d+|{_MONTH} \d\d?,? \d{{4}})([T :].*)?",
@@ -52,9 +57,9 @@ def is_beyond_limit(cell: str) -> bool:
     return _BEYOND_LIMIT.fullmatch(cell) is not None
 
 
-def is_name_turned_date(name: str) -> bool:
-    """Excel makes 1-Mar, Mar-01 or a whole date of the gene MARCH1."""
-    return _SHORT_DATE.fullmatch(name) is not None or looks_like_date(name)
+def is_reading(cell: str) -> bool:
+    """Whether it stands for a measured value, whether or not it can be read as a number."""
+    return looks_like_number(cell) or is_beyond_limit(cell)
 
 
 def looks_like_date(cell: str) -> bool:

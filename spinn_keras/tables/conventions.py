@@ -1,4 +1,4 @@
-"""Formats that say more than a table does: GCT, QIIME 2's metadata and cBioPortal's long files."""
+"""Formats that say more than a table does: those of GEO, GCT, QIIME 2 and cBioPortal."""
 
 import itertools
 from collections.abc import Sequence
@@ -6,15 +6,25 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from spinn_keras.tables import geo
+from spinn_keras.tables.cells import INSDC_GAPS
 from spinn_keras.tables.grid import Stored
 from spinn_keras.tables.layout import Body
 from spinn_keras.tables.numerals import parse_numbers
-from spinn_keras.tables.rows import Row, Rows
-
-_INSDC_GAPS = ["not applicable", "missing", "not collected", "not provided", "restricted access"]
+from spinn_keras.tables.rows import Row, Rows, top_of
 
 
-def read_gct(file: Rows) -> Rows:
+def by_convention(file: Rows) -> Rows:
+    top = top_of(file.filled())
+    firsts = [cells[0] for _, cells in top] or [""]
+    if firsts[0].startswith(("!Series_", "!Sample_", geo.BEGIN)):
+        return geo.read_series_matrix(file)
+    if any(cell.lower().startswith("#q2:") for cell in firsts):
+        return _read_qiime(file, top)
+    return _read_gct(file) if firsts[0] in ("#1.2", "#1.3") else file
+
+
+def _read_gct(file: Rows) -> Rows:
     """A version, the sizes, a header, in 1.3 rows about the samples, and then the features."""
     rows, source, word = file.filled(), file.outline.source, file.outline.row_word
     try:
@@ -46,13 +56,13 @@ def read_gct(file: Rows) -> Rows:
     )
 
 
-def read_qiime(file: Rows, top: list[Row]) -> Rows:
+def _read_qiime(file: Rows, top: list[Row]) -> Rows:
     """Lines such as `#q2:types` follow the header at once. Any other `#` begins a comment."""
     given = {cells[0].lower(): cells for _, cells in top if cells[0].lower().startswith("#q2:")}
     *_, header = top[0], *itertools.takewhile(lambda row: row[1][0].lower() not in given, top)
     directives = (given.get(name, ()) for name in ("#q2:types", "#q2:missing"))
     categories: dict[str, Sequence[str]] = {
-        name: _INSDC_GAPS if scheme == "INSDC:missing" else ()
+        name: INSDC_GAPS if scheme == "INSDC:missing" else ()
         for name, kind, scheme in itertools.zip_longest(header[1], *directives, fillvalue="")
         if kind.lower() == "categorical"
     }

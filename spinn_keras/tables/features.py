@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from spinn_keras.tables.cells import is_name_turned_date
+from spinn_keras.tables.cells import SHORT_DATE, looks_like_date
 from spinn_keras.tables.columns import is_sparse
 from spinn_keras.tables.table import count, examples
 
@@ -42,7 +42,7 @@ def describe_categories(X: pd.DataFrame) -> list[str]:
 
 def describe_dates(names: Sequence[str]) -> list[str]:
     """Where most of the names are dates, they are meant to be."""
-    dates = list(filter(is_name_turned_date, names))
+    dates = [name for name in names if SHORT_DATE.fullmatch(name) or looks_like_date(name)]
     finding = (
         f"Excel seems to have turned the names of {count(len(dates), 'feature')} into dates, as it "
         f"does MARCH1 and SEPT2: {examples(dates)}. Take the names from the original file."

@@ -9,14 +9,13 @@ import pandas as pd
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.tables.cells import as_text
 from spinn_keras.tables.features import describe_categories, describe_dates, describe_gaps
-from spinn_keras.tables.formats import FilePath
 from spinn_keras.tables.joining import align
 from spinn_keras.tables.matrices import has_features_in_rows
 from spinn_keras.tables.non_data import is_unnamed, row_counters
 from spinn_keras.tables.non_samples import Roster, without_non_samples
-from spinn_keras.tables.reading import TRANSPOSE, Reader
+from spinn_keras.tables.reading import TRANSPOSE, FilePath, Reader
 from spinn_keras.tables.samples import Samples
-from spinn_keras.tables.table import Table, other_cases, require_names
+from spinn_keras.tables.table import Table, other_cases, require_columns
 
 _ON_JOINING = Advice(
     *(" ", Argument("labels"), " joins by it: name another with ", Argument("id")),
@@ -86,7 +85,7 @@ def read_samples(
         id, key = _keys(samples, table, id, labels_id, usual_id)
         advice = Advice(" Name its column of IDs with ", Argument("labels_id"), ".")
         samples = _identified(samples, id, key, _ON_JOINING)
-        require_names(set(table.cells.columns), [key], table.source, "" if labels_id else advice)
+        require_columns(table.cells, [key], table.source, "" if labels_id else advice)
         samples = _joined(
             samples, table, key, asked, label_columns is None and not table.annotations
         )

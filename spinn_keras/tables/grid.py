@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from spinn_keras.tables import limits
 from spinn_keras.tables.cells import as_text
 from spinn_keras.tables.columns import as_numbers, interleaved
 from spinn_keras.tables.numerals import Marks, marks_of, parse_text
@@ -25,6 +26,7 @@ class Grid:
         # A blank line at the end is no row, but one of separators may be a sample.
         self.empty_lines: dict[int, bool] = {}
         blocks, shape = range(len(file.first_lines) - 1), (file.first_lines[-1], self._width)
+        limits.check_size(file.outline.source, n_cells=shape[0] * shape[1])
         tops = (self._cells(block)[1] for block in blocks)
         top = next(filter(len, tops), pa.array([], pa.string()))
         sample = top[: max(20_000, 3 * self._width) // self._width * self._width]

@@ -45,9 +45,7 @@ def arrange(
     grid = Grid(file, (line, header), are_written(header) | (np.arange(len(header)) < 2), decimal)
     if file.check:
         file.check(len(grid.lines))
-    if not len(grid.lines):
-        raise ValueError(f"{source} has no rows of data below a header.")
-    last = max([grid.lines[-1], *(line for line, is_row in grid.empty_lines.items() if is_row)])
+    last = max([0, *grid.lines[-1:], *filter(grid.empty_lines.get, grid.empty_lines)])
     if empty := sorted(line for line in grid.empty_lines if line <= last):
         what = count(len(empty), "empty row")
         table = table.noting(f"Skipped {what} of {source} ({word} {examples(empty)}).")

@@ -11,13 +11,11 @@ class TooLargeError(ValueError):
 
 
 def check_size(
-    source: object, *, n_bytes: int = 0, n_cells: int = 0, n_rows: int = 0, free: int = 0
-) -> int:
-    """Gives the `free` memory, for a next call that need not ask for it again."""
+    source: object, n_bytes: int = 0, n_cells: int = 0, n_rows: int = 0, free: int = 0
+) -> None:
     free = free or available_memory()
     if (needed := max(n_bytes, _CELL * n_cells + _ROW * n_rows)) > free:
         raise TooLargeError(
             f"{source} is too large: reading it needs {in_units(needed)} of memory or more, and "
             f"{in_units(free)} is free. Keep fewer rows or columns, or give the job more memory."
         )
-    return free

@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from spinn_keras._utils.advice import Advice, Argument
-from spinn_keras.tables.cells import is_beyond_limit, is_missing, looks_like_number
+from spinn_keras.tables.cells import is_missing, is_reading, looks_like_number
 from spinn_keras.tables.evidence import are_unlike, names_annotation, spread
 from spinn_keras.tables.layout import Body
 from spinn_keras.tables.non_data import is_unnamed
@@ -70,8 +70,7 @@ def annotation_columns(body: Body, columns: np.ndarray) -> np.ndarray:
     # A sample whose cells are mostly like <LOD or 1,234 is at fault, and no annotation.
     places = np.flatnonzero(is_prose)
     for place, cells in zip(places, body.cells.text(columns[places], rows).T, strict=True):
-        faults = [looks_like_number(w) or is_beyond_limit(w) for w in cells[stray[:, place]]]
-        is_prose[place] = np.mean(faults) < 0.5
+        is_prose[place] = np.mean(list(map(is_reading, cells[stray[:, place]]))) < 0.5
     return is_known | is_prose | (is_named & (stray.any(axis=0) if n_words.any() else stray.all(0)))
 
 

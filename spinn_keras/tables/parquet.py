@@ -12,10 +12,12 @@ from spinn_keras.tables.cells import as_text
 from spinn_keras.tables.grid import Stored
 from spinn_keras.tables.layout import Body
 from spinn_keras.tables.table import Table
+from spinn_keras.tables.unpacking import naming_damage
 
 
 def read_parquet(file: IO[bytes] | Path, source: str) -> Body:
-    try:
+    kind = "folder of Parquet parts" if isinstance(file, Path) else "Parquet file"
+    with naming_damage(source, kind):
         dataset = pq.ParquetDataset(file)
         parts = [fragment.metadata for fragment in dataset.fragments]
         groups = [part.row_group(i) for part in parts for i in range(part.num_row_groups)]
@@ -26,13 +28,6 @@ def read_parquet(file: IO[bytes] | Path, source: str) -> Body:
             raise pa.ArrowInvalid("its parts have different columns")
         limits.check_size(source, n_bytes=3 * n_bytes, n_cells=n_cells)
         frame = _with_stored_types(dataset)
-    except (MemoryError, limits.TooLargeError):
-        raise
-    except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
-        kind = "folder of Parquet parts" if isinstance(file, Path) else "Parquet file"
-        raise ValueError(f"{source} is damaged or no {kind}: {error}") from error
-    if frame.empty:
-        raise ValueError(f"{source} has no rows of data.")
     names = list(map(as_text, frame.columns.tolist()))
     return Body(names, Stored(frame), Table.of(source, row_word="row"))
 

@@ -1,31 +1,30 @@
 """From a file to a table with a row for each sample, and a name of its own for each column."""
 
 import collections
+import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from spinn_keras._utils.advice import Advice, Argument
-from spinn_keras.tables import matrices
-from spinn_keras.tables.cells import (
-    UNSAVED_FORMULA,
-    is_beyond_limit,
-    is_missing,
-    is_missing_number,
-    looks_like_number,
-)
-from spinn_keras.tables.conventions import widened
-from spinn_keras.tables.formats import FilePath, content_of
+from spinn_keras.tables import cells, matrices, unpacking
+from spinn_keras.tables.conventions import by_convention, widened
+from spinn_keras.tables.delimited import read_delimited
+from spinn_keras.tables.h5ad import read_h5ad
 from spinn_keras.tables.layout import Body, arrange
 from spinn_keras.tables.non_data import is_unnamed
 from spinn_keras.tables.non_samples import Roster
+from spinn_keras.tables.parquet import read_parquet
 from spinn_keras.tables.rows import Rows
 from spinn_keras.tables.table import RECALCULATE, Table, count, examples
+from spinn_keras.tables.workbooks import read_sheet
 
+FilePath = str | os.PathLike[str]
 TRANSPOSE = Argument("transpose", True)
 
 
@@ -50,12 +49,12 @@ class Reader:
 
     @contextmanager
     def opened(self, path: FilePath) -> Iterator[Body]:
-        with content_of(path, self.sheets, self.decimal, self.encoding) as content:
+        with self._content(path) as content:
             yield widened(self._arranged(content))
 
     def labels(self, path: FilePath) -> Table:
         """A matrix that describes its samples gives just that, and as its `annotations` too."""
-        with content_of(path, self.sheets, self.decimal, self.encoding) as content:
+        with self._content(path) as content:
             if about := content.outline.annotations:
                 return replace(about, annotations=about)
             return self.upright(self._arranged(content))
@@ -63,16 +62,16 @@ class Reader:
     def upright(self, body: Body) -> Table:
         table, rows, columns = _outline(body, is_upright=True)
         names = [body.header[column] for column in columns]
-        if len(set(names)) < len(names) and all(map(looks_like_number, names)):
+        if len(set(names)) < len(names) and all(map(cells.looks_like_number, names)):
             raise ValueError(
                 f"{table.source} needs a header: it begins with numbers, as {names[0]}."
             )
         written, declared = self._are_written(names), body.categories or {}
         written[:2] |= self.joins
         written |= [name in declared for name in names]
-        cells = body.cells.frame(rows, columns, False, written)
-        cells.index = pd.Index(body.cells.lines[rows], name="line")
-        table = _with_names(table.holding(cells), names)
+        frame = body.cells.frame(rows, columns, False, written)
+        frame.index = pd.Index(body.cells.lines[rows], name="line")
+        table = _with_names(table.holding(frame), names)
         for name in declared.keys() & set(names):
             text = table.cells[name]
             table.cells[name] = text.mask(text.isin(["", *declared[name]])).astype("category")
@@ -104,16 +103,35 @@ class Reader:
         if "" in names:
             place = f"column {body.header[first]!r}, {table.row_word} {lines[names.index('')]}"
             raise ValueError(f"{source} has no feature name in {place}.")
-        cells = body.cells.frame(rows, others[~is_no_sample], True, self._are_written(names))
-        cells.index = pd.Index(ids)[~is_no_sample]
-        table = _with_names(table.holding(cells), names)
+        frame = body.cells.frame(rows, others[~is_no_sample], True, self._are_written(names))
+        frame.index = pd.Index(ids)[~is_no_sample]
+        table = _with_names(table.holding(frame), names)
         line_of = dict(zip(table.cells.columns.tolist(), lines, strict=True))
         return replace(table, column_lines=line_of)
 
+    @contextmanager
+    def _content(self, path: FilePath) -> Iterator[Rows | Body]:
+        place, source = Path(path).expanduser(), str(path)
+        if place.is_dir():
+            yield read_parquet(place, source)
+            return
+        with unpacking.opened(place) as (file, kind):
+            if kind == "text":
+                yield by_convention(read_delimited(file, source, self.encoding))
+            elif kind == "parquet":
+                yield read_parquet(file, source)
+            elif kind == "h5ad":
+                yield read_h5ad(file, source, self.sheets)
+            else:
+                sheet = next(self.sheets, None)
+                yield by_convention(read_sheet(file, kind, source, sheet, self.decimal))
+
     def _arranged(self, content: Rows | Body) -> Body:
-        if isinstance(content, Body):
-            return content
-        return arrange(content, self._are_written, self.decimal)
+        if isinstance(content, Rows):
+            content = arrange(content, self._are_written, self.decimal)
+        if not (content.header and len(content.cells.lines)):
+            raise ValueError(f"{content.outline.source} has no rows of data below a header.")
+        return content
 
     def _are_written(self, names: list[str]) -> np.ndarray:
         asked = names if self.written is None else self.written
@@ -147,11 +165,11 @@ def _rows_of_units(body: Body, columns: np.ndarray, is_upright: bool) -> int:
     is_numeric = is_number[n_rows:].mean(axis=0) > 0.5
     ids = body.cells.text(columns[:1], top[n_rows:])[:, 0]
     are_numbered = is_upright and all(re.search(r"\d", id) for id in ids)
-    for row, cells in enumerate(body.cells.text(columns, top[:n_rows])):
-        words = [cell for cell in cells[is_numeric] if not is_missing(cell)]
-        is_no_id = is_missing_number(cells[0]) or re.fullmatch(r"(?i)\W*units?\W*", cells[0])
-        is_odd = is_numeric[0] or not re.search(r"\d", cells[0])
-        has_values = any(looks_like_number(word) or is_beyond_limit(word) for word in words)
+    for row, texts in enumerate(body.cells.text(columns, top[:n_rows])):
+        words = [cell for cell in texts[is_numeric] if not cells.is_missing(cell)]
+        is_no_id = cells.is_missing_number(texts[0]) or re.fullmatch(r"(?i)\W*units?\W*", texts[0])
+        is_odd = is_numeric[0] or not re.search(r"\d", texts[0])
+        has_values = any(map(cells.is_reading, words))
         if has_values or not (words and (is_no_id or (are_numbered and is_odd and words[1:]))):
             return row
     return n_rows
@@ -159,7 +177,7 @@ def _rows_of_units(body: Body, columns: np.ndarray, is_upright: bool) -> int:
 
 def _with_names(table: Table, names: list[str]) -> Table:
     """The second column of a name becomes `name (2)`, and so on."""
-    if UNSAVED_FORMULA in names:
+    if cells.UNSAVED_FORMULA in names:
         raise ValueError(f"{table.source} has formulas with no saved value as names. {RECALCULATE}")
     taken, seen, distinct = set(names), collections.Counter[str](), []
     for name in names:

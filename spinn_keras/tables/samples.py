@@ -14,7 +14,7 @@ from spinn_keras.tables.joining import unmatched
 from spinn_keras.tables.matrices import COUNTING_TOTALS
 from spinn_keras.tables.non_data import sorted_columns, summary_features
 from spinn_keras.tables.reading import TRANSPOSE
-from spinn_keras.tables.table import Table, examples, require_names
+from spinn_keras.tables.table import Table, examples, require_columns
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Samples:
                 listed = examples([name for name in part.annotations.cells.columns if name], 20)
                 advice = Advice(advice, f" {part.source} describes its samples by {listed}.")
         notes = (f" {note}" for note in data.notes)
-        require_names(known, names, self.source, Advice(advice, *notes))
+        require_columns(known, names, self.source, Advice(advice, *notes))
 
     def require_single(self, names: Iterable[str | None]) -> None:
         for name, part in itertools.product(names, self.parts):
@@ -110,7 +110,7 @@ class Samples:
         is_a_feature_too = self.id_name in (self.parts[0].column_lines or ())
         others = {*without, None if is_a_feature_too else self.id_name}
         names = [name for name in self.names if name not in others]
-        counters, notes = frozenset().union(*(part.counters for part in self.parts)), list[str]()
+        counters, notes = {name for part in self.parts for name in part.counters}, list[str]()
         row_names = {part.cells.columns[0] for part in self.parts if part.cells.shape[1]} & {""}
         summaries = {name for part in self.parts for name in summary_features(part)}
         for is_idle, cause in (

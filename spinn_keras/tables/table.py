@@ -137,11 +137,7 @@ class Table:
             )
 
 
-def require_columns(table: pd.DataFrame, names: Sequence[str], source: object) -> None:
-    require_names(table.columns, names, source)
-
-
-def require_names(
+def require_columns(
     known: Collection[Hashable], names: Sequence[str], source: object, advice: str = ""
 ) -> None:
     missing = [name for name in names if name not in known]

@@ -5,7 +5,6 @@ import gzip
 import lzma
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
@@ -16,10 +15,8 @@ import numpy as np
 from spinn_keras.tables import limits
 from spinn_keras.tables.table import examples
 
-# What the readers of archives raise on bad bytes. A password is a RuntimeError.
-ARCHIVE_ERRORS = (EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 BLOCK_BYTES = 1 << 20
-_MOST_LAYERS = 3
+_MOST_LAYERS, _SAMPLE_BYTES = 3, 1 << 15
 _SIGNATURES = {
     b"\x1f\x8b": "gzip",
     **{b"BZh%d1AY" % level: "bzip2" for level in range(1, 10)},
@@ -30,6 +27,17 @@ _SIGNATURES = {
     b"\xd0\xcf\x11\xe0": "xls",
 }
 _WORKBOOK_PARTS = {"xl/workbook.xml": "xlsx", "content.xml": "ods"}
+
+
+@contextmanager
+def naming_damage(source: object, kind: str) -> Iterator[None]:
+    """On bad bytes, the libraries raise errors of any class, which do not name the file."""
+    try:
+        yield
+    except (MemoryError, limits.TooLargeError):
+        raise
+    except Exception as error:
+        raise ValueError(f"{source} is damaged, or no {kind}: {error}") from error
 
 
 @contextmanager
@@ -46,32 +54,29 @@ def opened(path: Path) -> Iterator[tuple[IO[bytes], str]]:
         limits.check_size(path, n_bytes=path.stat().st_size)
         file: IO[bytes] = files.enter_context(path.open("rb"))
         file = file if path.is_file() else copy_of(file)
-        try:
+        with naming_damage(path, "archive of a table"):
             for _ in range(_MOST_LAYERS):
                 if (kind := _kind(file)) not in _UNPACKERS:
                     break
                 file = copy_of(files.enter_context(_UNPACKERS[kind](file)))
             else:
                 raise zipfile.BadZipFile("it holds archives within archives")
-        except (*ARCHIVE_ERRORS, OSError, UnicodeError) as error:
-            raise ValueError(f"{path} is damaged, or cannot be unpacked: {error}") from error
         yield file, kind
 
 
 def pieces(file: IO[bytes], source: object) -> Iterator[tuple[bytes, int]]:
     """Whole rows of text and the number of their lines, for as long as all would fit in memory."""
-    sizes, most_bytes, free = np.zeros(3, np.int64), 1 << 26, 0
+    sizes, most_bytes, free = np.zeros(3, np.int64), 1 << 26, limits.available_memory()
     while piece := file.read(BLOCK_BYTES) + file.readline(most_bytes):
         # A line may end within quotes. If none closes them soon, it was an inch sign or the like.
-        is_open, more = b'"' in piece and piece.count(b'"') % 2, list[bytes]()
+        is_open, more = b'"' in piece and piece.count(b'"') % 2 == 1, list[bytes]()
         while is_open and len(more) < 100:
             more.append(file.readline(most_bytes))
-            is_open ^= more[-1].count(b'"') % 2
+            is_open ^= more[-1].count(b'"') % 2 == 1
         codes = np.frombuffer(piece := b"".join([piece, *more]), np.uint8)
-        n_lines, *n_marks = (int(np.count_nonzero(codes == mark)) for mark in b"\n,\t;| ")
-        sizes += len(piece), max(n_marks), n_lines
-        n_bytes, n_cells, n_rows = sizes.tolist()
-        free = limits.check_size(source, n_bytes=n_bytes, n_cells=n_cells, n_rows=n_rows, free=free)
+        n_lines, start = int(np.count_nonzero(codes == ord("\n"))), piece[:_SAMPLE_BYTES]
+        sizes += len(piece), max(map(start.count, b",\t;| ")) * len(piece) // len(start), n_lines
+        limits.check_size(source, *sizes.tolist(), free=free)
         yield piece, n_lines
 
 
