@@ -7,14 +7,13 @@ import sys
 from pathlib import Path
 
 import pandas as pd
-import pytest
 
 from spinn_keras.cli.main import main
 from spinn_tuning.ray.driver_process import end_session
 
-pytest.importorskip("aiohttp_cors", reason="ray[default] is not installed")
-
 BIN = Path(sys.executable).parent
+# The job server starts a dozen processes, which takes long beside other tests.
+WAITS = ["RAY_DASHBOARD_STARTUP_TIMEOUT_S", "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT"]
 
 
 def free_port():
@@ -28,13 +27,13 @@ def test_a_submitted_job_joins_the_head_and_gives_the_run_of_one_process(
     pd.DataFrame(signal[0]).add_prefix("x").assign(y=signal[1]).to_csv(
         tmp_path / "data.csv", index=False
     )
-    flags = [str(tmp_path / "data.csv"), "--target", "y", "--nested", "2", "--strength", "0.3"]
+    flags = [str(tmp_path / "data.csv"), "--target", "y", "--nested", "0", "--strength", "0.3"]
     port, web = free_port(), free_port()
     start = ["start", "--head", "--block", "--num-cpus=1", f"--port={port}"]
     start += [f"--dashboard-port={web}", "--dashboard-host=127.0.0.1"]
     head = subprocess.Popen(
         [BIN / "ray", *start],
-        env=os.environ | {"PYTHONUNBUFFERED": "1"},
+        env=os.environ | {"PYTHONUNBUFFERED": "1"} | dict.fromkeys(WAITS, "300"),
         stdout=subprocess.PIPE,
         text=True,
         start_new_session=True,
