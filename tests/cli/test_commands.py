@@ -46,7 +46,7 @@ def test_the_installed_command_is_quiet_and_predicts_by_name(table, own_lines, m
     command += ["--max-features", "2"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert own_lines(done.stderr) == []
-    assert all(text in done.stdout for text in ("Cross-validated MSE", "gene_0", "gene_1"))
+    assert all(text in done.stdout for text in ("beats having no features", "gene_0", "gene_1"))
 
     table[["gene_1", "sample", "gene_0"]].to_csv("new.csv", index=False)
     assert main(["predict", "run", "new.csv", "--out", "out.csv"]) == 0
@@ -65,7 +65,7 @@ def test_the_installed_command_is_quiet_and_predicts_by_name(table, own_lines, m
 
 def test_each_listed_value_of_a_setting_is_searched(table):
     flags = "--hidden-units 0 4 --direct yes no --shrinkage 0 0.5 --strength 0.1"
-    assert main(["fit", "data.csv", *FIT, *flags.split()]) == 0
+    assert main(["fit", "data.csv", *FIT, *flags.split(), "--nested", "0"]) == 0
     rows = load("run").cv_results_["params"]
     tried = {(row["hidden_units"], row["direct"], row["shrinkage"]) for row in rows}
     assert tried >= {(4, direct, share) for direct in (True, False) for share in (0, 0.5)}
@@ -86,7 +86,7 @@ def test_no_output_calls_a_model_without_hidden_units_a_network(table, capsys):
 def test_labels_come_back_as_written_and_as_text(table, capsys, labels):
     table.assign(y=np.where(table.y > 0, labels[1], labels[0])).to_csv("data.csv", index=False)
     assert main(["fit", "data.csv", *FIT]) == 0
-    assert "accuracy" in capsys.readouterr().out
+    assert "Accuracy" in capsys.readouterr().out
     assert main(["predict", "run", "data.csv"]) == 0
     header, *rows = [line.split(",") for line in capsys.readouterr().out.splitlines()]
     assert header[:-1] == ["sample", "prediction", *(f"probability_{label}" for label in labels)]

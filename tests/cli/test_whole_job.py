@@ -52,7 +52,7 @@ def test_a_matrix_and_a_clinical_sheet(genes, signal, capsys):
     expected = fit.predict_proba(genes.join(clinical))[:, 0]
     np.testing.assert_allclose(predictions(*tables).probability_ill[genes.index], expected)
     held_out = pd.read_csv("run/held_out.csv", dtype={"id": str}, index_col="id")
-    assert held_out.status.equals(clinical.status.dropna()) and set(held_out.basis) == {"tuning"}
+    assert held_out.status.equals(clinical.status.dropna()) and set(held_out.basis) == {"nested"}
     assert "Left out: 1 row" in Path("run/report.html").read_text()
     assert "<script>" not in Path("run/report.html").read_text()
     for name in ("features.csv", "stability.csv", "path.csv", "effects.csv"):
@@ -78,7 +78,9 @@ def test_survival_with_a_test_file(genes, signal, capsys):
 
 
 def test_several_responses(genes, signal):
-    genes.assign(a=signal[1], b=100 * genes["gene 2"]).to_csv("data.csv", sep=";", decimal=",")
+    genes.assign(a=signal[1], b=100 * genes["gene 2"] + genes["gene 3"]).to_csv(
+        "data.csv", sep=";", decimal=","
+    )
     assert main(["fit", "data.csv", "--id", "id", "--target", "a", "b", *QUICK]) == 0
     table = predictions("data.csv")
     assert table.columns.tolist() == ["prediction_a", "prediction_b"]

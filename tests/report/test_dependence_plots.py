@@ -39,7 +39,7 @@ def test_partial_dependence_of_the_top_feature(regressor, table, ax):
     line, rug = plots.partial_dependence(regressor, X, ax=ax).lines
     grid, means = line.get_data()
     assert (ax.get_xlabel(), ax.get_ylabel()) == (name, "Predicted yield")
-    np.testing.assert_allclose(grid[[0, -1]], in_fives(X[name]).quantile([0.05, 0.95]))
+    np.testing.assert_allclose(grid, in_fives(X[name]).unique())
     np.testing.assert_allclose(means, oracle(regressor, X, **{name: grid})[0])
     runs = np.array_split(np.sort(X[name]), len(X) // 5)
     ticks = [run.mean() for run in runs if grid[0] <= run.mean() <= grid[-1]]
@@ -48,8 +48,14 @@ def test_partial_dependence_of_the_top_feature(regressor, table, ax):
 
 def test_a_feature_with_gaps_by_position(regressor, table, ax):
     grid, means = plots.partial_dependence(regressor, table[0], 5, ax=ax).lines[0].get_data()
-    np.testing.assert_allclose(grid[[0, -1]], in_fives(table[0].age).quantile([0.05, 0.95]))
+    np.testing.assert_allclose(grid, in_fives(table[0].age).unique())
     np.testing.assert_allclose(means, oracle(regressor, table[0], age=grid)[0])
+
+
+def test_on_many_rows_a_curve_spans_the_middle_nine_tenths(regressor, table, ax):
+    X = pd.concat([table[0]] * 3, ignore_index=True).assign(age=np.linspace(-2, 2, 270))
+    grid = plots.partial_dependence(regressor, X, "age", ax=ax).lines[0].get_xdata()
+    np.testing.assert_allclose(grid[[0, -1]], in_fives(X.age).quantile([0.05, 0.95]))
 
 
 def test_each_category_is_above_its_label(regressor, table, ax):

@@ -49,6 +49,8 @@ def test_a_failed_fit_stops_its_lasso(signal, quick, monkeypatch):
             yield first
 
     monkeypatch.setattr(cross_validation, "score_candidate", failing)
+    # The jobs of a small table would take turns.
+    monkeypatch.setattr("spinn_keras.search.study.Study.is_small", False)
     threads = set(threading.enumerate())
     with pytest.raises(MemoryError, match="the network failed"):
         analyse(SpinnRegressor(**quick, n_jobs=2), *signal, nested=0)
