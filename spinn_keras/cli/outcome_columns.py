@@ -71,7 +71,8 @@ def _coded_as_missing(
     coded, codes = np.zeros(len(samples), bool), set(map(as_label, options.missing_codes or ()))
     for name in names:
         table = samples.part_with(name)
-        labels = np.array([as_label(cell, table.decimal) for cell in table.text(name)], object)
+        text = table.text(name)
+        labels = np.array([as_label(cell, table.marks.decimal) for cell in text], object)
         coded |= pd.Index(labels).isin(codes)
         values = parse_numbers(table.text(name).to_numpy(), table.marks)[0]
         if options.missing_codes is None and (code := _likely_code(values)) is not None:
@@ -128,7 +129,7 @@ def read_column(samples: Samples, name: str, column: Column) -> np.ndarray:
     table = samples.part_with(name)
     text = table.text(name)
     if column.holds_labels:
-        values = np.array([as_label(cell, table.decimal) for cell in text], dtype=str)
+        values = np.array([as_label(cell, table.marks.decimal) for cell in text], dtype=str)
         if twins := case_twins(pd.unique(values).tolist()):
             raise ValueError(
                 f"{table.source} has both {twins[0]!r} and {twins[1]!r} in {name!r}. Spell each "

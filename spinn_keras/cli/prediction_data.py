@@ -90,7 +90,7 @@ def _labels(samples: Samples, name: str, known: list[str]) -> np.ndarray:
     """As text, with `None` for a gap. The model decides which spellings are one label."""
     table = samples.part_with(name)
     text = table.text(name)
-    labels = {cell: as_label(cell, table.decimal) for cell in text.unique()}
+    labels = {cell: as_label(cell, table.marks.decimal) for cell in text.unique()}
     gaps = {label for label in labels.values() if is_missing(label)}.difference(known)
     return np.array([None if labels[cell] in gaps else labels[cell] for cell in text], object)
 

@@ -168,7 +168,7 @@ def survival(samples: Samples, names: Sequence[str], coding: Coding) -> pd.DataF
 
 
 def _causes(table: Table, name: str, coding: Coding) -> pd.Categorical:
-    labels = table.text(name).map(lambda cell: cells.as_label(cell, table.decimal))
+    labels = table.text(name).map(lambda cell: cells.as_label(cell, table.marks.decimal))
     # A flag may give just the code of a cell such as 1:PROGRESSION.
     codes = labels.str.replace(_CODE_AND_WORD, r"\1", regex=True)
     asked = [cells.as_label(each) for each in np.append(coding.event_value, coding.censored_value)]
@@ -177,7 +177,7 @@ def _causes(table: Table, name: str, coding: Coding) -> pd.Categorical:
 
 def _events(table: Table, name: str) -> np.ndarray:
     text = table.text(name)
-    words = text.map(lambda cell: cells.as_label(cell, table.decimal).lower())
+    words = text.map(lambda cell: cells.as_label(cell, table.marks.decimal).lower())
     codes = words.str.replace(_CODE_AND_WORD, r"\1", regex=True)
     has = f"{table.source} has {examples(text.unique())} in {name!r}"
     rest = ": the others, but for censoring, then compete." if words.nunique() > 2 else "."

@@ -47,15 +47,15 @@ def typed(
     is_declared = np.array([isinstance(d, pd.CategoricalDtype) for d in dtypes], bool)
     as_labels |= is_declared & ~must_be_numbers
     known = categorical if isinstance(categorical, Mapping) else {}
-    is_sparse_too = is_sparse(frame)
-    is_open = as_labels | ~(is_sparse_too | np.array([d is _FLOAT for d in dtypes], bool))
+    is_unchecked = is_sparse(frame)
+    is_open = as_labels | ~(is_unchecked | np.array([d is _FLOAT for d in dtypes], bool))
     places = np.flatnonzero(is_open)
     values, stray = as_numbers(table.only(is_open), unless=as_labels[places])
 
     labelled: dict[int, pd.Categorical] = {}
     for own in np.flatnonzero(as_labels[places] | stray.any(axis=0)).tolist():
         name = frame.columns[position := places[own]]
-        labels = _labels(frame.iloc[:, position], table.decimal, known.get(name, ()))
+        labels = _labels(frame.iloc[:, position], table.marks.decimal, known.get(name, ()))
         table.require_saved(np.asarray(labels == cells.UNSAVED_FORMULA), name)
         if not as_labels[position]:
             truths = [_TRUTH.get(label.lower()) for label in labels.categories]
@@ -76,8 +76,8 @@ def typed(
     has_labels = np.isin(np.arange(len(places)), list(labelled))
     others = interleaved(pd.DataFrame(values, copy=False), has_labels, pd.DataFrame(labelled))
     done = interleaved(frame, is_open, others.set_axis(frame.index))
-    is_sparse_too[places[has_labels]] = True
-    _require_finite(table, done, np.flatnonzero(~is_sparse_too))
+    is_unchecked[places[has_labels]] = True
+    _require_finite(table, done, np.flatnonzero(~is_unchecked))
     return done.set_axis(frame.columns, axis=1)
 
 
@@ -85,10 +85,9 @@ def _require_finite(table: Table, done: pd.DataFrame, positions: np.ndarray) -> 
     for own in (positions[block] for block in blocks(len(positions), len(done) + 1)):
         if (is_infinite := np.isinf(done.iloc[:, own].to_numpy())).any():
             column, row = np.argwhere(is_infinite.T)[0]
-            raise ValueError(
-                f"{table.source} has an infinite value ({table.cells.iat[row, own[column]]}) in "
-                f"{table.place(row, table.cells.columns[own[column]])}."
-            )
+            cell, name = table.cells.iat[row, own[column]], table.cells.columns[own[column]]
+            place = table.place(row, name)
+            raise ValueError(f"{table.source} has an infinite value ({cell}) in {place}.")
 
 
 def interleaved(frame: pd.DataFrame, replaced: np.ndarray, others: pd.DataFrame) -> pd.DataFrame:
@@ -160,8 +159,7 @@ def _require_words(table: Table, position: int, labels: pd.Categorical, first_st
         )
         raise ValueError(Advice(fault, drop, ".", force))
     is_number = np.array([cells.looks_like_number(label) for label in distinct])
-    is_beyond = np.array([cells.is_beyond_limit(label) for label in distinct])
-    is_assay = is_number.any() and (is_beyond | is_number).all()
+    is_assay = is_number.any() and all(map(cells.is_reading, distinct))
     mostly_numbers = rows @ is_number >= rows.sum() / 2 or is_number.mean() > 0.5
     if dtype.kind == "c" or is_assay or mostly_numbers:
         _refuse_cell(table, first_stray, position, force)
@@ -195,10 +193,9 @@ def _refuse_cell(table: Table, row: int, position: int, advice: str = "") -> NoR
         if table.is_file and not table.marks.grouped:
             advice = Advice(cause, ": pass ", comma, " or ", point, " to say which.", advice)
         else:
-            advice = Advice(f" Numbers here have the decimal mark {table.decimal!r}.", advice)
+            advice = Advice(f" Numbers here have the decimal mark {table.marks.decimal!r}.", advice)
     elif cells.is_beyond_limit(cell):
         advice = Advice(" Give such cells a number, such as half the limit of detection.", advice)
     place = table.place(row, table.cells.columns[position])
-    raise ValueError(
-        Advice(f"{table.source} has {cell!r}, which is not a number, in {place}.", advice)
-    )
+    fault = f"{table.source} has {cell!r}, which is not a number, in {place}."
+    raise ValueError(Advice(fault, advice))

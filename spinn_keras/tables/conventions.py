@@ -1,30 +1,69 @@
 """Formats that say more than a table does: those of GEO, GCT, QIIME 2 and cBioPortal."""
 
 import itertools
-from collections.abc import Sequence
+import re
 
 import numpy as np
 import pandas as pd
 
-from spinn_keras.tables import geo
 from spinn_keras.tables.cells import INSDC_GAPS
 from spinn_keras.tables.grid import Stored
-from spinn_keras.tables.layout import Body
+from spinn_keras.tables.layout import Arrange, Body
 from spinn_keras.tables.numerals import parse_numbers
 from spinn_keras.tables.rows import Row, Rows, top_of
 
+_BEGIN, _END = "!series_matrix_table_begin", "!series_matrix_table_end"
+_ACCESSION = ("geo_accession", "Sample_geo_accession")
+# A key may explain its codes in brackets: `status (0: alive, 1: dead): 1`.
+_TRAIT = re.compile(r"((?:\([^()]*\)|[^:])*+):(.*)")
 
-def by_convention(file: Rows) -> Rows:
+
+def by_convention(file: Rows, arrange: Arrange) -> Body:
     top = top_of(file.filled())
     firsts = [cells[0] for _, cells in top] or [""]
-    if firsts[0].startswith(("!Series_", "!Sample_", geo.BEGIN)):
-        return geo.read_series_matrix(file)
+    if firsts[0].startswith(("!Series_", "!Sample_", _BEGIN)):
+        return _read_series_matrix(file, arrange)
     if any(cell.lower().startswith("#q2:") for cell in firsts):
-        return _read_qiime(file, top)
-    return _read_gct(file) if firsts[0] in ("#1.2", "#1.3") else file
+        return _read_qiime(file, top, arrange)
+    return _read_gct(file, arrange) if firsts[0] in ("#1.2", "#1.3") else _widened(arrange(file))
 
 
-def _read_gct(file: Rows) -> Rows:
+def _read_series_matrix(file: Rows, arrange: Arrange) -> Body:
+    """A characteristic such as `age: 54` is known by its key, whichever line it is in."""
+    # Each has a short name, and a long one for when another has taken that.
+    traits: dict[tuple[str, str], dict[int, set[str]]] = {}
+    own: dict[tuple[str, str], dict[int, set[str]]] = {_ACCESSION: {}}
+    rows, source = file.filled(), file.outline.source
+    for _, (name, *values) in rows:
+        if name == _BEGIN:
+            break
+        for sample, value in enumerate(values if name.startswith("!Sample_") else ()):
+            found, names = own, (name.removeprefix("!Sample_"), name[1:])
+            if name.startswith("!Sample_characteristics") and (pair := _TRAIT.fullmatch(value)):
+                key, value = map(str.strip, pair.groups())
+                found, names = traits, (key, f"{key}:{name.rpartition('_')[2]}")
+            if value:
+                found.setdefault(names, {}).setdefault(sample, set()).add(value)
+    fields, taken = {}, set()
+    for (short, long), field in ({_ACCESSION: own[_ACCESSION]} | traits | own).items():
+        # A sample may have several values, such as two drugs.
+        joined = {sample: "; ".join(sorted(values)) for sample, values in field.items()}
+        fields[long if short.lower() in taken else short] = joined
+        taken.add(short.lower())
+    line, header = next(rows, (0, []))
+    ids = list(filter(None, header[1:]))
+    if not ids or _END not in (cells[0] for _, cells in file.filled(-2)):
+        raise ValueError(f"{source} is cut short: it has no table from {_BEGIN} to {_END}.")
+    listed = list(fields["geo_accession"].values()) or ids
+    if sorted(listed) != sorted(ids):
+        raise ValueError(f"{source} has other samples in its table than in the lines above.")
+    about = pd.DataFrame(fields, range(len(ids)), dtype=object).assign(geo_accession=listed)
+    about = about.iloc[[*map({id: row for row, id in enumerate(listed)}.get, ids)]]
+    outline = file.outline.described_by(about)
+    return arrange(file._replace(outline=outline, header=(line, header), comment=_END))
+
+
+def _read_gct(file: Rows, arrange: Arrange) -> Body:
     """A version, the sizes, a header, in 1.3 rows about the samples, and then the features."""
     rows, source, word = file.filled(), file.outline.source, file.outline.row_word
     try:
@@ -43,33 +82,30 @@ def _read_gct(file: Rows) -> Rows:
             f"{source} begins as a GCT file, but its header does not fit the sizes in its second "
             f"{word}."
         ) from error
-
-    def check(n_read: int) -> None:
-        if n_read != n_features:
-            raise ValueError(
-                f"{source} has {n_read:,} features, and its second {word} says {n_features:,}. It "
-                "is cut short, or was edited."
-            )
-
-    return file._replace(
-        outline=file.outline.described_by(about), header=(line, header), check=check
-    )
+    body = arrange(file._replace(outline=file.outline.described_by(about), header=(line, header)))
+    if (n_read := len(body.cells.lines)) != n_features:
+        raise ValueError(
+            f"{source} has {n_read:,} features, and its second {word} says {n_features:,}. It is "
+            "cut short, or was edited."
+        )
+    return body
 
 
-def _read_qiime(file: Rows, top: list[Row]) -> Rows:
+def _read_qiime(file: Rows, top: list[Row], arrange: Arrange) -> Body:
     """Lines such as `#q2:types` follow the header at once. Any other `#` begins a comment."""
     given = {cells[0].lower(): cells for _, cells in top if cells[0].lower().startswith("#q2:")}
     *_, header = top[0], *itertools.takewhile(lambda row: row[1][0].lower() not in given, top)
+    body = arrange(file._replace(header=header, comment="#"))
+    frame = pd.DataFrame(body.cells.text(np.arange(len(body.header))), dtype=object)
     directives = (given.get(name, ()) for name in ("#q2:types", "#q2:missing"))
-    categories: dict[str, Sequence[str]] = {
-        name: INSDC_GAPS if scheme == "INSDC:missing" else ()
-        for name, kind, scheme in itertools.zip_longest(header[1], *directives, fillvalue="")
-        if kind.lower() == "categorical"
-    }
-    return file._replace(header=header, comment="#", categories=categories)
+    for place, kind, scheme in itertools.zip_longest(frame, *directives, fillvalue=""):
+        if kind.lower() == "categorical" and place in frame:
+            gaps = ["", *INSDC_GAPS] if scheme == "INSDC:missing" else [""]
+            frame[place] = frame[place].mask(frame[place].isin(gaps)).astype("category")
+    return body._replace(cells=Stored(frame, body.cells.lines))
 
 
-def widened(body: Body) -> Body:
+def _widened(body: Body) -> Body:
     """The matrix of a cBioPortal file that has a row for each gene and sample."""
     places, source = {name.lower(): j for j, name in enumerate(body.header)}, body.outline.source
     genes = [places[name] for name in ("hugo_symbol", "entrez_gene_id") if name in places]
@@ -87,4 +123,4 @@ def widened(body: Body) -> Body:
         )
     wide = long.pivot(index=[0, 1], columns=2, values="value").add_prefix("").reset_index()
     header = ["Hugo_Symbol", "Entrez_Gene_Id", *wide.columns[2:]]
-    return Body(header, Stored(wide), body.outline, features_in_rows=True)
+    return Body(header, Stored(wide), body.outline)

@@ -25,7 +25,7 @@ from spinn_keras.tables.unpacking import pieces
 # In the order that settles a tie: commas also occur in the numbers of the first two kinds.
 _SEPARATORS = "\t;,|"
 # A table has too few words to tell one country's encoding from another's.
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"]
+_LIKELY = ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"]
 _PASS_ENCODING = Advice("pass ", Argument("encoding"), ", such as cp1251 or utf-16-le.")
 _ROW_END = b"\x1e"
 # GEO quotes each value of these lines, but does not double the quotes within one.
@@ -38,19 +38,21 @@ def read_delimited(file: IO[bytes], source: str, encoding: str | None) -> Rows:
         starts.append(starts[-1] + len(piece))
         lines.append(lines[-1] + n_lines)
         # The first part beyond ASCII speaks for the file.
-        sample = sample or (b"" if piece.isascii() else piece)
+        sample = sample or (b"" if piece.isascii() else piece + b"\n")
     if encoding is None:
-        found = chardet.detect(sample + b"\n", max_bytes=1 << 27, include_encodings=_ENCODINGS)
-        if not (encoding := found["encoding"] or "utf-8").lower().startswith(("utf", "ascii")):
+        encoding = chardet.detect(sample, max_bytes=1 << 27, include_encodings=_LIKELY)["encoding"]
+        if encoding is None:
+            raise ValueError(Advice(f"{source} is of no known format. For text, ", _PASS_ENCODING))
+        if not encoding.lower().startswith("utf"):
             guess = f"{source} is not in UTF-8, and was read as {encoding}. If names look wrong, "
             table = table.noting(Advice(guess, _PASS_ENCODING))
-    fault = f"{source} is no table in {encoding} text. Save it as CSV in UTF-8, or "
+    fault = f"{source} has bytes that are no {encoding} text. Save it as CSV in UTF-8, or "
     unreadable, lock = ValueError(Advice(fault, _PASS_ENCODING)), threading.Lock()
     file.seek(0)
     top = file.read(starts[:3][-1])
     try:
         is_old_mac = top.count(b"\r") > 2 * top.count(b"\n")
-        if is_old_mac or codecs.lookup(encoding).name not in _ENCODINGS[:3]:
+        if is_old_mac or codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
             limits.check_size(source, n_bytes=4 * starts[-1])
             text = (top + file.read()).decode(encoding)
             file = io.BytesIO((text.replace("\r", "\n") if is_old_mac else text).encode())

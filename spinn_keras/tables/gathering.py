@@ -72,12 +72,8 @@ def read_samples(
             raise ValueError(Advice(Argument("label_columns"), " needs ", Argument("labels"), "."))
         samples = _described(data, asked)
         id = usual_id if id is None and usual_id in samples.names else id
-        first = samples.names[0]
-        if (
-            id is not None
-            or data.column_lines
-            or (is_unnamed(first) and first not in data.counters)
-        ):
+        names_rows = is_unnamed(samples.names[0]) and samples.names[0] not in data.counters
+        if id is not None or data.column_lines or names_rows:
             samples = _identified(samples, id, usual_id)
     else:
         offered = set(table.cells.columns) - {id if labels_id else None}
@@ -86,9 +82,10 @@ def read_samples(
         advice = Advice(" Name its column of IDs with ", Argument("labels_id"), ".")
         samples = _identified(samples, id, key, _ON_JOINING)
         require_columns(table.cells, [key], table.source, "" if labels_id else advice)
-        samples = _joined(
-            samples, table, key, asked, label_columns is None and not table.annotations
-        )
+        if label_columns is None and not table.annotations:
+            counters = set(filter(is_unnamed, table.counters))
+            asked |= set(table.cells.columns.tolist()) - counters
+        samples = _joined(samples, table.only(table.among([key, *asked])), key)
         samples = samples if keep_unmatched else samples.matched()
     samples.require([name for name in label_columns or () if name != samples.id_name])
     return samples
@@ -106,18 +103,12 @@ def _spelled_as_asked(
     return data.respelled(names), labels.respelled(names)
 
 
-def _joined(
-    samples: Samples, labels: Table, key: str, asked: Collection[str | None], whole: bool
-) -> Samples:
-    """Of the `labels`, the columns that are `asked` for, or else the `whole` but its counters."""
+def _joined(samples: Samples, labels: Table, key: str) -> Samples:
     assert samples.ids is not None
     Samples((labels,), None).require_single([key])
-    unnamed_counters = labels.among(name for name in labels.counters if is_unnamed(name))
-    labels = labels.only(labels.among([key, *asked]) | (whole & ~unnamed_counters))
     aligned, matched, without_data = align(samples.parts[0], samples.ids, labels, key)
-    return Samples(
-        (*samples.parts, aligned), samples.ids, tuple(samples.ids[~matched]), without_data
-    )
+    without_labels = tuple(samples.ids[~matched])
+    return Samples((*samples.parts, aligned), samples.ids, without_labels, without_data)
 
 
 def _described(data: Table, asked: Collection[str | None]) -> Samples:
@@ -142,11 +133,9 @@ def _keys(
     key = key if labels_id is None else labels_id
     if id is not None or not is_upright:
         return id, key
-    if labels_id is None and key in own:
-        return key, key
-    if labels_id is not None or is_unnamed(key) or is_unnamed(own[0]):
-        return (None if is_unnamed(own[0]) else own[0]), key
-    return key, key
+    is_shared = key in own or not (is_unnamed(key) or is_unnamed(own[0]))
+    first_column = None if is_unnamed(own[0]) else own[0]
+    return (key if labels_id is None and is_shared else first_column), key
 
 
 def _identified(samples: Samples, id: str | None, name: str | None, advice: str = "") -> Samples:
@@ -166,10 +155,9 @@ def _identified(samples: Samples, id: str | None, name: str | None, advice: str 
 
 def _screened(table: Table, id: str | None, roster: Roster, keep_empty: bool) -> Table:
     table = without_non_samples(table, id, roster, keep_empty)
-    if (ids := table.cells.index).has_duplicates:
-        raise ValueError(
-            f"{table.source} has more than one column named {ids[ids.duplicated()][0]!r}."
-        )
+    ids = table.cells.index
+    if len(repeated := ids[ids.duplicated()]):
+        raise ValueError(f"{table.source} has more than one column named {repeated[0]!r}.")
     if "" in ids:
         raise ValueError(f"{table.source} has a sample with no name: is its header right?")
     return replace(table, counters=row_counters(table))
@@ -253,9 +241,8 @@ def read_data(
     for position, name in enumerate(names):
         if name in text:
             table = samples.part_with(name)
-            frame.insert(
-                position, name, table.text(name).mask(table.gaps(name)).set_axis(frame.index)
-            )
+            column = table.text(name).mask(table.gaps(name))
+            frame.insert(position, name, column.set_axis(frame.index))
     frame.index = frame.index if samples.ids is None else pd.Index(samples.ids, dtype=str)
     return frame
 

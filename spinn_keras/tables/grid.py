@@ -86,9 +86,8 @@ class Grid:
         lines, rows = self._file.load(block)
         starts, lengths = np.array(rows.offsets[:-1]), np.array(rows.value_lengths())
         keys = rows.values.take(starts + np.minimum(self._named[0], lengths - 1))
-        is_odd = np.array(pc.match_substring_regex(keys, r"^\s*([#!]|$)")) | (
-            lengths != self._width
-        )
+        is_odd = np.array(pc.match_substring_regex(keys, r"^\s*([#!]|$)"))
+        is_odd |= lengths != self._width
         is_data = lines > self._header[0]
         for row in np.flatnonzero(is_data & is_odd).tolist():
             is_data[row] = self._is_data(int(lines[row]), rows[row].values.to_pylist())
@@ -103,7 +102,8 @@ class Grid:
             self.empty_lines[line] = len(cells) > 1
             return False
         is_alone = len(cells) == 1 < self._width
-        if filled[0].startswith(self._file.comment or ("#" if is_alone else ())):
+        is_comment = filled[0].startswith(self._file.comment or ("#" if is_alone else ()))
+        if is_comment or (is_alone and not any(map(str.isalnum, filled[0]))):
             return False
         # Words alone in their line are a footnote, which is left out by name with the like.
         is_short = len(cells) <= self._named[-1] and not (is_alone and " " in filled[0])
@@ -119,8 +119,8 @@ class Grid:
 class Stored:
     """Cells that a file gives with their types, to be read as a `Grid` is."""
 
-    def __init__(self, frame: pd.DataFrame) -> None:
-        self._frame, self.lines = frame, np.arange(1, len(frame) + 1)
+    def __init__(self, frame: pd.DataFrame, lines: np.ndarray | None = None) -> None:
+        self._frame, self.lines = frame, np.arange(1, len(frame) + 1) if lines is None else lines
 
     def numbers(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return as_numbers(Table(self._frame.iloc[rows], ""))

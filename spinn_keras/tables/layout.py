@@ -1,7 +1,7 @@
 """Finding the header and the data among the rows of a text file or a sheet."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,13 +17,15 @@ _TYPE_NAMES = {"STRING", "NUMBER", "BOOLEAN"}
 
 
 class Body(NamedTuple):
-    """A header and the cells below it. `features_in_rows` is set if the format settles it."""
+    """A header and the cells below it."""
 
     header: list[str]
     cells: Grid | Stored
     outline: Table
-    features_in_rows: bool | None = None
-    categories: dict[str, Sequence[str]] | None = None
+
+
+# `arrange`, with the user's options.
+Arrange = Callable[[Rows], Body]
 
 
 def arrange(
@@ -43,14 +45,11 @@ def arrange(
             f"The header of {source} is one cell short: its first column names the rows."
         )
     grid = Grid(file, (line, header), are_written(header) | (np.arange(len(header)) < 2), decimal)
-    if file.check:
-        file.check(len(grid.lines))
     last = max([0, *grid.lines[-1:], *filter(grid.empty_lines.get, grid.empty_lines)])
     if empty := sorted(line for line in grid.empty_lines if line <= last):
         what = count(len(empty), "empty row")
         table = table.noting(f"Skipped {what} of {source} ({word} {examples(empty)}).")
-    in_rows = True if table.annotations else None
-    return Body(header, grid, replace(table, marks=grid.marks), in_rows, file.categories)
+    return Body(header, grid, replace(table, marks=grid.marks))
 
 
 def title_rows(top: list[list[str]]) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.tables.cells import is_missing, is_reading, looks_like_number
 from spinn_keras.tables.evidence import are_unlike, names_annotation, spread
+from spinn_keras.tables.grid import Grid
 from spinn_keras.tables.layout import Body
 from spinn_keras.tables.non_data import is_unnamed
 from spinn_keras.tables.non_samples import Roster
@@ -24,14 +25,15 @@ COUNTING_TOTALS = re.compile(
 _USUAL_ANNOTATIONS = 4
 _CORNER = re.compile(r"(gene|feature|ensembl|probe)?[ _.]?(id|name|symbol)?s?", re.IGNORECASE)
 # Kinds of column that a sample may have: those that say how sure a value is, and values.
-_QUALITY = r"p.?val|detection|std.?(err|dev)|beads|narrays|call|flag|quality|peptides|coverage"
+_QUALITY = r"[pq].?val|detection|std.?(err|dev)|beads|narrays|call|flag|quality|peptides|coverage"
 _MEASURE = r"signal|intensit|count|tpm|[fr]pkm|cpm|beta|methylated|abundance|ibaq|area|value"
+_BEFORE_KIND = re.compile(rf"(?i)[ ._:|-]+|(?<=\d)(?={_QUALITY}|{_MEASURE})|$")
 
 
 def has_features_in_rows(body: Body) -> bool:
     """True only for the formats and the tools that never have anything else."""
-    if body.features_in_rows is not None:
-        return body.features_in_rows
+    if body.outline.annotations:  # GEO and GCT do, and AnnData never.
+        return isinstance(body.cells, Grid)
     names = [name.lower() for name in body.header[is_unnamed(body.header[0]) :][:6]]
     return names == _FEATURE_COUNTS or names[0] in _CBIOPORTAL or _is_counted(body)
 
@@ -84,6 +86,7 @@ def other_kinds(body: Body, columns: np.ndarray, roster: Roster) -> tuple[np.nda
         is_named = any(re.search(f"{_QUALITY}|{_MEASURE}", kind.lower()) for kind in kinds)
         is_apart = are_unlike(values, firsts) | np.isnan(values).all(axis=1)
         differ = any(is_apart[list(own)].all() for own in kinds.values())
+        differ = differ or (is_named and are_unlike(values, ~firsts)[firsts].all())
         n_listed = sum(names[j] in (roster.listed or ()) for own in kinds.values() for j in own)
         if n_listed > firsts.sum() or not (is_named or (differ and len(kinds) <= firsts.sum())):
             continue
@@ -106,7 +109,7 @@ def _kinds(names: list[str], step: int) -> dict[str, dict[int, str]]:
     With a `step` of -1, the beginnings. An ending may be empty.
     """
     cuts = [
-        [(name[: cut.start()], name[cut.end() :]) for cut in re.finditer(r"[ ._:|-]+|$", name)]
+        [(name[: cut.start()], name[cut.end() :]) for cut in _BEFORE_KIND.finditer(name)]
         for name in (name[::step] for name in names)
     ]
     stems = collections.Counter(stem for own in cuts for stem, _ in own)
@@ -139,5 +142,5 @@ def feature_names(body: Body, about: np.ndarray) -> tuple[np.ndarray, int]:
 
 
 def _is_counted(body: Body) -> bool:
-    ends = np.unique([0, len(body.cells.lines) - 1])
+    ends = np.unique([0, len(body.cells.lines) - 1])[: len(body.cells.lines)]
     return any(map(COUNTING_TOTALS.fullmatch, body.cells.text(np.array([0]), ends)[:, 0]))

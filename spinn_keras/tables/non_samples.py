@@ -3,6 +3,7 @@
 A name only raises the question, and the values answer it. Where they cannot, the user does.
 """
 
+import re
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import NamedTuple
@@ -51,9 +52,10 @@ def without_non_samples(table: Table, id: str | None, roster: Roster, keep_empty
     causes[labels.isin(roster.keep) | (labels.isin(roster.listed or ()) & is_open)] = ""
     if (doubtful := causes == _DOUBTFUL).any() and roster.listed is None:
         names = labels[doubtful].unique().tolist()[:10]
+        place = f", from {table.row_word} {table.cells.index[doubtful][0]}" if is_upright else ""
         fault = (
             f"{table.source} has what may be a summary or an annotation, and no sample: "
-            f"{examples(names, 10)}, from {table.row_place(doubtful.argmax())}. Pass "
+            f"{examples(names, 10)}{place}. Pass "
         )
         drop, keep = Argument("drop_samples", names), Argument("keep_samples", names)
         raise ValueError(Advice(fault, drop, ", or else ", keep, "."))
@@ -98,6 +100,8 @@ def _causes(labels: pd.Series, values: np.ndarray, is_upright: bool) -> np.ndarr
     is_sure |= np.logical_or.accumulate(is_last & is_sure)
     is_usual = ~(is_sure | is_maybe | is_about)
     differs = evidence.are_unlike(values, is_usual & ~is_odd)
+    are_fractions = ~((values < 0) | (values > 1)).any(axis=1)
+    differs |= _among(labels, is_about & are_fractions, re.compile(r"(?i)p\W?val").search)
     is_outer = is_odd & (is_last | np.logical_and.accumulate(is_odd))
     is_doubtful = is_sure | (is_about & is_outer) | (differs & (is_maybe | (is_odd & is_column)))
     is_doubtful[is_usual] |= evidence.are_computed(values[is_usual])

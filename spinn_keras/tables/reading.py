@@ -1,6 +1,7 @@
 """From a file to a table with a row for each sample, and a name of its own for each column."""
 
 import collections
+import functools
 import os
 import re
 from collections.abc import Collection, Iterator
@@ -13,14 +14,12 @@ import pandas as pd
 
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.tables import cells, matrices, unpacking
-from spinn_keras.tables.conventions import by_convention, widened
+from spinn_keras.tables.conventions import by_convention
 from spinn_keras.tables.delimited import read_delimited
-from spinn_keras.tables.h5ad import read_h5ad
 from spinn_keras.tables.layout import Body, arrange
 from spinn_keras.tables.non_data import is_unnamed
 from spinn_keras.tables.non_samples import Roster
-from spinn_keras.tables.parquet import read_parquet
-from spinn_keras.tables.rows import Rows
+from spinn_keras.tables.stored import read_h5ad, read_parquet
 from spinn_keras.tables.table import RECALCULATE, Table, count, examples
 from spinn_keras.tables.workbooks import read_sheet
 
@@ -49,39 +48,44 @@ class Reader:
 
     @contextmanager
     def opened(self, path: FilePath) -> Iterator[Body]:
-        with self._content(path) as content:
-            yield widened(self._arranged(content))
+        place, source = Path(path).expanduser(), str(path)
+        if place.is_dir():
+            yield read_parquet(place, source)
+            return
+        arranged = functools.partial(arrange, are_written=self._are_written, decimal=self.decimal)
+        with unpacking.opened(place) as (file, kind):
+            if kind == "text":
+                yield by_convention(read_delimited(file, source, self.encoding), arranged)
+            elif kind == "parquet":
+                yield read_parquet(file, source)
+            elif kind == "h5ad":
+                yield read_h5ad(file, source, self.sheets)
+            else:
+                rows = read_sheet(file, kind, source, next(self.sheets, None), self.decimal)
+                yield by_convention(rows, arranged)
 
     def labels(self, path: FilePath) -> Table:
         """A matrix that describes its samples gives just that, and as its `annotations` too."""
-        with self._content(path) as content:
-            if about := content.outline.annotations:
-                return replace(about, annotations=about)
-            return self.upright(self._arranged(content))
+        with self.opened(path) as body:
+            about = body.outline.annotations
+            return replace(about, annotations=about) if about else self.upright(body)
 
     def upright(self, body: Body) -> Table:
         table, rows, columns = _outline(body, is_upright=True)
         names = [body.header[column] for column in columns]
         if len(set(names)) < len(names) and all(map(cells.looks_like_number, names)):
-            raise ValueError(
-                f"{table.source} needs a header: it begins with numbers, as {names[0]}."
-            )
-        written, declared = self._are_written(names), body.categories or {}
+            raise ValueError(f"{table.source} needs a header: it begins with numbers.")
+        written = self._are_written(names)
         written[:2] |= self.joins
-        written |= [name in declared for name in names]
         frame = body.cells.frame(rows, columns, False, written)
         frame.index = pd.Index(body.cells.lines[rows], name="line")
-        table = _with_names(table.holding(frame), names)
-        for name in declared.keys() & set(names):
-            text = table.cells[name]
-            table.cells[name] = text.mask(text.isin(["", *declared[name]])).astype("category")
-        return table
+        return _with_names(table.holding(frame), names)
 
     def transposed(self, body: Body, roster: Roster) -> Table:
         """The first column becomes the header, and the header the index."""
         table, rows, columns = _outline(body, is_upright=False)
         source, first, others = table.source, columns[0], columns[1:]
-        if body.features_in_rows is False:
+        if table.annotations and not matrices.has_features_in_rows(body):
             advice = Advice(f"{source} has a row for each sample: leave out ", TRANSPOSE, ".")
             raise ValueError(advice)
         matrices.require_names(body, columns)
@@ -109,30 +113,6 @@ class Reader:
         line_of = dict(zip(table.cells.columns.tolist(), lines, strict=True))
         return replace(table, column_lines=line_of)
 
-    @contextmanager
-    def _content(self, path: FilePath) -> Iterator[Rows | Body]:
-        place, source = Path(path).expanduser(), str(path)
-        if place.is_dir():
-            yield read_parquet(place, source)
-            return
-        with unpacking.opened(place) as (file, kind):
-            if kind == "text":
-                yield by_convention(read_delimited(file, source, self.encoding))
-            elif kind == "parquet":
-                yield read_parquet(file, source)
-            elif kind == "h5ad":
-                yield read_h5ad(file, source, self.sheets)
-            else:
-                sheet = next(self.sheets, None)
-                yield by_convention(read_sheet(file, kind, source, sheet, self.decimal))
-
-    def _arranged(self, content: Rows | Body) -> Body:
-        if isinstance(content, Rows):
-            content = arrange(content, self._are_written, self.decimal)
-        if not (content.header and len(content.cells.lines)):
-            raise ValueError(f"{content.outline.source} has no rows of data below a header.")
-        return content
-
     def _are_written(self, names: list[str]) -> np.ndarray:
         asked = names if self.written is None else self.written
         written = {name.casefold() for name in asked if name}
@@ -142,6 +122,10 @@ class Reader:
 def _outline(body: Body, is_upright: bool) -> tuple[Table, np.ndarray, np.ndarray]:
     """A table with no cells yet, the rows of data, and the columns with a name or some content."""
     table, used = body.outline, np.array([name != "" for name in body.header])
+    if not len(body.cells.lines):
+        advice = Advice(" If they are in another file, give this one as ", Argument("labels"), ".")
+        fault = f"{table.source} has no rows of data below a header."
+        raise ValueError(Advice(fault, advice if table.annotations else ""))
     nameless = np.flatnonzero(~used)
     # HTSeq names no column before the samples.
     most_nameless = 1 if is_upright else max(used.argmax(), 1)
@@ -152,8 +136,7 @@ def _outline(body: Body, is_upright: bool) -> tuple[Table, np.ndarray, np.ndarra
     if n_units := 0 if table.annotations else _rows_of_units(body, columns, is_upright):
         place = f"{table.row_word} {examples(lines[:n_units].tolist())} of {table.source}"
         table = table.noting(f"Skipped {place}, which has units or other words above numbers.")
-        return table, np.arange(n_units, len(lines)), columns
-    return table, np.arange(len(lines)), columns
+    return table, np.arange(n_units, len(lines)), columns
 
 
 def _rows_of_units(body: Body, columns: np.ndarray, is_upright: bool) -> int:

@@ -16,15 +16,13 @@ _TOP_ROWS, _TOP_CELLS = 100, 50_000
 
 
 class Rows(NamedTuple):
-    """Those of one file. The attributes from `header` on are for a format to set.
+    """Those of one file. A format may say which is the `header`.
 
     Attributes:
         first_lines: That of each block which `load` gives, and one past the last.
         outline: A table with no cells yet, for the file's name and the notes on it. If it has
             `annotations`, the features are in rows, and those samples in the last columns.
         comment: What begins a row that is no data.
-        check: Given the number of rows of data, it refuses a file that is cut short.
-        categories: The columns that are declared as such, each with its own words for a gap.
     """
 
     load: Callable[[int], Block]
@@ -33,8 +31,6 @@ class Rows(NamedTuple):
     separator: str = ""
     header: Row | None = None
     comment: str = ""
-    check: Callable[[int], None] | None = None
-    categories: dict[str, Sequence[str]] | None = None
 
     def filled(self, first_block: int = 0) -> Iterator[Row]:
         """The rows with content, stripped. This is slow, and meant for the ends of a file."""

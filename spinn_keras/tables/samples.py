@@ -53,20 +53,16 @@ class Samples:
         data, known = self.parts[0], set(self.names)
         if not (missing := set(names) - known):
             return
+        first_row = set(map(str, data.cells.iloc[:1].to_numpy(object).flat))
         if data.column_lines is not None:
             if missing & set(data.cells.index):
                 advice = Advice(" It is in the header, so leave out ", TRANSPOSE, ".")
-        elif len(data.cells) and missing & set(map(str, data.cells.iloc[0].tolist())):
-            advice = (
-                f" It is in {data.row_word} {data.cells.index[0]}: if that is the header, delete "
-                "what is above it."
-            )
-            if missing & {str(data.cells.iat[0, 0])}:
-                advice = Advice(advice, " If the features are rows, pass ", TRANSPOSE, ".")
         elif len(missing & set(data.text(data.cells.columns[0]))) > len(missing) / 2:
-            advice = Advice(
-                " It is in the first column: if the features are rows, pass ", TRANSPOSE, "."
-            )
+            place = " It is in the first column: "
+            advice = Advice(place, "if the features are rows, pass ", TRANSPOSE, ".")
+        if data.column_lines is None and missing & first_row:
+            place = f" It is in {data.row_word} {data.cells.index[0]}: "
+            advice = Advice(place, "if that is the header, delete what is above it.", advice)
         for part in self.parts:
             if part.annotations:
                 listed = examples([name for name in part.annotations.cells.columns if name], 20)
@@ -99,9 +95,8 @@ class Samples:
 
     def matched(self) -> Self:
         """Without the rows that the labels lack."""
-        return (
-            self if self.ids is None else self.where(~self.ids.isin(self.without_labels).to_numpy())
-        )
+        is_lacking = pd.Series(self.ids).isin(self.without_labels)
+        return self.where(~is_lacking.to_numpy())
 
     def features(
         self, without: Collection[str | None], asked_for: Collection[str] = ()

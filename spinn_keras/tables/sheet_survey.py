@@ -18,6 +18,8 @@ from spinn_keras.tables import limits
 Place = tuple[int, int]
 # What calamine and the copies after it take, in bytes.
 _CELL, _CHARACTER = 200, 16
+_PLACE = rb'\sr="([A-Z]+)(\d+)"'
+_FORMULA = rb"(<c\b[^>]*>)\s*<f\b(?:[^>]*/>|[^>]*>[^<]*</f>)\s*(?:(<v\b[^>]*>)([^<\s]*))?"
 
 
 @dataclass
@@ -65,37 +67,23 @@ def _excel(archive: zipfile.ZipFile, sheet: str | None) -> Iterator[tuple[str, S
         if sheet in (None, name := each.attrib["name"]):
             link = next((value for key, value in each.items() if key.endswith("}id")), None)
             member = members["xl/" + targets[link].lstrip("/").removeprefix("xl/")]
-            found = _plain_sheet(archive.read(member), max(lengths, default=0))
-            yield name, found or _excel_sheet(archive.open(member), lengths, recalculates)
+            yield name, _excel_sheet(archive.read(member), lengths, recalculates)
 
 
-def _plain_sheet(xml: bytes, longest_text: int) -> Survey | None:
-    """Bounds that spare a sheet with no formulas its second parse, unless they are far too wide."""
-    if re.search(rb'<(\w+:c|f|c(?! r="[A-Z]))[\s/>]', xml):
-        return None
-    columns = {b"", *re.findall(rb'<c r="([A-Z]+)', xml)}
-    found = Survey(height=max(map(int, re.findall(rb'<c r="[A-Z]+(\d+)', xml)), default=0))
-    found.fill(
-        0, max(_column(each.decode()) for each in columns), longest_text * xml.count(b't="s"')
-    )
-    return found if found.n_bytes < 20 * len(xml) else None
-
-
-def _excel_sheet(xml: IO[bytes], lengths: list[int], recalculates: bool) -> Survey:
-    found, line, results = Survey(), 0, {}
-    for row in _elements(xml, "row"):
-        line, column = int(row.get("r", line + 1)), 0
-        for cell in row:
-            place = re.fullmatch(r"([A-Z]+)(\d+)", cell.get("r", "").upper())
-            line, column = (int(place[2]), _column(place[1])) if place else (line, column + 1)
-            value, kind = cell.findtext("{*}v") or "", cell.get("t")
-            if len(cell):
-                found.fill(line, column, lengths[int(value)] if kind == "s" and value else 0)
-            if cell.find("{*}f") is not None:
-                results[line - 1, column - 1] = value or (kind == "str" and len(cell) > 1)
+def _excel_sheet(xml: bytes, lengths: list[int], recalculates: bool) -> Survey:
+    """Searched as text: only calamine parses it."""
+    xml, found = re.sub(rb"<(/?)\w+:", rb"<\1", xml), Survey()
+    for letters, line in re.findall(rb"<c\b[^>]*?" + _PLACE + rb"[^>]*(?<!/)>", xml):
+        found.fill(int(line), _column(letters), 0)
+    found.n_characters = sum(lengths[int(n)] for n in re.findall(rb't="s"[^>]*>\s*<v>(\d+)', xml))
+    formulas = re.findall(_FORMULA, xml)
     # A program that computes nothing may save 0 for each formula, and ask for a recalculation.
-    are_zeros = recalculates and all(value == "0" for value in results.values() if value)
-    found.unsaved_formulas = {place for place, value in results.items() if are_zeros or not value}
+    are_zeros = recalculates and {value for *_, value in formulas} <= {b"0", b""}
+    for cell, value_tag, value in formulas:
+        if are_zeros or not (value or (value_tag and b't="str"' in cell)):
+            if not (place := re.search(_PLACE, cell)):
+                raise ValueError("a formula has no saved value")
+            found.unsaved_formulas.add((int(place[2]) - 1, _column(place[1]) - 1))
     return found
 
 
@@ -116,10 +104,10 @@ def _open_document(archive: zipfile.ZipFile) -> Iterator[tuple[str, Survey]]:
             )
             length = len(given.get("string-value", "") + "".join(cell.itertext()).strip())
             length += sum(int(_given(space).get("c", 1)) for space in cell.iterfind(".//{*}s"))
-            if length or any("value" in name for name in given):
+            has_value = length or any("value" in name for name in given)
+            if has_value or "formula" in given:
                 found.fill(line + n_rows, column + n_columns, length * n_columns * n_rows)
-            elif "formula" in given:
-                found.fill(line + n_rows, column + n_columns, 0)
+            if "formula" in given and not has_value:
                 found.unsaved_formulas.add((line, column))
             if down * across > 1:
                 found.merged.append(((line, column), (line + down - 1, column + across - 1)))
@@ -138,5 +126,6 @@ def _given(element: Element) -> dict[str, str]:
     return {name.rpartition("}")[2]: value for name, value in element.items()}
 
 
-def _column(letters: str) -> int:
-    return functools.reduce(lambda sum, letter: 26 * sum + ord(letter) - ord("A") + 1, letters, 0)
+@functools.cache
+def _column(letters: bytes) -> int:
+    return functools.reduce(lambda sum, letter: 26 * sum + letter - ord("A") + 1, letters, 0)

@@ -47,10 +47,6 @@ class Table:
         """One with no cells yet."""
         return cls(pd.DataFrame(), source, row_word=row_word, notes=tuple(notes))
 
-    @property
-    def decimal(self) -> str | None:
-        return self.marks.decimal
-
     def described_by(self, about: pd.DataFrame) -> Self:
         cells = about.loc[:, ~about.columns.duplicated()].set_axis(pd.RangeIndex(1, len(about) + 1))
         return dataclasses.replace(self, annotations=Table(cells, self.source, row_word="sample"))
@@ -118,10 +114,6 @@ class Table:
         if self.column_lines is not None:
             return f"column {label!r}, {self.row_word} {self.column_lines[str(name)]}"
         return f"column {name!r}, {self.row_word} {label}"
-
-    def row_place(self, row: int) -> str:
-        label = self.cells.index[row]
-        return f"{self.row_word} {label}" if self.column_lines is None else f"column {label!r}"
 
     def require_distinct(self, column: pd.Series, what: str) -> None:
         if (column == "").any():

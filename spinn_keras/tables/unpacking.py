@@ -5,7 +5,7 @@ import gzip
 import lzma
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
@@ -26,6 +26,7 @@ _SIGNATURES = {
     b"\x89HDF": "h5ad",
     b"\xd0\xcf\x11\xe0": "xls",
 }
+_UNPACKERS: dict[str, Any] = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzma.open}
 _WORKBOOK_PARTS = {"xl/workbook.xml": "xlsx", "content.xml": "ods"}
 
 
@@ -56,11 +57,11 @@ def opened(path: Path) -> Iterator[tuple[IO[bytes], str]]:
         file = file if path.is_file() else copy_of(file)
         with naming_damage(path, "archive of a table"):
             for _ in range(_MOST_LAYERS):
-                if (kind := _kind(file)) not in _UNPACKERS:
+                if (kind := _kind(file)) not in (*_UNPACKERS, "zip"):
                     break
-                file = copy_of(files.enter_context(_UNPACKERS[kind](file)))
+                file = copy_of(files.enter_context(_UNPACKERS.get(kind, _only_member)(file)))
             else:
-                raise zipfile.BadZipFile("it holds archives within archives")
+                raise ValueError("it holds archives within archives")
         yield file, kind
 
 
@@ -96,15 +97,5 @@ def _only_member(file: IO[bytes]) -> IO[bytes]:
     archive = zipfile.ZipFile(file)
     names = [n for n in archive.namelist() if n[-1:] != "/" and PurePosixPath(n).name[:1] != "."]
     if len(names) != 1:
-        raise zipfile.BadZipFile(
-            f"it must hold just one file, the table, and has {examples(names)}"
-        )
+        raise ValueError(f"it must hold just one file, the table, and has {examples(names)}")
     return archive.open(names[0])
-
-
-_UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
-    "gzip": gzip.open,
-    "bzip2": bz2.open,
-    "xz": lzma.open,
-    "zip": _only_member,
-}

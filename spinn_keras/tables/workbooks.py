@@ -1,7 +1,6 @@
 """The rows of one sheet of an Excel or OpenDocument workbook."""
 
 import functools
-from collections.abc import Iterable, Iterator
 from typing import IO
 
 import numpy as np
@@ -10,7 +9,7 @@ from python_calamine import CalamineSheet, CalamineWorkbook
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.tables.cells import UNSAVED_FORMULA, as_text, looks_like_number
 from spinn_keras.tables.layout import title_rows
-from spinn_keras.tables.rows import Block, Row, Rows, block_of, top_of
+from spinn_keras.tables.rows import Block, Rows, block_of, top_of
 from spinn_keras.tables.sheet_survey import Place, Survey, survey
 from spinn_keras.tables.table import Table, examples, suggestion
 from spinn_keras.tables.unpacking import naming_damage
@@ -21,17 +20,15 @@ _BLOCK_CELLS = 100_000
 def read_sheet(
     file: IO[bytes], kind: str, source: str, name: str | None, decimal: str | None
 ) -> Rows:
-    with naming_damage(source, "workbook without a password"):
+    with naming_damage(source, "readable workbook"):
         surveys = survey(file, kind, source, name)
         file.seek(0)
         book = CalamineWorkbook.from_filelike(file)
         asked = [each for each in book.sheet_names if name in (None, each)]
         sheets = [book.get_sheet_by_name(each, load_merged_cells=kind != "ods") for each in asked]
     if not sheets:
-        hint = (
-            suggestion(str(name), book.sheet_names) or f" It has {examples(book.sheet_names, 10)}."
-        )
-        raise ValueError(f"{source} has no sheet {name!r}.{hint}")
+        listed, hint = examples(book.sheet_names, 10), suggestion(str(name), book.sheet_names)
+        raise ValueError(f"{source} has no sheet {name!r}, only {listed}.{hint}")
     sheet, notes = _chosen_sheet(sheets, source)
     found = surveys.get(sheet.name, Survey())
     cells = np.array(sheet.to_python(skip_empty_area=False), object, ndmin=2)
@@ -44,14 +41,15 @@ def read_sheet(
 
     @functools.cache
     def load(block: int) -> Block:
-        return block_of(list(_rows(cells[block * size :][:size], first_lines[block], decimal)))
+        rows = ([_text(cell, decimal) for cell in row] for row in cells[block * size :][:size])
+        return block_of(list(enumerate(rows, first_lines[block])))
 
     return Rows(load, first_lines, Table.of(source, notes, "row"))
 
 
 def _chosen_sheet(sheets: list[CalamineSheet], source: str) -> tuple[CalamineSheet, list[str]]:
     filled = [sheet for sheet in sheets if sheet.height] or sheets[:1]
-    chosen, *rivals = list(filter(_is_table, filled)) or filled
+    chosen, *rivals = (list(filter(_is_table, filled)) or filled) if filled[1:] else filled
     if rivals:
         fault = f"{source} has several sheets: {examples([each.name for each in filled], 10)}."
         raise ValueError(Advice(fault, " Choose one with ", Argument("sheet"), "."))
@@ -62,7 +60,7 @@ def _chosen_sheet(sheets: list[CalamineSheet], source: str) -> tuple[CalamineShe
 
 def _is_table(sheet: CalamineSheet) -> bool:
     """Notes are prose, or a few lines with no column of numbers."""
-    rows = [cells for _, cells in top_of(_rows(sheet.iter_rows() if sheet.start else ()))]
+    rows = [texts for row in sheet.to_python(nrows=100) if any(texts := list(map(_text, row)))]
     cells, columns = [cell for row in rows for cell in row if cell], list(zip(*rows, strict=True))
     n_phrases = sum(len(cell.split()) > 2 for cell in cells)
     is_prose = n_phrases > 0.3 * len(cells) and n_phrases >= sum(map(looks_like_number, cells))
@@ -70,14 +68,9 @@ def _is_table(sheet: CalamineSheet) -> bool:
     return not is_prose and (has_numbers or (len(rows) >= 10 and len(cells) > 1.5 * len(rows)))
 
 
-def _rows(
-    rows: Iterable[Iterable], first_line: int = 1, decimal: str | None = None
-) -> Iterator[Row]:
-    def text(cell: object) -> str:
-        written = as_text(cell).replace("\0", "")
-        return written.replace(".", decimal) if decimal and isinstance(cell, float) else written
-
-    return enumerate((list(map(text, cells)) for cells in rows), first_line)
+def _text(cell: object, decimal: str | None = None) -> str:
+    text = as_text(cell).replace("\0", "")
+    return text.replace(".", decimal) if decimal and isinstance(cell, float) else text
 
 
 def _fill_merged(cells: np.ndarray, merged: list[tuple[Place, Place]], source: str) -> None:
@@ -92,7 +85,7 @@ def _fill_merged(cells: np.ndarray, merged: list[tuple[Place, Place]], source: s
         if len(rows) and left < cells.shape[1]:
             cells[rows, left] = cells[first, left]
             ranges.append((rows, left, right))
-    top = top_of(_rows(cells, 0))
+    top = top_of(enumerate(list(map(_text, row)) for row in cells))
     header = top[title_rows([row for _, row in top])][0] if top else 0
     is_used = (cells[header:] != "").any(axis=0)
     for rows, left, right in ranges:

@@ -100,7 +100,7 @@ def test_fields_of_one_name_in_a_series_are_all_within_reach(write):
 
 def test_a_series_without_measurements_gives_the_labels(write, parse):
     series = write(GEO_TOP + GEO_END, "series.txt")
-    with pytest.raises(ValueError, match="give this file as `labels`"):
+    with pytest.raises(ValueError, match="give this one as `labels`"):
         read_data(series)
     counts = write(lines(["gene", *(f"Patient {j}" for j in range(12))]) + genes())
     flags = f"{counts} --transpose --labels {series} --target status --keep age"

@@ -40,6 +40,8 @@ FORMS = {
     "dashes": CLEAN.replace("sex\n", "sex\n---,------,----,---\n"),
     "two rows of units": CLEAN.replace("sex\n", "sex\nCode,ELISA,scale,text\nUnit,%,-,-\n"),
     "comments and a footnote": CLEAN.replace("02,", "# checked\n02,") + "Source: our lab\n",
+    "rules": CLEAN.replace("sex\n", "sex\n=======\n") + "-------\n",
+    "gaps of the archives": CLEAN.replace(",,", ",not collected,").replace(",\n", ",#Н/Д\n"),
     "typeset minus": CLEAN.replace("-", "−"),
 }
 

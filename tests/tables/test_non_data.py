@@ -241,6 +241,7 @@ def of_kinds(*kinds):
     [
         ("{}", "{}.Detection Pval"),
         ("{}", "Detection Pval"),
+        ("{}", "{}Pval"),
         ("{}.AVG_Signal", "{}.BEAD_STDERR"),
         ("LFQ intensity {}", "Unique peptides {}"),
     ],
@@ -248,6 +249,13 @@ def of_kinds(*kinds):
 def test_of_several_kinds_of_column_one_holds_the_samples(matrix, own, other):
     found = samples_of(of_kinds((own, matrix), (other, matrix % 100 / 100)))
     assert found.to_dict() == matrix.to_dict()
+
+
+@pytest.mark.parametrize("other", ["{}.Detection.Pval", "Detection Pval", "Detection Pval.{0[1]}"])
+def test_p_values_beside_methylated_fractions_are_no_samples(matrix, other):
+    fractions = matrix * 0 + np.random.default_rng(0).random(matrix.shape).round(3)
+    found = samples_of(of_kinds(("{}", fractions), (other, fractions / 1e4)))
+    assert found.to_dict() == fractions.to_dict()
 
 
 @pytest.mark.parametrize(("own", "other", "factor"), [("count", "TPM", 1), ("raw", "scaled", 1e-3)])

@@ -4,7 +4,7 @@ import zipfile
 import openpyxl
 import pytest
 
-from spinn_keras.tables import limits, read_data, sheet_survey
+from spinn_keras.tables import limits, read_data
 
 ROWS = [["id", "site", "a", "b"], ["p", "north", 1, 2], ["q", None, 3, None], ["r", "south", 5, 6]]
 FILLED = {"site": ["north", "north", "south"], "a": [1, 3, 5], "b": [2, 3, 6]}
@@ -122,6 +122,10 @@ def test_a_text_counts_once_for_each_cell_that_shares_it(monkeypatch):
         read_data(name)
 
 
-def test_a_sheet_of_plain_values_is_parsed_by_calamine_alone(monkeypatch):
-    monkeypatch.delattr(sheet_survey, "_excel_sheet")
-    assert read_data(workbook(ROWS, "B2:B3", "C3:D3"), id="id").to_dict("list") == FILLED
+def test_tags_may_have_a_prefix_and_an_empty_text_is_a_saved_value():
+    name = workbook([["a", "b"], [1, "=A2*2"], [2, "=4"]])
+    with pytest.raises(ValueError, match=r"2 formulas with no saved value.* 'b', row 2"):
+        read_data(rewritten(name, r"<(/?)(c|f|v)\b(?=[ >/])", r"<\1x:\2"))
+    results = r'<c r="B2" t="str"><f>""</f><v/></c>\1<f t="shared"/><v>4</v></c>'
+    saved = rewritten(name, r'<c r="B2".*?</c>(.*<c r="B3"[^>]*>).*?</c>', results)
+    assert read_data(saved).b.isna().tolist() == [True, False]

@@ -1,0 +1,100 @@
+"""Files that store their cells with types, and so have no layout to find: Parquet and AnnData."""
+
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+from scipy.sparse import issparse
+
+from spinn_keras._utils.advice import Advice, Argument
+from spinn_keras._utils.extras import require
+from spinn_keras.tables import limits
+from spinn_keras.tables.cells import as_text
+from spinn_keras.tables.columns import is_sparse
+from spinn_keras.tables.grid import Stored
+from spinn_keras.tables.layout import Body
+from spinn_keras.tables.table import Table, examples
+from spinn_keras.tables.unpacking import naming_damage
+
+
+def read_parquet(file: IO[bytes] | Path, source: str) -> Body:
+    kind = "folder of Parquet parts" if isinstance(file, Path) else "Parquet file"
+    with naming_damage(source, kind):
+        dataset = pq.ParquetDataset(file)
+        parts = [fragment.metadata for fragment in dataset.fragments]
+        groups = [part.row_group(i) for part in parts for i in range(part.num_row_groups)]
+        n_bytes = sum(group.total_byte_size for group in groups)
+        n_cells = sum(group.num_rows * group.num_columns for group in groups)
+        # Arrow would fill a column that a part lacks with gaps, or drop one that the first lacks.
+        if len({frozenset(part.schema.names) for part in parts}) > 1:
+            raise ValueError("its parts have different columns")
+        limits.check_size(source, n_bytes=3 * n_bytes, n_cells=n_cells)
+        frame = _with_stored_types(dataset)
+    if not (names := list(map(as_text, frame.columns.tolist()))):
+        raise ValueError(f"{source} has no columns.")
+    return Body(names, Stored(frame), Table.of(source, row_word="row"))
+
+
+def _with_stored_types(dataset: pq.ParquetDataset) -> pd.DataFrame:
+    frame = dataset.read().to_pandas()
+    # Arrow restores categories of text, but not those of numbers.
+    for column in (dataset.schema.pandas_metadata or {}).get("columns", []):
+        if column.get("pandas_type") == "categorical" and column["name"] in frame.columns:
+            frame[column["name"]] = frame[column["name"]].astype("category")
+    index = frame.index
+    if index.names == [None] and isinstance(index, pd.RangeIndex):
+        return frame
+    stored = index.to_frame().set_axis([name or "" for name in index.names], axis=1)
+    # set_index(drop=False) stores a column twice.
+    stored = stored.loc[:, ~stored.columns.isin(frame.columns)]
+    return pd.concat([part.reset_index(drop=True) for part in (stored, frame)], axis=1)
+
+
+def read_h5ad(file: IO[bytes], source: str, layers: Iterator[str]) -> Body:
+    """The matrix `X` or a layer, after the rows' names. A sparse one gives sparse columns."""
+    require("anndata", extra="anndata", purpose=f"Reading {source}")
+    import h5py
+    from anndata.io import read_elem
+
+    silence = warnings.catch_warnings(action="ignore")
+    with silence, naming_damage(source, "AnnData file"), h5py.File(file) as store:
+        paths = {"X": "X", **{name: f"layers/{name}" for name in store.get("layers", ())}}
+        found = {name: store.get(path) for name, path in (paths | {"raw": "raw/X"}).items()}
+        held = [name for name, each in found.items() if each and getattr(each, "shape", True)]
+        name, parts = held[0] if "X" in held or len(held) == 1 else next(layers, ""), list(store)
+        if name in held:
+            matrix, genes = found[name], "raw/var" if name == "raw" else "var"
+            # Of a sparse matrix, the positions are as many as the values.
+            n_cells = matrix.size if hasattr(matrix, "size") else 2 * len(matrix["data"])
+            limits.check_size(source, n_cells=n_cells)
+            obs, var = read_elem(store["obs"]), read_elem(store[genes])
+            X = _frame(read_elem(matrix), (len(obs), len(var)))
+            about = obs.reset_index(names=obs.index.name or "", allow_duplicates=True)
+            X.insert(0, "", about.iloc[:, 0])
+    if name not in held:
+        fault = f"{source} has no matrix X, only {examples(held or parts)}."
+        raise ValueError(
+            Advice(fault, " Name one with ", Argument("sheet"), ".") if held else fault
+        )
+    notes = [] if name == "X" else [f"{source} has no matrix X, so its layer {name!r} was read."]
+    header = ["", *var.index.astype(str).str.strip().tolist()]
+    return Body(header, Stored(X), Table.of(source, notes, "row").described_by(about))
+
+
+def _frame(matrix: Any, shape: tuple[int, int]) -> pd.DataFrame:
+    if matrix.shape != shape:
+        raise ValueError("its matrix does not fit obs and var")
+    if not issparse(matrix):
+        return pd.DataFrame(matrix, copy=False)
+    # SciPy trusts the positions, and a wrong one would end the process.
+    matrix.check_format()
+    matrix = matrix.tocsc()
+    matrix.sum_duplicates()
+    matrix.data = matrix.data.astype(np.float64, copy=False)
+    frame = pd.DataFrame.sparse.from_spmatrix(matrix)
+    # In pandas 3.0 alone, the cells that are left out are NaN.
+    return frame if is_sparse(frame).all() else frame.astype(pd.SparseDtype(np.float64, 0))
