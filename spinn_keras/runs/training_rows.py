@@ -1,6 +1,7 @@
 """Digests of a run's training rows, by which a later cohort that holds them is refused."""
 
 import hashlib
+import math
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -29,16 +30,25 @@ def refuse_training_rows(
     if ids is not None and len(shared := ids[new["id"].isin(known["id"]).to_numpy()]):
         raise ValueError(
             f"The model was fitted on {count(len(shared), 'ID')} of these rows, so their score "
-            f"would flatter it: {examples(shared)}. Leave them out with --drop-samples."
+            f"would flatter it: {examples(shared)}. Leave them out with --drop-samples, or give "
+            "them new IDs if they are other patients."
         )
     rows, n_copied = known["row"].dropna(), int(new["row"].isin(known["row"]).sum())
     sizes = rows.value_counts()
-    expected = len(new) * sizes[sizes > 1].sum() / max(len(rows), 1)
+    repeated_share = sizes[sizes > 1].sum() / max(len(rows), 1)
+    expected = len(new) * max(repeated_share, len(rows) * _chance_of_equal_rows(selected))
     if is_beyond_chance(n_copied, expected) or _has_the_training_means(predictor, selected):
         raise ValueError(
             "These are rows that the model was fitted on, so their score would flatter it. A "
             "cohort needs rows that the fit never saw."
         )
+
+
+def _chance_of_equal_rows(selected: np.ndarray) -> float:
+    """Rows of a few rounded features can be equal, though no two of the training rows were."""
+    columns = (np.unique(column, return_counts=True)[1] for column in selected.T)
+    n_pairs = len(selected) * (len(selected) - 1)
+    return math.prod((counts @ (counts - 1) + 2) / (n_pairs + 2) for counts in columns)
 
 
 def _recorded(run: Path) -> pd.DataFrame:

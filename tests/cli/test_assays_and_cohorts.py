@@ -1,6 +1,7 @@
 """Several data files as blocks, and `spinn evaluate` on a later cohort."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from spinn_keras import SpinnCox, SpinnRegressor, load
 from spinn_keras.cli.main import main
 from spinn_keras.cli.parser import parse
 from spinn_keras.cli.training_data import read_training_data
+from spinn_keras.runs.training_rows import digests, refuse_training_rows
 
 QUICK = "--hidden-units 0 --shrinkage 0 --concavity 0 --strength 0.03 --cv 3 --nested 0"
 
@@ -134,6 +136,16 @@ def test_some_training_rows_under_new_ids_are_refused(home, tmp_path, capsys):
     table.set_axis([f"new{n}" for n in range(83)]).to_csv(tmp_path / "t.csv", index_label="sample")
     assert main(f"evaluate {home}/run {tmp_path}/t.csv --out {tmp_path}/out".split())
     assert "rows that the model was fitted on" in capsys.readouterr().err
+
+
+def test_a_row_that_chance_made_equal_on_a_short_list_is_no_training_row(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(200, 2)).round(2)
+    rows[-1] = rows[0]
+    digests(range(100), rows[:100]).to_csv(tmp_path / "training_rows.csv")
+    no_means = SimpleNamespace(means=None)
+    refuse_training_rows(tmp_path, no_means, None, rows[100:])
+    with pytest.raises(ValueError, match="fitted on"):
+        refuse_training_rows(tmp_path, no_means, None, rows[85:185])
 
 
 def test_survival_is_scored_with_the_saved_baseline_of_a_run_from_python(tmp_path, capsys):
