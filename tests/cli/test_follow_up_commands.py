@@ -40,20 +40,20 @@ def test_from_a_table_to_the_incidence_in_a_later_cohort(table, capsys):
     assert "rejected for b (death)." in methods and "left truncation" in methods
     assert "<th>3.5</th>" in Path("run/score_sheet.html").read_text()
 
-    assert main("predict run new.csv --times 3.5 --explain".split()) == 0
+    assert main(["predict", "run", "new.csv", "--times", "3.5", "--explain"]) == 0
     found = pd.read_csv(io.StringIO(capsys.readouterr().out))
     np.testing.assert_allclose(found["incidence_3.5"], fit.predict_incidence(new, [3.5])[3.5])
     np.testing.assert_allclose(found.filter(like="_3.5").sum(axis=1), 1)
     np.testing.assert_allclose(found.filter(like="_relapse").sum(axis=1), found.prediction)
 
-    assert main("evaluate run new.csv --times 3.5 --out later".split()) == 0
+    assert main(["evaluate", "run", "new.csv", "--times", "3.5", "--out", "later"]) == 0
     later, tested = (pd.read_csv(f"{folder}/held_out.csv") for folder in ("later", "run"))
     assert later.outcome.tolist() == new.outcome.replace("alive", "censored").tolist()
     for each in (later, tested):
         np.testing.assert_allclose(each["network_incidence_3.5"], found["incidence_3.5"])
         np.testing.assert_allclose(each.since, new.since)
     new.drop(columns="since").to_csv("other.csv")
-    assert main("evaluate run other.csv --out later".split())
+    assert main(["evaluate", "run", "other.csv", "--out", "later"])
     assert "no column 'since'" in capsys.readouterr().err
 
 

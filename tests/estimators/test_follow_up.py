@@ -13,7 +13,8 @@ from sksurv.nonparametric import cumulative_incidence_competing_risks
 
 from spinn_keras import SpinnCox, analyse, load, stability_selection
 from spinn_keras.analysis.measures import censoring
-from spinn_keras.analysis.measures.terms import Scored
+from spinn_keras.analysis.measures.survival import SurvivalMeasures
+from spinn_keras.analysis.measures.terms import Asked, Scored
 from spinn_keras.analysis.score_sheet import score_sheet
 from spinn_keras.core.survival import concordant_pairs
 from spinn_keras.families import Survival
@@ -145,6 +146,16 @@ def test_the_observed_curves_follow_other_libraries(study):
     np.testing.assert_allclose(observed.incidence(times), oracle[1])
     oracle = KaplanMeierFitter().fit(y.time, y.event > 0, entry=y.entry).predict(times)
     np.testing.assert_allclose(censoring.Observed.of(rows).survival(times), oracle, atol=1e-12)
+
+
+def test_an_event_before_the_others_enter_is_noted():
+    y = np.column_stack([np.arange(40) + 10, np.ones(40), np.full(40, 5)])
+
+    def notes(y):
+        return SurvivalMeasures().unmeasured(Outcomes(y, np.ones(len(y))), Asked([]))
+
+    assert notes(y) == notes(y[:, :2]) == []
+    assert "entered by the event at 2," in notes(np.vstack([y, [2, 1, 1]]))[0]
 
 
 def test_the_measures_at_a_time_are_those_of_a_cohort_that_is_seen_whole():

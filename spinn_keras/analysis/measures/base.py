@@ -75,7 +75,7 @@ class Measures(ABC):
         return {}
 
     def unmeasured(self, tested: Outcomes, asked: Asked) -> list[str]:
-        """A sentence for each measure that was asked for, and that these rows cannot give."""
+        """A sentence for each measure that was asked for, and that these rows cannot support."""
         return []
 
     def held_out_columns(

@@ -11,6 +11,9 @@ from spinn_keras.analysis.measures.terms import Measure, Scored, Terms
 from spinn_keras.core.survival import at_risk, cumulative_hazards, entries, incidence
 from spinn_keras.families.outcomes import Outcomes
 
+# Among few rows, one event moves a curve far. That many come later tells a start from an end.
+_FEW_AT_RISK, _MANY_AT_RISK = 5, 25
+
 
 class Observed(NamedTuple):
     """The product-limit estimate of some rows.
@@ -47,6 +50,16 @@ class Observed(NamedTuple):
 def outliving(time: float, outcomes: Outcomes) -> np.ndarray:
     """The weights of the rows that are followed past `time`. With none, it cannot be judged."""
     return outcomes.weights * (entries(outcomes.y) <= time) * (outcomes.y[:, 0] > time)
+
+
+def sparse_start(outcomes: Outcomes) -> float | None:
+    """The time of the last event that came among few rows, before many others had entered."""
+    y, counted = outcomes.y, outcomes.weights > 0
+    times = np.unique(y[counted & (y[:, 1] > 0), 0])
+    counts = at_risk(y, counted * 1.0, times)
+    most_to_come = np.maximum.accumulate(counts[::-1])[::-1]
+    sparse = times[(counts < _FEW_AT_RISK) & (most_to_come >= _MANY_AT_RISK)]
+    return float(sparse[-1]) if len(sparse) else None
 
 
 def risk_by(time: float, scored: Scored, training: Outcomes, tested: Outcomes) -> np.ndarray:

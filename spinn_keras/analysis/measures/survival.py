@@ -80,11 +80,17 @@ class SurvivalMeasures(Measures):
         return {measure: terms for each in found for measure, terms in each.items()}
 
     def unmeasured(self, tested: Outcomes, asked: Asked) -> list[str]:
-        return [
+        notes = [
             f"There is no AUC or Brier score at {time:.15g}: no held-out row was followed past it."
             for time in asked.times
             if not censoring.outliving(time, tested).any()
         ]
+        if (sparse := censoring.sparse_start(tested)) is not None:
+            notes.append(
+                f"Hardly any rows had entered by the event at {sparse:.6g}, so the chances after "
+                "it, and the measures at a time, are unsure. Start the follow-up later."
+            )
+        return notes
 
     def held_out_columns(
         self, scored: Scored, training: Outcomes, tested: Outcomes, asked: Asked
