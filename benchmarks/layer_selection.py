@@ -3,6 +3,7 @@
 python benchmarks/layer_selection.py
 """
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +21,9 @@ METHODS = ["max_features", "auto"]
 N_STEPS, N_CHANNELS = 8, 30
 
 
-def mixed_table(rng: np.random.Generator) -> tuple[dict[str, np.ndarray], np.ndarray, list[str]]:
+def mixed_table(seed: int) -> tuple[dict[str, np.ndarray], np.ndarray, list[str]]:
     """Its columns, the target and the true features. A label's frequency is 1 / its rank."""
+    rng = np.random.default_rng(seed)
     numbers = rng.normal(size=(16, N_ROWS))
     for place in range(1, len(numbers)):
         numbers[place] = 0.6 * numbers[place - 1] + 0.8 * numbers[place]
@@ -41,14 +43,22 @@ def mixed_table(rng: np.random.Generator) -> tuple[dict[str, np.ndarray], np.nda
     return table, y + 0.5 * rng.normal(size=N_ROWS), true
 
 
-def encoded(kind: str, table: dict[str, np.ndarray]) -> tuple[Any, Any, Any, list[str]]:
+@functools.lru_cache(1)
+def through_feature_space(seed: int) -> tuple[np.ndarray, list[str]]:
+    """The encoded table and its groups. Adapting takes longer than a fit, so methods share it."""
+    table = mixed_table(seed)[0]
+    kinds = {"number": "float_normalized", "flag": "float", "category": "integer_categorical"}
+    space = keras.utils.FeatureSpace({name: kinds[name.split("_")[0]] for name in table})
+    space.adapt(tf.data.Dataset.from_tensor_slices(table).batch(N_ROWS))
+    return np.asarray(space(table)), groups_of(space)
+
+
+def encoded(kind: str, seed: int) -> tuple[Any, Any, Any, list[str]]:
     """The model's data and inputs, the tensor that the layer reads, and its groups."""
+    table = mixed_table(seed)[0]
     sizes = {name: int(values.max()) + 1 for name, values in table.items() if "category" in name}
     if kind == "FeatureSpace":
-        kinds = {name: "float" if "flag" in name else "float_normalized" for name in table}
-        space = keras.utils.FeatureSpace(kinds | dict.fromkeys(sizes, "integer_categorical"))
-        space.adapt(tf.data.Dataset.from_tensor_slices(table).batch(N_ROWS))
-        x, groups = space(table), groups_of(space)
+        x, groups = through_feature_space(seed)
     elif kind == "one-hot":
         parts = {n: np.eye(sizes[n])[v] if n in sizes else v[:, None] for n, v in table.items()}
         x, groups = np.hstack(list(parts.values())), groups_of(parts)
@@ -67,8 +77,8 @@ def measure(problem: str, method: str, seed: int, _data: Path) -> dict[str, floa
     keras.utils.set_random_seed(seed)
     rng = np.random.default_rng(seed)
     if problem in TABLES:
-        table, y, true = mixed_table(rng)
-        x, inputs, values, groups = encoded(problem, table)
+        _, y, true = mixed_table(seed)
+        x, inputs, values, groups = encoded(problem, seed)
         above = []
     else:
         x, groups = rng.normal(size=(N_ROWS, N_STEPS, N_CHANNELS)).astype("float32"), None

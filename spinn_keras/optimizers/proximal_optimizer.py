@@ -202,7 +202,8 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
         self.inner_optimizer.exclude_from_weight_decay(*args, **kwargs)
 
     def load_own_variables(self, store: MutableMapping[str, Any]) -> None:
-        super().load_own_variables(upgraded(store, self.inner_optimizer, len(self._updates)))
+        added = self._output_scale.variables if self._output_scale else ()
+        super().load_own_variables(upgraded(store, self.inner_optimizer, len(self._updates), added))
         for each in self._updates:
             each.layer.settings.update()
 

@@ -41,6 +41,13 @@ def test_the_default_finds_the_inputs_under_normalisation_on_any_scale(scale):
     assert history["loss"][-1] < 0.2 * scale**2 * Y.var()
 
 
+def test_the_default_finds_the_inputs_of_a_target_far_from_zero():
+    model, _ = network(Adam(3e-3))
+    history = model.fit(X, Y - 100, callbacks=[ProximalCallback()], **QUICK).history
+    assert support(model) == [5, 9, 17]
+    assert history["loss"][-1] < 0.2 * Y.var()
+
+
 def test_the_line_search_selects_with_no_ridge_and_never_rises():
     model = GISTSequential([SparseInputDense(16, "relu"), layers.Dense(1)])
     model.compile(loss="mse", tolerance=None, iterations_per_epoch=5)
@@ -119,3 +126,15 @@ def test_the_variables_of_two_layers_have_their_own_names_and_can_be_copied():
         np.testing.assert_array_equal(*(each.numpy() for each in pair))
     with pytest.raises(ValueError, match="a value for each"):
         optimizers[1].set_weights(source[1:])
+
+
+def test_only_a_fit_under_this_package_gets_another_callback():
+    for optimizer, added in (("adam", 0), (ProximalOptimizer("adam"), 1)):
+        own = [callbacks.EarlyStopping(), callbacks.History()]
+        listed = callbacks.CallbackList(own, model=network(optimizer)[0])
+        for _ in range(2):  # As after a fit that raised.
+            listed.on_train_begin()
+            assert listed.callbacks[added:] == own
+        listed.on_train_end()
+        assert listed.callbacks == own
+    callbacks.CallbackList([callbacks.History()]).on_train_begin()
