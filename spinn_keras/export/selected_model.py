@@ -41,7 +41,8 @@ def export_selected(model: keras.Model, path: str | os.PathLike[str]) -> None:
 
     ```python
     export_selected(model, "serving/1")
-    tf.saved_model.load("serving/1").selected({"age": [61.0], "site": ["north"]})
+    served = tf.saved_model.load("serving/1")
+    served.selected({"age": [61.0], "site": ["north"]})
     ```
     """
     check_replaceable(path, ["saved_model.pb"], "SavedModel")
