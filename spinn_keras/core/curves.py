@@ -142,6 +142,8 @@ def _interpolated(columns: np.ndarray, knots: np.ndarray, levels: np.ndarray) ->
     gains = (np.diff(levels) * _slopes(knots)).T.copy()
     total, ramp = np.tile(levels[:, 0], (len(rows), 1)), np.empty_like(rows)
     for start, end, gain in zip(knots_by_ramp, knots_by_ramp[1:], gains, strict=False):
+        if not gain.any():  # As are most ramps of sparse counts.
+            continue
         np.maximum(np.minimum(rows, end, out=ramp), start, out=ramp)
         ramp -= start
         ramp *= gain

@@ -45,11 +45,13 @@ def warn_of_unequal_totals(estimator: FittedAttributes, X: Matrix, levels: Level
         return
     totals, peaks = [], []
     for rows in blocks(*X.shape):
-        values = np.nan_to_num(dense(X[rows])[:, columns])
-        if (values < 0).any() or (values != values.round()).any():
+        values = X[rows][:, columns]
+        stored = values if isinstance(values, np.ndarray) else values.data
+        np.nan_to_num(stored, copy=False)
+        if (stored < 0).any() or (stored != stored.round()).any():
             return
         totals.append(values.sum(axis=1))
-        peaks.append(values.max(axis=1))
+        peaks.append(dense(values.max(axis=1)).ravel())
     low, high = np.percentile(np.concatenate(totals), [5, 95])
     if np.median(np.concatenate(peaks)) >= _LOWEST_PEAK and high > _UNEQUAL_TOTALS * low:
         advice: Sequence[str | Argument] = (
