@@ -167,11 +167,13 @@ def test_both_tuners_draw_the_same_multiples(domain):
     assert {type(each) for each in drawn} == {int}
 
 
-def test_groups_stay_in_one_fold_and_bad_data_is_refused(signal):
+def test_groups_and_copies_stay_in_one_fold_and_bad_data_is_refused(signal):
     X, y = signal
     groups = np.arange(90) // 3
-    for train, test in ModelFits.prepare(build, X, y, 3, 1, 0, {"groups": groups}).folds:
-        assert not set(groups[train]) & set(groups[test])
+    thrice = {"images": X[groups].reshape(90, 4, 5), "site": groups.astype(str)}
+    for x, options in [(X, {"groups": groups}), (thrice, {})]:
+        for train, test in ModelFits.prepare(build, x, y, 3, 1, 0, options).folds:
+            assert not set(groups[train]) & set(groups[test])
     with pytest.raises(ValueError, match="differ in their number of rows"):
         tune_model(build, X, y[1:])
 

@@ -131,26 +131,22 @@ def tried(signal, search, **settings):
 
 
 @pytest.mark.parametrize("method", ["random", "bayesian", "nelder-mead"])
-def test_the_default_ranges_hold_linear_models_and_shrinkage(
+def test_a_method_adds_every_kind_of_model_to_the_default_search(
     method, signal, without_ray, monkeypatch
 ):
     def level(problem, candidate):
         yield cross_validation.Score(candidate, 0.3, (1, 1), (), (1, 1), 1, (True, True), 1)
 
     monkeypatch.setattr(cross_validation, "score_candidate", level)
-    found = tried(signal, RaySearch(method=method, n_trials=42))[len(tried(signal, None)) :]
+    usual, found = tried(signal, None), tried(signal, RaySearch(method=method, n_trials=42))
+    assert found[: len(usual)].values.tolist() == usual.values.tolist()
+    found = found[len(usual) :]
     is_linear = found["hidden_units"] == ()
     assert set(found["start"][is_linear]) == {"sparse", "relaxed"}
     assert set(found["start"][~is_linear]) == {"dense", "relaxed"}
     assert (found["ridge"] == 0).equals(is_linear)
     assert found["shrinkage"].nunique() > 1 and found["direct"][is_linear].all()
     assert set(found["direct"][~is_linear]) == {True, False}
-
-
-@pytest.mark.parametrize("method", ["random", "bayesian", "nelder-mead"])
-def test_a_method_adds_its_trials_to_those_of_the_default_search(method, signal, without_ray):
-    usual, found = tried(signal, None), tried(signal, RaySearch(method=method, n_trials=2))
-    assert found.values.tolist()[:-2] == usual.values.tolist()
 
 
 def test_a_space_may_hold_direct_and_shrinkage(signal, without_ray):

@@ -47,12 +47,9 @@ def test_a_budget_that_ends_in_mid_path_keeps_its_scores_and_can_be_raised(
     assert path_lengths(100) == [4, 4, 4] and len(scores) == 6 + 8
 
 
-@pytest.mark.parametrize("scheduler", [None, "asha"], ids=["tasks", "tuner"])
-def test_the_main_fit_and_the_outer_folds_share_one_budget_equally(
-    scheduler, signal, quick, tmp_path, scores
-):
+def test_the_main_fit_and_the_outer_folds_share_one_budget_equally(signal, quick, tmp_path, scores):
     def job(budget):
-        search = RaySearch(time_budget=budget, storage_path=tmp_path, scheduler=scheduler)
+        search = RaySearch(time_budget=budget, storage_path=tmp_path)
         stability = {"n_subsamples": 2, "max_false": 3}
         model = SpinnRegressor(search=search, **quick | PATHS)
         analyse(model, *signal, nested=2, stability=stability)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import keras
 import numpy as np
+import pandas as pd
 from sklearn.utils.multiclass import type_of_target
 
 from spinn_keras._utils import arguments
@@ -23,6 +24,7 @@ from spinn_keras.models.rows import (
     is_batched,
     loss_and_error,
 )
+from spinn_keras.search.copies import as_numbers
 from spinn_keras.search.folds import Cv, Folds, make_folds
 from spinn_keras.search.validation import standard_error
 
@@ -119,7 +121,7 @@ class ModelFits:
             labels = keras.tree.flatten(data.y)[0]
             stratify = type_of_target(labels) == "binary" or labels.dtype.kind in "iu"
             stratify = stratify and labels.size == len(labels)
-            folds = make_folds(cv, labels, labels, groups, stratify=stratify, seed=seed)
+            folds = make_folds(cv, _as_table(data.x), labels, groups, stratify=stratify, seed=seed)
         n_restarts = arguments.count("n_restarts", n_restarts)
         return cls(build, data, validation, folds, n_restarts, seed, options, metric)
 
@@ -197,6 +199,12 @@ def built_model(build: Build, config: Config) -> keras.Model:
 
 def count_inputs(model: keras.Model) -> int:
     return active_input_logs(model)["active_inputs"]
+
+
+def _as_table(x: Arrays) -> np.ndarray:
+    """All the inputs as columns of numbers, by which the folds know copies of a row."""
+    parts = [part.reshape(len(part), -1) for part in keras.tree.flatten(x)]
+    return np.hstack([as_numbers(p if p.dtype.kind in "biuf" else pd.DataFrame(p)) for p in parts])
 
 
 def _finite(loss: float, config: Config) -> float:

@@ -2,14 +2,13 @@
 
 import os
 import pickle
-import shutil
 import socket
 import sys
 import threading
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
-from .driver_process import end_session
+from . import driver_process
 from .outcomes import Failure
 
 
@@ -50,12 +49,9 @@ def serve(connection: Connection, study: object) -> None:
 
 def _leave_with_the_user(scratch: str) -> None:
     """Ends our own Ray, if there is one. A cluster frees the workers of a driver that has gone."""
-    try:
-        os.read(sys.stdin.fileno(), 1)  # It returns when the user's process closes its end.
-        end_session(os.getpid())
-        shutil.rmtree(scratch, ignore_errors=True)
-    finally:
-        os._exit(0)
+    os.read(sys.stdin.fileno(), 1)  # It returns when the user's process closes its end.
+    # As a new program, since Ray would end this one as soon as its node is gone.
+    os.execv(sys.executable, [sys.executable, "-P", "-m", driver_process.__name__, scratch])
 
 
 if __name__ == "__main__":

@@ -121,3 +121,8 @@ def end_session(leader: int) -> None:
                     process.kill()
                     found = True
         time.sleep(0.02)
+
+
+if __name__ == "__main__":  # What the driver turns into when the user's process has gone.
+    end_session(os.getpid())
+    shutil.rmtree(sys.argv[1], ignore_errors=True)

@@ -88,6 +88,8 @@ def driver_environment(launch: Launch, scratch: str) -> dict[str, str]:
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         # In some modes Ray reports even that statistics are off.
         "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+        # Ray's own metrics would go to this machine by way of the user's proxy.
+        "no_grpc_proxy": "127.0.0.1,localhost",
         # Other users of this machine can reach its loopback too.
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
