@@ -110,7 +110,7 @@ def test_the_best_of_many_useless_markers_is_not_called_real():
         for role, kept in (("marker", []), ("covariate", ["a"])):
             _, low, high = refit("regression", best, y, kept=kept, among=500).change("a", ENDS, 0)
             called[role] += low[0] * high[0] > 0
-    assert called["marker"] <= 4 and called["covariate"] >= 30
+    assert called["marker"] <= 4 and called["covariate"] > 20
 
 
 @pytest.mark.parametrize("score", [3.6, 4.0, 5.0, 9.0])

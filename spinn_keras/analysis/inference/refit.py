@@ -21,8 +21,9 @@ _DOUBTFUL_SHARE = 0.15
 # ...and each at most this many times the variance of its own estimate.
 _MOST_DOUBT = 4.0
 _ROUNDS = 3
-# A bend with this squared z-score shows that a feature is curved. All its bends are then let go.
-_CLEAR_BEND = 11.0
+# A bend with this squared z-score hints that a feature is curved. All its bends are then loosened.
+# To wait for proof would leave the intervals of an S or a step short of the truth.
+_TELLING_BEND = 4.0
 
 
 class Place(NamedTuple):
@@ -158,4 +159,4 @@ class Refit:
         slopes = self.likelihood.gradient(self.coefficients) / self._dispersion
         own = np.diag(self._information) + 1e-12
         unshrunk = self.coefficients - slopes / own
-        self._seen_bends = unshrunk**2 - _CLEAR_BEND / own
+        self._seen_bends = unshrunk**2 - _TELLING_BEND / own
