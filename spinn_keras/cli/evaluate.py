@@ -54,6 +54,8 @@ def run(options: argparse.Namespace) -> None:
     data = Data(selected, y, None, groups, side).take(rows)
     ids, names = row_names(samples)[rows], outcome_columns.outcome_names(asked)
     cohort = score_cohort(estimator, data, ids, names, _questions(options, summary))
+    scored = cohort.predictions
+    notes += scored.measures.unmeasured(scored.tested, scored.asked)
     files = " and ".join(Path(file).name for file in (*options.data, options.labels) if file)
     notes = [f"The run {Path(options.run).resolve().name}, on {files}.", *map(with_flags, notes)]
     save_cohort(cohort, options.out, notes)

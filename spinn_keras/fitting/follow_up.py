@@ -52,6 +52,11 @@ class Coding(NamedTuple):
             given = Argument("event_value", as_label(self.event_value))
             raise ValueError(Advice("No row has the event, ", given, f": {has}."))
         known = [_key(cause) for cause in self.causes] or [event]
+        # Other rows may spell the event otherwise, but cannot make another cause the event.
+        if event != known[0] and (event in known or known[0] in values):
+            given = Argument("event_value", as_label(self.event_value))
+            fault = f"{has}. The model was fitted for the event {self.causes[0]!r}, not for "
+            raise ValueError(Advice(fault, given, "."))
         others = sorted(set(values).difference(known, [event]))
         rivals = sorted(set(others).difference(self._censoring(others, has)))
         if rivals and self.causes:

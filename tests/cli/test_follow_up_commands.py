@@ -52,6 +52,8 @@ def test_from_a_table_to_the_incidence_in_a_later_cohort(table, capsys):
     for each in (later, tested):
         np.testing.assert_allclose(each["network_incidence_3.5"], found["incidence_3.5"])
         np.testing.assert_allclose(each.since, new.since)
+    assert main(["evaluate", "run", "new.csv", "--event-value", "death", "--out", "later"])
+    assert "fitted for the event 'relapse', not for" in capsys.readouterr().err
     new.drop(columns="since").to_csv("other.csv")
     assert main(["evaluate", "run", "other.csv", "--out", "later"])
     assert "no column 'since'" in capsys.readouterr().err
