@@ -15,8 +15,8 @@ import suite
 from spinn_keras import SpinnClassifier, SpinnRegressor
 from spinn_tuning import RaySearch
 
-# The cheapest of the suite.
-TABLES = ["eye", "crohn", "bloodbrain"]
+# The smallest of the suite.
+TABLES = ["eye", "crohn", "bloodbrain", "alzheimer", "meats"]
 SEARCHES = {
     "default": None,
     "100 trials": RaySearch(address="local", method="bayesian", n_trials=100, n_workers=1),
