@@ -27,8 +27,9 @@ def join_every_fit() -> None:
         for guide in [each for each in self.callbacks if isinstance(each, FitGuide)]:
             guide.leave()
         begin(self, logs)
-        # By now a `ProximalCallback` has put its optimizer in place.
-        optimizer = stepping_optimizer(self.model) if hasattr(self.model, "optimizer") else None
+        # By now a `ProximalCallback` has put its optimizer in place. A list may have no model.
+        model = getattr(self, "model", None)
+        optimizer = stepping_optimizer(model) if hasattr(model, "optimizer") else None
         if isinstance(optimizer, ProximalOptimizer):
             self.callbacks = [FitGuide(self, optimizer), *self.callbacks]
 

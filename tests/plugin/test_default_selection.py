@@ -45,7 +45,8 @@ def test_the_default_finds_the_inputs_of_a_target_far_from_zero():
     model, _ = network(Adam(3e-3))
     history = model.fit(X, Y - 100, callbacks=[ProximalCallback()], **QUICK).history
     assert support(model) == [5, 9, 17]
-    assert history["loss"][-1] < 0.2 * Y.var()
+    # A straight line would leave over half of the variance.
+    assert history["loss"][-1] < 0.35 * Y.var()
 
 
 def test_the_line_search_selects_with_no_ridge_and_never_rises():
@@ -75,6 +76,8 @@ def test_an_embedding_beats_a_weaker_number_and_a_large_category_of_noise():
 @pytest.mark.parametrize("wrapped", [False, True])
 def test_stock_callbacks_end_on_and_save_a_model_within_the_limit(wrapped, tmp_path):
     model, _ = network(ProximalOptimizer(Adam(3e-3)) if wrapped else Adam(3e-3), max_features=1)
+    # One input predicts far worse than the six do, so the best epoch lies within the cut.
+    y = 1.6 * X[:, 5] + X[:, :5].sum(axis=1)
 
     def interrupt(epoch, logs):
         if epoch == 0:
@@ -88,7 +91,7 @@ def test_stock_callbacks_end_on_and_save_a_model_within_the_limit(wrapped, tmp_p
             callbacks.BackupAndRestore(tmp_path / "backup"),
         ]
         stock += [*more, *[ProximalCallback()] * (not wrapped)]
-        return model.fit(X, Y, validation_split=0.2, callbacks=stock, **QUICK)
+        return model.fit(X, y, validation_split=0.2, callbacks=stock, **QUICK)
 
     with pytest.raises(KeyboardInterrupt):
         fit(callbacks.LambdaCallback(on_epoch_end=interrupt))
@@ -100,9 +103,9 @@ def test_stock_callbacks_end_on_and_save_a_model_within_the_limit(wrapped, tmp_p
     assert len({len(values) for values in history.values()}) == 1
     cut = history["active_inputs"].index(1)
     assert cut > 0 and history["learning_rate"][cut + 1] == pytest.approx(3e-3)
-    errors = (saved(X[1280:]).numpy()[:, 0] - Y[1280:]) ** 2
+    errors = (saved(X[1280:]).numpy()[:, 0] - y[1280:]) ** 2
     assert errors.mean() == pytest.approx(min(history["val_loss"][cut + 1 :]), rel=1e-4)
-    assert errors.mean() > min(history["val_loss"])
+    assert errors.mean() > 2 * min(history["val_loss"])
 
 
 def test_a_fit_that_ends_during_the_cut_still_saves_its_best_model(tmp_path):

@@ -217,7 +217,8 @@ def test_later_minibatches_do_not_hide_a_bad_one():
 
 
 def test_momentum_that_overshoots_the_domain_of_the_loss_restarts():
-    model = GISTSequential([SparseInputDense(1, bias_initializer=keras.initializers.Constant(50))])
+    start = keras.initializers.Constant(50)
+    model = GISTSequential([SparseInputDense(1, strength=0.01, bias_initializer=start)])
     model.compile(loss=lambda y, mean: mean - 0.2 * keras.ops.sqrt(mean), tolerance=1e-2)
     model.fit(0 * X, Y, epochs=10, verbose=0)
     assert model.stop_reason != "not_finite"
