@@ -75,9 +75,9 @@ def _trend_scores(
     family: Family, outcomes: Outcomes, design: np.ndarray, units: np.ndarray
 ) -> np.ndarray:
     """The z-score of each column times the rank of the time. There are none with one period."""
-    (times, events), n_columns = outcomes.y.T[:2], design.shape[1]
+    times, events, n_columns = outcomes.y[:, 0], outcomes.y[:, 1], design.shape[1]
     failures = np.sort(times[events > 0])
-    ranks = sum(np.searchsorted(failures, times, side) for side in ("left", "right")) / 2
+    ranks = np.mean([failures.searchsorted(times), failures.searchsorted(times, "right")], axis=0)
     periods = ranks * min(_MOST_PERIODS, len(failures) // _EVENTS_A_PERIOD) // len(failures)
     if len(distinct := np.unique(periods[events > 0])) < 2:
         return np.empty(0)
@@ -85,7 +85,8 @@ def _trend_scores(
     at = Likelihood(family, outcomes, design).minimiser(np.zeros(n_columns), ridges)
 
     # The loss is a sum over the events, so a period's part is that with its events alone.
-    slopes, information, influences = np.zeros(2 * n_columns), np.diag(np.tile(ridges, 2)), 0.0
+    slopes, information = np.zeros(2 * n_columns), np.diag(np.tile(ridges, 2))
+    influences = np.zeros((units.max() + 1, 2 * n_columns))
     for period in distinct:
         y = outcomes.y.copy()
         y[:, 1] = (is_own := (events > 0) & (periods == period))

@@ -73,7 +73,9 @@ def _read_each(
     """The files that name the outcome go first: their IDs show which way the others lie."""
     given, named = reading["id"] or reading.get("usual_id"), features | {*_bare(reading["wanted"])}
     written = reading["written"] and [*reading["written"], *_bare(reading["written"])]
-    options = dict(reading, id=None, labels=None, labels_id=None, label_columns=None)
+    options: dict[str, Any] = dict(
+        reading, id=None, labels=None, labels_id=None, label_columns=None
+    )
     read: dict[int, Samples] = {}
     ids: set[str] = set()
     keys = [given]

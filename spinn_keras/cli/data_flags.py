@@ -6,9 +6,9 @@ from typing import Any
 
 # Each is named as the side column of a family.
 SIDE_FLAGS = ("exposure", "strata")
+_SURVIVAL_FLAGS = ("time", "event", "entry", "event_value", "censored_value")
 # A run records these beside its target, so that new rows can be read as its own were.
-RECORDED_FLAGS = ("time", "event", "entry", "event_value", "censored_value")
-RECORDED_FLAGS += ("missing_codes", "group_by")
+RECORDED_FLAGS = (*_SURVIVAL_FLAGS, "missing_codes", "group_by")
 _COLUMNS: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
 
 

@@ -171,7 +171,8 @@ def _causes(table: Table, name: str, coding: Coding) -> pd.Categorical:
     labels = table.text(name).map(lambda cell: cells.as_label(cell, table.marks.decimal))
     # A flag may give just the code of a cell such as 1:PROGRESSION.
     codes = labels.str.replace(_CODE_AND_WORD, r"\1", regex=True)
-    asked = [cells.as_label(each) for each in np.append(coding.event_value, coding.censored_value)]
+    given = np.array(coding.censored_value, object).ravel()
+    asked = [cells.as_label(each) for each in (coding.event_value, *given)]
     return coding.named(labels.mask(codes.isin(asked), codes), f"{name!r} of {table.source}")
 
 

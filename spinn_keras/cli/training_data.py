@@ -17,7 +17,7 @@ from spinn_keras.cli.feature_groups import read_feature_groups
 from spinn_keras.cli.main import with_flags
 from spinn_keras.cli.outcome_columns import outcome_names
 from spinn_keras.families import FAMILIES
-from spinn_keras.families.survival import causes_of
+from spinn_keras.families.survival import CENSORED, causes_of
 from spinn_keras.tables import features
 from spinn_keras.tables.cells import case_twins
 from spinn_keras.tables.samples import Samples
@@ -74,7 +74,7 @@ def read_training_data(options: argparse.Namespace) -> TrainingData:
     y, task = outcome_columns.read_outcome(samples, task, options)
     side = outcome_columns.read_side(samples, task, options)
     if causes := causes_of(y):
-        n_censored = np.sum(y["event"].cat.codes == 0)
+        n_censored = int(np.sum(y["event"] == CENSORED))
         notes.append(
             f"The event is {causes[0]!r}, and {count(n_censored, 'row')} are censored. Taken to "
             f"compete with it: {examples(causes[1:], 10)}."

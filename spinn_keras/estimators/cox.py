@@ -84,7 +84,7 @@ class SpinnCox(SpinnEstimator):
                 `y` that is named `entry` does the same.
         """
         data = self.gather(Data(X, y, sample_weight, groups), {"strata": strata, ENTRY: entry})
-        if (gaps := data.y.iloc[:, 2:].isna().to_numpy()).any():
+        if (gaps := pd.DataFrame(data.y).iloc[:, 2:].isna().to_numpy()).any():
             raise ValueError(f"`entry` has a missing value (NaN) in row {gaps.argmax()}.")
         return self._fit(data)
 
@@ -186,7 +186,7 @@ class SpinnCox(SpinnEstimator):
         coding = Coding(self.event_value, self.censored_value, self.causes_)
         y = in_order_of(self.target_names_, y)
         data = follow_up(Data(X, y, sample_weight, side=strata), entry, coding)
-        if self.has_entry_ and data.y.shape[1] == 2:
+        if self.has_entry_ and np.shape(data.y)[1] == 2:
             warnings.warn(
                 "The model was fitted with `entry`, and is scored without it. Pass it to `score`, "
                 "or as a column of `y` that is named so.",
@@ -206,12 +206,15 @@ class SpinnCox(SpinnEstimator):
         causes = causes_of(training.y) if training else []
         coding = Coding(self.event_value, self.censored_value, causes)
         data = follow_up(super().gather(data, others), per_row.get(ENTRY), coding)
-        if training and data.y.shape[1] != training.y.shape[1]:
+        if training is None:
+            return data
+        y, names = pd.DataFrame(data.y), pd.DataFrame(training.y).columns
+        if y.shape[1] != len(names):
             raise ValueError(
                 "The training and the test rows need `entry` alike. That of the test rows goes "
                 'last in `test`, as in (X, y, {"entry": values}).'
             )
-        return data._replace(y=data.y.set_axis(training.y.columns, axis=1)) if training else data
+        return data._replace(y=y.set_axis(names, axis=1))
 
     def _learn_outcomes(self, outcomes: Outcomes) -> Outcomes:
         if outcomes.side is not None:

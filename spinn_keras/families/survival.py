@@ -61,10 +61,10 @@ class Survival(Family):
     def encode(self, outcomes: Outcomes) -> tuple[np.ndarray, Family]:
         y, used = outcomes.y, outcomes.weights > 0
         causes = np.arange(1, max(y[:, 1].max(), 1) + 1)
-        labels = np.unique(0 if outcomes.side is None else outcomes.side[used])
-        strata = np.zeros(len(y), np.intp)
+        side = np.zeros(len(y)) if outcomes.side is None else outcomes.side
+        labels, strata = np.unique(side[used]), np.zeros(len(y), np.intp)
         if stratified := len(labels) > 1:
-            strata = np.searchsorted(labels, outcomes.side)
+            strata = np.searchsorted(labels, side)
         # Only the order matters, and float32 would tie times that are close.
         times, firsts = np.unique(y[used, 0]), strata * (len(y) + 1)
         exits = firsts + np.searchsorted(times, y[:, 0])
@@ -144,6 +144,7 @@ def _gains(loss: PartialLikelihood, outputs: np.ndarray) -> np.ndarray:
 
 def causes_of(y: PerRow) -> list[Hashable]:
     """The names of the causes, the event of interest first, if `y` has them."""
-    is_table = isinstance(y, pd.DataFrame) and y.shape[1] > 1
-    names = getattr(y.dtypes.iloc[1], "categories", None) if is_table else None
+    if not isinstance(y, pd.DataFrame) or y.shape[1] < 2:
+        return []
+    names = getattr(y.dtypes.iloc[1], "categories", None)
     return names[1:].tolist() if names is not None and CENSORED in names[:1] else []

@@ -150,7 +150,8 @@ def _is_named(y: pd.DataFrame, coding: Coding) -> bool:
 
 def _table(given: PerRow) -> pd.DataFrame:
     """The time, the event and any column named `entry`, in that order."""
-    is_named = isinstance(given, pd.DataFrame) or getattr(getattr(given, "dtype", 0), "names", 0)
+    fields = getattr(getattr(given, "dtype", None), "names", None)
+    is_named = isinstance(given, pd.DataFrame) or fields is not None
     y = pd.DataFrame(given).infer_objects() if is_named or np.ndim(given) == 2 else pd.DataFrame()
     places = list(range(y.shape[1]))
     if len(places) == 3 and ENTRY in y.columns:

@@ -48,7 +48,7 @@ def _chance_of_equal_rows(selected: np.ndarray) -> float:
     """Rows of a few rounded features can be equal, though no two of the training rows were."""
     columns = (np.unique(column, return_counts=True)[1] for column in selected.T)
     n_pairs = len(selected) * (len(selected) - 1)
-    return math.prod((counts @ (counts - 1) + 2) / (n_pairs + 2) for counts in columns)
+    return math.prod(float(counts @ (counts - 1) + 2) / (n_pairs + 2) for counts in columns)
 
 
 def _recorded(run: Path) -> pd.DataFrame:

@@ -75,7 +75,8 @@ class SurvivalMeasures(Measures):
         self, scored: Scored | None, training: Outcomes, tested: Outcomes, asked: Asked
     ) -> Terms:
         count = len(asked.causes) or 1
-        scored = scored or Scored(*(np.zeros((len(each.y), count)) for each in (tested, training)))
+        no_risks, no_reference = (np.zeros((len(each.y), count)) for each in (tested, training))
+        scored = scored or Scored(no_risks, no_reference)
         found = (censoring.timed_terms(t, scored, training, tested) for t in asked.times)
         return {measure: terms for each in found for measure, terms in each.items()}
 
