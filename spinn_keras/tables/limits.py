@@ -16,6 +16,6 @@ def check_size(
     free = free or available_memory()
     if (needed := max(n_bytes, _CELL * n_cells + _ROW * n_rows)) > free:
         raise TooLargeError(
-            f"{source} is too large: reading it needs {in_units(needed)} of memory or more, and "
+            f"{source} is too large: reading it needs over {in_units(needed)} of memory, and "
             f"{in_units(free)} is free. Keep fewer rows or columns, or give the job more memory."
         )
