@@ -86,7 +86,7 @@ def other_kinds(body: Body, columns: np.ndarray, roster: Roster) -> tuple[np.nda
         is_named = any(re.search(f"{_QUALITY}|{_MEASURE}", kind.lower()) for kind in kinds)
         is_apart = are_unlike(values, firsts) | np.isnan(values).all(axis=1)
         differ = any(is_apart[list(own)].all() for own in kinds.values())
-        differ = differ or (is_named and are_unlike(values, ~firsts)[firsts].all())
+        differ |= is_named and all(are_unlike(values, ~firsts)[firsts])
         n_listed = sum(names[j] in (roster.listed or ()) for own in kinds.values() for j in own)
         if n_listed > firsts.sum() or not (is_named or (differ and len(kinds) <= firsts.sum())):
             continue

@@ -77,7 +77,8 @@ def pieces(file: IO[bytes], source: object) -> Iterator[tuple[bytes, int]]:
         codes = np.frombuffer(piece := b"".join([piece, *more]), np.uint8)
         n_lines, start = int(np.count_nonzero(codes == ord("\n"))), piece[:_SAMPLE_BYTES]
         sizes += len(piece), max(map(start.count, b",\t;| ")) * len(piece) // len(start), n_lines
-        limits.check_size(source, *sizes.tolist(), free=free)
+        n_bytes, n_cells, n_rows = sizes.tolist()
+        limits.check_size(source, n_bytes, n_cells, n_rows, free)
         yield piece, n_lines
 
 
