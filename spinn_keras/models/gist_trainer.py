@@ -124,7 +124,7 @@ class GISTTrainer(keras.Model):
         data = {"x": x, "y": y, "batch_size": batch_size}
         data |= {name: kwargs.get(name) for name in _DATA_OPTIONS}
         data["validation_split"] = validation_split if validation_data is None else 0.0
-        cut = vars(self).setdefault("_cut", GISTCut())
+        cut = self.__dict__.setdefault("_cut", GISTCut())
         monitor = GISTMonitor(full_batch, functools.partial(cut, self, data, full_batch))
         if isinstance(callbacks, keras.callbacks.CallbackList):
             monitor.set_model(self)

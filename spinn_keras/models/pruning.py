@@ -193,7 +193,7 @@ class Pruning:
         if isinstance(operation, SparseInputDense) and not operation.get_support().any():
             return self._constant(call), None
         if inner := self._inner.get(id(call)):
-            inner.columns = dict.fromkeys(inner.columns, kept)
+            inner.columns = dict.fromkeys(inner.columns, self._kept[id(call.first)])
             wrapper = layers.TimeDistributed(inner.copy(), name=self._stock.name(operation.name))
             return wrapper(*args, **kwargs), None
         if isinstance(operation, layers.TimeDistributed) and call.is_columnwise:

@@ -137,15 +137,15 @@ class ProximalUpdate:
             state = State(*(None if it is None else ops.copy(it) for it in variables))
             own_rate = ops.cast(rate, layer.kernel.dtype)
 
-            def step_sizes() -> tuple[Tensor, ...]:
+            def step_sizes() -> tuple[Tensor, Tensor, Tensor]:
                 earlier = state.numbers[NUMBERS.index("earlier_rates")]
                 return *self._sizes.carried(own_rate, earlier), self._sizes.divisor()
 
             # Only a penalty needs them.
             unknown = (own_rate, ops.zeros_like(own_rate), before[0])
-            sizes = ops.cond(settings[0] > 0, step_sizes, lambda: unknown)
+            carried, earlier, divisor = ops.cond(settings[0] > 0, step_sizes, lambda: unknown)
             slopes = gradients[id(layer.kernel)], gradients.get(id(variables.bias))
-            update = Update(*before, *slopes, *sizes, moved, is_rescaled)
+            update = Update(*before, *slopes, carried, earlier, divisor, moved, is_rescaled)
             rows = Rows.of(layer)
             new = fused(_follow)(state, update, rows, settings, ops.copy(plan), self._is_last)
             for variable, value in zip(variables, new, strict=True):
