@@ -31,8 +31,10 @@ class Cluster:
         self.launch, self.one_tuner = launch, threading.Lock()
         self.places = threading.Semaphore(launch.n_workers or _MOST_UNDER_WAY)
         self.pool = ThreadPoolExecutor(launch.n_workers or _MOST_UNDER_WAY)
-        needs = {"num_cpus": launch.needs["CPU"], "num_gpus": launch.needs["GPU"]}
-        self._task = ray.remote(**needs, max_retries=MOST_ATTEMPTS - 1)(run_task)
+        cpus, gpus = launch.needs["CPU"], launch.needs["GPU"]
+        self._task = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=MOST_ATTEMPTS - 1)(
+            run_task
+        )
 
     def count_places(self) -> int:
         """The jobs that the nodes could run at once."""

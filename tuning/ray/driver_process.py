@@ -17,7 +17,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Client, Connection
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, cast
 
 import cloudpickle
 import psutil
@@ -44,7 +44,7 @@ class DriverProcess:
         with socket.socket(socket.AF_UNIX) as listener, log.open("ab") as output:
             listener.bind(self._socket)
             listener.listen()
-            self._process: Any = subprocess.Popen(
+            self._process = subprocess.Popen(
                 [*command, str(listener.fileno()), self._scratch],
                 bufsize=0,
                 stdin=subprocess.PIPE,
@@ -54,7 +54,8 @@ class DriverProcess:
                 env=driver_environment(launch, self._scratch),
                 start_new_session=True,
             )
-        pickle.dump(launch, self._process.stdin)
+        self._input = cast("IO[bytes]", self._process.stdin)
+        pickle.dump(launch, self._input)
 
     def connect(self) -> "Line":
         """Waits until Ray is up."""
@@ -66,7 +67,7 @@ class DriverProcess:
 
     def end(self) -> None:
         # Closed first: should a second Ctrl-C interrupt us, the driver cleans up by itself.
-        self._process.stdin.close()
+        self._input.close()
         if self._process.returncode is None:
             end_session(self._process.pid)
             self._process.wait()
@@ -80,7 +81,7 @@ class Line:
         self._connection, self._log, self._lock = connection, log, threading.Lock()
         self.n_places: int = self._wait({})
 
-    def call(self, method: str, *arguments: object, **served: Callable[..., object]) -> Any:
+    def call(self, method: str, *arguments: object, **served: Any) -> Any:
         """Calls a method of the driver's `RemoteStudy`, which may call the `served` functions."""
         with self._lock:
             self._connection.send_bytes(cloudpickle.dumps((method, arguments)))

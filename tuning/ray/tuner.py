@@ -77,18 +77,20 @@ class _Recorder(tune.Callback, tune.Stopper):
         # Tune pickles it into its snapshots. We resume from the journal.
         return dict, ()
 
-    def on_trial_start(self, iteration: int, trials: Any, trial: Trial) -> None:
+    def on_trial_start(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
         self.running[trial.trial_id] = Outcome(Task(encode(trial.config)))
 
-    def on_trial_result(self, iteration: int, trials: Any, trial: Trial, result: Config) -> None:
+    def on_trial_result(
+        self, iteration: int, trials: Any, trial: Trial, result: Config, **info: Any
+    ) -> None:
         outcome = self.running[trial.trial_id]
         outcome.extend(result.pop(STEP))  # Tune's loggers come next, and need no predictions.
         outcome.stopped = result["done"]
 
-    def on_trial_complete(self, iteration: int, trials: Any, trial: Trial) -> None:
+    def on_trial_complete(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
         self.user("record", self.running.pop(trial.trial_id))
 
-    def on_trial_error(self, iteration: int, trials: Any, trial: Trial) -> None:
+    def on_trial_error(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
         self.running.pop(trial.trial_id, None)
         failure = Failure.of_lost_worker(trial.get_error())
         self.user("record", Outcome(Task(encode(trial.config)), failure=failure))
