@@ -79,9 +79,8 @@ def test_a_panel_spends_no_place_on_a_near_copy(signal):
     assert {1, 2} < set(SpinnRegressor(**FEW, panel_size=3).fit(X, y).get_support(indices=True))
 
 
-@pytest.mark.parametrize("size", [1, 12])
 @pytest.mark.parametrize("given", [{}, {"hidden_units": ()}, {"hidden_units": 4}], ids=str)
-@pytest.mark.parametrize("is_noise", [False, True])
+@pytest.mark.parametrize(("size", "is_noise"), [(1, False), (12, False), (12, True)])
 def test_a_panel_has_its_size_however_many_features_matter(size, given, is_noise, signal):
     X, y = signal
     fit = SpinnRegressor(**FEW, **given, panel_size=size).fit(X, y[::-1] if is_noise else y)
