@@ -12,6 +12,9 @@ import pytest
 
 from spinn_keras.tables import read_data, unpacking
 
+# The notes of the reader have tests of their own.
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
 NAMES = ["größe", "a b", "dose, mg", 'the "x"', "IL-6", "x;y", "né", "t|u", "#reads", "CD4+"]
 LABELS = ["north", "süd", "very, very", "it's", 'a "b"', "None"]
 

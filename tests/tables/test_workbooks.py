@@ -6,6 +6,9 @@ import pytest
 
 from spinn_keras.tables import limits, read_data
 
+# The notes of the reader have tests of their own.
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
 ROWS = [["id", "site", "a", "b"], ["p", "north", 1, 2], ["q", None, 3, None], ["r", "south", 5, 6]]
 FILLED = {"site": ["north", "north", "south"], "a": [1, 3, 5], "b": [2, 3, 6]}
 
