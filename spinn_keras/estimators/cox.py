@@ -1,5 +1,6 @@
 """The estimator for censored times."""
 
+import os
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.core.survival import concordance, cumulative_hazards, incidence, survival
 from spinn_keras.estimators.base import SpinnEstimator
+from spinn_keras.export import serving
+from spinn_keras.export.chances import Chances, round_times
 from spinn_keras.export.spellings import respelt
 from spinn_keras.families.outcomes import Outcomes, check_not_times
 from spinn_keras.families.survival import STRATA, TIES, Survival, causes_of
@@ -199,6 +202,33 @@ class SpinnCox(SpinnEstimator):
             return 0.5
         return score
 
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        dtype: str = "auto",
+        format: str = "saved_model",
+        *,
+        times: PerRow | None = None,
+    ) -> None:
+        """As `Estimator.export`. A SavedModel gives the survival and the incidences too.
+
+        Args:
+            times: Those at which it gives them. By default round ones, over the whole follow-up.
+        """
+        if format != "saved_model":
+            if times is not None:
+                raise ValueError(f"Only a SavedModel takes `times`. Received: `format={format!r}`")
+            return super().export(path, dtype, format)
+        check_is_fitted(self)
+        arguments.option("dtype", dtype, ("auto", "float32", "float64"))
+        asked = self._times(round_times(self._times(None)[-1]) if times is None else times)
+        if asked.empty:
+            arguments.refuse("times", "one time or more", times)
+        chances = Chances.at(asked.to_numpy(), self._hazards_by_stratum(), self.strata_)
+        dtype = self.predictor_.dtype if dtype == "auto" else dtype
+        names = self.get_feature_names_out().tolist()
+        return serving.saved_model(self.predictor_, names, path, dtype, chances)
+
     def gather(
         self, data: Data, per_row: Mapping[str, PerRow | None], training: Data | None = None
     ) -> Data:
@@ -246,12 +276,7 @@ class SpinnCox(SpinnEstimator):
         times: PerRow | None,
         strata: PerRow | None,
     ) -> pd.DataFrame:
-        check_not_times("times", times)
-        known = self.cumulative_hazard_.index.unique("time").sort_values()
-        asked = known if times is None else pd.Index(np.ravel(times), dtype=float, name="time")
-        if not (asked >= 0).all():
-            raise ValueError(f"`times` must be numbers from 0 up. Received: {asked.tolist()}")
-        risks = np.column_stack([np.asarray(risks, np.float64)])
+        asked, risks = self._times(times), np.column_stack([np.asarray(risks, np.float64)])
         if risks.shape[1] != self.n_outputs_:
             arguments.refuse("risks", "a column for each cause, from `predict_risks`", risks.shape)
         chances = np.empty((len(risks), len(asked)))
@@ -260,6 +285,20 @@ class SpinnCox(SpinnEstimator):
             chances[rows] = np.where(asked > baseline.index[-1], np.nan, own)
         chances[np.isnan(risks[:, 0])] = np.nan
         return pd.DataFrame(chances, columns=asked)
+
+    def _times(self, times: PerRow | None) -> pd.Index:
+        """By default those of training."""
+        if times is None:
+            return self.cumulative_hazard_.index.unique("time").sort_values()
+        check_not_times("times", times)
+        asked = pd.Index(np.ravel(times), dtype=float, name="time")
+        if not (asked >= 0).all():
+            raise ValueError(f"`times` must be numbers from 0 up. Received: {asked.tolist()}")
+        return asked
+
+    def _hazards_by_stratum(self) -> dict[str, pd.DataFrame]:
+        table = pd.DataFrame(self.cumulative_hazard_)
+        return {label: table.xs(label) for label in self.strata_} or {"": table}
 
     def _baselines(
         self, strata: PerRow | None, n_rows: int

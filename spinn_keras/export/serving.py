@@ -1,9 +1,10 @@
 """A fitted model as a SavedModel."""
 
+import inspect
 import os
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +16,7 @@ import tensorflow as tf
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from spinn_keras._utils.folders import check_replaceable
+from spinn_keras.export.chances import Chances
 from spinn_keras.export.predictor import Predictor
 from spinn_keras.export.spellings import spellings
 from spinn_keras.export.stock_model import input_columns, keras_model, unless_empty, written_out
@@ -26,10 +28,17 @@ _SPACES = r"[\p{Z}\t-\r\x{1c}-\x{1f}\x{85}]+"
 
 
 def saved_model(
-    predictor: Predictor, names: list[str], path: str | os.PathLike[str], dtype: str
+    predictor: Predictor,
+    names: list[str],
+    path: str | os.PathLike[str],
+    dtype: str,
+    chances: Chances | None = None,
 ) -> None:
     """Writes the signatures `serve` and `serving_default`, which take all the columns, and
-    `selected`, which takes those in use by their `names`. It computes in `dtype`."""
+    `selected`, which takes those in use by their `names`. It computes in `dtype`.
+
+    With `chances`, those two have the twins `chances` and `selected_chances`.
+    """
     check_replaceable(path, ["saved_model.pb"], "SavedModel")
     used = predictor.reads if len(names) else np.zeros(1, np.intp)
     model, narrow_columns = _model_on(predictor, used, dtype)
@@ -42,11 +51,11 @@ def saved_model(
             tables["categories"] = tf.stack([_as_labels(*each) for each in cells], 1)
         return model(tables if "categories" in tables else tables["features"])
 
-    def serve(features: tf.Tensor | None = None, categories: tf.Tensor | None = None) -> tf.Tensor:
-        given = {"features": features, "categories": categories}
+    def serve(*tables: tf.Tensor) -> tf.Tensor:
+        given = dict(zip(columns, tables, strict=True))
         places = {n: np.searchsorted(columns[n], used[own]) for n, own in narrow_columns.items()}
         outputs = predict({n: tf.gather(given[n], own, axis=1) for n, own in places.items()})
-        return unless_empty(outputs, [given[name] for name in columns]) if names else outputs
+        return unless_empty(outputs, tables) if names else outputs
 
     def selected(values: dict[str, tf.Tensor]) -> tf.Tensor:
         given = {
@@ -54,28 +63,67 @@ def saved_model(
         }
         return unless_empty(predict(dict(given)), list(given.values()))
 
+    def chances_of(risks: tf.Tensor, strata: tf.Tensor | None) -> dict[str, tf.Tensor]:
+        assert chances is not None
+        return chances(risks, None if strata is None else _as_labels(strata, chances.strata))
+
+    def whole_chances(*tables: tf.Tensor) -> dict[str, tf.Tensor]:
+        return chances_of(serve(*tables[: len(columns)]), tables[-1] if strata else None)
+
+    def selected_chances(values: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        return chances_of(selected(values), values[strata[0]] if strata else None)
+
     types = {"features": dtype, "categories": "string"}
     specs = [tf.TensorSpec((None, len(own)), types[name], name) for name, own in columns.items()]
+    strata = [_unlike(names, "strata")] if chances and chances.strata else []
     archive = keras.export.ExportArchive()
     archive.track(model)
-    archive.add_endpoint(
-        "serve",
-        serve if "features" in columns else lambda categories: serve(None, categories),
-        specs,
-    )
+    _add_whole(archive, "serve", serve, specs)
+    if chances:
+        more = [tf.TensorSpec((None,), "string", "strata") for _ in strata]
+        _add_whole(archive, "chances", whole_chances, specs + more)
+    aliases = {}
     # A model that divides by a row's total needs the whole row.
-    by_name = len(used) == len(names) <= _MOST_NAMED
-    if by_name:
-        aliases = _aliases(names)
-        named = {
-            names[j]: tf.TensorSpec((None,), types[kind], aliases[names[j]])
-            for kind, own in narrow_columns.items()
-            for j in own
-        }
-        archive.add_endpoint("selected", selected, [named])
+    if len(used) == len(names) <= _MOST_NAMED:
+        kinds = {names[j]: types[kind] for kind, own in narrow_columns.items() for j in own}
+        kinds = {name: kinds[name] for name in names}
+        aliases["selected"] = _add_named(archive, "selected", selected, kinds)
+        if chances:
+            kinds |= dict.fromkeys(strata, "string")
+            aliases["selected_chances"] = _add_named(
+                archive, "selected_chances", selected_chances, kinds
+            )
     with written_out(archive, path) as folder:
-        if by_name:
-            _restore_names(folder / "saved_model.pb", aliases)
+        for signature, own in aliases.items():
+            _restore_names(folder / "saved_model.pb", signature, own)
+
+
+def _add_whole(
+    archive: keras.export.ExportArchive, name: str, function: Callable, specs: list[tf.TensorSpec]
+) -> None:
+    """From Python, each table may be given by its name too."""
+
+    def endpoint(*tables: tf.Tensor) -> object:
+        return function(*tables)
+
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    parameters = [inspect.Parameter(spec.name, kind) for spec in specs]
+    endpoint.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    archive.add_endpoint(name, endpoint, specs)
+
+
+def _add_named(
+    archive: keras.export.ExportArchive, name: str, function: Callable, kinds: dict[str, str]
+) -> dict[str, str]:
+    """`function` takes a dict with a vector of each of `kinds`. Returns the inputs' aliases."""
+    aliases = _aliases(list(kinds))
+    specs = {each: tf.TensorSpec((None,), kind, aliases[each]) for each, kind in kinds.items()}
+    archive.add_endpoint(name, function, [specs])
+    return aliases
+
+
+def _unlike(names: list[str], name: str) -> str:
+    return _unlike(names, f"{name}_") if name in names else name
 
 
 def _as_labels(cells: tf.Tensor, labels: Sequence[str] = ()) -> tf.Tensor:
@@ -124,12 +172,12 @@ def _aliases(names: list[str]) -> dict[str, str]:
     return aliases
 
 
-def _restore_names(file: Path, aliases: dict[str, str]) -> None:
+def _restore_names(file: Path, signature: str, aliases: dict[str, str]) -> None:
     """A server looks inputs up by the signature's keys, and those may be any text."""
     if all(name == alias for name, alias in aliases.items()):
         return
     saved = SavedModel.FromString(file.read_bytes())
-    inputs = saved.meta_graphs[0].signature_def["selected"].inputs
+    inputs = saved.meta_graphs[0].signature_def[signature].inputs
     tensors = {name: inputs[alias].SerializeToString() for name, alias in aliases.items()}
     inputs.clear()
     for name, tensor in tensors.items():

@@ -2,6 +2,8 @@
 
 import pickle
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -185,6 +187,54 @@ def test_it_survives_a_pickle_and_a_run_and_is_served(fit, study, tmp_path):
     served = exported.serve(np.float32(X))
     np.testing.assert_allclose(served, fit.predict_risks(X), atol=1e-5)
     np.testing.assert_allclose(fit.explain(X)["death"].sum(axis=1), served[:, 1], atol=1e-5)
+
+
+WITHOUT_THE_PACKAGE = """
+import sys
+sys.modules["spinn_keras"] = None
+import numpy as np, tensorflow as tf
+served = tf.saved_model.load("served")
+given = {name: tf.constant(values) for name, values in np.load("given.npz").items()}
+np.savez("chances.npz", **served.signatures["chances"](**given))
+"""
+
+
+def test_the_incidence_is_served_without_the_package(fit, study, tmp_path):
+    X, _, sites, _ = study
+    times = [9, 0, 2.5, 3, 1e6]
+    fit.export(tmp_path / "served", times=times)
+    # The first row is empty, and the second is of an unknown stratum.
+    features, strata = np.array(X, "float32"), np.array([f"{site}.0" for site in sites])
+    features[0], strata[1] = np.nan, "2"
+    np.savez(tmp_path / "given.npz", features=features, strata=strata)
+    subprocess.run([sys.executable, "-c", WITHOUT_THE_PACKAGE], cwd=tmp_path, check=True)
+    served = np.load(tmp_path / "chances.npz")
+    incidences = [fit.predict_incidence(X, times, sites, cause=cause) for cause in fit.causes_]
+    expected = {
+        "incidence": np.stack(incidences, axis=1),
+        "survival": fit.predict_survival(X, times, sites).to_numpy(),
+    }
+    for name, chances in expected.items():
+        np.testing.assert_allclose(served[name][2:], chances[2:], atol=1e-6)
+        assert np.isnan(served[name][:2]).all()
+    assert served["times"].tolist() == [times] * len(X)
+
+
+def test_the_served_survival_is_at_round_times_and_holds_no_rows_own(tmp_path):
+    X, y = cohort(200, 4)
+    X, y = X.rename(columns={"a": "a (mg)"}), y.assign(event=y.event > 0) * [30, 1, 30]
+    model = SpinnCox(**LINEAR, strength=0.01).fit(X, y)
+    model.export(tmp_path, "float64")
+    exported = tf.saved_model.load(tmp_path)
+    served = exported.selected_chances(X[model.get_feature_names_out()].to_dict("list"))
+    times = served["times"][0].numpy()
+    assert {100, 365} < set(times)
+    np.testing.assert_allclose(served["survival"], model.predict_survival(X, times))
+    content = b"".join(file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
+    assert times[-1].tobytes() in content
+    assert not any(time.tobytes() in content for time in y.time.to_numpy())
+    with pytest.raises(ValueError, match="Only a SavedModel"):
+        model.export(tmp_path / "model.onnx", format="onnx", times=[5])
 
 
 def test_the_score_sheet_gives_the_incidence_by_hand(fit, study):
