@@ -124,7 +124,7 @@ def _write(small: keras.Model, features: list[Feature], path: str | os.PathLike[
     archive.track(small)
     archive.add_endpoint("selected", selected, [specs])
     with written_out(archive, path) as folder:
-        _restore_names(folder / "saved_model.pb", aliases)
+        _restore_names(folder / "saved_model.pb", "selected", aliases)
 
 
 if __name__ == "__main__":
