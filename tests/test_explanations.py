@@ -161,3 +161,13 @@ def test_a_network_has_no_sheet_and_its_plot_shows_no_one_row(quick):
     assert ax.get_yticklabels()[0].get_text() == "year" and len(dots) == 2 * 120 // 5
     expected = table.year[X.year.sort_values().index].to_numpy().reshape(-1, 5).mean(axis=1)
     np.testing.assert_allclose(np.sort(dots[dots[:, 1] < 0.5, 0]), np.sort(expected))
+
+
+def test_the_plot_is_of_whichever_class_is_asked_for():
+    fit = SpinnClassifier(**ADDITIVE).fit(X, np.where(SCORE.median() < SCORE, "case", "control"))
+    for output, sign in (("case", 1), ("control", -1)):
+        ax = plots.shapley(fit, X, output, ax=Figure().add_subplot())
+        row = [label.get_text() for label in ax.get_yticklabels()].index("a")
+        (high,) = (line.get_xydata() for line in ax.lines if line.get_label() == "High value")
+        assert np.sign(high[high[:, 1].round() == row, 0].mean()) == sign
+        assert ax.get_xlabel().endswith(f"log odds of {output}")

@@ -183,6 +183,17 @@ def test_each_class_response_and_count_is_scored():
     assert by_name(result)["AUC of c"].network == pytest.approx(
         metrics.roc_auc_score(table.y == "c", table.network_c)
     )
+    roc, calibration = (
+        next(
+            line
+            for line in plot(result, ax=Figure().add_subplot()).lines
+            if line.get_label() == "c"
+        )
+        for plot in (plots.roc, plots.calibration)
+    )
+    assert metrics.auc(*roc.get_data()) == pytest.approx(by_name(result)["AUC of c"].network)
+    expected = [table.network_c.mean(), np.mean(table.y == "c")]
+    np.testing.assert_allclose(calibration.get_xydata().mean(axis=0), expected)
     result = analyse(
         SpinnRegressor(**LINEAR), X, pd.DataFrame({"u": SCORE, "v": np.sin(range(90))})
     )

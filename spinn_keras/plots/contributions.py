@@ -34,23 +34,22 @@ def shapley(
     A dot is the mean of five rows with neighbouring values, so the plot shows no one row.
 
     Args:
-        output: With several, a class or a target. By default the one that varies most.
+        output: With several, a class or a target. By default the case or the event of
+            interest, and otherwise the one that varies most.
     """
     effects, ax = Effects.of(estimator, X), canvas.axes(ax)
     if not effects.names:
         return canvas.blank(ax, canvas.NO_FEATURES)
-    values, outputs = (
-        shapley_of(estimator.predictor_, effects.rows).values,
-        estimator.explained_names_,
-    )
-    if output is None and effects.case in outputs:
-        output = effects.case
-    if output is not None and output not in outputs:
+    values, outputs = shapley_of(estimator.predictor_, effects.rows).values, estimator.output_names_
+    if output is None:
+        widest = estimator.explained_names_[values.sum(axis=1).std(axis=0).argmax()]
+        output = effects.case if effects.case in outputs else widest
+    if output not in outputs:
         arguments.refuse("output", f"one of {outputs}", output)
-    place = (
-        int(values.sum(axis=1).std(axis=0).argmax()) if output is None else outputs.index(output)
-    )
-    table = pd.DataFrame(values[..., place], columns=effects.names)
+    if values.shape[2] < len(outputs):
+        # The log odds of the first of two classes mirror those of the second.
+        values = values * [-1, 1]
+    table = pd.DataFrame(values[..., outputs.index(output)], columns=effects.names)
     names = table.abs().mean().nlargest(arguments.count("top", top)).index
     dots = pd.concat(_dots(effects, name, table[name], row) for row, name in enumerate(names))
     marks = [
@@ -63,7 +62,10 @@ def shapley(
     ax.set_yticks(range(len(names)), canvas.labels(names))
     ax.set_ylim(len(names) - 0.5, -0.5)
     ax.set_ylabel(canvas.top_of(len(names), len(effects.names), "features"))
-    ax.set_xlabel(AXIS_TITLES[estimator.outcome_].shapley.format(canvas.label(outputs[place], 16)))
+    titles = AXIS_TITLES[estimator.outcome_]
+    is_centred = estimator.family.target.holds_labels and len(outputs) > 2
+    title = titles.centred_shapley if is_centred else titles.shapley
+    ax.set_xlabel(title.format(canvas.label(output, 16)))
     return ax
 
 

@@ -1,6 +1,6 @@
 """How well the held-out predictions of `analyse` agree with the outcomes."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -28,23 +28,34 @@ _RISKS = ("Low risk", "Middle risk", "High risk")
 _ROWS_A_BIN, _MOST_BINS = 25, 10
 
 
+class _Curve(NamedTuple):
+    """One line of a plot: held-out predictions, and what they are of."""
+
+    label: str
+    colour: str
+    columns: pd.DataFrame
+    asked: Asked
+
+
 def roc(result: "Findings | LaterCohort", *, ax: Axes | None = None) -> Axes:
-    """The ROC curves of the model and its baselines, over the held-out rows of two classes."""
+    """The ROC curves of the model and its baselines, over the held-out rows.
+
+    With three to eight classes it has the model's curve for each class against the others.
+    """
     held_out = _held_out(result)
     if not has_roc(held_out):
-        raise ValueError("An ROC curve needs two classes, and held-out rows of both.")
+        raise ValueError("An ROC curve needs two to eight classes, and held-out rows of two.")
     case, ax = held_out.asked.case, canvas.axes(ax)
     lines: list[Line2D] = []
-    for model in held_out.model_names:
-        label, colour = _MODELS[model]
-        chances = held_out.columns(model)[""]
-        false, true, _ = roc_curve(
-            held_out.tested.y == case, chances, sample_weight=held_out.tested.weights
-        )
+    for label, colour, columns, asked in _curves(held_out):
+        if not (cases := held_out.tested.y == asked.case).any():
+            continue
+        false, true, _ = roc_curve(cases, columns[""], sample_weight=held_out.tested.weights)
         lines += ax.plot(false, true, color=colour, label=label, zorder=3 - len(lines) / 10)
     ax.plot([0, 1], [0, 1], color=canvas.FAINT, linewidth=1, zorder=1)
     canvas.legend(ax, lines, loc="lower right")
-    ax.set(xlabel="1 − specificity", ylabel=f"Sensitivity for {canvas.label(case, 14)}")
+    whose = "" if case is None else f" for {canvas.label(case, 14)}"
+    ax.set(xlabel="1 − specificity", ylabel=f"Sensitivity{whose}")
     ax.set(xlim=(-0.01, 1), ylim=(0, 1.01))
     return ax
 
@@ -52,27 +63,27 @@ def roc(result: "Findings | LaterCohort", *, ax: Axes | None = None) -> Axes:
 def calibration(result: "Findings | LaterCohort", *, ax: Axes | None = None) -> Axes:
     """What happened against what was predicted, in up to ten equal bins of the held-out rows.
 
-    For survival it is the observed risk of the event by the first of `times`. More than two
-    classes are pooled, and of several responses the first is drawn.
+    For survival it is the observed risk of the event by the first of `times`. Three to eight
+    classes each have a curve, and more are pooled. Of several responses the first is drawn.
     """
     held_out = _held_out(result)
     lines: list[Line2D] = []
     ax = canvas.axes(ax)
     count = np.clip(len(np.unique(held_out.rows)) // _ROWS_A_BIN, 3, _MOST_BINS)
-    for model in held_out.model_names:
+    for label, colour, columns, asked in _curves(held_out):
         predicted, observe, quantity = held_out.measures.calibration(
-            held_out.columns(model), held_out.tested, held_out.asked
+            columns, held_out.tested, asked
         )
         bins = pd.qcut(predicted, count, labels=False, duplicates="drop")
         members = pd.Series(predicted).groupby(np.nan_to_num(bins)).indices.values()
         points = np.array([(predicted[own].mean(), observe(own)) for own in members])
-        label, colour = _MODELS[model]
         style = {"color": colour, "label": label, "zorder": 3 - len(lines) / 10}
         lines += ax.plot(*points.T, "o-", markersize=4, linewidth=1.2, **style)  # type: ignore[arg-type]
     limits = [*ax.get_xlim(), *ax.get_ylim()]
     span = min(limits), max(limits)
     ax.plot(span, span, color=canvas.FAINT, linewidth=1, zorder=1)
     canvas.legend(ax, lines, loc="upper left")
+    quantity = "probability" if _is_by_class(held_out) else quantity
     ax.set(
         xlabel=f"Predicted {canvas.label(quantity, 32)}", ylabel="Observed", xlim=span, ylim=span
     )
@@ -133,7 +144,29 @@ def _below(ax: Axes, time: float, line: int, text: str, **style: Any) -> None:
 
 
 def has_roc(held_out: HeldOut) -> bool:
-    return held_out.asked.case is not None and len(np.unique(held_out.tested.y)) == 2
+    has_cases = held_out.asked.case is not None or _is_by_class(held_out)
+    return has_cases and len(np.unique(held_out.tested.y)) > 1
+
+
+def _is_by_class(held_out: HeldOut) -> bool:
+    """In a pooled curve, a class that is called too often would hide one that is missed."""
+    has_classes = held_out.measures.family.target.holds_labels
+    return has_classes and 2 < len(held_out.asked.names) <= len(canvas.COLOURS)
+
+
+def _curves(held_out: HeldOut) -> list[_Curve]:
+    """One for each model, or for each class as the model's case."""
+    asked = held_out.asked
+    if not _is_by_class(held_out):
+        names = held_out.model_names
+        return [_Curve(*_MODELS[name], held_out.columns(name), asked) for name in names]
+    chances = held_out.columns("network")
+    return [
+        _Curve(label, colour, chances[f"_{name}"].to_frame(""), asked._replace(case=name))
+        for name, label, colour in zip(
+            asked.names, canvas.labels(asked.names), canvas.COLOURS, strict=False
+        )
+    ]
 
 
 def _held_out(result: "Findings | LaterCohort") -> HeldOut:

@@ -4,11 +4,15 @@ from typing import NamedTuple
 
 
 class AxisTitles(NamedTuple):
-    """For the curve of one output, whose name is `{}`, for its Shapley values, and for several."""
+    """For the curve of one output, whose name is `{}`, for its Shapley values, and for several.
+
+    `centred_shapley` is for one of several outputs whose Shapley values sum to 0.
+    """
 
     one_output: str
     shapley: str
     several_outputs: str = "Prediction, standardised"
+    centred_shapley: str = "Change in the centred logit of {}"
 
 
 # By `outcome_`.

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from spinn_keras.analysis.later_cohort import LaterCohort
     from spinn_keras.analysis.stability import Stability
     from spinn_keras.fitting.estimator import Estimator
-_DEPENDENCE_PLOTS, _ROWS = 4, 15
+_DEPENDENCE_PLOTS, _SHAPLEY_PLOTS, _ROWS = 4, 4, 15
 # Shares of the variance of the predictions. Where the truth is additive, a regressor stays below
 # the first, but a classifier's units saturate and can take it halfway to the second.
 _NEGLIGIBLE, _WEAK = 0.01, 0.05
@@ -85,9 +85,7 @@ def _effects(effects: Effects) -> dict[str, Any]:
     estimator = effects.estimator
     drawn: dict[str, Any] = {"dependence": _dependence(effects)}
     if effects.names and estimator.predictor_.means is not None:
-        ax = plots.shapley(estimator, effects, ax=new_axes())
-        alt = "Shapley values of the top features"
-        drawn["shapley"] = picture(ax, alt, named_rows=True)
+        drawn["shapley"] = _shapley(effects)
     if hasattr(estimator, "predict_survival"):
         ax = plots.survival_curves(estimator, effects, ax=new_axes())
         drawn["survival"] = picture(ax, "Predicted chances over time, by level of risk")
@@ -104,6 +102,14 @@ def _effects(effects: Effects) -> dict[str, Any]:
             alt = "Mean prediction as {} and {} vary together".format(*pair)
             drawn["interaction"]["picture"] = picture(ax, alt)
     return drawn
+
+
+def _shapley(effects: Effects) -> list[Picture]:
+    """One for each of a few outputs, since a feature may matter to only one of them."""
+    outputs = effects.estimator.explained_names_
+    shown = outputs if 1 < len(outputs) <= _SHAPLEY_PLOTS else [None]
+    panels = [plots.shapley(effects.estimator, effects, each, ax=new_axes()) for each in shown]
+    return [picture(ax, "Shapley values of the top features", named_rows=True) for ax in panels]
 
 
 def _dependence(effects: Effects) -> list[Picture]:
