@@ -35,7 +35,7 @@ def run(options: argparse.Namespace) -> None:
     groups = read_groups(samples, asked.group_by if has_groups else None)
 
     # Only now, so that a fault in the input is reported without the wait for TensorFlow.
-    from spinn_keras.analysis.later_cohort import score_cohort
+    from spinn_keras.analysis.later_cohort import RunScores, score_cohort
     from spinn_keras.cli.describe import describe_cohort
     from spinn_keras.estimators.loading import load
     from spinn_keras.fitting.data import Data
@@ -53,10 +53,17 @@ def run(options: argparse.Namespace) -> None:
         notes.append(f"Left out {empty} with no value of any feature in use.")
     data = Data(selected, y, None, groups, side).take(rows)
     ids, names = row_names(samples)[rows], outcome_columns.outcome_names(asked)
-    cohort = score_cohort(estimator, data, ids, names, _questions(options, summary))
+    earlier = RunScores.of(summary)
+    asks = _questions(options, summary, usual_metric=next(iter(earlier.values), None))
+    cohort = score_cohort(estimator, data, ids, names, asks, earlier)
     scored = cohort.predictions
+    notes += [
+        f"The run has measures at {time:.15g}, which lies outside this cohort's follow-up."
+        for time in earlier.times
+        if not options.times and time not in scored.asked.times
+    ]
     notes += scored.measures.unmeasured(scored.tested, scored.asked)
-    files = " and ".join(Path(file).name for file in (*options.data, options.labels) if file)
+    files = ", ".join(Path(file).name for file in (*options.data, options.labels) if file)
     notes = [f"The run {Path(options.run).resolve().name}, on {files}.", *map(with_flags, notes)]
     save_cohort(cohort, options.out, notes)
     print(cohort.census, *(f"  {note}" for note in notes), "", describe_cohort(cohort), sep="\n")
@@ -89,11 +96,12 @@ def _with_recorded_columns(
     return asked
 
 
-def _questions(options: argparse.Namespace, summary: dict[str, Any]) -> Questions:
-    called, metrics = summary.get("threshold", {}), summary.get("evaluation", {}).get("metrics")
-    usual = metrics[0]["name"] if metrics else None
+def _questions(
+    options: argparse.Namespace, summary: dict[str, Any], usual_metric: str | None
+) -> Questions:
+    called = summary.get("threshold", {})
     return Questions(
-        options.metric, usual, called.get("case"), called.get("from", 0.5), options.times
+        options.metric, usual_metric, called.get("case"), called.get("from", 0.5), options.times
     )
 
 

@@ -3,6 +3,8 @@
 import inspect
 import math
 import reprlib
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -36,6 +38,15 @@ def scores(estimator: "Estimator", evaluation: Evaluation | None) -> list[dict[s
     losses = (-estimator.best_score_, math.nan, -estimator.null_score_)
     tuning = Metric(fitted.loss_name(estimator), False, *losses, error, math.nan)
     return [_rounded(metric) for metric in (evaluation.metrics if evaluation else [tuning])]
+
+
+def earlier_scores(evaluation: Evaluation, earlier: Mapping[str, float | None]) -> dict[str, str]:
+    """What a run had for each of a later cohort's measures, with as many digits."""
+    return {
+        metric.name: _rounded(replace(metric, lasso=value))["lasso"]
+        for metric in evaluation.metrics
+        if (value := earlier.get(metric.name)) is not None
+    }
 
 
 def group_scores(evaluation: Evaluation | None) -> list[tuple[str, int, dict[str, Any] | None]]:

@@ -59,6 +59,7 @@ def write_report(
         model_name=model_name(model),
         evaluation=evaluation,
         scores=facts.scores(estimator, evaluation),
+        earlier={},
         group_scores=facts.group_scores(evaluation),
         block_scores=facts.block_scores(evaluation),
         features=features,

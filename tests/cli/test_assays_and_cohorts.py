@@ -102,6 +102,8 @@ def test_a_later_cohort_is_scored_by_the_saved_model_and_the_run_stays(home, cap
     assert {path.stem for path in out.glob("figures/*")} == {"roc", "calibration"}
     page = (out / "report.html").read_text()
     assert "<bdi>MYC</bdi>" in page and "Lasso" not in page
+    own = threshold["evaluation"]["metrics"][0]["network"]
+    assert f"<b>{own:.3f}</b>" in page.partition("In the run")[2] and "optimistic" in page
 
 
 def test_files_of_other_names_are_known_by_their_features(home, tmp_path):

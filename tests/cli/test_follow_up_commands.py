@@ -46,12 +46,15 @@ def test_from_a_table_to_the_incidence_in_a_later_cohort(table, capsys):
     np.testing.assert_allclose(found.filter(like="_3.5").sum(axis=1), 1)
     np.testing.assert_allclose(found.filter(like="_relapse").sum(axis=1), found.prediction)
 
-    assert main(["evaluate", "run", "new.csv", "--times", "3.5", "--out", "later"]) == 0
+    assert main(["evaluate", "run", "new.csv", "--out", "later"]) == 0
     later, tested = (pd.read_csv(f"{folder}/held_out.csv") for folder in ("later", "run"))
     assert later.outcome.tolist() == new.outcome.replace("alive", "censored").tolist()
     for each in (later, tested):
         np.testing.assert_allclose(each["network_incidence_3.5"], found["incidence_3.5"])
         np.testing.assert_allclose(each.since, new.since)
+    new[new.years < 3].to_csv("short.csv")
+    assert main(["evaluate", "run", "short.csv", "--out", "later"]) == 0
+    assert "measures at 3.5, which lies outside" in capsys.readouterr().out
     assert main(["evaluate", "run", "new.csv", "--event-value", "death", "--out", "later"])
     assert "fitted for the event 'relapse', not for" in capsys.readouterr().err
     new.drop(columns="since").to_csv("other.csv")
