@@ -52,7 +52,7 @@ def _output(estimator: "Estimator", name: object, sheet: pd.DataFrame) -> dict[s
             {
                 "name": feature,
                 "scale": own["scale"].iloc[0],
-                "floor": f"{floors.get(predictor.inputs[columns.index(feature)], 0):.5g}",
+                "floor": _plain(floors.get(predictor.inputs[columns.index(feature)], 0)),
                 "rows": _rows(own, step),
             }
             for feature, own in features
@@ -72,7 +72,7 @@ def _rows(lines: pd.DataFrame, step: float) -> list[tuple[str, str]]:
         span = span if end else f"over {start}" if start else "any value"
         formula = _rounded(points, step)
         if slope:
-            formula += f" {'−+'[slope > 0]} {abs(slope):.5g} × (x {'+−'[at >= 0]} "
+            formula += f" {'−+'[slope > 0]} {_plain(abs(slope))} × (x {'+−'[at >= 0]} "
             formula += f"{_rounded(abs(at), fine)})"
         rows.append((span, formula))
     return rows
@@ -87,6 +87,11 @@ def _readings(estimator: "Estimator", constant: float, spread: float) -> list[tu
     outputs = np.pad(np.reshape(totals, (-1, 1)), [(0, 0), (estimator.n_outputs_ - 1, 0)])
     readings = zip(totals, link.inverse(outputs)[:, -1], strict=True)
     return [(f"{total:z.6g}".replace("-", "−"), f"{each:.3g}") for total, each in readings]
+
+
+def _plain(value: float) -> str:
+    """Five digits, and no power of ten to key into a calculator."""
+    return np.format_float_positional(value, 5, fractional=False, trim="-")
 
 
 def _rounded(value: float, step: float) -> str:
