@@ -13,6 +13,7 @@ from sklearn.model_selection import KFold
 from spinn_keras import SpinnClassifier, SpinnRegressor, analyse
 from spinn_keras.analysis.lasso import lasso_like
 from spinn_keras.analysis.results import Evaluation, Metric
+from spinn_keras.cli.describe import describe_analysis
 from spinn_keras.fitting.estimator import Estimator
 
 
@@ -151,3 +152,11 @@ def test_outer_folds_may_lack_a_weighted_class_or_repeat_few_labels(signal, quic
     settings = quick | {"hidden_units": (), "strength": 0.2, "concavity": 0}
     result = analyse(SpinnClassifier(**settings, class_weight={"z": 3}), X, y, nested=2)
     assert result.evaluation.metrics[0].network > 0.8
+
+
+def test_a_long_list_does_not_scroll_the_verdict_away():
+    X = np.random.default_rng(0).normal(size=(90, 40))
+    model = SpinnRegressor(hidden_units=(), concavity=0, shrinkage=0, strength=0.001, keep=[0])
+    lines = describe_analysis(analyse(model, X, X.sum(axis=1), nested=0)).splitlines()
+    assert len(lines) <= 30 and lines[0].startswith("The model")
+    assert lines[-2:] == ["  100.0%  x0 (kept)", "  and 29 more, in features.csv"]

@@ -12,12 +12,13 @@ from sklearn.utils import check_consistent_length
 
 from spinn_keras import tables
 from spinn_keras._utils import arguments
-from spinn_keras.analysis import leaks
+from spinn_keras.analysis import leaks, subjects
 from spinn_keras.analysis.measures import MEASURES
 from spinn_keras.analysis.measures.terms import Asked
 from spinn_keras.analysis.stability import Plan, check_settings, stability_selection
 from spinn_keras.families import Family
 from spinn_keras.families.outcomes import Outcomes
+from spinn_keras.fitting import screening
 from spinn_keras.fitting.columns import needs_typing
 from spinn_keras.fitting.data import Data, aligned, in_order_of
 from spinn_keras.fitting.estimator import Estimator
@@ -63,9 +64,10 @@ def checked_training_data(estimator: Estimator, given: Data) -> Checked:
     return Checked(data._replace(X=X), ids, n_left_out)
 
 
-def with_units(family: Family, data: Data) -> tuple[Data, list[str]]:
+def with_units(estimator: Estimator, data: Data) -> tuple[Data, list[str]]:
     """`data` with groups that hold its copies and repeated IDs, and a note if there are any."""
-    units = leaks.units_of(data, family)
+    keep = np.array(estimator.keep, object).ravel().tolist()
+    units = subjects.units_of(data, estimator.family, keep)
     if units is None or units is data.groups:
         return data, []
     note = (
@@ -107,6 +109,9 @@ def checked_test_data(estimator: Estimator, test: Sequence[Any], training: Data)
         if shared:
             raise ValueError(f"The group {shared[0]!r} has both training and test rows.")
     leaks.refuse_copied_rows(family, training, data)
+    if isinstance(data.X, pd.DataFrame) and isinstance(training.X, pd.DataFrame):
+        subjects.refuse_shared_ids(training.X.index, data.X.index)
+    screening.refuse_wild_test_values(family, training, data)
     return checked._replace(data=data)
 
 

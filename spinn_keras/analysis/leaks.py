@@ -11,21 +11,28 @@ from scipy.stats import poisson
 
 from spinn_keras._utils import arguments
 from spinn_keras._utils.advice import Advice, Argument
-from spinn_keras._utils.types import Features, PerRow
+from spinn_keras._utils.types import Features
+from spinn_keras.analysis.near_copies import near_copies
 from spinn_keras.core.matrices import Matrix, blocks, dense
 from spinn_keras.families import Family
 from spinn_keras.fitting.data import Data
-from spinn_keras.search.copies import BEYOND_CHANCE, EqualRows, as_numbers, joined, with_copies
+from spinn_keras.search.copies import BEYOND_CHANCE, EqualRows, as_numbers
 from spinn_keras.tables.table import examples
 
 # Nothing is refused for a pattern that chance gives this often.
 _CHANCE = 1e-3
+# A few subjects can never show that much, so a trait of theirs is refused at this chance.
+_CHANCE_OF_SUBJECTS = 0.02
 # Equal rows of coarse features are a copy only if they are this share of the test rows.
 _COPIED_SHARE = 0.1
 _LEAST_ROWS, _LEAST_ROWS_A_LABEL = 20, 5
 # An outcome with more values than this is a measurement, and a column needs as many to copy it.
 _FEW_VALUES = 10
 _SCREENED_ROWS = 120
+# A near copy has the outcome to this share of its spread, and so do this share of all of them.
+_SAME_OUTCOME, _MOST = 0.05, 0.95
+# A recoding may have slips in this share of the rows, and of those outside the commonest class.
+_SLIPS, _SLIPS_OF_THE_RARE = 0.01, 0.05
 
 
 class GiveawayError(ValueError):
@@ -34,8 +41,8 @@ class GiveawayError(ValueError):
     def __init__(self, names: list[str]) -> None:
         self.names = names[:10]
         self._finding = (
-            f"The outcome is given away by {examples(names, 10)}: in every row, the one follows "
-            "from the other. If that would not be known when predicting, leave it out"
+            f"The outcome is given away by {examples(names, 10)}: in all or nearly all rows, the "
+            "one follows from the other. If that would not be known when predicting, leave it out"
         )
         super().__init__(self.advice(None))
 
@@ -45,24 +52,11 @@ class GiveawayError(ValueError):
         return Advice(self._finding, *how, ". If it is a real marker, pass ", allowing, ".")
 
 
-def units_of(data: Data, family: Family) -> PerRow | None:
-    """The groups of `data`, joined wherever rows are copies or share an ID in the index."""
-    groups = with_copies(data.X, data.groups)
-    if not isinstance(data.X, pd.DataFrame) or data.X.index.is_unique:
-        return groups
-    ids = pd.Series(data.X.index.to_flat_index(), dtype=object)
-    codes, distinct = pd.factorize(ids.mask(ids == ""))
-    labels = family.fold_labels(data.y)
-    # An index with no more labels than the outcome has classes names no subjects.
-    if len(distinct) <= (1 if labels is None else len(pd.unique(labels))):
-        return groups
-    return joined(groups, np.where(codes < 0, -1 - np.arange(len(codes)), codes))
-
-
 def refuse_copied_rows(family: Family, training: Data, test: Data) -> None:
     n_training, n_test = len(training.y), len(test.y)
     y = np.concatenate([each.outcomes(family).y for each in (training, test)])
-    equal = EqualRows.of(as_numbers(_stacked(training.X, test.X)), *y.reshape(len(y), -1).T)
+    X, y = as_numbers(_stacked(training.X, test.X)), y.reshape(len(y), -1)
+    equal = EqualRows.of(X, *y.T)
     trained, tested = np.split(equal.both, [n_training])
     n_copied = int(np.isin(tested, trained).sum())
     # Copies raise the estimate of the chance themselves, so it is taken from the training rows.
@@ -70,11 +64,27 @@ def refuse_copied_rows(family: Family, training: Data, test: Data) -> None:
     is_fine = min(equal.n_pairs[:2]) == equal.n_pairs[-1]
     is_telling = is_fine or n_copied >= _COPIED_SHARE * n_test
     is_whole = np.array_equal(np.sort(trained), np.sort(tested))
-    if is_whole or (is_telling and is_beyond_chance(n_copied, expected)):
+    if not (is_whole or (is_telling and is_beyond_chance(n_copied, expected))):
+        n_copied = _n_nearly_copied(family, X, y, n_training)
+    if n_copied:
         raise ValueError(
             f"{n_copied:,} of the {n_test:,} test rows are copies of training rows, so their score "
             "would flatter the model. A test needs rows that the fit never sees."
         )
+
+
+def _n_nearly_copied(family: Family, X: Matrix, y: np.ndarray, n_training: int) -> int:
+    """Rows that are alike but have outcomes of their own, as relatives do, are no copies."""
+    if family.target.holds_labels:
+        y = pd.factorize(y[:, 0])[0][:, None]
+    sets, y = near_copies(X, first=n_training), y.astype(float)
+    rows = pd.DataFrame({"set": sets, "row": np.arange(len(y))})
+    pairs = rows[:n_training].merge(rows[n_training:], on="set", suffixes=("_trained", ""))
+    apart = np.abs(y[pairs["row"]] - y[pairs["row_trained"]])
+    agree = (apart <= _SAME_OUTCOME * y.std(axis=0)).all(axis=1)
+    by_row = pd.Series(agree).groupby(pairs["row"]).any()
+    is_telling = by_row.sum() >= max(_MOST * len(by_row), _COPIED_SHARE * (len(y) - n_training))
+    return int(by_row.sum()) if is_telling else 0
 
 
 def is_beyond_chance(n_copied: int, expected: float) -> bool:
@@ -82,8 +92,13 @@ def is_beyond_chance(n_copied: int, expected: float) -> bool:
     return bool(poisson.sf(n_copied - 1, BEYOND_CHANCE * expected) < _CHANCE)
 
 
-def refuse_giveaways(family: Family, data: Data, allow: Hashable | Iterable[Hashable]) -> None:
-    """`allow` has the names or positions of the columns that may stay whatever they look like."""
+def refuse_giveaways(
+    family: Family, data: Data, allow: Hashable | Iterable[Hashable], has_blocks: bool = False
+) -> None:
+    """`allow` has the names or positions of the columns that may stay whatever they look like.
+
+    A fit that `has_blocks` sees to it that the lack of one tells nothing.
+    """
     X = as_numbers(data.X)
     names: list[Hashable] = [f"x{place}" for place in range(X.shape[1])]
     texts = []
@@ -91,16 +106,26 @@ def refuse_giveaways(family: Family, data: Data, allow: Hashable | Iterable[Hash
         names = data.X.columns.tolist()
         texts = [place for place, dtype in enumerate(data.X.dtypes) if not is_numeric_dtype(dtype)]
     allowed = set(_positions(allow, names))
-    y, found = data.outcomes(family).y, set()
-    # The time of entry is known at the start, as an age is.
-    for outcome in (y[:, :2] if family.is_censored else y).reshape(len(y), -1).T:
+    units = (
+        np.arange(len(data.y)) if data.groups is None else pd.factorize(np.ravel(data.groups))[0]
+    )
+    found = set()
+    for outcome in _forms_of(family, data):
         codes = np.unique(outcome, return_inverse=True)[1]
         if family.target.holds_labels or codes.max() < _FEW_VALUES:
-            found |= set(_recodings(X, codes, texts))
+            found |= set(_recodings(X, codes, units, texts, not has_blocks))
         else:
             found |= set(_transforms(X, codes))
     if culprits := [str(names[place]) for place in sorted(found - allowed)]:
         raise GiveawayError(culprits)
+
+
+def _forms_of(family: Family, data: Data) -> list[np.ndarray]:
+    y, _, side, _ = data.outcomes(family)
+    # The time of entry is known at the start, as an age is.
+    columns = list((y[:, :2] if family.is_censored else y).reshape(len(y), -1).T)
+    has_exposure = side is not None and family.side and not family.side.holds_labels
+    return [*columns, (columns[0] / side).astype(np.float32)] if has_exposure else columns
 
 
 def _stacked(training: Features, test: Features) -> Features:
@@ -136,42 +161,68 @@ def _spread(rows: np.ndarray) -> np.ndarray:
     return rows[:: len(rows) // _SCREENED_ROWS + 1]
 
 
-def _recodings(X: Matrix, classes: np.ndarray, texts: list[int]) -> list[int]:
-    """The columns that are the classes, split finer or merged coarser."""
+def _recodings(
+    X: Matrix, classes: np.ndarray, units: np.ndarray, texts: list[int], gaps_tell: bool
+) -> list[int]:
+    """The columns that are the classes, split finer or merged coarser, or whose gaps are."""
     rows = np.concatenate([_spread(np.flatnonzero(classes == k)) for k in range(classes.max() + 1)])
-    starts = np.unique(classes[rows], return_index=True)[1]
-    suspects, n_coarse = list(texts), len(texts)
+    starts, own = np.unique(classes[rows], return_index=True)[1], classes[rows]
+    n_rare = len(classes) - np.bincount(classes).max()
+    n_slips = int(min(_SLIPS * len(classes), _SLIPS_OF_THE_RARE * n_rare))
+    suspects, gapped, n_coarse = list(texts), list(texts), len(texts)
     for places, values in _screened(X, rows):
         order = values.argsort(axis=0)
         ties = np.diff(np.take_along_axis(values, order, 0), axis=0) == 0
-        is_coarse = ties.any(axis=0)
-        is_finer = ~(ties & (np.diff(classes[rows][order], axis=0) != 0)).any(axis=0)
-        varies = np.fmin.reduceat(values, starts) < np.fmax.reduceat(values, starts)
+        is_coarse, gaps = ties.any(axis=0), np.isnan(values)
+        is_finer = ~(ties & (np.diff(own[order], axis=0) != 0)).any(axis=0)
         is_constant = ~(np.fmin.reduce(values) < np.fmax.reduce(values))
-        n_coarse += int(is_coarse.sum())
-        suspects += places[is_coarse & ~is_constant & (is_finer | ~varies.any(axis=0))].tolist()
+        n_coarse += int(np.sum(ties.sum(axis=0) >= (~gaps).sum(axis=0) / 2))
+        is_suspect = (is_finer & ~is_constant) | _is_set_by_class(values, starts, n_slips)
+        suspects += places[is_coarse & is_suspect].tolist()
+        if gaps_tell and gaps.any():
+            gapped += places[_is_set_by_class(gaps * 1.0, starts, n_slips)].tolist()
 
-    def gives_away(place: int) -> bool:
-        column = dense(X[:, [place]])[:, 0]
-        # A model can tell a gap among labels, as in a cause of death.
-        gaps = [np.isnan(column) * 1.0] if place in texts else []
-        return any(_are_nested(each, classes, n_coarse) for each in (column, *gaps))
+    def tells(column: np.ndarray) -> bool:
+        return _are_nested(column, classes, units, n_slips, max(n_coarse, 1))
 
-    return list(filter(gives_away, suspects))
+    found = [place for place in suspects if tells(dense(X[:, [place]])[:, 0])]
+    # A model can tell a gap, as in a cause of death or an age at diagnosis.
+    return found + [place for place in gapped if tells(np.isnan(dense(X[:, [place]]))[:, 0] * 1.0)]
 
 
-def _are_nested(column: np.ndarray, classes: np.ndarray, n_tried: int) -> bool:
+def _is_set_by_class(values: np.ndarray, starts: np.ndarray, n_slips: int) -> np.ndarray:
+    """Marks the columns that have one value in each class, but for slips, and not the same."""
+    n_strays, usual = 0, []
+    for own in np.split(values, starts[1:]):
+        middles = np.isfinite(own).sum(axis=0, keepdims=True) // 2
+        usual.append(np.take_along_axis(np.sort(own, axis=0), middles, 0)[0])
+        n_strays += (np.abs(own - usual[-1]) > 0).sum(axis=0)
+    return (n_strays <= n_slips) & (np.fmin.reduce(usual) < np.fmax.reduce(usual))
+
+
+def _are_nested(
+    column: np.ndarray, classes: np.ndarray, units: np.ndarray, n_slips: int, n_tried: int
+) -> bool:
     known = ~np.isnan(column)
     if known.sum() < max(_LEAST_ROWS, _LEAST_ROWS_A_LABEL * len(np.unique(column[known]))):
         return False
-    table = pd.crosstab(column[known], classes[known]).to_numpy()
-    return any(
-        (np.count_nonzero(counts, axis=1) <= 1).all()
-        and counts.sum() >= _LEAST_ROWS_A_LABEL * len(counts)
-        and _log_orders(counts.sum(axis=0)) - _log_orders(np.count_nonzero(counts, axis=0))
-        > np.log(n_tried / _CHANCE)
-        for counts in (table, table.T)
-    )
+    rows = pd.DataFrame({"value": column, "class": classes, "unit": units})[known]
+    # Where a subject has one class, its rows say no more than one does: any trait of its own fits.
+    if rows.groupby("unit")["class"].nunique().max() == 1:
+        rows = rows.drop_duplicates()
+    chance = _CHANCE if len(rows) > known.sum() / 2 else _CHANCE_OF_SUBJECTS
+    table = pd.crosstab(rows["value"], rows["class"]).to_numpy()
+    for counts in (table, table.T):
+        n_strays = counts.sum() - counts.max(axis=1).sum()
+        n_labels = np.bincount(counts.argmax(axis=1))
+        n_ways = _log_orders(n_labels) + _log_orders(np.array([n_strays, len(rows) - n_strays]))
+        if (
+            n_strays <= n_slips * len(rows) / len(column)
+            and known.sum() >= _LEAST_ROWS_A_LABEL * len(counts)
+            and _log_orders(counts.sum(axis=0)) - n_ways > np.log(n_tried / chance)
+        ):
+            return True
+    return False
 
 
 def _log_orders(counts: np.ndarray) -> float:

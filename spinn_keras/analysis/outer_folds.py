@@ -9,10 +9,11 @@ import pandas as pd
 from sklearn.base import clone
 
 from spinn_keras._utils import arguments
-from spinn_keras._utils.types import Fold, PerRow
+from spinn_keras._utils.types import Fold
 from spinn_keras.analysis import comparison
 from spinn_keras.fitting.data import Data
 from spinn_keras.fitting.estimator import Estimator
+from spinn_keras.fitting.own_splits import keep_apart
 from spinn_keras.search.folds import Folds
 from spinn_keras.search.stages import Runner
 
@@ -97,7 +98,7 @@ def _drawn(estimator: Estimator, data: Data, nested: int | None, repeats: int) -
         return OuterFolds(folds)
     # A splitter may know what shuffled folds do not, such as the order of time.
     own = comparison.folds_of(estimator, cv, data)
-    is_fit_for_it = len(own) <= _MOST_OWN_SPLITS and _keep_apart(own, data.groups)
+    is_fit_for_it = len(own) <= _MOST_OWN_SPLITS and keep_apart(own, data.groups)
     if is_fit_for_it and not nested and repeats == 1:
         folds = own
     for fold in folds:
@@ -106,13 +107,6 @@ def _drawn(estimator: Estimator, data: Data, nested: int | None, repeats: int) -
         except (ValueError, IndexError) as error:
             raise ValueError(f"`cv` cannot split the rows of an outer fold: {error}") from error
     return OuterFolds(folds)
-
-
-def _keep_apart(folds: Folds, groups: PerRow | None) -> bool:
-    if groups is None:
-        return True
-    labels = pd.factorize(np.ravel(groups))[0]
-    return not any(np.isin(labels[test], labels[train]).any() for train, test in folds)
 
 
 def _training(data: Data, fold: Fold) -> Data:

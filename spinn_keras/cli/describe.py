@@ -16,14 +16,15 @@ from spinn_keras.report.wording import model_name
 from spinn_keras.runs.writing import selected_features
 from spinn_keras.tables.table import examples
 
-_MOST_LISTED = 200
+# So that the verdict stays on the screen.
+_MOST_LISTED = 10
 
 
 def describe_analysis(result: Findings) -> str:
     evaluation = result.evaluation
     parts = [_comparison(evaluation), describe(result.estimator, evaluation.is_optimistic)]
     parts[0] += "".join(f"\n  {note}" for note in result.notes)
-    if result.curves and result.threshold is not None:
+    if result.curves and result.curves.names and result.threshold is not None:
         best = f"The best threshold for {result.curves.case} is {result.threshold:.3g}"
         parts[0] += f"\n  {best}. Accuracy and spinn predict use 0.5."
     if evaluation.by_block:
@@ -59,7 +60,8 @@ def describe(estimator: Estimator, with_score: bool = True) -> str:
         for name, value in estimator.best_params_.items()
     )
     features, kept = selected_features(estimator), estimator.kept_features_
-    listed = features.head(_MOST_LISTED).itertuples(index=False)
+    is_kept = features["feature"].isin(kept)
+    listed = features[features.groupby(is_kept).cumcount() < _MOST_LISTED]
     order = "by importance (kept covariates apart)" if kept else "by importance"
     caution = "  This score also chose the settings, so it is somewhat optimistic."
     lines = [f"Cross-validated {score}", caution] if with_score else []
@@ -68,10 +70,11 @@ def describe(estimator: Estimator, with_score: bool = True) -> str:
         f"Settings: {settings}",
         "",
         f"Selected features: {len(features):,} of {estimator.n_features_in_:,}, {order}",
-        *(f"  {share:6.1%}  {name}{' (kept)' if name in kept else ''}" for name, share in listed),
     ]
-    if len(features) > _MOST_LISTED:
-        lines.append(f"  and {len(features) - _MOST_LISTED:,} more, in features.csv")
+    for name, share in listed.itertuples(index=False):
+        lines.append(f"  {share:6.1%}  {name}{' (kept)' if name in kept else ''}")
+    if len(features) > len(listed):
+        lines.append(f"  and {len(features) - len(listed):,} more, in features.csv")
     return "\n".join(lines)
 
 
@@ -136,11 +139,13 @@ def _stability(stability: Stability, estimator: Estimator) -> str:
         rule += ", and adding to the other features"
         false = f"False-discovery rate: at most {stability.fdr:.0%}"
     lines = [f"Stable features: {len(stability.selected):,}, {rule}"]
-    for name in stability.selected:
+    for name in stability.selected[:_MOST_LISTED]:
         line = f"  {stability.pooled[name]:6.0%}  {name}"
         if others := stability.stand_ins.get(name):
             line += f", or {examples(others, 3)}"
         lines.append(line)
+    if (n_more := len(stability.selected) - _MOST_LISTED) > 0:
+        lines.append(f"  and {n_more:,} more, in stability.csv")
     differences = list_differences(estimator, stability).items()
     lines += [f"  {title}: {examples(names)}." for title, names in differences]
     return "\n".join([*lines, f"  {false}. {stability.assumptions}"])

@@ -74,7 +74,7 @@ def _design(options: argparse.Namespace, data: TrainingData) -> list[str]:
     notes = [f"Fitted on {len(data.X):,} rows of {files}."]
     if options.drop:
         notes.append(f"Left out on request: {examples(options.drop)}.")
-    if data.groups is not None:
+    if options.group_by and data.groups is not None:
         notes.append(
             f"Rows with the same {options.group_by!r} stay together in every split. It has "
             f"{len(set(data.groups)):,} labels."

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from spinn_keras._utils.advice import Advice, Argument
-from spinn_keras.families.survival import causes_of
+from spinn_keras.families.survival import causes_of, names_censoring
 from spinn_keras.fitting.follow_up import Coding
 from spinn_keras.tables import cells
 from spinn_keras.tables.numerals import parse_numbers
@@ -26,8 +26,6 @@ _EVENTS = {
 }
 # cBioPortal puts the code before each word, as in 1:PROGRESSION.
 _CODE_AND_WORD = r"^(\d):\D.*"
-# CNSR is the name in the files of clinical trials.
-_NO_EVENT_NAME = re.compile(r"cnsr|[cz]ens(?!us)|alive|living|survived|free$", re.IGNORECASE)
 
 
 def holds_words(table: Table, name: str) -> bool:
@@ -183,7 +181,7 @@ def _events(table: Table, name: str) -> np.ndarray:
     has = f"{table.source} has {examples(text.unique())} in {name!r}"
     rest = ": the others, but for censoring, then compete." if words.nunique() > 2 else "."
     settle = Advice("Say which value is the event with ", Argument("event_value"), rest)
-    if _NO_EVENT_NAME.search(name) and words.isin(_YES + _NO).all():
+    if names_censoring(name) and words.isin(_YES + _NO).all():
         raise ValueError(Advice(f"{has}, whose name suggests that 1 means censored. ", settle))
     if (unknown := ~codes.isin(_EVENTS).to_numpy()).any():
         fault = (

@@ -18,6 +18,7 @@ from spinn_keras.cli.main import with_flags
 from spinn_keras.cli.outcome_columns import outcome_names
 from spinn_keras.families import FAMILIES
 from spinn_keras.families.survival import CENSORED, causes_of
+from spinn_keras.fitting.id_columns import id_codes, names_ids, repeated_ids
 from spinn_keras.tables import features
 from spinn_keras.tables.cells import case_twins
 from spinn_keras.tables.samples import Samples
@@ -98,6 +99,8 @@ def read_training_data(options: argparse.Namespace) -> TrainingData:
         **_side_columns(options),
     }
     groups, keep = read_groups(samples, options.group_by), list(dict.fromkeys(options.keep))
+    if groups is None:
+        groups = _subjects(samples, options, notes)
     data = TrainingData(
         X,
         y,
@@ -118,6 +121,26 @@ def read_training_data(options: argparse.Namespace) -> TrainingData:
     test = _read_test(held_out, data, samples.ids, options)
     n_lost = len(held_out) + len(held_out.without_labels) - len(test.X)
     return data._replace(test=test, n_left_out=data.n_left_out + n_lost)
+
+
+def _subjects(samples: Samples, options: argparse.Namespace, notes: list[str]) -> np.ndarray | None:
+    """From a column such as `patient_id` that has repeats, whether it is a feature or dropped."""
+    others = [*outcome_names(options), *_side_columns(options).values(), *options.keep]
+    names = [name for name in filter(names_ids, samples.names) if name not in others]
+    texts = {name: samples.part_with(name).text(name).to_numpy() for name in names}
+    known = {
+        name: pd.Series(texts[name]).mask(targets.gaps(samples, [name], True)) for name in names
+    }
+    if (ids := repeated_ids(pd.DataFrame(known))) is None:
+        return None
+    codes = id_codes(ids)
+    notes.append(
+        f"Rows with the same {ids.name!r} stay together in every split. It has "
+        f"{len(set(codes)):,} labels. For another column, pass --group-by."
+    )
+    # A row with no ID is a group of its own.
+    labels = ids.fillna(pd.Series([f"unknown {code}" for code in codes]))
+    return labels.groupby(codes).transform("first").to_numpy(str)
 
 
 def _blocks_among(blocks: Blocks, features: set[str]) -> Blocks:

@@ -106,8 +106,8 @@ def analyse(
     # The arguments are checked before the first fit, which may take minutes.
     training = job_inputs.checked_training_data(estimator, given)
     tested = None if test is None else job_inputs.checked_test_data(estimator, test, training.data)
-    leaks.refuse_giveaways(family, training.data, allow)
-    data, notes = job_inputs.with_units(family, training.data)
+    data, notes = job_inputs.with_units(estimator, training.data)
+    leaks.refuse_giveaways(family, data, allow, has_blocks=estimator.blocks is not None)
     outer = outer_folds.plan(estimator, data, nested if test is None else 0, repeats)
     plan = None if stability is None else job_inputs.stability_plan(stability)
     measures = MEASURES[estimator.task_]

@@ -73,6 +73,9 @@ class Family(ABC):
         """`y` in a form that scikit-learn can check."""
         return y
 
+    def check_meaning(self, y: PerRow) -> None:  # noqa: B027
+        """Refuses a `y` that, with no word on its values, could be read the wrong way round."""
+
     @abstractmethod
     def encode(self, outcomes: Outcomes) -> tuple[np.ndarray, "Family"]:
         """The targets, and the variant of this family that fits them."""

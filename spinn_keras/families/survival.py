@@ -1,5 +1,6 @@
 """Censored times, with competing risks and late entry, under Cox's partial likelihood."""
 
+import re
 from collections.abc import Hashable
 from dataclasses import dataclass
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_array
 
+from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.types import PerRow
 from spinn_keras.core.partial_likelihood import PartialLikelihood
 from spinn_keras.core.survival import concordant_pairs, entries
@@ -17,6 +19,12 @@ STRATA = Column("strata")
 TIES = ("breslow", "efron")
 # A column of events that has names is categorical: this, the event of interest, and its rivals.
 CENSORED = "censored"
+# CNSR is the name in the files of clinical trials.
+_NO_EVENT_NAME = re.compile(
+    r"cnsr|(?<!un)(?<!not.)[cz]ens(or|ur|ier|(?![a-z]))|(?<![a-z])(cen|lost|ltfu)(?![a-z])"
+    r"|alive|living|survived|^surv(ival|ivor)?$|free$|^no.?event",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -57,6 +65,15 @@ class Survival(Family):
             y = y.copy()
             y.isetitem(1, events.cat.codes.where(events.notna()).to_numpy(float))
         return check_array(y, dtype=np.float64, input_name="y")
+
+    def check_meaning(self, y: PerRow) -> None:
+        for name, column in y.items() if isinstance(y, pd.DataFrame) else ():
+            if names_censoring(name) and column.dropna().isin([0, 1]).all():
+                fault = (
+                    f"The name of the column {name!r} of `y` suggests that 1 means censored. Say "
+                    "which value is the event with "
+                )
+                raise ValueError(Advice(fault, Argument("event_value"), "."))
 
     def encode(self, outcomes: Outcomes) -> tuple[np.ndarray, Family]:
         y, used = outcomes.y, outcomes.weights > 0
@@ -140,6 +157,11 @@ class Survival(Family):
 def _gains(loss: PartialLikelihood, outputs: np.ndarray) -> np.ndarray:
     """For each fold and cause, the partial log-likelihood of its risks, less that of equal ones."""
     return loss.by_cause(np.zeros_like(outputs)) - loss.by_cause(outputs)
+
+
+def names_censoring(name: Hashable) -> bool:
+    """Whether 1, in a column of that name, may well mean that there was no event."""
+    return isinstance(name, str) and _NO_EVENT_NAME.search(name) is not None
 
 
 def causes_of(y: PerRow) -> list[Hashable]:

@@ -10,6 +10,8 @@ _CHANCE = 3e-4
 _LEAST_LEAP = 5
 # More than this many different values, or this share of the rows, are a part of the data.
 _MOST_VALUES, _MOST_ROWS = 3, 0.05
+# But any number of values may lie beyond this leap, as rows in another unit do.
+_OTHER_UNIT = 100
 # A code for a gap, such as −999, may stand in this larger share.
 _CODES, _MOST_CODED = [10**digits - 1 for digits in range(2, 10)], 0.4
 
@@ -36,7 +38,7 @@ def wild_rows(values: np.ndarray) -> np.ndarray:
         size, leap = len(tail) - 1, np.log(far[count - 1] / far[count])
         longest = np.sum(tail[:-1] - tail[-1]) * (_CHANCE ** (-1 / size) - 1)
         squares = np.square(far / far[0])
-        are_few = len(np.unique(far[:count])) <= _MOST_VALUES
+        are_few = len(np.unique(far[:count])) <= _MOST_VALUES or leap >= np.log(_OTHER_UNIT)
         if leap > longest and are_few and squares[:count].sum() > squares[count:].sum():
             return order[:count]
     return order[:0]

@@ -13,6 +13,7 @@ from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.families import Family
 from spinn_keras.families.outcomes import Outcomes, check_not_times
 from spinn_keras.fitting.containers import index_of, paired, plain
+from spinn_keras.fitting.own_splits import own_folds
 from spinn_keras.search.folds import Cv, Folds, make_folds
 from spinn_keras.search.preparation import check_weights
 
@@ -48,7 +49,8 @@ class Data(NamedTuple):
         y = np.asarray(self.y) if labels is None else labels
         is_open = self.groups is None and isinstance(cv, Integral | None)
         groups = self._matched_sets(family) if is_open else self.groups
-        return make_folds(cv, self.X, y, groups, stratify=labels is not None, seed=seed)
+        split = own_folds if hasattr(cv, "split") and not isinstance(cv, str) else make_folds
+        return split(cv, self.X, y, groups, stratify=labels is not None, seed=seed)
 
     def _matched_sets(self, family: Family) -> np.ndarray | None:
         """The strata, if they are so many and so small that parted ones would leave few pairs."""
@@ -68,6 +70,8 @@ def aligned(data: Data, side_name: str = "side") -> Data:
     parts = dict(zip(names, map(plain, data), strict=True))
     for name in ("y", "sample_weight"):
         check_not_times(name, parts[name])
+    if data.groups is not None and (gaps := pd.isna(np.ravel(parts["groups"]))).any():
+        raise ValueError(f"`groups` needs a label in each row, and row {gaps.argmax()} has none.")
     indexes = {name: index_of(part) for name, part in zip(names, data, strict=True)}
     labelled = {name: index for name, index in indexes.items() if index is not None}
     if labelled:

@@ -171,6 +171,9 @@ class Estimator(FittedAttributes):
         Args:
             training: What this gave for the training rows, if these are others.
         """
+        # A whole job has checked what the user gave, which its fits get in another form.
+        if not self._assignment and getattr(self, "event_value", None) is None:
+            self.family.check_meaning(plain(data.y))
         return data._replace(side=side_argument(self.family, per_row))
 
     def prepare(self, data: Data, n_folds_held: int | None = None) -> Prepared:

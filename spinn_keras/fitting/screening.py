@@ -8,6 +8,7 @@ from scipy.sparse import issparse
 
 from spinn_keras.core.matrices import Matrix, blocks, dense
 from spinn_keras.export.predictor import Levels
+from spinn_keras.families import Family
 from spinn_keras.families.outcomes import Outcomes
 from spinn_keras.families.wild_values import wild_rows
 from spinn_keras.fitting.attributes import FittedAttributes
@@ -65,14 +66,36 @@ def refuse_wild_values(
         known = np.flatnonzero(np.isfinite(magnitudes))
         if not len(wild := known[wild_rows(magnitudes[known])]):
             continue
-        others, first = values[np.setdiff1d(known, wild)], wild[0]
-        more = f" and {len(wild) - 1:,} more" if len(wild) > 1 else ""
-        raise ValueError(
-            f"{title} is {values[first]:.10g} in {_place(counted[first], index)}, and but for that "
-            f"row{more} it lies between {others.min():.4g} and {others.max():.4g}. Such a value "
-            "would decide the fit alone. Correct it, or leave the row out. If it is true, cap it "
-            "or take logs."
-        )
+        place = _place(counted[wild[0]], index)
+        raise _wild_error(title, place, values[wild], values[np.setdiff1d(known, wild)], "fit")
+
+
+def refuse_wild_test_values(family: Family, training: Data, test: Data) -> None:
+    """Those of the test's targets. The training rows show how far a value may lie."""
+    trained, tested = (each.outcomes(family) for each in (training, test))
+    trained = trained.take(np.flatnonzero(trained.weights))
+    both, n_trained = Outcomes.joined([trained, tested]), len(trained.y)
+    y = both.y.reshape(len(both.y), -1)
+    for column, magnitudes in enumerate(family.magnitudes(both)):
+        if len(wild := wild_rows(magnitudes)) and wild.min() >= n_trained:
+            values, place = (
+                y[:, column].astype(float),
+                _place(wild[0] - n_trained, index_of(test.X)),
+            )
+            raise _wild_error(
+                "The test's target", place, values[wild], np.delete(values, wild), "score"
+            )
+
+
+def _wild_error(
+    title: str, place: str, wild: np.ndarray, others: np.ndarray, result: str
+) -> ValueError:
+    more = f" and {len(wild) - 1:,} more" if len(wild) > 1 else ""
+    return ValueError(
+        f"{title} is {wild[0]:.10g} in {place}, and but for that row{more} it lies between "
+        f"{others.min():.4g} and {others.max():.4g}. Such a value would decide the {result} alone. "
+        "Correct it, or leave the row out. If it is true, cap it or take logs."
+    )
 
 
 def _unguarded(
@@ -81,7 +104,7 @@ def _unguarded(
     """What a message calls each column, its values in `rows`, and what the loss grows with."""
     y, names = outcomes.y[rows].reshape(len(rows), -1), estimator.target_names_
     for column, magnitudes in enumerate(estimator.family.magnitudes(outcomes.take(rows))):
-        unnamed = f"Column {column} of `y`" if y.shape[1] > 1 else "`y`"
+        unnamed = f"Column {column} of `y`" if y.shape[1] > 1 else "The target"
         title = f"The target {names[column]!r}" if names else unnamed
         yield title, y[:, column].astype(float), magnitudes
     kept = np.flatnonzero(feature_factors(estimator) == 0)

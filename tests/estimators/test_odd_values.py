@@ -101,7 +101,8 @@ def test_every_export_treats_labels_and_empty_rows_alike(fit, run, kind, run_exp
 
 
 @pytest.mark.parametrize(
-    "slips", [[10_000], [-200], [10_000, 5_000, -3_000], [-999] * 6, [-99] * 40, [9999] * 70]
+    "slips",
+    [[10_000], [-200], [9_000, 5_000, -3_000, 4_000, 7_000], [-999] * 6, [-99] * 40, [9999] * 70],
 )
 def test_a_wild_outcome_is_refused_with_its_row(slips):
     y = Y.copy()

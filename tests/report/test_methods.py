@@ -108,7 +108,7 @@ PATH = {"strength": [0.1, 0.03]}
             SpinnPoisson,
             {},
             COUNTS,
-            {"exposure": 1 + THIRDS, "test": (X + 0.1, COUNTS, {"exposure": 1 + THIRDS})},
+            {"exposure": 1 + THIRDS, "test": (X + 1, COUNTS, {"exposure": 1 + THIRDS})},
             "poisson offset fixed test selection",
         ),
         (SpinnCox, {}, TIMES, {}, "hazards breslow fixed optimistic widened censoring selection"),

@@ -209,17 +209,33 @@ def test_the_value_of_the_event_may_be_any_of_two(read, study):
 
 @pytest.mark.parametrize(
     ("known", "code"),
-    [([1, 2], -9), ([0, 1], 9), (["ill", "well"], -99), (np.linspace(-3, 3, 38), -9)],
+    [
+        ([1, 2], -9),
+        ([0, 1], 9),
+        (["ill", "well"], -99),
+        (np.linspace(-3, 3, 38), -9),
+        (np.linspace(20, 30, 38), 0),
+        (["ill", "well"], "unknown"),
+    ],
 )
 def test_a_code_for_an_unknown_outcome_is_named(read, study, known, code):
     study["y"] = [*np.resize(known, 38), code, code]
-    with pytest.raises(ValueError, match=f"has {code} in column 'y', line 40.*codes {code}"):
+    with pytest.raises(ValueError, match=f"has {code!r} in column 'y', line 40.*codes {code}"):
         read(study)
     assert len(read(study, f"--target y --missing-codes {code}").y) == 38
     task = "classification" if len(known) < 9 else "regression"
     assert len(read(study, f"--target y --task {task} --missing-codes").y) == 40
 
 
-@pytest.mark.parametrize("values", [range(60, 100), range(-9, 31), [0, 1, 2, 3, 6, 9, 9, 0] * 5])
+@pytest.mark.parametrize(
+    "values",
+    [
+        range(60, 100),
+        range(-9, 31),
+        [0, 1, 2, 3, 6, 9, 9, 0] * 5,
+        [0, 1] * 18 + [2, 4, 9, 9],
+        [1, 5, 9, 5] * 10,
+    ],
+)
 def test_an_outcome_may_be_such_a_number(read, study, values):
     assert len(read(study.assign(y=values), "--target y --task regression").y) == 40

@@ -1,0 +1,43 @@
+"""Columns that name the subject of each row. This imports nothing slow."""
+
+import re
+from collections.abc import Collection, Hashable
+
+import numpy as np
+import pandas as pd
+
+# A column with fewer labels holds sites, visits or the like.
+FEWEST_IDS = 10
+_ID_NAME = re.compile(
+    r"(.*[ _.-])?id|mrn|eid|iid|pid|u?subjid"
+    r"|(sample|pat|patient|subject|subj|participant|person|donor|animal|mouse)"
+    r"[ _.-]?(id|no\.?|nr\.?|num|number)?",
+    re.IGNORECASE,
+)
+
+
+def names_ids(name: Hashable) -> bool:
+    return isinstance(name, str) and _ID_NAME.fullmatch(name) is not None
+
+
+def repeated_ids(table: pd.DataFrame, without: Collection[Hashable] = ()) -> pd.Series | None:
+    """Of the columns that are named as IDs and have repeats, the one with the most labels."""
+    named = table.loc[:, [names_ids(name) and name not in without for name in table.columns]]
+    found = [
+        column
+        for _, column in named.items()
+        if FEWEST_IDS <= column.nunique() < column.count() and not _has_fractions(column)
+    ]
+    return max(found, key=pd.Series.nunique, default=None)
+
+
+def id_codes(ids: pd.Series | pd.Index) -> np.ndarray:
+    """A number for each ID, in any letter case. Each row that has none gets a number of its own."""
+    labels = pd.Series(ids.to_flat_index() if isinstance(ids, pd.Index) else ids, dtype=object)
+    labels = labels.map(lambda id: (id.strip().casefold() or None) if isinstance(id, str) else id)
+    codes = pd.factorize(labels)[0]
+    return np.where(codes < 0, len(codes) + np.arange(len(codes)), codes)
+
+
+def _has_fractions(column: pd.Series) -> bool:
+    return bool((pd.to_numeric(column.astype(object), errors="coerce") % 1 > 0).any())
