@@ -49,7 +49,9 @@ def _data(result: "Findings") -> list[str]:
     if len(blocks := result.evaluation.by_block) > 1:
         sentences.append(
             f"The features came in {len(blocks)} blocks. Within each training set, a block's "
-            "penalty was scaled by the share of its features that went with the outcome."
+            "penalty was scaled by the share of its features that went with the outcome. If "
+            "the lack of a whole block went with the outcome, the training rows that lacked it "
+            "took its values from random other rows, in place of the means."
         )
     if kept:
         sentences.append(f"{', '.join(kept)} entered every model without penalty.")
