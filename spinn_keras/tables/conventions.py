@@ -8,27 +8,28 @@ import pandas as pd
 
 from spinn_keras.tables.cells import INSDC_GAPS
 from spinn_keras.tables.grid import Stored
-from spinn_keras.tables.layout import Arrange, Body
+from spinn_keras.tables.layout import Body, arrange
 from spinn_keras.tables.numerals import parse_numbers
 from spinn_keras.tables.rows import Row, Rows, top_of
 
 _BEGIN, _END = "!series_matrix_table_begin", "!series_matrix_table_end"
 _ACCESSION = ("geo_accession", "Sample_geo_accession")
+_QIIME_SIGN = re.compile(r"(?i:#q2:.*)|#Sample ?ID|sample-id")
 # A key may explain its codes in brackets: `status (0: alive, 1: dead): 1`.
 _TRAIT = re.compile(r"((?:\([^()]*\)|[^:])*+):(.*)")
 
 
-def by_convention(file: Rows, arrange: Arrange) -> Body:
+def by_convention(file: Rows) -> Body:
     top = top_of(file.filled())
     firsts = [cells[0] for _, cells in top] or [""]
     if firsts[0].startswith(("!Series_", "!Sample_", _BEGIN)):
-        return _read_series_matrix(file, arrange)
-    if any(cell.lower().startswith("#q2:") for cell in firsts):
-        return _read_qiime(file, top, arrange)
-    return _read_gct(file, arrange) if firsts[0] in ("#1.2", "#1.3") else _widened(arrange(file))
+        return _read_series_matrix(file)
+    if any(map(_QIIME_SIGN.fullmatch, firsts)):
+        return _read_qiime(file, top)
+    return _read_gct(file) if firsts[0] in ("#1.2", "#1.3") else _widened(arrange(file))
 
 
-def _read_series_matrix(file: Rows, arrange: Arrange) -> Body:
+def _read_series_matrix(file: Rows) -> Body:
     """A characteristic such as `age: 54` is known by its key, whichever line it is in."""
     # Each has a short name, and a long one for when another has taken that.
     traits: dict[tuple[str, str], dict[int, set[str]]] = {}
@@ -63,7 +64,7 @@ def _read_series_matrix(file: Rows, arrange: Arrange) -> Body:
     return arrange(file._replace(outline=outline, header=(line, header), comment=_END))
 
 
-def _read_gct(file: Rows, arrange: Arrange) -> Body:
+def _read_gct(file: Rows) -> Body:
     """A version, the sizes, a header, in 1.3 rows about the samples, and then the features."""
     rows, source, word = file.filled(), file.outline.source, file.outline.row_word
     try:
@@ -91,17 +92,19 @@ def _read_gct(file: Rows, arrange: Arrange) -> Body:
     return body
 
 
-def _read_qiime(file: Rows, top: list[Row], arrange: Arrange) -> Body:
+def _read_qiime(file: Rows, top: list[Row]) -> Body:
     """Lines such as `#q2:types` follow the header at once. Any other `#` begins a comment."""
     given = {cells[0].lower(): cells for _, cells in top if cells[0].lower().startswith("#q2:")}
-    *_, header = top[0], *itertools.takewhile(lambda row: row[1][0].lower() not in given, top)
-    body = arrange(file._replace(header=header, comment="#"))
+    headers = (row for row in top if re.match(r"[^#]|#(Sample|OTU) ?ID$", row[1][0]))
+    body = arrange(file._replace(header=next(headers, top[0]), comment="#", is_ragged=True))
+    if not given:
+        return body
     frame = pd.DataFrame(body.cells.text(np.arange(len(body.header))), dtype=object)
-    directives = (given.get(name, ()) for name in ("#q2:types", "#q2:missing"))
-    for place, kind, scheme in itertools.zip_longest(frame, *directives, fillvalue=""):
-        if kind.lower() == "categorical" and place in frame:
-            gaps = ["", *INSDC_GAPS] if scheme == "INSDC:missing" else [""]
-            frame[place] = frame[place].mask(frame[place].isin(gaps)).astype("category")
+    kinds, schemes = (dict(enumerate(given.get(f"#q2:{n}", ()))) for n in ("types", "missing"))
+    for place in frame:
+        gaps = ["", *INSDC_GAPS] if schemes.get(place) == "INSDC:missing" else [""]
+        dtype = "category" if kinds.get(place, "").lower() == "categorical" else object
+        frame[place] = frame[place].mask(frame[place].isin(gaps)).astype(dtype)
     return body._replace(cells=Stored(frame, body.cells.lines))
 
 

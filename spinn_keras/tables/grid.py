@@ -18,9 +18,9 @@ _MOST_THREADS = 8
 
 
 class Grid:
-    """It holds the text of the `kept` columns and those of words. Other text is read again."""
+    """It holds the text of two columns, the written ones and those of words. The rest is reread."""
 
-    def __init__(self, file: Rows, header: Row, kept: np.ndarray, decimal: str | None) -> None:
+    def __init__(self, file: Rows, header: Row) -> None:
         self._file, self._header, self._width = file, header, len(header[1])
         self._named = np.flatnonzero(np.array(header[1], bool))
         # A blank line at the end is no row, but one of separators may be a sample.
@@ -30,8 +30,9 @@ class Grid:
         tops = (self._cells(block)[1] for block in blocks)
         top = next(filter(len, tops), pa.array([], pa.string()))
         sample = top[: max(20_000, 3 * self._width) // self._width * self._width]
-        self.marks = Marks(decimal, True) if decimal else marks_of(top, file.separator)
+        self.marks = Marks(file.decimal, True) if file.decimal else marks_of(top, file.separator)
         stray = parse_text(sample, self.marks)[1].reshape(-1, self._width)
+        kept = file.are_written(header[1]) | (np.arange(self._width) < 2)
         self._is_kept = kept | (stray.sum(axis=0) > len(stray) / 2)
         # Each of the file's lines has its row in these.
         self._values, self._stray = np.empty(shape), np.empty(shape, bool)
@@ -86,7 +87,7 @@ class Grid:
         lines, rows = self._file.load(block)
         starts, lengths = np.array(rows.offsets[:-1]), np.array(rows.value_lengths())
         keys = rows.values.take(starts + np.minimum(self._named[0], lengths - 1))
-        is_odd = np.array(pc.match_substring_regex(keys, r"^\s*([#!]|$)"))
+        is_odd = np.array(pc.match_substring_regex(keys, r"^\s*([#!]|---|===|$)"))
         is_odd |= lengths != self._width
         is_data = lines > self._header[0]
         for row in np.flatnonzero(is_data & is_odd).tolist():
@@ -103,11 +104,12 @@ class Grid:
             return False
         is_alone = len(cells) == 1 < self._width
         is_comment = filled[0].startswith(self._file.comment or ("#" if is_alone else ()))
-        if is_comment or (is_alone and not any(map(str.isalnum, filled[0]))):
+        is_rule = (is_alone or len(filled[0]) > 2) and not any(map(str.isalnum, "".join(filled)))
+        if is_comment or is_rule:
             return False
         # Words alone in their line are a footnote, which is left out by name with the like.
         is_short = len(cells) <= self._named[-1] and not (is_alone and " " in filled[0])
-        if is_short or any(map(str.strip, cells[self._width :])):
+        if (is_short and not self._file.is_ragged) or any(map(str.strip, cells[self._width :])):
             raise ValueError(
                 f"{table.source} has {count(len(cells), 'cell')} in {table.row_word} {line}, but "
                 f"{self._width:,} in its header, {table.row_word} {self._header[0]}. Give each "

@@ -1,11 +1,8 @@
 """Finding the header and the data among the rows of a text file or a sheet."""
 
 import itertools
-from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
-
-import numpy as np
 
 from spinn_keras.tables.cells import is_missing, looks_like_number
 from spinn_keras.tables.grid import Grid, Stored
@@ -24,13 +21,7 @@ class Body(NamedTuple):
     outline: Table
 
 
-# `arrange`, with the user's options.
-Arrange = Callable[[Rows], Body]
-
-
-def arrange(
-    file: Rows, are_written: Callable[[list[str]], np.ndarray], decimal: str | None
-) -> Body:
+def arrange(file: Rows) -> Body:
     table, top = file.outline, [file.header] if file.header else top_of(file.filled())
     source, word = table.source, table.row_word
     if not top:
@@ -44,7 +35,7 @@ def arrange(
         table = table.noting(
             f"The header of {source} is one cell short: its first column names the rows."
         )
-    grid = Grid(file, (line, header), are_written(header) | (np.arange(len(header)) < 2), decimal)
+    grid = Grid(file, (line, header))
     last = max([0, *grid.lines[-1:], *filter(grid.empty_lines.get, grid.empty_lines)])
     if empty := sorted(line for line in grid.empty_lines if line <= last):
         what = count(len(empty), "empty row")

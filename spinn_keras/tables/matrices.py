@@ -7,11 +7,10 @@ import numpy as np
 
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.tables.cells import is_missing, is_reading, looks_like_number
-from spinn_keras.tables.evidence import are_unlike, names_annotation, spread
 from spinn_keras.tables.grid import Grid
 from spinn_keras.tables.layout import Body
 from spinn_keras.tables.non_data import is_unnamed
-from spinn_keras.tables.non_samples import Roster
+from spinn_keras.tables.non_samples import Roster, are_unlike, names_annotation, spread
 from spinn_keras.tables.table import examples
 
 _FEATURE_COUNTS = ["geneid", "chr", "start", "end", "strand", "length"]
@@ -25,9 +24,10 @@ COUNTING_TOTALS = re.compile(
 _USUAL_ANNOTATIONS = 4
 _CORNER = re.compile(r"(gene|feature|ensembl|probe)?[ _.]?(id|name|symbol)?s?", re.IGNORECASE)
 # Kinds of column that a sample may have: those that say how sure a value is, and values.
-_QUALITY = r"[pq].?val|detection|std.?(err|dev)|beads|narrays|call|flag|quality|peptides|coverage"
+_QUALITY = r"[pq].?val|detection|std.?(err|dev)|beads|narrays|quality|peptides|coverage"
+_QUALITY += r"|(\b|_)(call|flag)s?(\b|_)"
 _MEASURE = r"signal|intensit|count|tpm|[fr]pkm|cpm|beta|methylated|abundance|ibaq|area|value"
-_BEFORE_KIND = re.compile(rf"(?i)[ ._:|-]+|(?<=\d)(?={_QUALITY}|{_MEASURE})|$")
+_BETWEEN_WORDS = re.compile(r"[ ._:|-]+|(?<=\d)(?=[A-Za-z])|(?<=[a-z])(?=[A-Z])")
 
 
 def has_features_in_rows(body: Body) -> bool:
@@ -67,13 +67,17 @@ def annotation_columns(body: Body, columns: np.ndarray) -> np.ndarray:
     # A feature that is a category has words for every sample.
     numbers, words = (each[:, ~is_named].sum(axis=1) for each in (np.isfinite(values), stray))
     measured = (numbers > 0) & (words <= np.maximum(numbers, _USUAL_ANNOTATIONS))
+    if not measured.any():  # The samples hold words too, and share them.
+        text = body.cells.text(columns, rows)
+        is_apart = np.array(list(map({*text[stray & ~is_named]}.isdisjoint, text.T)), bool)
+        return is_known | (is_named & stray.any(axis=0) & is_apart)
     n_words, n_numbers = (each[measured].sum(axis=0) for each in (stray, np.isfinite(values)))
-    is_prose = n_words > n_numbers
+    is_prose = n_words > np.where(is_named, 0, n_numbers)
     # A sample whose cells are mostly like <LOD or 1,234 is at fault, and no annotation.
     places = np.flatnonzero(is_prose)
     for place, cells in zip(places, body.cells.text(columns[places], rows).T, strict=True):
         is_prose[place] = np.mean(list(map(is_reading, cells[stray[:, place]]))) < 0.5
-    return is_known | is_prose | (is_named & (stray.any(axis=0) if n_words.any() else stray.all(0)))
+    return is_known | is_prose
 
 
 def other_kinds(body: Body, columns: np.ndarray, roster: Roster) -> tuple[np.ndarray, list[str]]:
@@ -108,21 +112,27 @@ def _kinds(names: list[str], step: int) -> dict[str, dict[int, str]]:
 
     With a `step` of -1, the beginnings. An ending may be empty.
     """
-    cuts = [
-        [(name[: cut.start()], name[cut.end() :]) for cut in _BEFORE_KIND.finditer(name)]
-        for name in (name[::step] for name in names)
-    ]
+    known = set(names)
+    cuts = [_cuts(name, known, step) for name in names]
     stems = collections.Counter(stem for own in cuts for stem, _ in own)
     uses = collections.Counter(kind for own in cuts for stem, kind in own if stems[stem] > 1)
     kinds = collections.defaultdict[str, dict[int, str]](dict)
     for place, own in enumerate(cuts):
         if shared := [cut for cut in own if stems[cut[0]] > 1]:
             stem, kind = max(shared, key=lambda cut: uses[cut[1]])
-            kinds[kind[::step]][place] = stem[::step]
+            kinds[kind][place] = stem
     most = max(({*own.values()} for own in kinds.values()), key=len, default=set())
-    whole = {kind: own for kind, own in kinds.items() if sorted(own.values()) == sorted(most)}
+    whole = {kind: own for kind, own in kinds.items() if 0.8 <= len(own) / len(most) <= 1}
     are_most = 2 * len(whole) * len(most) > len(names)
     return whole if are_most and min(len(whole), len(most)) > 1 else {}
+
+
+def _cuts(name: str, known: set[str], step: int) -> list[tuple[str, ...]]:
+    """Stems and kinds. A stem that is a `known` name needs no mark beside it, as in `PS1`."""
+    bare = ((name[:j], name[j:])[::step] for j in range(len(name)))
+    cuts = [(name[: at.start()], name[at.end() :])[::step] for at in _BETWEEN_WORDS.finditer(name)]
+    cuts += [(stem, kind) for stem, kind in bare if stem in known and kind.isalpha()]
+    return [*dict.fromkeys(cuts[::step]), (name, "")]
 
 
 def feature_names(body: Body, about: np.ndarray) -> tuple[np.ndarray, int]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from spinn_keras.tables.cells import as_text
 from spinn_keras.tables.columns import as_numbers, is_sparse
-from spinn_keras.tables.evidence import are_summaries, names_summary
+from spinn_keras.tables.non_samples import MAYBE_SUMMARY, are_summaries
 from spinn_keras.tables.table import Table
 
 # With fewer rows, a measurement can count up by chance.
@@ -67,7 +67,7 @@ def summary_features(table: Table) -> list[str]:
     A name alone is no sign: Mean and Variance are also features of an image.
     """
     names = table.cells.columns.tolist() if table.column_lines else []
-    if not (last := list(itertools.takewhile(names_summary, names[::-1]))[::-1]):
+    if not (last := list(itertools.takewhile(MAYBE_SUMMARY.fullmatch, names[::-1]))[::-1]):
         return []
     above, below = np.hsplit(as_numbers(table.holding(table.cells.iloc[:10]))[0], [-len(last)])
     return list(itertools.compress(last, are_summaries(below.T, above.T)))

@@ -4,6 +4,7 @@ A name only raises the question, and the values answer it. Where they cannot, th
 """
 
 import re
+import warnings
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,13 +13,29 @@ import numpy as np
 import pandas as pd
 
 from spinn_keras._utils.advice import Advice, Argument
-from spinn_keras.tables import evidence
 from spinn_keras.tables.cells import as_text, is_missing
 from spinn_keras.tables.columns import as_numbers, is_sparse
 from spinn_keras.tables.table import Table, count, examples
 
-_EMPTY, _SUMMARY, _ABOUT = "with no values", "with a summary", "about the features"
+_EMPTY, _SUMS_UP, _ABOUT = "with no values", "with a summary", "about the features"
 _DOUBTFUL = "that may be no sample, and that the labels lack"
+_SUMMARY = re.compile(
+    r"(.*[ _.-])?(base ?)?(mean|average|avg|ave ?expr|median|(sub)?totals?|sum|variance|mittelwert"
+    r"|summe|gesamt|moyenne|promedio|std?\.? ?dev(iation)?|standard (deviation|error)|m(in|ax)imum)"
+    r"([ _.:(±].*)?",
+    re.IGNORECASE,
+)
+# With those that are also initials, names, diagnoses and genes.
+MAYBE_SUMMARY = re.compile(
+    r"(?i)(.*\W)?(s\.?d|std|s\.?e\.?m?|min|max|n|count|cv|var|range|iqr|q[123]|\d\d%)(\W.*)?"
+    f"|{_SUMMARY.pattern}"
+)
+_ANNOTATION = (
+    r"\b((gene|transcript|probe)?(ids?|names?|symbol|(bio)?type|length)|description|title|gene|len"
+    r"|entrez|chr(om(osome)?)?|seqnames|strand|width|start|end|pos(ition)?|cytoband|taxonomy|gc"
+    r"|mass|annotation|weight|(m ?z|rt)(med|min|max)?|retention|npeaks|peptides|coverage|score"
+    r"|url|detection|charge|fold ?change|stat|log ?(fc|cpm)|lfc ?se|padj|fdr|[pq] ?val(ue)?)\b"
+)
 
 
 class Roster(NamedTuple):
@@ -34,7 +51,7 @@ def without_non_samples(table: Table, id: str | None, roster: Roster, keep_empty
     labels, label_column = _labels(table, id)
     is_upright = table.column_lines is None
     measures = np.flatnonzero(~is_sparse(table.cells) & ~table.among([label_column]))
-    some = table.holding(table.cells.iloc[:, measures[evidence.spread(len(measures))]])
+    some = table.holding(table.cells.iloc[:, measures[spread(len(measures))]])
     values, stray = as_numbers(some)
     causes = np.full(len(labels), "", object)
     may_be_empty = np.isnan(values).all(axis=1) & ~stray.any(axis=1) & (len(measures) > 1)
@@ -91,26 +108,80 @@ def _causes(labels: pd.Series, values: np.ndarray, is_upright: bool) -> np.ndarr
     shapes = labels.str.replace(r"\d+", "0", regex=True)
     most = 4 if labels.nunique() > len(labels) / 2 else 1
     is_rare = is_odd | (shapes.map(shapes.value_counts()).to_numpy() <= most)
-    is_maybe = _among(labels, is_rare, evidence.names_summary)
-    is_sure = _among(labels, is_maybe & is_unnumbered, evidence.SUMMARY.fullmatch)
+    is_maybe = _among(labels, is_rare, MAYBE_SUMMARY.fullmatch)
+    is_sure = _among(labels, is_maybe & is_unnumbered, _SUMMARY.fullmatch)
     is_column = np.full(len(labels), not is_upright)
-    is_about = _among(labels, is_column, evidence.names_annotation)
+    is_about = _among(labels, is_column, names_annotation)
     # What follows a summary at the end may be more of them, in any language.
     is_last = np.logical_and.accumulate((is_odd | is_maybe)[::-1])[::-1]
     is_sure |= np.logical_or.accumulate(is_last & is_sure)
     is_usual = ~(is_sure | is_maybe | is_about)
-    differs = evidence.are_unlike(values, is_usual & ~is_odd)
+    differs = are_unlike(values, is_usual & ~is_odd)
     are_fractions = ~((values < 0) | (values > 1)).any(axis=1)
     differs |= _among(labels, is_about & are_fractions, re.compile(r"(?i)p\W?val").search)
     is_outer = is_odd & (is_last | np.logical_and.accumulate(is_odd))
     is_doubtful = is_sure | (is_about & is_outer) | (differs & (is_maybe | (is_odd & is_column)))
-    is_doubtful[is_usual] |= evidence.are_computed(values[is_usual])
+    is_doubtful |= is_outer & is_column & np.isnan(values).all(axis=1)
+    is_doubtful[is_usual] |= _are_computed(values[is_usual])
     is_summary = is_sure | is_maybe
-    is_summary[is_summary] = evidence.are_summaries(values[is_summary], values[is_usual])
+    is_summary[is_summary] = are_summaries(values[is_summary], values[is_usual])
     return np.select(
-        [is_summary, is_about & differs, is_doubtful], [_SUMMARY, _ABOUT, _DOUBTFUL], ""
+        [is_summary, is_about & differs, is_doubtful], [_SUMS_UP, _ABOUT, _DOUBTFUL], ""
     )
 
 
 def _among(labels: pd.Series, rows: np.ndarray, test: Callable[[str], object]) -> np.ndarray:
     return labels.isin(set(filter(test, labels[rows]))).to_numpy() & rows
+
+
+def names_annotation(name: str) -> bool:
+    """As `log2FoldChange` and `chrom_start` may. Samples are numbered, and so may p-values be."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+|(?<=[Ll]og)(2|10)", " ", name).lower()
+    pattern = r"\b(p ?val|detection|unnamed)" if re.search(r"\d", words) else _ANNOTATION
+    return bool(re.search(pattern, words))
+
+
+def spread(n: int) -> np.ndarray:
+    """Enough of `n` positions to judge by."""
+    return np.arange(0, n, n // 200 + 1)
+
+
+def are_unlike(values: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """Which rows lie several times as far from the `usual` ones as nearly all of those do."""
+    with warnings.catch_warnings(action="ignore"):
+        logs, some = np.arcsinh(values), np.flatnonzero(usual)[spread(usual.sum())]
+        distances = np.nanmean(abs(logs - np.nanmedian(logs[some], axis=0)), axis=1)
+        return distances > 2.5 * np.nanquantile(distances[some], 0.9)
+
+
+def are_summaries(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Which of `rows` hold one statistic of the `others` in most of their cells, and in two."""
+    if not rows.size or len(others) < 2:
+        return np.zeros(len(rows), bool)
+    with warnings.catch_warnings(action="ignore"):
+        n, mean = np.isfinite(others).sum(axis=0), np.nanmean(others, axis=0)
+        quartiles = np.nanquantile(others, np.linspace(0, 1, 5), axis=0)
+        exact = [n, mean, n * mean, *quartiles, *(quartiles[3:] - quartiles[1::-1])]
+        for sd in (np.nanstd(others, axis=0, ddof=ddof) for ddof in (0, 1)):
+            exact += [sd, sd**2, sd / np.sqrt(n), sd / mean, 100 * sd / mean]
+        n_agreeing = np.max([_agree(rows, each, sd / 2).sum(axis=1) for each in exact], axis=0)
+    return n_agreeing >= np.maximum(0.7 * np.isfinite(rows).sum(axis=1), min(rows.shape[1], 2))
+
+
+def _are_computed(values: np.ndarray) -> np.ndarray:
+    """Whatever its name, a row near the end may hold the means or the sums of ten or more above."""
+    found, values = np.zeros(len(values), bool), values[:, :30]
+    with warnings.catch_warnings(action="ignore"):
+        for row in range(max(10, len(values) - 5), len(values)):
+            slack = np.nanstd(values[:row], axis=0) / 20
+            n_known = (np.isfinite(values[row]) & (slack > 0)).sum()
+            for exact in (np.nanmean(values[:row], axis=0), np.nansum(values[:row], axis=0)):
+                found[row] |= 3 <= n_known == _agree(values[row], exact, slack).sum()
+    return found
+
+
+def _agree(cells: np.ndarray, exact: np.ndarray, slack: np.ndarray) -> np.ndarray:
+    """Whether a cell is the `exact` value as far as its decimals go, and within the `slack`."""
+    errors = abs(cells - exact)
+    rounded = [(cells == cells.round(d)) & (errors <= 0.51 * 10.0**-d) for d in range(10)]
+    return (np.any(rounded, axis=0) | (errors < slack / 1000)) & (errors < slack)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from spinn_keras.tables.cells import NO_NUMBER, as_text
 
-_EXPONENT, _SPACES = r"([eE][+-]?\d+)?", " '’\u00a0\u202f"
+_EXPONENT, _SPACES = r"([eE][+-]?\d+)?", " '’\u00a0\u2009\u202f"
 _OTHER_MARK = bytes.maketrans(b".,", b",.")
 
 

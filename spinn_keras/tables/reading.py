@@ -1,7 +1,6 @@
 """From a file to a table with a row for each sample, and a name of its own for each column."""
 
 import collections
-import functools
 import os
 import re
 from collections.abc import Collection, Iterator
@@ -16,7 +15,7 @@ from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.tables import cells, matrices, unpacking
 from spinn_keras.tables.conventions import by_convention
 from spinn_keras.tables.delimited import read_delimited
-from spinn_keras.tables.layout import Body, arrange
+from spinn_keras.tables.layout import Body
 from spinn_keras.tables.non_data import is_unnamed
 from spinn_keras.tables.non_samples import Roster
 from spinn_keras.tables.stored import read_h5ad, read_parquet
@@ -52,17 +51,18 @@ class Reader:
         if place.is_dir():
             yield read_parquet(place, source)
             return
-        arranged = functools.partial(arrange, are_written=self._are_written, decimal=self.decimal)
         with unpacking.opened(place) as (file, kind):
-            if kind == "text":
-                yield by_convention(read_delimited(file, source, self.encoding), arranged)
-            elif kind == "parquet":
+            if kind == "parquet":
                 yield read_parquet(file, source)
             elif kind == "h5ad":
                 yield read_h5ad(file, source, self.sheets)
             else:
-                rows = read_sheet(file, kind, source, next(self.sheets, None), self.decimal)
-                yield by_convention(rows, arranged)
+                if kind == "text":
+                    rows = read_delimited(file, source, self.encoding)
+                else:
+                    rows = read_sheet(file, kind, source, next(self.sheets, None), self.decimal)
+                rows = rows._replace(are_written=self._are_written, decimal=self.decimal)
+                yield by_convention(rows)
 
     def labels(self, path: FilePath) -> Table:
         """A matrix that describes its samples gives just that, and as its `annotations` too."""
@@ -78,7 +78,7 @@ class Reader:
         written = self._are_written(names)
         written[:2] |= self.joins
         frame = body.cells.frame(rows, columns, False, written)
-        frame.index = pd.Index(body.cells.lines[rows], name="line")
+        frame.index = pd.Index(body.cells.lines[rows])
         return _with_names(table.holding(frame), names)
 
     def transposed(self, body: Body, roster: Roster) -> Table:
@@ -146,14 +146,17 @@ def _rows_of_units(body: Body, columns: np.ndarray, is_upright: bool) -> int:
     if (n_rows := int(is_number.any(axis=1).argmax())) not in (1, 2, 3):
         return 0
     is_numeric = is_number[n_rows:].mean(axis=0) > 0.5
-    ids = body.cells.text(columns[:1], top[n_rows:])[:, 0]
-    are_numbered = is_upright and all(re.search(r"\d", id) for id in ids)
-    for row, texts in enumerate(body.cells.text(columns, top[:n_rows])):
-        words = [cell for cell in texts[is_numeric] if not cells.is_missing(cell)]
-        is_no_id = cells.is_missing_number(texts[0]) or re.fullmatch(r"(?i)\W*units?\W*", texts[0])
-        is_odd = is_numeric[0] or not re.search(r"\d", texts[0])
-        has_values = any(map(cells.is_reading, words))
-        if has_values or not (words and (is_no_id or (are_numbered and is_odd and words[1:]))):
+    above, below = np.split(body.cells.text(columns, top), [n_rows])
+    are_numbered = is_upright and all(re.search(r"\d", id) for id in below[:, 0])
+    for row, texts in enumerate(above):
+        is_word = np.array([not cells.is_missing_number(cell) for cell in texts])
+        words = texts[is_word & is_numeric].tolist()
+        # Whatever stands for its numbers, a row with a label that others have is a sample.
+        has_values = any(map(cells.is_reading, words)) or (below == texts)[:, is_word].any()
+        is_no_id = not is_word[0] or re.fullmatch(r"(?i)\W*units?\W*", texts[0])
+        is_odd = are_numbered and (is_numeric[0] or not re.search(r"\d", texts[0]))
+        are_dashes = not (is_word[1:].any() or all(map(cells.is_missing, texts[is_numeric])))
+        if has_values or not ((is_no_id and (words or are_dashes)) or (is_odd and words[1:])):
             return row
     return n_rows
 

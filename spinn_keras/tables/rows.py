@@ -23,6 +23,8 @@ class Rows(NamedTuple):
         outline: A table with no cells yet, for the file's name and the notes on it. If it has
             `annotations`, the features are in rows, and those samples in the last columns.
         comment: What begins a row that is no data.
+        is_ragged: Whether the format lets a row leave out its last, empty cells.
+        are_written: Which columns of a header the user wants as text.
     """
 
     load: Callable[[int], Block]
@@ -31,6 +33,9 @@ class Rows(NamedTuple):
     separator: str = ""
     header: Row | None = None
     comment: str = ""
+    is_ragged: bool = False
+    are_written: Callable[[list[str]], np.ndarray] = lambda names: np.zeros(len(names), bool)
+    decimal: str | None = None
 
     def filled(self, first_block: int = 0) -> Iterator[Row]:
         """The rows with content, stripped. This is slow, and meant for the ends of a file."""

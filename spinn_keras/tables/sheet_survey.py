@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import IO
 from xml.etree import ElementTree
-from xml.etree.ElementTree import Element
 
 from spinn_keras.tables import limits
 
@@ -36,10 +35,6 @@ class Survey:
         self.height, self.width = max(self.height, height), max(self.width, width)
         self.n_characters += n_characters
 
-    @property
-    def n_bytes(self) -> int:
-        return _CELL * self.height * self.width + _CHARACTER * self.n_characters
-
 
 def survey(file: IO[bytes], kind: str, source: str, sheet: str | None) -> dict[str, Survey]:
     """Refuses a workbook that does not fit in memory. With a `sheet`, the others may go unread."""
@@ -48,7 +43,8 @@ def survey(file: IO[bytes], kind: str, source: str, sheet: str | None) -> dict[s
     with zipfile.ZipFile(file) as archive:
         limits.check_size(source, n_bytes=4 * sum(each.file_size for each in archive.infolist()))
         sheets = dict(_open_document(archive) if kind == "ods" else _excel(archive, sheet))
-    limits.check_size(source, n_bytes=sum(each.n_bytes for each in sheets.values()))
+    sizes = (_CELL * s.height * s.width + _CHARACTER * s.n_characters for s in sheets.values())
+    limits.check_size(source, n_bytes=sum(sizes))
     return sheets
 
 
@@ -115,14 +111,14 @@ def _open_document(archive: zipfile.ZipFile) -> Iterator[tuple[str, Survey]]:
         line += n_rows
 
 
-def _elements(xml: IO[bytes], *tags: str) -> Iterator[Element]:
+def _elements(xml: IO[bytes], *tags: str) -> Iterator[ElementTree.Element]:
     for _, element in ElementTree.iterparse(xml):
         if element.tag.rpartition("}")[2] in tags:
             yield element
             element.clear()
 
 
-def _given(element: Element) -> dict[str, str]:
+def _given(element: ElementTree.Element) -> dict[str, str]:
     return {name.rpartition("}")[2]: value for name, value in element.items()}
 
 

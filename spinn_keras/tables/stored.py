@@ -1,5 +1,6 @@
 """Files that store their cells with types, and so have no layout to find: Parquet and AnnData."""
 
+import copy
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -65,7 +66,10 @@ def read_h5ad(file: IO[bytes], source: str, layers: Iterator[str]) -> Body:
         paths = {"X": "X", **{name: f"layers/{name}" for name in store.get("layers", ())}}
         found = {name: store.get(path) for name, path in (paths | {"raw": "raw/X"}).items()}
         held = [name for name, each in found.items() if each and getattr(each, "shape", True)]
-        name, parts = held[0] if "X" in held or len(held) == 1 else next(layers, ""), list(store)
+        name = held[0] if "X" in held or len(held) == 1 else ""
+        # A name that is no layer's is left for a workbook of labels.
+        name = next(layers) if next(copy.copy(layers), "") in held else name
+        parts = list(store.get("obsm") or store)
         if name in held:
             matrix, genes = found[name], "raw/var" if name == "raw" else "var"
             # Of a sparse matrix, the positions are as many as the values.
@@ -77,10 +81,9 @@ def read_h5ad(file: IO[bytes], source: str, layers: Iterator[str]) -> Body:
             X.insert(0, "", about.iloc[:, 0])
     if name not in held:
         fault = f"{source} has no matrix X, only {examples(held or parts)}."
-        raise ValueError(
-            Advice(fault, " Name one with ", Argument("sheet"), ".") if held else fault
-        )
-    notes = [] if name == "X" else [f"{source} has no matrix X, so its layer {name!r} was read."]
+        hint = Advice(" Name one with ", Argument("sheet"), ".") if held else ""
+        raise ValueError(Advice(fault, hint))
+    notes = [] if name == "X" else [f"Read the layer {name!r} of {source}."]
     header = ["", *var.index.astype(str).str.strip().tolist()]
     return Body(header, Stored(X), Table.of(source, notes, "row").described_by(about))
 

@@ -74,8 +74,8 @@ class Table:
 
     def respelled(self, names: dict[str, str]) -> Self:
         """The keys of `names` become their values, with a note."""
+        about = self.annotations and self.annotations.respelled(names)
         if not (own := [name for name in self.cells.columns.tolist() if name in names]):
-            about = self.annotations and self.annotations.respelled(names)
             return dataclasses.replace(self, annotations=about)
         note = f"Read {examples(own)} of {self.source} as {examples([names[n] for n in own])}."
         lines = self.column_lines
@@ -83,7 +83,7 @@ class Table:
             self.noting(note),
             cells=self.cells.rename(columns=names),
             column_lines=lines and {names.get(name, name): line for name, line in lines.items()},
-            annotations=self.annotations and self.annotations.respelled(names),
+            annotations=about,
             repeated=frozenset(names.get(name, name) for name in self.repeated),
             counters=frozenset(names.get(name, name) for name in self.counters),
         )

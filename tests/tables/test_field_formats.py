@@ -239,6 +239,8 @@ def test_anndata_may_have_its_values_in_a_layer(parse):
     with pytest.raises(ValueError, match=r"no matrix X, only 'counts', 'logs'.*`sheet`"):
         read_data("data.h5ad")
     np.testing.assert_array_equal(read_data("data.h5ad", sheet="logs"), np.log(COUNTS))
+    write_h5ad(np.log(COUNTS.to_numpy()), counts=COUNTS.to_numpy())
+    np.testing.assert_array_equal(read_data("data.h5ad", sheet="counts"), COUNTS)
 
 
 def test_anndata_stays_sparse_and_obs_gives_what_is_asked_for(parse, monkeypatch):
@@ -252,3 +254,11 @@ def test_anndata_stays_sparse_and_obs_gives_what_is_asked_for(parse, monkeypatch
     monkeypatch.setattr(limits, "available_memory", lambda: 300)
     with pytest.raises(ValueError, match="too large"):
         read_data("data.h5ad")
+
+
+@pytest.mark.parametrize("corner", ["sample-id", "#SampleID"])
+@pytest.mark.parametrize("directives", [[], [["#q2:missing", "", "INSDC:missing"]]])
+def test_qiime_has_short_rows_and_comments_with_or_without_directives(write, corner, directives):
+    rows = ["a", 7, "gut"], ["#b", 6, "gut"], ["c", 5], ["d", 4, "not collected"]
+    found = read_data(write(lines([corner, "ph", "site"], *directives, *rows)), id=corner)
+    assert found.site.isna().to_dict() == {"a": False, "c": True, "d": bool(directives)}

@@ -301,3 +301,48 @@ def test_row_names_beside_an_id_are_no_feature(read, table):
 def test_a_matrix_needs_samples_with_names(write, text, cause):
     with pytest.raises(ValueError, match=cause):
         read_data(write(text), transpose=True)
+
+
+@pytest.mark.parametrize("other", ["p{}", "P{}", "{}p", "{}SE"])
+def test_a_kind_needs_no_mark_beside_the_id(matrix, other):
+    both = of_kinds(("{}", matrix), (other, matrix % 100 / 100))
+    with pytest.raises(ValueError, match=f"'', '{other.format('')}'.*`measure`"):
+        samples_of(both)
+    assert samples_of(both, measure="").to_dict() == matrix.to_dict()
+
+
+def test_a_kind_that_one_sample_lacks_is_still_a_kind(matrix):
+    kinds = ("{}_signal", matrix), ("{}_beads", matrix % 9), ("{}_stderr", matrix % 7 / 7)
+    assert samples_of(of_kinds(*kinds).drop(columns="S3_beads")).to_dict() == matrix.to_dict()
+
+
+@pytest.mark.parametrize("word", ["flagellin", "callosum", "recall"])
+def test_a_part_of_a_word_does_not_make_samples_a_measure_of_quality(matrix, word):
+    assert samples_of(of_kinds(("{}_mock", matrix), ("{}_" + word, matrix + 9))).shape == (30, 16)
+
+
+def test_a_word_in_a_sample_that_is_named_like_an_annotation_does_not_remove_it(matrix):
+    matrix = matrix.rename(columns={"S2": "RT"}).astype(object).assign(pathway="lipids")
+    matrix.loc["sex"] = [*"FM" * 4, ""]
+    assert "RT" in samples_of(matrix)
+    matrix.loc["g0", "RT"] = "<LOD"
+    with pytest.raises(ValueError, match=r"'<LOD'.*column 'RT'"):
+        samples_of(matrix)
+
+
+def test_in_a_matrix_of_words_the_samples_share_theirs(matrix):
+    calls = (matrix % 2).map(["gain", "loss"].__getitem__).rename(columns={"S2": "RT"})
+    assert list(samples_of(calls.assign(Description="an arm"))) == list(calls)
+    with pytest.raises(ValueError, match=r"drop_samples=\['Source'\]"):
+        samples_of(calls.assign(Source="lab"))
+
+
+@pytest.mark.parametrize("first", ["Pilot,M,-,-", ",M,not reported,-", "Pilot,X,-,-"])
+def test_a_first_patient_without_numbers_is_no_row_of_units(write, first):
+    rest = "".join(f"S{j},{'FM'[j % 2]},{j % 5},{j % 3}\n" for j in range(12))
+    assert len(read_data(write(f"id,sex,age,dose\n{first}\n{rest}"), id="id")) == 13
+
+
+def test_a_rule_in_every_column_is_no_patient_wherever_it_stands(write):
+    text = "id,sex,age\na,F,1\n---,---,---\nb,M,2\n===,===,===\n"
+    assert read_data(write(text), id="id").index.tolist() == ["a", "b"]
