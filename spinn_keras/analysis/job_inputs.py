@@ -22,6 +22,7 @@ from spinn_keras.fitting import screening
 from spinn_keras.fitting.columns import needs_typing
 from spinn_keras.fitting.data import Data, aligned, in_order_of
 from spinn_keras.fitting.estimator import Estimator
+from spinn_keras.fitting.missing_codes import Codes, coded_rows, without_coded_events
 from spinn_keras.search.folds import draw_seed
 from spinn_keras.search.preparation import check_weights
 
@@ -36,15 +37,17 @@ class Checked(NamedTuple):
     n_left_out: int
 
 
-def checked_data(family: Family, given: Data) -> Checked:
-    """`given`, checked, without its rows that have no target."""
+def checked_data(family: Family, given: Data, codes: Codes) -> Checked:
+    """`given`, checked, without its rows that have no target, or one of `codes` for it."""
     X, y, weights, groups, side = aligned(given, family.side.name if family.side else "side")
     check_consistent_length(X, y, groups)
-    is_known = pd.DataFrame(y).notna().all(axis=1).to_numpy()
+    weights = np.array(check_weights(weights, len(y)))
+    is_coded = coded_rows(family, Data(X, y, weights, side=side), codes)
+    is_known = pd.DataFrame(y).notna().all(axis=1).to_numpy() & ~is_coded
     if family.side and side is not None:
         side = family.side.checked(side, len(y), among=is_known)
     groups = None if groups is None else np.asarray(groups)
-    data = Data(X, y, np.array(check_weights(weights, len(y))), groups, side)
+    data = Data(X, y, weights, groups, side)
     known = np.flatnonzero(is_known)
     if len(known) < len(y):
         message = f"Left out the rows with no target: {len(y) - len(known):,} of {len(y):,}."
@@ -55,8 +58,8 @@ def checked_data(family: Family, given: Data) -> Checked:
     return Checked(data, ids[known].rename(ids.name or "row"), len(y) - len(known))
 
 
-def checked_training_data(estimator: Estimator, given: Data) -> Checked:
-    data, ids, n_left_out = checked_data(estimator.family, given)
+def checked_training_data(estimator: Estimator, given: Data, codes: Codes) -> Checked:
+    data, ids, n_left_out = checked_data(estimator.family, given, codes)
     if n_left_out and pd.api.types.is_list_like(estimator.cv):
         raise ValueError("`cv` lists row numbers, so remove the rows with no target beforehand.")
     # Typed once, so that a column is of one kind in every outer fold.
@@ -77,14 +80,18 @@ def with_units(estimator: Estimator, data: Data) -> tuple[Data, list[str]]:
     return data._replace(groups=units), [note]
 
 
-def checked_test_data(estimator: Estimator, test: Sequence[Any], training: Data) -> Checked:
+def checked_test_data(
+    estimator: Estimator, test: Sequence[Any], training: Data, codes: Codes
+) -> Checked:
     parts = list(test) if isinstance(test, tuple | list) else []
     per_row = parts.pop() if len(parts) > 2 and isinstance(parts[-1], Mapping) else {}
     if len(parts) not in (2, 3):
         arguments.refuse("test", "(X, y) or (X, y, groups)", type(test))
     X, y, groups = (*parts, None)[:3]
     family, y = estimator.family, in_order_of(getattr(training.y, "columns", ()), y)
-    checked = checked_data(family, estimator.gather(Data(X, y, None, groups), per_row, training))
+    y = without_coded_events(family, y, codes)
+    given = estimator.gather(Data(X, y, None, groups), per_row, training)
+    checked = checked_data(family, given, codes)
     data = checked.data
     if family.side and (data.side is None) != (training.side is None):
         raise ValueError(

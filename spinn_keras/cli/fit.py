@@ -52,6 +52,8 @@ def run(options: argparse.Namespace, search: Search | None = None) -> None:
             groups=data.groups,
             test=test and (test.X, test.y, test.groups, side_keywords(family, test.side)),
             stability=_stability(options),
+            # Reading the table has seen to them.
+            missing_codes=(),
             **{name: getattr(options, name) for name in asked},
             **side_keywords(family, data.side),
         )

@@ -1,7 +1,6 @@
 """From the columns that flags name to a family's `y`, and to the column beside it."""
 
 import argparse
-import re
 import shlex
 from collections.abc import Hashable, Sequence
 
@@ -10,22 +9,13 @@ import pandas as pd
 
 from spinn_keras.cli import targets
 from spinn_keras.families import FAMILIES
+from spinn_keras.families.missing_codes import likely_code
 from spinn_keras.families.outcomes import Column
 from spinn_keras.fitting.follow_up import Coding
 from spinn_keras.tables.cells import as_label, case_twins
 from spinn_keras.tables.numerals import parse_numbers
 from spinn_keras.tables.samples import Samples
 from spinn_keras.tables.table import count
-
-# What PLINK, SPSS and many code books put for an unknown value.
-_USUAL_CODES = [sign * int(digit * n) for sign in (1, -1) for digit in "98" for n in range(1, 6)]
-_USUAL_CODES.remove(8)
-_UNKNOWN = re.compile(
-    r"unknown|unk|(not|un).?(known|reported|available|evaluable|assessed|recorded)", re.IGNORECASE
-)
-# A value that this many rows have is no stray in a thin tail.
-_COMMON = 3
-_FEW_VALUES = 10
 
 
 def outcome_names(options: argparse.Namespace) -> list[str]:
@@ -82,46 +72,18 @@ def _coded_as_missing(
         text = table.text(name)
         labels = np.array([as_label(cell, table.marks.decimal) for cell in text], object)
         coded |= pd.Index(labels).isin(codes)
-        values = parse_numbers(table.text(name).to_numpy(), table.marks)[0]
-        if options.missing_codes is None and (code := _likely_code(values)) is not None:
+        values = parse_numbers(text.to_numpy(), table.marks)[0]
+        # The events of a survival outcome have a check of their own for words.
+        words = text if options.target else text[:0]
+        if options.missing_codes is None and (found := likely_code(values, words)):
+            code, row = found
+            far = "" if isinstance(code, str) else ", far from the other values"
             raise ValueError(
-                f"{table.source} has {code} in {table.place((values == code).argmax(), name)}, "
-                f"far from the other values. If it means unknown, pass --missing-codes {code}. If "
-                "it is an outcome, pass --missing-codes with nothing after it."
-            )
-        # The events of a survival outcome have a check of their own.
-        vague = text.str.fullmatch(_UNKNOWN).to_numpy(bool) & (options.target is not None)
-        if options.missing_codes is None and vague.any() and text[~vague].nunique() > 1:
-            word = text.iloc[vague.argmax()]
-            raise ValueError(
-                f"{table.source} has {word!r} in {table.place(vague.argmax(), name)}. If it is a "
-                f"gap, pass --missing-codes {shlex.quote(word)}. If it is a class, pass "
-                "--missing-codes with nothing after it."
+                f"{table.source} has {code!r} in {table.place(row, name)}{far}. If it means "
+                f"unknown, pass --missing-codes {shlex.quote(str(code))}. If it is an outcome, "
+                "pass --missing-codes with nothing after it."
             )
     return coded
-
-
-def _likely_code(values: np.ndarray) -> int | None:
-    """One such as -9 or 999 that lies well beyond all the values that are none."""
-    known = values[np.isfinite(values)]
-    for code in np.intersect1d(known, [*_USUAL_CODES, -1, 0]).astype(int).tolist():
-        others, sizes = np.unique(known[~np.isin(known, [*_USUAL_CODES, code])], return_counts=True)
-        low, high = others.min(initial=np.inf), others.max(initial=-np.inf)
-        # Only beside a measurement that never comes near them are these two codes.
-        if code in (-1, 0) and (len(others) <= _FEW_VALUES or low <= high - low):
-            continue
-        if not len(others) or (code < -1 and low >= 0):
-            return code
-        n_coded, n_nearest = (known == code).sum(), sizes[-1 if code > high else 0]
-        # The thin tail of counts, or of changes, has stray small numbers.
-        are_counts = len(others) > 2 and low <= 0 and not (others % 1).any()
-        if are_counts and abs(code) < 10 and max(n_coded, n_nearest) < _COMMON:
-            continue
-        # A measurement may be far out once, but hardly twice on the very same number.
-        margin = (high - low) / (4 if n_coded > 1 else 1)
-        if max(low - code, code - high) > max(margin, 3, np.diff(others).max(initial=0)):
-            return code
-    return None
 
 
 def read_outcome(

@@ -23,6 +23,7 @@ from spinn_keras.analysis.stability import Plan, Stability, select_stable
 from spinn_keras.estimators.base import SpinnEstimator
 from spinn_keras.fitting import diagnostics
 from spinn_keras.fitting.data import Data
+from spinn_keras.fitting.missing_codes import without_coded_events
 from spinn_keras.runs.writing import save_run
 from spinn_keras.search.folds import Folds
 from spinn_keras.search.preparation import room_for_fits
@@ -69,6 +70,7 @@ def analyse(
     positive: Hashable = None,
     times: PerRow | None = None,
     allow: Sequence[Hashable] = (),
+    missing_codes: Sequence[Hashable] | None = None,
     **per_row: PerRow | None,
 ) -> Analysis:
     """Fits a clone of `estimator`, and scores it beside its baselines on the same rows.
@@ -90,6 +92,8 @@ def analyse(
             unless that is named as controls are.
         times: For survival, the times at which to measure. By default the median of the events'.
         allow: Features that are real markers, though they look like the outcome in another form.
+        missing_codes: What stands for an unknown outcome, such as `[-9]`. Those rows are left out.
+            By default a likely code is refused, and `[]` says that every value is real.
         per_row: `exposure`, `strata` or `entry`, where the estimator's `fit` takes it.
 
     Example:
@@ -102,10 +106,13 @@ def analyse(
     if test is not None and nested:
         raise ValueError("Give `test` or `nested`, not both.")
     estimator, family = job_inputs.repeatable(estimator), estimator.family
+    y = without_coded_events(family, y, missing_codes)
     given = estimator.gather(Data(X, y, sample_weight, groups), per_row)
     # The arguments are checked before the first fit, which may take minutes.
-    training = job_inputs.checked_training_data(estimator, given)
-    tested = None if test is None else job_inputs.checked_test_data(estimator, test, training.data)
+    training = job_inputs.checked_training_data(estimator, given, missing_codes)
+    tested = None
+    if test is not None:
+        tested = job_inputs.checked_test_data(estimator, test, training.data, missing_codes)
     data, notes = job_inputs.with_units(estimator, training.data)
     leaks.refuse_giveaways(family, data, allow, has_blocks=estimator.blocks is not None)
     outer = outer_folds.plan(estimator, data, nested if test is None else 0, repeats)

@@ -6,6 +6,7 @@ from spinn_keras._utils.types import PerRow
 from spinn_keras.core.losses import Poisson
 from spinn_keras.families.family import Family, Link, PerFold, Scaled
 from spinn_keras.families.outcomes import Column, Outcomes
+from spinn_keras.families.wild_values import wild_counts
 
 EXPOSURE = Column("exposure", "a number above 0", lambda values: values > 0)
 _TINY = np.finfo(float).tiny
@@ -37,10 +38,10 @@ class Counts(Family):
         has_any = self.target.checked(y, len(y)) > 0
         return has_any if has_any.mean() < 0.5 else None
 
-    def magnitudes(self, outcomes: Outcomes) -> list[np.ndarray]:
-        """The rates, shrunk so that one event in a short exposure is nothing special."""
+    def wild_rows(self, outcomes: Outcomes) -> list[np.ndarray]:
+        """By the rates, shrunk so that one event in a short exposure is nothing special."""
         counts, exposure = self.counts_and_exposure(outcomes)
-        return [counts / (exposure + exposure.sum() / np.count_nonzero(counts))]
+        return [wild_counts(counts / (exposure + exposure.sum() / np.count_nonzero(counts)))]
 
     def scaled(self, targets: np.ndarray, weights: np.ndarray) -> Scaled:
         """The mean rate goes into the exposure, so that the constant model's output is 0."""

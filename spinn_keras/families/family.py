@@ -88,8 +88,8 @@ class Family(ABC):
         """The labels that splits of the rows should spread evenly."""
         return None
 
-    def magnitudes(self, outcomes: Outcomes) -> list[np.ndarray]:
-        """For each column of `y`, what the loss grows with, if one row can make it any size."""
+    def wild_rows(self, outcomes: Outcomes) -> list[np.ndarray]:
+        """For each column of `y`, the rows that would decide a fit alone, where one row can."""
         return []
 
     # The fit

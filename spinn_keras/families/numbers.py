@@ -7,6 +7,7 @@ from spinn_keras.core.losses import SquaredError
 from spinn_keras.core.matrices import column_moments
 from spinn_keras.families.family import Family, PerFold, Scaled
 from spinn_keras.families.outcomes import Outcomes
+from spinn_keras.families.wild_values import wild_rows
 
 
 class Numbers(Family):
@@ -22,8 +23,8 @@ class Numbers(Family):
         y = check_array(outcomes.y, ensure_2d=False, dtype=np.float64, input_name="y")
         return y.reshape(len(y), -1).T, self
 
-    def magnitudes(self, outcomes: Outcomes) -> list[np.ndarray]:
-        return list(self.encode(outcomes)[0])
+    def wild_rows(self, outcomes: Outcomes) -> list[np.ndarray]:
+        return [wild_rows(column) for column in self.encode(outcomes)[0]]
 
     def scaled(self, targets: np.ndarray, weights: np.ndarray) -> Scaled:
         mean, scaling = column_moments(targets, weights / weights.sum())

@@ -26,6 +26,7 @@ from spinn_keras.fitting import blocks, columns, diagnostics, intake, penalties,
 from spinn_keras.fitting.attributes import FittedAttributes
 from spinn_keras.fitting.containers import plain
 from spinn_keras.fitting.data import Data, aligned, in_order_of, side_argument, side_keywords
+from spinn_keras.fitting.missing_codes import warn_of_likely_code
 from spinn_keras.fitting.out_of_fold import FoldPredictions, fold_predictions
 from spinn_keras.fitting.settings import solver_settings, thread_count
 from spinn_keras.search import preparation, results
@@ -261,6 +262,8 @@ class Estimator(FittedAttributes):
         earlier = dict(vars(self))
         try:
             prepared = self.prepare(data)
+            weighted = prepared.data._replace(weights=prepared.outcomes.weights)
+            warn_of_likely_code(self.family, weighted)
             with self.running() as runner:
                 self.fit_prepared(prepared, runner)
         except BaseException:

@@ -62,12 +62,10 @@ def refuse_wild_values(
     """Those of the targets and of the kept covariates. The other features are clipped or ranked."""
     counted = np.flatnonzero(outcomes.weights)
     index = next((own for own in map(index_of, (given.X, given.y)) if own is not None), None)
-    for title, values, magnitudes in _unguarded(estimator, X, levels, outcomes, counted):
-        known = np.flatnonzero(np.isfinite(magnitudes))
-        if not len(wild := known[wild_rows(magnitudes[known])]):
-            continue
-        place = _place(counted[wild[0]], index)
-        raise _wild_error(title, place, values[wild], values[np.setdiff1d(known, wild)], "fit")
+    for title, values, wild in _unguarded(estimator, X, levels, outcomes, counted):
+        if len(wild):
+            place = place_of_row(counted[wild[0]], index)
+            raise _wild_error(title, place, values[wild], np.delete(values, wild), "fit")
 
 
 def refuse_wild_test_values(family: Family, training: Data, test: Data) -> None:
@@ -76,11 +74,11 @@ def refuse_wild_test_values(family: Family, training: Data, test: Data) -> None:
     trained = trained.take(np.flatnonzero(trained.weights))
     both, n_trained = Outcomes.joined([trained, tested]), len(trained.y)
     y = both.y.reshape(len(both.y), -1)
-    for column, magnitudes in enumerate(family.magnitudes(both)):
-        if len(wild := wild_rows(magnitudes)) and wild.min() >= n_trained:
+    for column, wild in enumerate(family.wild_rows(both)):
+        if len(wild) and wild.min() >= n_trained:
             values, place = (
                 y[:, column].astype(float),
-                _place(wild[0] - n_trained, index_of(test.X)),
+                place_of_row(wild[0] - n_trained, index_of(test.X)),
             )
             raise _wild_error(
                 "The test's target", place, values[wild], np.delete(values, wild), "score"
@@ -93,27 +91,29 @@ def _wild_error(
     more = f" and {len(wild) - 1:,} more" if len(wild) > 1 else ""
     return ValueError(
         f"{title} is {wild[0]:.10g} in {place}, and but for that row{more} it lies between "
-        f"{others.min():.4g} and {others.max():.4g}. Such a value would decide the {result} alone. "
-        "Correct it, or leave the row out. If it is true, cap it or take logs."
+        f"{np.nanmin(others):.4g} and {np.nanmax(others):.4g}. Such a value would decide the "
+        f"{result} alone. Correct it, or leave the row out. If it is true, cap it or take logs."
     )
 
 
 def _unguarded(
     estimator: FittedAttributes, X: Matrix, levels: Levels, outcomes: Outcomes, rows: np.ndarray
 ) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    """What a message calls each column, its values in `rows`, and what the loss grows with."""
+    """What a message calls each column, its values in `rows`, and which of those are wild."""
     y, names = outcomes.y[rows].reshape(len(rows), -1), estimator.target_names_
-    for column, magnitudes in enumerate(estimator.family.magnitudes(outcomes.take(rows))):
+    for column, wild in enumerate(estimator.family.wild_rows(outcomes.take(rows))):
         unnamed = f"Column {column} of `y`" if y.shape[1] > 1 else "The target"
         title = f"The target {names[column]!r}" if names else unnamed
-        yield title, y[:, column].astype(float), magnitudes
+        yield title, y[:, column].astype(float), wild
     kept = np.flatnonzero(feature_factors(estimator) == 0)
     for column in np.setdiff1d(kept, list(levels)).astype(np.intp).tolist():
         values = dense(X[:, [column]])[rows, 0]
-        yield f"The kept feature {column_names(estimator)[column]!r}", values, values
+        known = np.flatnonzero(np.isfinite(values))
+        title = f"The kept feature {column_names(estimator)[column]!r}"
+        yield title, values, known[wild_rows(values[known])]
 
 
-def _place(row: int, index: pd.Index | None) -> str:
+def place_of_row(row: int, index: pd.Index | None) -> str:
     if index is None:
         return f"row {row} (counting from 0)"
     (label,) = index[[row]].tolist()

@@ -8,11 +8,12 @@ import pytest
 import tensorflow as tf
 from scipy.sparse import csr_array
 
-from spinn_keras import SpinnClassifier, SpinnPoisson, SpinnRegressor
+from spinn_keras import SpinnClassifier, SpinnCox, SpinnPoisson, SpinnRegressor, analyse
 from spinn_keras.cli.main import main
 from spinn_keras.core.curves import pooled
 from spinn_keras.export.spellings import respelt
-from spinn_keras.families.wild_values import wild_rows
+from spinn_keras.families.wild_values import wild_counts, wild_rows
+from spinn_keras.fitting.missing_codes import MissingCodeWarning
 
 LINEAR = {"hidden_units": (), "shrinkage": 0, "concavity": 0, "strength": 0.05}
 LINEAR |= {"cv": 3, "random_state": 0}
@@ -133,6 +134,54 @@ def test_skewed_outcomes_are_not_wild(n_rows):
     assert sum(len(wild_rows(y)) > 0 for kind in kinds for y in kind) <= 2
     costs[0, 5] = 1e12
     assert wild_rows(costs[0]).tolist() == [5]
+
+
+def test_a_count_is_wild_sooner_but_not_for_being_overdispersed():
+    rng, shape = np.random.default_rng(0), (200, 200)
+    rates = np.exp(rng.normal(size=shape))
+    kinds = [rng.poisson(rates**2), rng.poisson(rates * rng.gamma(0.5, 2, shape))]
+    kinds += [rng.poisson(3 * rates) * (rng.random(shape) < 0.3)]
+    kinds += [rng.negative_binomial(0.2, 0.02, shape)]
+    assert sum(len(wild_counts(y)) > 0 for kind in kinds for y in kind) <= 2
+    counts = rng.poisson(rates**0.7)
+    counts[:, 17] = 100
+    assert np.mean([wild_counts(y).tolist() == [17] for y in counts]) > 0.9
+    with pytest.raises(ValueError, match="is 100 in row 17"):
+        SpinnPoisson(**LINEAR).fit(X, counts[0])
+
+
+@pytest.mark.parametrize(
+    ("kind", "known", "code"),
+    [
+        (SpinnClassifier, 1 + (Y > 0), -9),
+        (SpinnClassifier, (Y > 0).map({True: "ill", False: "well"}), "unknown"),
+        (SpinnRegressor, 25 + Y, 0),
+    ],
+)
+def test_a_code_for_an_unknown_outcome_is_named_in_python_too(kind, known, code):
+    y, model = known.mask(X.index.isin(range(17, 25)), code), kind(**LINEAR)
+    with pytest.raises(ValueError, match=rf"{code!r} in row 17.*missing_codes=\[{code!r}\]"):
+        analyse(model, X, y)
+    with pytest.raises(ValueError, match=f"{code!r} in row 17"):
+        analyse(model, X[100:], y[100:], test=(X[:100], y[:100]))
+    with pytest.warns(UserWarning, match="8 of 200"):
+        result = analyse(model, X, y, missing_codes=[code], nested=0)
+    assert result.estimator.score(X, known) > 0.9
+    with pytest.warns(MissingCodeWarning, match=f"{code!r} in row 17"):
+        model.fit(X, y)
+
+
+@pytest.mark.filterwarnings("error::spinn_keras.fitting.missing_codes.MissingCodeWarning")
+def test_zeros_may_be_real_and_a_coded_event_is_no_cause():
+    y = (25 + Y).mask(X.index < 8, 0)
+    assert not analyse(SpinnRegressor(**LINEAR), X, y, missing_codes=[], nested=0).n_left_out
+    SpinnRegressor(**LINEAR).fit(X, y, sample_weight=y > 0)
+    times = np.column_stack([np.exp(-Y / 4), np.where(X.index < 8, -9, X.m5 < 1)])
+    model = SpinnCox(**LINEAR, event_value=1)
+    with pytest.raises(ValueError, match="-9 in row 0"):
+        analyse(model, X, times)
+    with pytest.warns(UserWarning, match="8 of 200"):
+        assert analyse(model, X, times, missing_codes=[-9], nested=0).estimator.n_outputs_ == 1
 
 
 @pytest.mark.parametrize("level", [0.3, 0, 50])
