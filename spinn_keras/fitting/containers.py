@@ -12,6 +12,8 @@ Indexed = TypeVar("Indexed", pd.Series, pd.DataFrame)
 
 def plain(given: Any) -> Any:
     """A Polars or Arrow table or column as pandas', and a masked array with gaps for its mask."""
+    if isinstance(given, list | tuple) and any(map(np.ma.isMaskedArray, given)):
+        given = np.ma.stack(given)
     if isinstance(given, np.ma.MaskedArray):
         return _unmasked(given)
     if isinstance(given, pd.Series | pd.DataFrame):

@@ -101,6 +101,7 @@ def test_a_masked_value_is_a_gap(dtype):
     expected = SpinnRegressor(**LINEAR).fit(gappy, Y).predict(gappy)
     fit = SpinnRegressor(**LINEAR).fit(masked, Y)
     np.testing.assert_array_equal(fit.predict(masked), expected)
+    np.testing.assert_array_equal(fit.predict(list(masked)), expected)
     np.testing.assert_array_equal(fit.transform(masked), gappy[:, fit.get_support()])
     y = np.ma.masked_array(Y, mask[:, 0])
     with pytest.raises(ValueError, match="NaN"):
