@@ -51,7 +51,7 @@ def complete_rows(
     for role, names, column in needed:
         gaps = targets.gaps(samples, names, as_words=column.holds_labels)
         if column is target or not column.holds_labels:
-            gaps |= _coded_as_missing(samples, names, options)
+            gaps |= _coded_as_missing(samples, names, column, options)
         listed = " or ".join(map(repr, names[:5]))
         if gaps.all():
             raise ValueError(f"Every row of {source} has a missing value in {role}{listed}.")
@@ -63,7 +63,7 @@ def complete_rows(
 
 
 def _coded_as_missing(
-    samples: Samples, names: list[str], options: argparse.Namespace
+    samples: Samples, names: list[str], column: Column, options: argparse.Namespace
 ) -> np.ndarray:
     """The rows with one of `--missing-codes`. Without that flag, a likely code is refused."""
     coded, codes = np.zeros(len(samples), bool), set(map(as_label, options.missing_codes or ()))
@@ -75,7 +75,8 @@ def _coded_as_missing(
         values = parse_numbers(text.to_numpy(), table.marks)[0]
         # The events of a survival outcome have a check of their own for words.
         words = text if options.target else text[:0]
-        if options.missing_codes is None and (found := likely_code(values, words)):
+        found = likely_code(values, words, column.holds_counts)
+        if found and options.missing_codes is None:
             code, row = found
             far = "" if isinstance(code, str) else ", far from the other values"
             raise ValueError(

@@ -20,7 +20,7 @@ class Counts(Family):
     loss = Poisson
     loss_name = "Poisson deviance"
     link = Link("exponential", np.exp, lambda rates: np.log(np.maximum(rates, _TINY)))
-    target = Column("y", "a count of at least 0", lambda values: values >= 0)
+    target = Column("y", "a count of at least 0", lambda values: values >= 0, holds_counts=True)
     side = EXPOSURE
 
     def encode(self, outcomes: Outcomes) -> tuple[np.ndarray, Family]:

@@ -14,14 +14,19 @@ _UNKNOWN = re.compile(
 # A value that this many rows have is no stray in a thin tail.
 _COMMON = 3
 _FEW_VALUES = 10
+# Counts with this share of zeros are zero-inflated, however far the others lie.
+_INFLATED = 0.1
 
 
-def likely_code(numbers: np.ndarray, words: pd.Series) -> tuple[int | str, int] | None:
+def likely_code(
+    numbers: np.ndarray, words: pd.Series, holds_counts: bool = False
+) -> tuple[int | str, int] | None:
     """A likely code and its first row, from a column's `numbers` and its `words`, if it has any.
 
     A word such as "unknown" is one only beside two classes or more.
     """
-    if (code := _far_number(numbers)) is not None:
+    are_zeros_real = holds_counts and np.mean(numbers == 0) >= _INFLATED
+    if (code := _far_number(numbers, are_zeros_real)) is not None:
         return code, int(np.argmax(numbers == code))
     vague = words.str.fullmatch(_UNKNOWN).to_numpy(bool)
     if vague.any() and words[~vague].nunique() > 1:
@@ -29,10 +34,12 @@ def likely_code(numbers: np.ndarray, words: pd.Series) -> tuple[int | str, int] 
     return None
 
 
-def _far_number(values: np.ndarray) -> int | None:
+def _far_number(values: np.ndarray, are_zeros_real: bool) -> int | None:
     """One such as -9 or 999 that lies well beyond all the values that are none."""
     known = values[np.isfinite(values)]
     for code in np.intersect1d(known, [*_USUAL_CODES, -1, 0]).astype(int).tolist():
+        if code == 0 and are_zeros_real:
+            continue
         others, sizes = np.unique(known[~np.isin(known, [*_USUAL_CODES, code])], return_counts=True)
         low, high = others.min(initial=np.inf), others.max(initial=-np.inf)
         # Only beside a measurement that never comes near them are these two codes.

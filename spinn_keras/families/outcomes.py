@@ -56,6 +56,7 @@ class Column(NamedTuple):
     name: str
     rule: str = "a label"
     accepts: Callable[[np.ndarray], np.ndarray] | None = None
+    holds_counts: bool = False
 
     @property
     def holds_labels(self) -> bool:

@@ -262,8 +262,7 @@ class Estimator(FittedAttributes):
         earlier = dict(vars(self))
         try:
             prepared = self.prepare(data)
-            weighted = prepared.data._replace(weights=prepared.outcomes.weights)
-            warn_of_likely_code(self.family, weighted)
+            warn_of_likely_code(self.family, prepared.data, prepared.outcomes)
             with self.running() as runner:
                 self.fit_prepared(prepared, runner)
         except BaseException:

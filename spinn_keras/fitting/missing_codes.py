@@ -9,6 +9,7 @@ import pandas as pd
 from spinn_keras._utils.types import PerRow
 from spinn_keras.families import Family
 from spinn_keras.families.missing_codes import likely_code
+from spinn_keras.families.outcomes import Column, Outcomes
 from spinn_keras.fitting.containers import index_of, plain
 from spinn_keras.fitting.data import Data
 from spinn_keras.fitting.screening import place_of_row
@@ -32,7 +33,7 @@ def coded_rows(family: Family, data: Data, codes: Codes) -> np.ndarray:
                 "it is real, pass `missing_codes=[]`."
             )
         return coded
-    for _, column in _columns(family, data):
+    for _, column, _ in _columns(family, data):
         coded |= _are_among(column, codes)
     return coded
 
@@ -52,9 +53,11 @@ def without_coded_events(family: Family, y: PerRow, codes: Codes) -> PerRow:
     return masked.to_records(index=False) if is_named else masked.to_numpy()
 
 
-def warn_of_likely_code(family: Family, data: Data) -> None:
+def warn_of_likely_code(family: Family, given: Data, outcomes: Outcomes) -> None:
     """`fit` cannot refuse: it has no argument by which to say that the value is real."""
-    if found := _first_likely(family, data):
+    # A table still has the names of its columns, and the values of its events.
+    y = outcomes.y if index_of(given.y) is None else given.y
+    if found := _first_likely(family, Data(given.X, y, outcomes.weights, side=outcomes.side)):
         message = f"{found[0]} It is fitted as it is. If it means unknown, leave those rows out."
         warnings.warn(message, MissingCodeWarning, stacklevel=4)
 
@@ -66,13 +69,14 @@ def _are_among(values: pd.Series | pd.DataFrame, codes: Sequence[Hashable]) -> n
     return values.astype(object).map(as_label).isin(labels).to_numpy()
 
 
-def _columns(family: Family, data: Data) -> Iterator[tuple[str, pd.Series]]:
-    """Those of the outcome and any exposure, and what a message calls each."""
+def _columns(family: Family, data: Data) -> Iterator[tuple[str, pd.Series, Column]]:
+    """Those of the outcome and any exposure, with what a message calls each, and its kind."""
     y = pd.DataFrame(data.y)
     for name, column in y.items():
-        yield "`y`" if y.shape[1] == 1 else f"Column {name!r} of `y`", column
-    if family.side and not family.side.holds_labels and np.size(data.side) == len(y) > 1:
-        yield f"`{family.side.name}`", pd.Series(np.ravel(data.side))
+        yield "`y`" if y.shape[1] == 1 else f"Column {name!r} of `y`", column, family.target
+    side = np.ravel(() if data.side is None else data.side)
+    if family.side and not family.side.holds_labels and len(side) == len(y):
+        yield f"`{family.side.name}`", pd.Series(side), family.side
 
 
 def _first_likely(family: Family, data: Data) -> tuple[str, int | str] | None:
@@ -80,11 +84,11 @@ def _first_likely(family: Family, data: Data) -> tuple[str, int | str] | None:
     rows = np.arange(len(data.y))
     rows = rows if data.weights is None else rows[np.ravel(data.weights) != 0]
     index = next((own for own in map(index_of, (data.X, data.y)) if own is not None), None)
-    for title, column in _columns(family, data):
+    for title, column, kind in _columns(family, data):
         own = column.iloc[rows].astype(object)
         numbers = pd.to_numeric(own, errors="coerce").to_numpy(float, na_value=np.nan)
-        words = own.map(str) if family.target.holds_labels else own[:0]
-        if found := likely_code(numbers, words):
+        words = own.map(str) if kind.holds_labels else own[:0]
+        if found := likely_code(numbers, words, kind.holds_counts):
             code, place = found[0], place_of_row(rows[found[1]], index)
             return f"{title} has {code!r} in {place}, which looks like a code for a gap.", code
     return None
