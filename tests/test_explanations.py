@@ -9,7 +9,7 @@ import pytest
 from matplotlib.figure import Figure
 from scipy.special import expit, softmax
 
-from spinn_keras import SpinnClassifier, SpinnCox, SpinnPoisson, SpinnRegressor, plots
+from spinn_keras import SpinnClassifier, SpinnCox, SpinnPoisson, SpinnRegressor, analyse, plots
 from spinn_keras.analysis.score_sheet import has_score_sheet, score_sheet
 from spinn_keras.cli.main import main
 from spinn_keras.core.parts import Part
@@ -133,6 +133,21 @@ def holds(span, x):
         return span in (x, "any value")
     low, high = span.replace("under", "-inf to").replace("over ", "inf to ").split(" to ")
     return min(float(low), float(high)) <= x <= max(float(low), float(high))
+
+
+@pytest.mark.parametrize(("positive", "case"), [(None, "case"), ("control", "control")])
+def test_the_command_and_the_sheet_speak_of_the_runs_case(tmp_path, positive, case):
+    rows, run, out = X[["a"]], tmp_path / "run", tmp_path / "out.csv"
+    labels = np.where(SCORE > 0, "case", "control")
+    analyse(SpinnClassifier(**ADDITIVE), rows, labels, nested=0, positive=positive).save(run)
+    rows.to_csv(tmp_path / "new.csv", index=False)
+    assert not main(["predict", str(run), str(tmp_path / "new.csv"), "--explain", f"--out={out}"])
+    written, page = pd.read_csv(out), (run / "score_sheet.html").read_text()
+    chances = written[f"probability_{case}"]
+    assert set(written.log_odds_of) == {case} and f"probability of {case} is" in page
+    np.testing.assert_allclose(expit(written.baseline + written.shapley_a), chances, atol=1e-6)
+    total = by_hand(page.replace("−", "-").replace("×", "*"), rows.iloc[0])
+    assert expit(total) == pytest.approx(chances[0], abs=0.005)
 
 
 def test_the_command_explains_and_the_run_holds_an_exact_table(fits, tmp_path):

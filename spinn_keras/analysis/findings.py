@@ -38,6 +38,7 @@ class Findings:
         census, test_census: Who is among the training rows, and any test rows, in words.
         is_weighted: Whether the training rows, or their classes, count unequally.
         threshold: For two classes, the probability from which `estimator` best calls a case.
+        times: For survival, those that the user asked for.
         notes: What the job did about copied rows, or about outer folds that it could not have.
     """
 
@@ -57,6 +58,7 @@ class Findings:
     is_weighted: bool = False
     threshold: float | None = None
     notes: tuple[str, ...] = ()
+    times: tuple[float, ...] = ()
 
     @property
     def held_out(self) -> pd.DataFrame | None:

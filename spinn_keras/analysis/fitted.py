@@ -1,6 +1,7 @@
 """Reading a fitted estimator through its attributes, so that nothing here needs TensorFlow."""
 
 import re
+from collections.abc import Hashable
 from itertools import groupby, pairwise
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from spinn_keras.analysis.measures import MEASURES
+from spinn_keras.analysis.measures.classes import usual_case
 from spinn_keras.core.parts import Part
 from spinn_keras.export.shapley import shapley
 from spinn_keras.migrations.estimators import is_sum
@@ -95,17 +97,35 @@ def scale_of(estimator: "Estimator", name: str) -> str:
     return _SCALES[logs.kind] if logs and column in logs.columns else ""
 
 
-def explanation(estimator: "Estimator", selected: np.ndarray) -> pd.DataFrame:
-    """What `explain` gives, from `selected_values`."""
+def case_of(estimator: "Estimator", recorded: Hashable = None) -> Hashable:
+    """The one of two classes that counts as a case, which a run may have `recorded`."""
+    if len(estimator.explained_names_) == estimator.n_outputs_:
+        return None
+    return usual_case(estimator.output_names_) if recorded is None else recorded
+
+
+def shapley_by_output(
+    estimator: "Estimator", selected: np.ndarray, case: Hashable = None
+) -> dict[Hashable, tuple[float, np.ndarray]]:
+    """The baseline and the values. Of two classes `case` stands for both, or else the second."""
     baseline, values = shapley(estimator.predictor_, selected)
+    outputs = estimator.explained_names_
+    if case is not None and case not in outputs:
+        # Taken from 0, so that a gap's value is not written as -0.
+        outputs, baseline, values = [case], 0 - baseline, 0 - values
+    return {output: (baseline[place], values[..., place]) for place, output in enumerate(outputs)}
+
+
+def explanation(
+    estimator: "Estimator", selected: np.ndarray, case: Hashable = None
+) -> pd.DataFrame:
+    """What `explain` gives, from `selected_values`."""
     names, first = estimator.get_feature_names_out().tolist(), "baseline"
     while first in names:
         first += "_"
     tables = {
         output: pd.DataFrame(np.insert(own, 0, level, axis=1), columns=[first, *names])
-        for output, level, own in zip(
-            estimator.explained_names_, baseline, np.moveaxis(values, 2, 0), strict=True
-        )
+        for output, (level, own) in shapley_by_output(estimator, selected, case).items()
     }
     if len(tables) == 1:
         return tables.popitem()[1]

@@ -1,5 +1,6 @@
 """An additive model as a table of points, which add up to its output before the link."""
 
+from collections.abc import Hashable
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +9,6 @@ import pandas as pd
 
 from spinn_keras.analysis import fitted
 from spinn_keras.export.predictor import Predictor, one_hot_sources
-from spinn_keras.export.shapley import shapley
 
 if TYPE_CHECKING:
     from spinn_keras.fitting.estimator import Estimator
@@ -22,20 +22,22 @@ def has_score_sheet(estimator: "Estimator") -> bool:
     return is_additive and estimator.predictor_.means is not None
 
 
-def score_sheet(estimator: "Estimator") -> pd.DataFrame:
+def score_sheet(estimator: "Estimator", case: Hashable = None) -> pd.DataFrame:
     """A value from `from` to `to` has `points + per_unit · (value − at)`, and a gap has none.
 
-    The first row of each output has no feature: its points are the constant.
+    The first row of each output has no feature: its points are the constant. Of two classes, the
+    output is `case`, by default the one that `analyse` would take.
     """
     predictor, names = estimator.predictor_, estimator.get_feature_names_out().tolist()
     categories, knots = estimator.categories_, _knots(predictor)
-    baseline, points = shapley(predictor, np.array(list(zip_longest(*knots, fillvalue=np.nan))))
+    at_knots = np.array(list(zip_longest(*knots, fillvalue=np.nan)))
+    by_output = fitted.shapley_by_output(estimator, at_knots, fitted.case_of(estimator, case))
     rows: list[dict[str, Any]] = []
-    for place, output in enumerate(estimator.explained_names_):
-        rows.append({"output": output, "feature": "", "points": baseline[place]})
+    for output, (baseline, points) in by_output.items():
+        rows.append({"output": output, "feature": "", "points": baseline})
         for name in fitted.ranking(estimator).index:
             column = names.index(name)
-            own = points[: len(knots[column]), column, place]
+            own = points[: len(knots[column]), column]
             if name in categories:
                 labelled = zip(categories[name], own, strict=True)
                 lines = [{"label": label, "points": each} for label, each in labelled]

@@ -13,6 +13,7 @@ import pandas as pd
 from spinn_keras import tables
 from spinn_keras._utils.folders import replacing_file
 from spinn_keras.cli.prediction_data import (
+    lines_of_empty_rows,
     prediction_columns,
     read_rows,
     selected_values,
@@ -32,13 +33,14 @@ def run(options: argparse.Namespace) -> None:
     if options.out:
         check_not_in_run(options.out, options.run)
     samples = read_rows(options, summary)
+    empty_lines = lines_of_empty_rows(samples, options)
     X, ids = prediction_columns(samples, options, summary)
     side = side_values(samples, options, summary)
     for source in filter(None, (*options.data, options.labels)):
         if options.out and Path(options.out).exists() and Path(options.out).samefile(source):
             raise ValueError(f"--out would overwrite the data, {source}. Name another file.")
     # Only now, so that a fault in the input is reported without the wait for TensorFlow.
-    from spinn_keras.analysis.fitted import explanation
+    from spinn_keras.analysis.fitted import case_of, explanation
     from spinn_keras.analysis.measures import MEASURES
     from spinn_keras.estimators.loading import load
 
@@ -51,8 +53,15 @@ def run(options: argparse.Namespace) -> None:
     if options.times:
         predictions = predictions.join(_chances(estimator, outputs, options.times, side))
     if options.explain:
-        predictions = predictions.join(_flat(explanation(estimator, selected)))
-    predictions = _with_gaps_told(predictions, np.isnan(selected), summary["importances"])
+        case = case_of(estimator, summary.get("threshold", {}).get("case"))
+        if case is not None:
+            predictions["log_odds_of"] = case
+        predictions = predictions.join(_flat(explanation(estimator, selected, case)))
+    gaps = np.isnan(selected)
+    if empty_lines:
+        lines = samples.parts[0].cells.index
+        predictions, gaps = _with_empty_rows(predictions, gaps, lines, empty_lines)
+    predictions = _with_gaps_told(predictions, gaps, summary["importances"])
     if ids is not None:
         name = "id" if ids.name in predictions.columns else ids.name
         predictions.insert(0, name, ids.to_numpy())
@@ -80,6 +89,18 @@ def _flat(explained: pd.DataFrame) -> pd.DataFrame:
     return explained.set_axis(["_".join(map(str, each)) for each in words], axis=1)
 
 
+def _with_empty_rows(
+    predictions: pd.DataFrame, gaps: np.ndarray, lines: pd.Index, empty_lines: list[int]
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """Both are of the rows at `lines` of the file, and gain rows for `empty_lines`."""
+    rows, every_line = count(len(empty_lines), "empty row"), lines.union(empty_lines)
+    warnings.warn(f"The output keeps a line for {rows}, to line up with the input.", stacklevel=1)
+    return (
+        predictions.astype(object).set_axis(lines).reindex(every_line, fill_value=""),
+        pd.DataFrame(gaps, lines).reindex(every_line, fill_value=True).to_numpy(bool),
+    )
+
+
 def _with_gaps_told(
     predictions: pd.DataFrame, gaps: np.ndarray, importances: list[float]
 ) -> pd.DataFrame:
@@ -89,7 +110,7 @@ def _with_gaps_told(
         rows = count(is_empty.sum(), "row")
         message = f"There is no prediction for {rows} with no value of any feature in use."
         warnings.warn(message, stacklevel=1)
-        # As objects, so that whole labels stay whole beside a gap.
+        # As empty text, since whole labels would become floats beside a NaN.
         predictions = predictions.astype(object)
-        predictions.loc[is_empty] = None
+        predictions.loc[is_empty] = ""
     return predictions.assign(filled_share=(gaps @ np.array(importances)).round(6))

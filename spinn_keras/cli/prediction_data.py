@@ -2,6 +2,7 @@
 
 import argparse
 import warnings
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from spinn_keras.cli.targets import gaps
 from spinn_keras.families import FAMILIES
 from spinn_keras.runs.format import task_of
 from spinn_keras.tables.cells import as_label, is_missing, looks_like_number
+from spinn_keras.tables.grid import Grid
+from spinn_keras.tables.reading import Reader
 from spinn_keras.tables.samples import Samples
 from spinn_keras.tables.table import count
 
@@ -42,6 +45,28 @@ def read_rows(options: argparse.Namespace, summary: dict[str, Any]) -> Samples:
                 f"again on the training files without that of {block!r}, and use that run."
             )
     return samples
+
+
+def lines_of_empty_rows(samples: Samples, options: argparse.Namespace) -> list[int]:
+    """The rows with no value that reading skipped, if only their places tell the rows apart.
+
+    Those after the last value are padding, and a blank line is a row only of a single column.
+    """
+    lines = samples.parts[0].cells.index
+    if (
+        samples.ids is not None
+        or lines[-1] <= len(lines) + 1
+        or not Path(options.data[0]).is_file()
+    ):
+        return []
+    reader = Reader(iter(options.sheet or ()), options.decimal, options.encoding, written=())
+    with reader.opened(options.data[0]) as body:
+        empty = body.cells.empty_lines if isinstance(body.cells, Grid) else {}
+    return [
+        line
+        for line, has_separators in empty.items()
+        if line < lines[-1] and (has_separators or len(body.header) == 1)
+    ]
 
 
 def prediction_columns(

@@ -164,6 +164,7 @@ def analyse(
         is_weighted=bool(np.ptp(main["network"].training.fit_weights)),
         threshold=findings.threshold_of(main["network"], data, asked),
         notes=tuple(notes),
+        times=() if times is None else asked.times,
     )
 
 

@@ -17,6 +17,7 @@ from spinn_keras.analysis.findings import Findings
 from spinn_keras.analysis.fitted import ranking, structure
 from spinn_keras.analysis.results import Evaluation
 from spinn_keras.analysis.score_sheet import has_score_sheet, score_sheet
+from spinn_keras.export.chances import round_times
 from spinn_keras.fitting.blocks import blocks_of
 from spinn_keras.fitting.columns import feature_names
 from spinn_keras.fitting.estimator import Estimator
@@ -65,7 +66,8 @@ def save_run(
     figures = all_figures(estimator, None, analysis)
     files = {f"figures/{name}": content for name, content in gallery.files(figures).items()}
     if has_score_sheet(estimator):
-        tables["score_sheet.csv"] = sheet = score_sheet(estimator)
+        case = analysis.curves.case if analysis and analysis.curves else None
+        tables["score_sheet.csv"] = sheet = score_sheet(estimator, case)
         times = analysis.predictions.asked.times if analysis and analysis.predictions else ()
         files["score_sheet.html"] = sheet_page(estimator, sheet, times).encode(errors="replace")
     if analysis:
@@ -92,7 +94,7 @@ def save_run(
         text = json.dumps(summary, indent=2, default=str)
         (folder / "summary.json").write_text(text + "\n", encoding="utf-8")
         estimator.model_.save(folder / "model.keras")
-        estimator.export(folder / "saved_model" / "1")
+        estimator.export(folder / "saved_model" / "1", **_served_times(estimator, analysis))
         for name, table in tables.items():
             write_table(table, folder / name)
         for name, content in files.items():
@@ -111,6 +113,14 @@ def plain_evaluation(evaluation: Evaluation) -> dict[str, Any]:
 def selected_features(estimator: Estimator) -> pd.DataFrame:
     """The features in use, the most important first, and kept covariates last."""
     return ranking(estimator).rename_axis("feature").reset_index(name="importance")
+
+
+def _served_times(estimator: Estimator, analysis: Findings | None) -> dict[str, Any]:
+    """The default time of the measures is not among them, as it may be one patient's own."""
+    if not (analysis and analysis.times):
+        return {}
+    last = estimator.cumulative_hazard_.index.unique("time").max()
+    return {"times": np.union1d(round_times(last), analysis.times)}
 
 
 def _tables(estimator: Estimator) -> dict[str, pd.DataFrame]:

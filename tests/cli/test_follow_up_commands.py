@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 
 from spinn_keras import load
 from spinn_keras.cli.main import main
@@ -32,13 +33,16 @@ def table(tmp_path, monkeypatch):
 
 
 def test_from_a_table_to_the_incidence_in_a_later_cohort(table, capsys):
-    assert main(f"{FIT} --event-value relapse {QUICK} --test new.csv --times 3.5".split()) == 0
+    assert main(f"{FIT} --event-value relapse {QUICK} --test new.csv --times 3.5 3.75".split()) == 0
     out, fit, new = capsys.readouterr().out, load("run"), table[300:]
     assert "compete with it: 'death'" in out and "not proportional for b (death)." in out
     report, methods = (Path("run", name).read_text() for name in ("report.html", "methods.txt"))
     assert "Not for <bdi>b (death)</bdi>" in report and "Predicted cumulative incidence" in report
     assert "rejected for b (death)." in methods and "left truncation" in methods
     assert "<th>3.5</th>" in Path("run/score_sheet.html").read_text()
+    model = tf.saved_model.load("run/saved_model/1")
+    served = model.selected_chances({"a": [0.0], "b": [0.0]})
+    assert {1, 3.5, 3.75} <= set(served["times"].numpy()[0].tolist())
 
     assert main(["predict", "run", "new.csv", "--times", "3.5", "--explain"]) == 0
     found = pd.read_csv(io.StringIO(capsys.readouterr().out))

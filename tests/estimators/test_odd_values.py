@@ -65,6 +65,16 @@ def test_a_row_with_no_value_has_no_prediction(fit, predict):
     assert SpinnClassifier(**LINEAR).fit(TABLE, Y > 0).predict(rows)[2] is None
 
 
+def test_with_no_id_an_empty_row_keeps_its_line(fit, run, tmp_path):
+    header, first, second = TABLE[:2].to_csv(index=False).splitlines()
+    file, out, empty = tmp_path / "new.csv", tmp_path / "out.csv", "," * header.count(",")
+    file.write_text("\n".join([header, empty, first, "", empty, second, empty, ""]))
+    assert not main(["predict", str(run), str(file), f"--out={out}"])
+    found, expected = pd.read_csv(out), fit.predict(TABLE[:2])
+    np.testing.assert_allclose(found.prediction, [np.nan, expected[0], np.nan, expected[1]])
+    assert found.filled_share.tolist() == [1, 0, 1, 0]
+
+
 @pytest.mark.parametrize("lost", [{"m0": np.nan}, {"m0": "NA"}, {"site": ""}, {"site": "Nord"}])
 def test_a_feature_that_no_row_has_is_named(fit, predict, lost):
     rows, (name,) = TABLE[:20].assign(**lost), lost
@@ -176,6 +186,7 @@ def test_zeros_may_be_real_and_a_coded_event_is_no_cause():
     y = (25 + Y).mask(X.index < 8, 0)
     assert not analyse(SpinnRegressor(**LINEAR), X, y, missing_codes=[], nested=0).n_left_out
     SpinnRegressor(**LINEAR).fit(X, y, sample_weight=y > 0)
+    SpinnPoisson(**LINEAR).fit(X, np.random.default_rng(0).poisson(200, 200) * (X.m0 > 0))
     times = np.column_stack([np.exp(-Y / 4), np.where(X.index < 8, -9, X.m5 < 1)])
     model = SpinnCox(**LINEAR, event_value=1)
     with pytest.raises(ValueError, match="-9 in row 0"):

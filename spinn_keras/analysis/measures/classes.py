@@ -25,6 +25,11 @@ _LOG_LOSS = Measure("Log loss", higher_is_better=False)
 _NAMES_OF_CONTROLS = ("control", "ctrl", "healthy", "negative", "normal")
 
 
+def usual_case(classes: Sequence[Hashable]) -> Hashable:
+    """The second of two sorted classes, unless that is named as controls are."""
+    return classes[0] if str(classes[1]).lower() in _NAMES_OF_CONTROLS else classes[1]
+
+
 class ClassMeasures(Measures):
     """Predictions are the probability of each of the sorted labels."""
 
@@ -70,8 +75,7 @@ class ClassMeasures(Measures):
         if positive is not None and not matches:
             fault = f" must be {classes[0]!r} or {classes[1]!r}. Received: {positive!r}"
             raise ValueError(Advice(Argument("positive"), fault))
-        usual = classes[0] if str(classes[1]).lower() in _NAMES_OF_CONTROLS else classes[1]
-        case = usual if positive is None else matches[0]
+        case = usual_case(classes) if positive is None else matches[0]
         return super().asked(outcomes, y, None, times)._replace(names=classes, case=case)
 
     def further_terms(
