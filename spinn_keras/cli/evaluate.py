@@ -46,7 +46,9 @@ def run(options: argparse.Namespace) -> None:
     estimator = load(options.run)
     selected = selected_values(estimator, X, samples.source)
     compared = ids if summary["columns"].get("id") else None
-    refuse_training_rows(Path(options.run), estimator.predictor_, compared, selected)
+    refuse_training_rows(
+        Path(options.run), estimator.predictor_, compared, selected, row_names(samples)
+    )
     rows = np.flatnonzero(~np.isnan(selected).all(axis=1) | (not selected.shape[1]))
     if len(rows) < len(selected):
         empty = count(len(selected) - len(rows), "row")

@@ -22,9 +22,9 @@ def digests(ids: Iterable[object], selected: np.ndarray) -> pd.DataFrame:
 
 
 def refuse_training_rows(
-    run: Path, predictor: Predictor, ids: pd.Series | None, selected: np.ndarray
+    run: Path, predictor: Predictor, ids: pd.Series | None, selected: np.ndarray, names: pd.Index
 ) -> None:
-    """`ids` are `None` unless both the run and the cohort have some."""
+    """`ids` are `None` unless both the run and the cohort have some. Messages use `names`."""
     known = _recorded(run)
     new = digests(range(len(selected)) if ids is None else ids, selected)
     if ids is not None and len(shared := ids[new["id"].isin(known["id"]).to_numpy()]):
@@ -33,15 +33,19 @@ def refuse_training_rows(
             f"would flatter it: {examples(shared)}. Leave them out with --drop-samples, or give "
             "them new IDs if they are other patients."
         )
-    rows, n_copied = known["row"].dropna(), int(new["row"].isin(known["row"]).sum())
+    rows, copied = known["row"].dropna(), names[new["row"].isin(known["row"]).to_numpy()]
     sizes = rows.value_counts()
     repeated_share = sizes[sizes > 1].sum() / max(len(rows), 1)
     expected = len(new) * max(repeated_share, len(rows) * _chance_of_equal_rows(selected))
-    if is_beyond_chance(n_copied, expected) or _has_the_training_means(predictor, selected):
-        raise ValueError(
-            "These are rows that the model was fitted on, so their score would flatter it. A "
-            "cohort needs rows that the fit never saw."
-        )
+    if _has_the_training_means(predictor, selected):
+        copied = names
+    elif not is_beyond_chance(len(copied), expected):
+        return
+    raise ValueError(
+        f"The model was fitted on {len(copied):,} of these {len(names):,} rows, to judge by their "
+        f"values, so their score would flatter it: {names.name or 'ID'} "
+        f"{examples(copied.tolist(), 10)}. A cohort needs rows that the fit never saw."
+    )
 
 
 def _chance_of_equal_rows(selected: np.ndarray) -> float:

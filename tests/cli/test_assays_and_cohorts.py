@@ -137,7 +137,8 @@ def test_some_training_rows_under_new_ids_are_refused(home, tmp_path, capsys):
     )
     table.set_axis([f"new{n}" for n in range(83)]).to_csv(tmp_path / "t.csv", index_label="sample")
     assert main(f"evaluate {home}/run {tmp_path}/t.csv --out {tmp_path}/out".split())
-    assert "rows that the model was fitted on" in capsys.readouterr().err
+    errors = capsys.readouterr().err
+    assert "fitted on 3 of these 83 rows" in errors and "sample 'new0', 'new1', 'new2'." in errors
 
 
 def test_a_row_that_chance_made_equal_on_a_short_list_is_no_training_row(tmp_path):
@@ -145,9 +146,9 @@ def test_a_row_that_chance_made_equal_on_a_short_list_is_no_training_row(tmp_pat
     rows[-1] = rows[0]
     digests(range(100), rows[:100]).to_csv(tmp_path / "training_rows.csv")
     no_means = SimpleNamespace(means=None)
-    refuse_training_rows(tmp_path, no_means, None, rows[100:])
-    with pytest.raises(ValueError, match="fitted on"):
-        refuse_training_rows(tmp_path, no_means, None, rows[85:185])
+    refuse_training_rows(tmp_path, no_means, None, rows[100:], pd.RangeIndex(100))
+    with pytest.raises(ValueError, match="fitted on 15 of"):
+        refuse_training_rows(tmp_path, no_means, None, rows[85:185], pd.RangeIndex(100))
 
 
 def test_survival_is_scored_with_the_saved_baseline_of_a_run_from_python(tmp_path, capsys):
