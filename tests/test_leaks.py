@@ -192,6 +192,8 @@ def test_a_whole_copy_of_coarse_rows_is_refused():
         ("classification", THIRDS, THIRDS == 1),
         ("classification", THIRDS > 0, pd.Categorical(np.array(list("xyz"))[THIRDS])),
         ("regression", Y, np.exp(-Y).round(3) * GAPS),
+        ("regression", Y, np.where(X.index == 7, 100, Y) * GAPS[::-1]),
+        ("regression", np.where(X.index == 7, -Y, Y), -Y),
         ("counts", THIRDS, 10 * THIRDS),
         ("survival", TIMES, TIMES[:, 0] * 12),
         ("survival", TIMES, 1 - TIMES[:, 1]),
@@ -208,7 +210,8 @@ def test_the_outcome_in_another_form_is_refused_until_it_is_allowed(task, y, col
 def test_strong_markers_and_chance_are_no_giveaways():
     strong = X.assign(level=Y, flag=Y + 0.3 * X.m5 > 0, same=1.0, empty=np.nan)
     leaks.refuse_giveaways(FAMILIES["classification"], Data(strong, Y > 0), ())
-    leaks.refuse_giveaways(FAMILIES["regression"], Data(X.assign(flag=Y > 0), Y), ())
+    close = X.assign(flag=Y > 0, level=Y + 0.02 * X.m5)
+    leaks.refuse_giveaways(FAMILIES["regression"], Data(close, Y), ())
     # Among so many, some column has its three ones just where the three cases are.
     variants = np.random.default_rng(0).random((24, 40_000)) < 0.12
     cases = np.arange(24) < 3

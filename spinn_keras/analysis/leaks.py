@@ -1,5 +1,6 @@
 """Ways in which the outcome reaches a model that is to be scored without it."""
 
+from bisect import bisect_right
 from collections.abc import Hashable, Iterable, Iterator
 
 import numpy as np
@@ -29,9 +30,12 @@ _LEAST_ROWS, _LEAST_ROWS_A_LABEL = 20, 5
 # An outcome with more values than this is a measurement, and a column needs as many to copy it.
 _FEW_VALUES = 10
 _SCREENED_ROWS = 120
+# In the order of the outcome, a column is worth a look if it falls this seldom for each rise.
+_FALLS = 0.25
 # A near copy has the outcome to this share of its spread, and so do this share of all of them.
 _SAME_OUTCOME, _MOST = 0.05, 0.95
-# A recoding may have slips in this share of the rows, and of those outside the commonest class.
+# A copy may have slips in this share of the rows, or in one. They are at most the second share
+# of the rows that do not have the commonest value.
 _SLIPS, _SLIPS_OF_THE_RARE = 0.01, 0.05
 
 
@@ -161,14 +165,18 @@ def _spread(rows: np.ndarray) -> np.ndarray:
     return rows[:: len(rows) // _SCREENED_ROWS + 1]
 
 
+def _n_slips(values: np.ndarray) -> int:
+    n_rare = len(values) - np.unique(values, return_counts=True)[1].max()
+    return int(min(max(_SLIPS * len(values), 1), _SLIPS_OF_THE_RARE * n_rare))
+
+
 def _recodings(
     X: Matrix, classes: np.ndarray, units: np.ndarray, texts: list[int], gaps_tell: bool
 ) -> list[int]:
     """The columns that are the classes, split finer or merged coarser, or whose gaps are."""
     rows = np.concatenate([_spread(np.flatnonzero(classes == k)) for k in range(classes.max() + 1)])
     starts, own = np.unique(classes[rows], return_index=True)[1], classes[rows]
-    n_rare = len(classes) - np.bincount(classes).max()
-    n_slips = int(min(_SLIPS * len(classes), _SLIPS_OF_THE_RARE * n_rare))
+    n_slips = _n_slips(classes)
     suspects, gapped, n_coarse = list(texts), list(texts), len(texts)
     for places, values in _screened(X, rows):
         order = values.argsort(axis=0)
@@ -231,16 +239,23 @@ def _log_orders(counts: np.ndarray) -> float:
 
 
 def _transforms(X: Matrix, ranks: np.ndarray) -> Iterator[int]:
-    """The columns that rise or fall with the outcome in every row, as its log does."""
+    """The columns that rise or fall with the outcome as its log does, but for slips."""
     for places, values in _screened(X, _spread(np.unique(ranks, return_index=True)[1])):
-        varies = np.fmin.reduce(values) < np.fmax.reduce(values)
+        steps = np.diff(pd.DataFrame(values).ffill(), axis=0)
         for sign in (1, -1):
-            for place in places[varies & _never_falls(sign * values)].tolist():
-                column = sign * dense(X[:, [place]])[:, 0]
-                is_fine = pd.Series(column).nunique() > _FEW_VALUES
-                if is_fine and _never_falls(column[np.lexsort((column, ranks))]):
+            n_rises, n_falls = (np.sum(way * steps > 0, axis=0) for way in (sign, -sign))
+            for place in places[n_falls < _FALLS * n_rises].tolist():
+                if _rises_with(sign * dense(X[:, [place]])[:, 0], ranks):
                     yield place
 
 
-def _never_falls(values: np.ndarray) -> np.ndarray:
-    return np.count_nonzero(values < np.fmax.accumulate(values), axis=0) == 0
+def _rises_with(column: np.ndarray, ranks: np.ndarray) -> bool:
+    column, ranks = (each[~np.isnan(column)] for each in (column, ranks))
+    if len(np.unique(column)) <= _FEW_VALUES:
+        return False
+    # The lowest last value of a run that never falls, for each length of such a run.
+    ends: list[float] = []
+    for value in column[np.lexsort((column, ranks))].tolist():
+        place = bisect_right(ends, value)
+        ends[place : place + 1] = [value]
+    return len(column) - len(ends) <= min(_n_slips(column), _n_slips(ranks))
