@@ -11,6 +11,7 @@ from sklearn.model_selection import ShuffleSplit
 
 from spinn_keras import SpinnClassifier, SpinnCox, SpinnPoisson, SpinnRegressor, analyse
 from spinn_keras.analysis.fitted import structure
+from spinn_keras.fitting import blocks
 from spinn_keras.report.facts import list_differences
 from spinn_keras.report.methods import paragraph
 
@@ -124,6 +125,26 @@ PATH = {"strength": [0.1, 0.03]}
 def test_each_sentence_stands_only_in_a_run_that_it_describes(kind, settings, y, asked, expected):
     text = paragraph(analyse(kind(**LINEAR | settings), X, y, **{"nested": 0} | asked))
     assert {name for name, phrase in OPTIONAL.items() if phrase in text} == set(expected.split())
+
+
+@pytest.mark.parametrize("tells", [True, False])
+def test_rows_that_lack_a_block_are_filled_as_it_says(monkeypatch, tells):
+    ranks, names = SCORE.rank(), ["x3", "x4", "x5"]
+    lacks, table, filled = (ranks > 70) if tells else (ranks % 5 == 3), X.copy(), []
+    table.loc[lacks, names] = np.nan
+    fill = blocks.without_telling_gaps
+    monkeypatch.setattr(
+        blocks, "without_telling_gaps", lambda *given: filled.append(fill(*given)) or filled[-1]
+    )
+    sentence = "the training rows that lacked it took its values from random other rows"
+    model = SpinnRegressor(**LINEAR, blocks=list("aaabbb"))
+    assert sentence in paragraph(analyse(model, table, SCORE, nested=0))
+    taken = pd.DataFrame(filled[0][lacks, 3:], columns=names)
+    if tells:
+        assert len(taken.drop_duplicates().merge(X[~lacks], on=names)) == lacks.sum()
+    else:
+        assert taken.isna().all(axis=None)
+    assert sentence not in paragraph(analyse(SpinnRegressor(**LINEAR), table, SCORE, nested=0))
 
 
 def test_its_figures_are_those_of_the_run():
