@@ -61,7 +61,12 @@ class Curves:
 
 
 def learn_curves(
-    columns: np.ndarray, shares: np.ndarray, scales: Sequence[str], raw: np.ndarray, reach: float
+    columns: np.ndarray,
+    shares: np.ndarray,
+    scales: Sequence[str],
+    raw: np.ndarray,
+    reach: float,
+    seen: np.ndarray | None = None,
 ) -> tuple[Curves, np.ndarray]:
     """The curves of centred `columns` on the rows that have `shares`, and their values on all.
 
@@ -69,9 +74,12 @@ def learn_curves(
     and then clipped at `reach` standard deviations. The columns that `raw` marks are never ranked,
     nor clipped within their training range: their reach doubles until it covers that. So no knot
     is the value of one row.
+
+    Packed columns have `shares` of their own shape, and `seen` has their values on those rows.
     """
-    weights, seen = shares.astype(np.float32), np.sort(columns[:, shares > 0])
-    deviations = np.sqrt(np.square(columns) @ weights)[:, None]
+    seen = np.sort(columns.compress(shares > 0, axis=1) if seen is None else seen)
+    weights = shares.astype(np.float32)
+    deviations = np.sqrt(_means(np.square(columns), weights))
     limit, is_raw = reach * deviations, raw[:, None]
     low, high = -_doubled(limit, -seen[:, :1] * is_raw), _doubled(limit, seen[:, -1:] * is_raw)
     inner, clipped = _knots(seen).clip(low, high), columns.clip(low, high)
@@ -79,8 +87,8 @@ def learn_curves(
 
     levels = _mid_ranks(inner)
     ranks = _interpolated(clipped, inner, levels)
-    means = (ranks @ weights)[:, None]
-    spreads = np.sqrt(np.square(ranks - means) @ weights)[:, None]
+    means = _means(ranks, weights)
+    spreads = np.sqrt(_means(np.square(ranks - means), weights))
     factors = np.divide(deviations, spreads, out=np.zeros_like(spreads), where=spreads > 0)
     levels, ranks = (levels - means) * factors, (ranks - means) * factors
     # A rare value has a rank far out, too.
@@ -106,6 +114,11 @@ def pooled(values: np.ndarray) -> np.ndarray:
     common, rare = (np.repeat(distinct[own], counts[own]) for own in (is_common, ~is_common))
     runs = np.array_split(rare, len(rare) // SHORTEST_RUN) if len(rare) >= SHORTEST_RUN else []
     return np.sort(np.concatenate([common, *(np.full(len(run), run.mean()) for run in runs)]))
+
+
+def _means(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    means = values @ weights if weights.ndim == 1 else (values * weights).sum(axis=1)
+    return means[:, None]
 
 
 def _doubled(limits: np.ndarray, extremes: np.ndarray) -> np.ndarray:

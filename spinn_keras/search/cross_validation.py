@@ -15,7 +15,7 @@ from spinn_keras.solver.limits import within_limit
 from spinn_keras.solver.network import Network
 from spinn_keras.solver.path import Path
 from spinn_keras.solver.problem import Candidate, Problem
-from spinn_keras.solver.sample import Sample
+from spinn_keras.solver.sample import Sample, most_held
 from spinn_keras.solver.strengths import schedule
 
 _MOST_TRACED = 200
@@ -171,6 +171,9 @@ def _is_past_its_best(
         if last.candidate.concavity and (is_crowded or scores[best].loss > null_loss):
             return False
         return waited >= policy.PATIENCE or (is_worse and sizes[-1] < sizes[best])
+    # So large a model takes too long to wait for.
+    if waited and sizes[-1] > most_held(problem.n_rows):
+        return True
     if problem.family.is_censored and last.candidate.is_convex:
         # A lasso often orders the rows best well after its likelihood has turned.
         waited = min(waited, len(scores) - 1 - int(np.argmax([each.accuracy for each in scores])))

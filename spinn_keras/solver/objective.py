@@ -12,6 +12,7 @@ import numpy as np
 from spinn_keras.core.numpy_ops import NUMPY_OPS
 from spinn_keras.core.parts import activate, activation_slopes
 from spinn_keras.core.penalty import SparseGroupPenalty
+from spinn_keras.solver.batches import batch_of
 from spinn_keras.solver.network import Network, squared_input_reach
 from spinn_keras.solver.problem import Candidate
 from spinn_keras.solver.sample import Sample
@@ -34,13 +35,7 @@ class SmoothPart:
         self._shares = np.array([sample.shares for sample in samples], np.float32)
         targets = np.array([sample.targets for sample in samples], np.float32)
         self._loss = problem.family.loss(targets, self._shares)
-        # A shorter working set is padded with columns of zeros, whose weights stay zero.
-        self.width = max(map(len, working_sets))
-        shape = len(samples), self.width, len(problem.scales), problem.n_rows
-        copies = np.zeros(shape, np.float32)
-        for own, sample, inputs in zip(copies, samples, working_sets, strict=True):
-            own[: len(inputs)] = sample.copies(inputs)
-        self._copies = copies.reshape(len(samples), -1, problem.n_rows)
+        self._batch = batch_of(samples, working_sets)
 
     def value(self, weights: Weights) -> np.ndarray:
         squares = sum(np.square(kernel).sum(axis=(1, 2)) for kernel in weights[2::2])
@@ -48,7 +43,7 @@ class SmoothPart:
 
     def gradients(self, weights: Weights) -> Weights:
         _, first_sums, upper = self.passes(weights)
-        return [self._copies @ first_sums.swapaxes(1, 2), *upper]
+        return [self._batch.products(first_sums), *upper]
 
     def passes(self, weights: Weights) -> tuple[np.ndarray, np.ndarray, Weights]:
         """The outputs, the gradient in the first kernel's sums, and that in each later weight."""
@@ -77,8 +72,9 @@ class SmoothPart:
 
     def _forward(self, weights: Weights) -> tuple[np.ndarray, Weights]:
         """The outputs, and the values of each hidden layer."""
-        kernel = weights[0].reshape(*self._copies.shape[:2], weights[0].shape[-1])
-        first_sums, n_units = kernel.swapaxes(1, 2) @ self._copies, weights[1].shape[1]
+        n_members, n_inputs, n_copies, n_columns = weights[0].shape
+        kernel = weights[0].reshape(n_members, n_inputs * n_copies, n_columns)
+        first_sums, n_units = self._batch.sums(kernel), weights[1].shape[1]
         sums, layers = first_sums[:, :n_units], []
         for bias, kernel in zip(weights[1:-1:2], weights[2::2], strict=True):
             sums += bias[..., None]
@@ -109,7 +105,7 @@ class Objective:
         self._smooth = SmoothPart(samples, working_sets, candidate.ridge)
         self._candidate, self._strength, self._only_shrinks = candidate, strength, only_shrinks
         self._working_sets = working_sets
-        problem, size = samples[0].problem, (len(samples), self._smooth.width)
+        problem, size = samples[0].problem, (len(samples), max(map(len, working_sets)))
         kernels = np.zeros((*size, *networks[0].weights[0].shape[1:]), np.float32)
         factors, group_ids = np.ones(size, np.float32), np.arange(size[0] * size[1]).reshape(size)
         for member, (inputs, network) in enumerate(zip(working_sets, networks, strict=True)):

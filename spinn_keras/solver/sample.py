@@ -7,10 +7,12 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
+from scipy.sparse import csr_array, issparse
 
 from spinn_keras.core.curves import Curves, learn_curves
 from spinn_keras.core.logs import Logs
 from spinn_keras.core.matrices import blocks, column_moments, dense, products
+from spinn_keras.core.packing import Levelled, Packed
 from spinn_keras.solver import policy
 from spinn_keras.solver.block_factors import block_factors
 from spinn_keras.solver.problem import Intake, Problem
@@ -95,9 +97,7 @@ class Sample:
 
     def curves(self, inputs: np.ndarray) -> tuple[Curves, np.ndarray]:
         """`learn_curves` of the standardised `inputs`. An unpenalised one is never ranked."""
-        problem, reach = self.problem, policy.FARTHEST_VALUE
-        raw = problem.factors[inputs] == 0
-        return learn_curves(self.columns(inputs), self.shares, problem.scales, raw, reach)
+        return self._learn(inputs, self.columns(inputs), self.shares)
 
     def copies(self, inputs: np.ndarray) -> np.ndarray:
         """What the first layer reads, of shape `(inputs, copies, rows)`."""
@@ -110,6 +110,11 @@ class Sample:
         copies = np.empty((len(inputs), *held.shape[1:]), np.float32)
         copies[is_held], copies[~is_held] = held[own[is_held]], self._new_copies(inputs[~is_held])
         return copies
+
+    def sparse_copies(self, inputs: np.ndarray) -> Levelled:
+        """`copies` of sparse features, with a row for each copy."""
+        parts = blocks(max(len(inputs), 1), self.problem.n_rows)
+        return Levelled.stacked([self._sparse_copies(inputs[block]) for block in parts])
 
     def gradients(self, per_row: np.ndarray, inputs: np.ndarray | None = None) -> np.ndarray:
         """The products of each input's copies with `per_row`, of shape `(inputs, products)`.
@@ -196,7 +201,33 @@ class Sample:
 
     def _new_copies(self, inputs: np.ndarray) -> np.ndarray:
         """Together the copies of an input have its variance."""
-        return self.curves(inputs)[1] / math.sqrt(len(self.problem.scales))
+        n_copies = len(self.problem.scales)
+        if issparse(self.features):
+            return self.sparse_copies(inputs).dense().reshape(len(inputs), n_copies, -1)
+        return self.curves(inputs)[1] / math.sqrt(n_copies)
+
+    def _sparse_copies(self, inputs: np.ndarray) -> Levelled:
+        matrix = csr_array(self.features[inputs])
+        mean, scaling = self.mean[inputs, None], self.scaling[inputs, None]
+        if self.gaps is not None:
+            matrix = csr_array(matrix + self.gaps[inputs].multiply(mean))
+        packed = Packed(matrix)
+        columns = (packed.values - mean) * scaling
+        if not self.problem.has_ranks:
+            return packed.unpacked(columns[:, None])
+        seen = (matrix[:, self.shares > 0].toarray() - mean) * scaling
+        copies = self._learn(inputs, columns, packed.shares(self.shares), seen)[1]
+        return packed.unpacked(copies / math.sqrt(len(self.problem.scales)))
+
+    def _learn(
+        self,
+        inputs: np.ndarray,
+        columns: np.ndarray,
+        shares: np.ndarray,
+        seen: np.ndarray | None = None,
+    ) -> tuple[Curves, np.ndarray]:
+        raw = self.problem.factors[inputs] == 0
+        return learn_curves(columns, shares, self.problem.scales, raw, policy.FARTHEST_VALUE, seen)
 
     def _take_in(self, intake: Intake) -> np.ndarray:
         """Takes the logs, and gives the inputs that are too rare. A gap counts as absent."""

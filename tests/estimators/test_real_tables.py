@@ -208,11 +208,11 @@ def test_no_patient_is_on_both_sides_of_a_fold():
 @pytest.mark.usefixtures("stays_sparse")
 def test_a_sparse_matrix_gives_the_dense_result_and_stays_sparse(signal, quick):
     X, y = np.where(np.abs(signal[0]) > 0.5, signal[0], 0), signal[1]
-    # Rounding steers a network's path, so only fits that are solved exactly need agree.
-    exact = quick | {"strength": 0.2, "tol": 1e-6}
+    # Rounding steers a network's path, so only convex fits need agree.
+    exact = quick | {"strength": 0.2, "hidden_units": (), "direct": True, "concavity": 0}
     fits = [SpinnRegressor(**exact).fit(each, y) for each in (X, sparse.coo_array(X))]
     assert fits[1].get_support(indices=True).tolist() == [0, 1]
-    np.testing.assert_allclose(fits[1].predict(sparse.csr_matrix(X)), fits[0].predict(X), atol=0.02)
+    np.testing.assert_allclose(fits[1].predict(sparse.csr_matrix(X)), fits[0].predict(X), atol=1e-4)
 
     noise = sparse.random(90, 300_000, density=1e-4, random_state=np.random.default_rng(0))
     wide = sparse.hstack([X, noise])

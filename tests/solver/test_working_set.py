@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 from scipy.special import expit, logsumexp, softmax
 
 from spinn_keras.core.matrices import column_moments
 from spinn_keras.families.classes import Classes, TwoClasses
 from spinn_keras.families.numbers import Numbers
+from spinn_keras.solver.batches import DenseBatch, SparseBatch, batch_of
 from spinn_keras.solver.network import Network, average, empty_network, seed_dead_units
 from spinn_keras.solver.path import Path
 from spinn_keras.solver.problem import Candidate, Problem
@@ -182,6 +184,26 @@ def test_copies_and_their_gradients_are_the_same_whether_held_or_not(monkeypatch
         np.testing.assert_allclose(sample.copies(inputs), expected, atol=1e-4)
         products = (expected @ per_row.T).reshape(len(inputs), -1)
         np.testing.assert_allclose(sample.gradients(per_row, inputs), products, atol=1e-3)
+
+
+@pytest.mark.parametrize("scales", [("none",), BOTH])
+def test_a_wide_batch_of_sparse_inputs_gives_the_products_of_the_dense_one(scales, monkeypatch):
+    monkeypatch.setattr("spinn_keras.solver.sample.MOST_HELD_CELLS", 1)
+    rng, problem = np.random.default_rng(0), make_problem(scales=scales)
+    # From inputs with no value to inputs with no zero.
+    is_gap = rng.random((P, N)) < 0.02
+    values = problem.features * (rng.random((P, N)) < np.linspace(0, 1.1, P)[:, None]) * ~is_gap
+    problem.factors[::7] = 0
+    sets, rows = [np.arange(0, P, 2), np.arange(5), np.arange(0)], np.arange(60)
+    dense, sparse = (
+        batch_of([Sample(replace(problem, features=each, gaps=csr_array(is_gap)), rows)] * 3, sets)
+        for each in (values, csr_array(values))
+    )
+    assert (type(dense), type(sparse)) == (DenseBatch, SparseBatch)
+    kernels = np.float32(rng.normal(size=(3, len(scales) * P // 2, 4)))
+    per_row = np.float32(rng.normal(size=(3, 4, N)))
+    np.testing.assert_allclose(sparse.sums(kernels), dense.sums(kernels), atol=2e-3)
+    np.testing.assert_allclose(sparse.products(per_row), dense.products(per_row), atol=2e-3)
 
 
 def test_more_steps_never_raise_the_objective():
