@@ -1,12 +1,15 @@
 """Where the columns of a symbolic tensor come from."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import keras
 import numpy as np
 
 __all__ = ["groups_of"]
+
+# The `table_rows` of the inputs of a nested model, by their ids.
+Given = Mapping[int, np.ndarray]
 
 
 def groups_of(features: keras.utils.FeatureSpace | Mapping[str, keras.KerasTensor]) -> list[str]:
@@ -45,16 +48,47 @@ def origin_of(tensor: keras.KerasTensor) -> tuple[Any, list[keras.KerasTensor]]:
     return operation, list(operation._inbound_nodes[node].input_tensors)
 
 
-def table_rows(tensor: keras.KerasTensor) -> np.ndarray:
+def is_graph(layer: object) -> bool:
+    return isinstance(layer, keras.Model) and bool(getattr(layer, "inputs", None))
+
+
+def table_rows(tensor: keras.KerasTensor, given: Given) -> np.ndarray:
     """For each column, the labels of the trainable `Embedding` that it comes from, or 0."""
     operation, sources = origin_of(tensor)
     width = _width(tensor)
+    if id(tensor) in given:
+        return np.resize(given[id(tensor)], width)
     if isinstance(operation, keras.layers.Embedding):
         return np.full(width, operation.input_dim * operation.trainable)
+    if is_graph(operation):
+        output = operation.outputs[tensor._keras_history.tensor_index]
+        return np.resize(table_rows(output, _passed(operation, sources, given)), width)
     is_dense = hasattr(operation, "kernel")
-    if sources and not is_dense and sum(map(_width, sources)) == width:
-        return np.concatenate([table_rows(each) for each in sources])
+    is_pooled = len(sources) == 1 and sources[0].shape[-1:] == (width,)
+    if sources and not is_dense and (is_pooled or sum(map(_width, sources)) == width):
+        return np.concatenate([table_rows(each, given) for each in sources])[:width]
     return np.zeros(width, int)
+
+
+def calls_in(model: keras.Model, given: Given) -> Iterator[tuple[Any, keras.KerasTensor, Given]]:
+    """Each operation of a graph and of those that it nests, with the first tensor that it reads."""
+    pending, seen = list(model.outputs), set(map(id, model.inputs))
+    while pending:
+        if id(tensor := pending.pop()) in seen:
+            continue
+        seen.add(id(tensor))
+        operation, sources = origin_of(tensor)
+        pending += sources
+        if is_graph(operation):
+            yield from calls_in(operation, _passed(operation, sources, given))
+        elif sources:
+            yield operation, sources[0], given
+
+
+def _passed(model: keras.Model, sources: list[keras.KerasTensor], given: Given) -> Given:
+    # A mask may follow the inputs.
+    pairs = zip(model.inputs, sources, strict=False)
+    return {id(inner): table_rows(outer, given) for inner, outer in pairs}
 
 
 def _width(tensor: keras.KerasTensor) -> int:

@@ -18,7 +18,7 @@ from spinn_keras._utils.registration import PACKAGE
 from spinn_keras._utils.types import Tensor
 from spinn_keras.core.groups import Groups, resolve_factors, resolve_groups
 from spinn_keras.core.penalty import SparseGroupPenalty
-from spinn_keras.layers.origins import table_rows
+from spinn_keras.layers.origins import calls_in, is_graph, table_rows
 from spinn_keras.layers.settings import Settings, setting
 
 __all__ = ["SparseInputDense"]
@@ -176,7 +176,7 @@ class SparseInputDense(keras.layers.Layer):
 
     def compute_output_spec(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
         if len(inputs.shape) == 2:
-            self.table_rows = table_rows(inputs)
+            self.table_rows = table_rows(inputs, {})
         return super().compute_output_spec(inputs)
 
     def get_support(self, indices: bool = False) -> np.ndarray:
@@ -271,6 +271,13 @@ def labels_of(layer: SparseInputDense) -> list[Any] | None:
 def n_groups_in_use(layer: SparseInputDense) -> int:
     in_use = layer._kernel_values().any(axis=1)
     return len(np.unique(group_ids_of(layer)[in_use]))
+
+
+def find_embeddings(model: keras.Model) -> None:
+    """Sets the `table_rows` of the model's layers. One in a nested model cannot see beyond that."""
+    for layer, inputs, given in calls_in(model, {}) if is_graph(model) else ():
+        if isinstance(layer, SparseInputDense) and len(inputs.shape) == 2:
+            layer.table_rows = table_rows(inputs, given)
 
 
 def sparse_layer_of(variable: keras.Variable) -> SparseInputDense | None:

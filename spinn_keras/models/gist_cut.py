@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from spinn_keras.layers.sparse_input_dense import n_groups_in_use, sparse_layer_of
+from spinn_keras.layers.sparse_input_dense import find_embeddings, n_groups_in_use, sparse_layer_of
 from spinn_keras.optimizers.gist_objective import Tensors, check_line_search_applies, smooth_loss
 from spinn_keras.optimizers.gradual_cut import USUAL_STEPS, Cut
 from spinn_keras.optimizers.proximal_optimizer import ProximalOptimizer
@@ -32,6 +32,7 @@ class GISTCut:
             model.predict(data["x"], batch_size=data["batch_size"], steps=1, verbose=0)
         layers = [layer for layer in map(sparse_layer_of, model.trainable_variables) if layer]
         if any(needs_cut(it, self._cuts[id(it)]) for it in layers):
+            find_embeddings(model)
             twin = _Twin(model)
             optimizer = ProximalOptimizer(keras.optimizers.Adam(_RATE), USUAL_STEPS)
             optimizer.build(model.trainable_variables)

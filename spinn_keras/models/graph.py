@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import keras
 from keras import layers
 
+from spinn_keras.layers.origins import is_graph
+
 # Each of their output columns depends on the same input column alone.
 _COLUMNWISE = (
     layers.AlphaDropout,
@@ -113,10 +115,6 @@ class Graph:
             twin, input_tensors=stand_ins, clone_function=lambda layer: layer, call_function=call
         )
         return replaced(clone.output, ours)
-
-
-def is_graph(layer: object) -> bool:
-    return isinstance(layer, keras.Model) and bool(getattr(layer, "inputs", None))
 
 
 def input_like(tensor: keras.KerasTensor, width: int | None = None) -> keras.KerasTensor:

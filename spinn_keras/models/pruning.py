@@ -7,8 +7,9 @@ import keras
 import numpy as np
 from keras import layers, ops
 
+from spinn_keras.layers.origins import is_graph
 from spinn_keras.layers.sparse_input_dense import SparseInputDense, sparse_layer_of
-from spinn_keras.models.graph import Call, Graph, input_like, is_graph, replaced, tensors_in
+from spinn_keras.models.graph import Call, Graph, input_like, replaced, tensors_in
 from spinn_keras.models.stock_copies import StockCopies
 
 # The need of a mask, which looks at whatever columns others need.

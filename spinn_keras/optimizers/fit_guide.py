@@ -12,6 +12,7 @@ import keras
 from keras import callbacks
 
 from spinn_keras.layers.diagnostics import active_input_logs
+from spinn_keras.layers.sparse_input_dense import find_embeddings
 from spinn_keras.optimizers.gradual_cut import cut_steps_within
 from spinn_keras.optimizers.proximal_optimizer import ProximalOptimizer, stepping_optimizer
 
@@ -31,6 +32,7 @@ def join_every_fit() -> None:
         model = getattr(self, "model", None)
         optimizer = stepping_optimizer(model) if hasattr(model, "optimizer") else None
         if isinstance(optimizer, ProximalOptimizer):
+            find_embeddings(model)
             self.callbacks = [FitGuide(self, optimizer), *self.callbacks]
 
     callbacks.CallbackList.on_train_begin = on_train_begin

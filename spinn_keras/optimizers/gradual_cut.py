@@ -43,10 +43,13 @@ _SHRINKAGE = 0.35
 _RISE_BEGINS, _RISE_ENDS = 0.4, 0.75
 # ...which is this for a large group, plus √(the second · log(groups) / its degrees of freedom).
 _MARGIN, _TAIL = 1.3, 0.6
-# An embedding learns to fit noise with this many degrees of freedom a label, up to the second.
-_FREEDOM_OF_A_LABEL, _MOST_FREEDOM = 2, 400
-# With no goal, the strongest group shrinks 1 + this times less than the weakest...
-_CONCAVITY = 3
+# An embedding fits noise with its labels to this power as degrees of freedom, up to the second.
+_FREEDOM_OF_LABELS, _MOST_FREEDOM = 1.4, 800
+# With no goal, the strongest number shrinks 1 + this times less than the weakest, and in the
+# end 1 + the second...
+_CONCAVITY, _LAST_CONCAVITY = 3, 1
+# ...each unit gets back this share of the size that it loses, up to the second as a factor...
+_GIVEN_BACK, _MOST_GIVEN_BACK = 0.7, 1.05
 # ...the steps die away over this last share of the cut...
 _COOLING = 0.2
 # ...and a group stays if it then has this share of the whole kernel's norm.
@@ -140,12 +143,16 @@ def cut_step(
     places = ops.cast(ops.stack([allowed, size - 1, size]), "int32")
     bar, last_in, first_out = ops.unstack(ops.take(rows.ranked(scores), places), 3)
     shrinkage = _threshold(rows, reading, sizes, rise, is_auto) * kernel.shape[1] ** 0.5 * paces
-    relief = ops.where(is_auto, _CONCAVITY * norms / (ops.max(norms) + TINY), 0)
+    # Many labels reach a large norm by fitting noise, and must not be spared for that.
+    per_label = norms / ops.sqrt(ops.maximum(sizes, rows.mean(rows.table_rows)))
+    concavity = _CONCAVITY + rise * (_LAST_CONCAVITY - _CONCAVITY)
+    relief = ops.where(is_auto, concavity * per_label / (ops.max(norms) + TINY), 0)
     shrinkage = shrinkage * rows.mean(rows.factors) / (1 + relief)
     # No row shrinks to nothing: a cut ends on as many as were asked for, and a checkpoint from
     # before its end is not taken for one from after it.
     kept = ops.maximum(1 - shrinkage / (norms + TINY), 1e-3)
     kept = ops.where(rows.total(ops.max(ops.abs(kernel), axis=1)) < 1e-12, 1, kept)
+    kernel = kernel * _lost_size(kernel, scales, kept) ** ops.where(is_auto, _GIVEN_BACK * rise, 0)
 
     is_clear = ops.logical_not(is_auto) & (last_in > _CLEAR_LEAD * first_out)
     progress = cut.progress + (1 + (_HASTE - 1) * ops.cast(is_clear, dtype)) / plan.steps
@@ -165,7 +172,7 @@ def _threshold(
     rows: Rows, reading: Reading, sizes: Tensor, rise: Tensor, is_auto: Tensor
 ) -> Tensor:
     """The mean gradient, in typical ones, that a group needs to hold its ground."""
-    learnt = ops.minimum(_FREEDOM_OF_A_LABEL * rows.mean(rows.table_rows), _MOST_FREEDOM)
+    learnt = ops.minimum(rows.mean(rows.table_rows) ** _FREEDOM_OF_LABELS, _MOST_FREEDOM)
     freedom = ops.maximum(sizes, learnt)
     tail = ops.sqrt(_TAIL * ops.log(rows.count()) / freedom)
     alone = reading.chance * (_MARGIN + tail) - _SHRINKAGE
@@ -173,6 +180,16 @@ def _threshold(
     ranked = ops.maximum(reading.chance * _MARGIN - _SHRINKAGE, 0) * (1 - 1 / freedom)
     extra = rise * ops.where(is_auto, alone, ranked) * ops.sqrt(freedom)
     return ops.maximum(_SHRINKAGE * ops.sqrt(sizes) + extra, 0)
+
+
+def _lost_size(kernel: Tensor, scales: Tensor, kept: Tensor) -> Tensor:
+    """The factor by which each unit's input shrinks if the rows keep these shares.
+
+    Under normalisation no gradient opposes that loss, and true inputs would sink into the noise.
+    """
+    squares = ops.square(kernel * scales[:, None])
+    before, after = ops.sum(squares, axis=0), ops.sum(squares * ops.square(kept)[:, None], axis=0)
+    return ops.minimum(ops.sqrt((before + TINY) / (after + TINY)), _MOST_GIVEN_BACK)
 
 
 def _scores(rows: Rows, reading: Reading, norms: Tensor) -> Tensor:

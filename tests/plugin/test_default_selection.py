@@ -73,6 +73,30 @@ def test_an_embedding_beats_a_weaker_number_and_a_large_category_of_noise():
     assert selector.table_rows.tolist() == [0, 0, *[30] * 4, *[0] * 30]
 
 
+def test_a_fit_finds_the_embeddings_across_nested_models():
+    inputs = [keras.Input((1,)), keras.Input((1,), dtype="int64"), keras.Input((4,), dtype="int64")]
+    encoder = keras.Sequential([layers.Embedding(30, 2), layers.Flatten()])
+    pooled = layers.GlobalAveragePooling1D()(layers.Embedding(9, 3)(inputs[2]))
+    head = keras.Sequential([layers.Dropout(0.1), selector := SparseInputDense(4), layers.Dense(1)])
+    model = keras.Model(inputs, head(layers.Concatenate()([inputs[0], encoder(inputs[1]), pooled])))
+    model.compile(ProximalOptimizer("adam"), "mse")
+    callbacks.CallbackList([], model=model).on_train_begin()
+    assert selector.table_rows.tolist() == [0, 30, 30, 9, 9, 9]
+
+
+def test_the_default_drops_many_labels_of_noise_under_normalisation():
+    rng, odds = np.random.default_rng(1), 1 / np.arange(1, 101)
+    useful, useless = rng.choice(100, (2, 1600), p=odds / odds.sum())
+    x = np.hstack([X[:, :4], np.eye(100)[useful], np.eye(100)[useless]])
+    y = 0.7 * X[:, 0] + np.abs(X[:, 1]) + rng.normal(size=100)[useful] + 0.5 * X[:, 29]
+    selector = SparseInputDense(32, "relu", groups=[*"abcd", *["useful"] * 100, *["noise"] * 100])
+    above = [layers.BatchNormalization(), layers.Dense(16, "relu"), layers.Dense(1)]
+    model = keras.Sequential([keras.Input((204,)), selector, *above])
+    model.compile(ProximalOptimizer("adam", cut_steps=900), "mse", steps_per_execution=50)
+    model.fit(x, y, **QUICK)
+    assert selector.get_feature_names_out().tolist() == ["a", "b", "useful"]
+
+
 @pytest.mark.parametrize("wrapped", [False, True])
 def test_stock_callbacks_end_on_and_save_a_model_within_the_limit(wrapped, tmp_path):
     model, _ = network(ProximalOptimizer(Adam(3e-3)) if wrapped else Adam(3e-3), max_features=1)
