@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from spinn_keras import tables
 from spinn_keras._utils.advice import Advice, Argument
+from spinn_keras._utils.frames import sparse_throughout
 from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.core.matrices import Matrix, dense
 from spinn_keras.export.predictor import Levels, Predictor
@@ -22,7 +23,6 @@ from spinn_keras.fitting.attributes import FittedAttributes
 from spinn_keras.fitting.containers import plain
 from spinn_keras.search.preparation import check_finite
 from spinn_keras.tables.cells import as_text
-from spinn_keras.tables.columns import is_sparse
 from spinn_keras.tables.non_data import numbered_ids
 from spinn_keras.tables.table import Table, examples
 
@@ -57,10 +57,7 @@ def training_matrix(
         X = _coded(X, levels)
     estimator.column_labels_ = _numeric_names(X)
     if isinstance(X, pd.DataFrame):
-        X = _without_ids(estimator, X)
-        if (sparse := is_sparse(X)).any():
-            # scikit-learn keeps a frame sparse only if every column is.
-            X = X.astype(dict.fromkeys(X.columns[~sparse], pd.SparseDtype(float, 0)))
+        X = sparse_throughout(_without_ids(estimator, X))
     X, y = validate_data(estimator, X, y, multi_output=multi_output, **_ARRAY_CHECKS)
     if issparse(X):
         X = csr_array(X, copy=True)

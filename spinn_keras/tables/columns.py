@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from spinn_keras._utils.advice import Advice, Argument
+from spinn_keras._utils.frames import is_sparse
 from spinn_keras.core.matrices import blocks
 from spinn_keras.tables import cells
 from spinn_keras.tables.numerals import parse_numbers
@@ -122,12 +123,6 @@ def as_numbers(table: Table, unless: np.ndarray | bool = False) -> tuple[np.ndar
                 text = frame.iloc[:, own].to_numpy(object).T
                 values.T[own], stray.T[own] = parse_numbers(text, table.marks)
     return values, stray
-
-
-def is_sparse(frame: pd.DataFrame) -> np.ndarray:
-    """Which columns are sparse, with zeros left out."""
-    dtypes = frame.dtypes.tolist()
-    return np.array([isinstance(d, pd.SparseDtype) and d.fill_value == 0 for d in dtypes], bool)
 
 
 def _labels(column: pd.Series, decimal: str | None, known: Collection[str]) -> pd.Categorical:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from spinn_keras._utils.frames import is_sparse
 from spinn_keras.tables.cells import SHORT_DATE, looks_like_date
-from spinn_keras.tables.columns import is_sparse
 from spinn_keras.tables.table import count, examples
 
 

@@ -6,8 +6,9 @@ import re
 import numpy as np
 import pandas as pd
 
+from spinn_keras._utils.frames import is_sparse
 from spinn_keras.tables.cells import as_text
-from spinn_keras.tables.columns import as_numbers, is_sparse
+from spinn_keras.tables.columns import as_numbers
 from spinn_keras.tables.non_samples import MAYBE_SUMMARY, are_summaries
 from spinn_keras.tables.table import Table
 

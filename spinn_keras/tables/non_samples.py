@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 
 from spinn_keras._utils.advice import Advice, Argument
+from spinn_keras._utils.frames import is_sparse
 from spinn_keras.tables.cells import as_text, is_missing
-from spinn_keras.tables.columns import as_numbers, is_sparse
+from spinn_keras.tables.columns import as_numbers
 from spinn_keras.tables.table import Table, count, examples
 
 _EMPTY, _SUMS_UP, _ABOUT = "with no values", "with a summary", "about the features"

@@ -13,9 +13,9 @@ from scipy.sparse import issparse
 
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.extras import require
+from spinn_keras._utils.frames import is_sparse
 from spinn_keras.tables import limits
 from spinn_keras.tables.cells import as_text
-from spinn_keras.tables.columns import is_sparse
 from spinn_keras.tables.grid import Stored
 from spinn_keras.tables.layout import Body
 from spinn_keras.tables.table import Table, examples

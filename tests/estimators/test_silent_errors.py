@@ -32,6 +32,7 @@ def test_a_sparse_column_far_from_zero_keeps_its_digits(model, signal, given, mo
     np.testing.assert_allclose(model.fit(csr_array(X), y).predict(X), expected, atol=0.1)
 
 
+@pytest.mark.filterwarnings("error:.*converted to a dense")
 def test_sparse_columns_stay_so_beside_a_category(model, signal):
     values = np.where(signal[0] > 1.2, signal[0], 0)
     dense = pd.DataFrame(values).add_prefix("g").assign(site=["a", "b", None] * 30)
