@@ -9,6 +9,8 @@ from scipy import stats
 from sklearn.linear_model import LinearRegression, PoissonRegressor
 
 from spinn_keras import SpinnRegressor, analyse, plots
+from spinn_keras.analysis.effect_table import effect_table
+from spinn_keras.analysis.effects import Effects
 from spinn_keras.analysis.inference import estimates, selection
 from spinn_keras.analysis.inference.estimates import Estimates, Listed
 from spinn_keras.analysis.inference.terms import Terms
@@ -96,9 +98,11 @@ def test_a_curve_is_followed_and_its_band_covers_it(shape):
     rng = np.random.default_rng(1)
     X = pd.DataFrame({"a": rng.lognormal(size=400)})
     grid = X.a.quantile([0.1, 0.25, 0.5, 0.75, 0.9]).to_numpy()
-    band = refit("regression", X, shape(X.a) + rng.normal(0, 0.5, 400)).curve("a", grid, 0)
-    assert (band.low < shape(grid)).all() and (shape(grid) < band.high).all()
-    assert np.max(band.high - band.low) < 0.5
+    outcomes = shape(X.a.to_numpy()) + rng.normal(0, 0.5, (20, 400))
+    bands = [refit("regression", X, y).curve("a", grid, 0) for y in outcomes]
+    _, lows, highs = np.swapaxes(bands, 0, 1)
+    assert np.mean((lows < shape(grid)) & (shape(grid) < highs)) >= 0.9
+    assert np.max(highs - lows) < 0.5
 
 
 def test_the_best_of_many_useless_markers_is_not_called_real():
@@ -156,3 +160,11 @@ def test_without_an_interval_the_report_gives_the_models_effect_and_says_why(tmp
         text = (tmp_path / "run" / name).read_text()
         assert estimates.TOO_LONG in text and "nan to nan" not in text
         assert "refitting an additive model" not in text
+
+
+def test_an_estimate_that_opposes_the_model_has_no_one_direction():
+    X, rng = flags(100)
+    y = X.a + X.b + 0.1 * rng.normal(size=100)
+    curves = Effects(SpinnRegressor(**LINEAR).fit(X, y), X)
+    table = effect_table(curves, curves, refit("regression", X, y - 2 * X.b), [0])
+    assert table.set_index("feature").direction.to_dict() == {"a": "higher", "b": "mixed"}

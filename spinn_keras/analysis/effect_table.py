@@ -62,7 +62,7 @@ def effect_table(
                 "feature": name,
                 "role": "covariate" if name in estimator.kept_features_ else "marker",
                 "output": estimator.output_names_[output],
-                "direction": "higher" if sizes[0] > 0 else "lower" if sizes[0] < 0 else "none",
+                "direction": _direction(sizes[0], in_model),
                 "scale": "category" if labels else fitted.scale_of(estimator, name) or "raw",
                 "measure": measures.effect_name,
                 "lasso_coefficient": _lasso_slope(lasso, name, ends, output, bool(labels)),
@@ -97,6 +97,12 @@ def _categorical_contrast(
     usual = int(np.argmax((effects.seen(name)[:, None] == grid).sum(axis=0)))
     distances = np.where(np.arange(len(grid)) == usual, -1, np.abs(curve - curve[usual]))
     return [usual, int(distances.argmax())]
+
+
+def _direction(estimate: float, in_model: float) -> str:
+    if estimate * in_model < 0:
+        return "mixed"
+    return "higher" if estimate > 0 else "lower" if estimate < 0 else "none"
 
 
 def _shape(values: np.ndarray, curve: np.ndarray) -> dict[str, Any]:

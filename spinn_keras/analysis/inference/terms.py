@@ -9,7 +9,7 @@ from scipy.special import ndtri
 # With fewer values than this, a line goes through all that can be told.
 _FEWEST_VALUES = 3
 # A log or an S, and a U or a wave, is expected to be this share of a feature's effect.
-_BENDING, _TURNING = 0.7, 0.05
+_BENDING, _TURNING = 0.7, 0.1
 # A bend of which the columns before it leave less than this is none.
 _LEAST_BEND = 0.01
 # Each is the number of half waves over the ranks.
