@@ -102,7 +102,7 @@ def test_a_curve_is_followed_and_its_band_covers_it(shape):
     bands = [refit("regression", X, y).curve("a", grid, 0) for y in outcomes]
     _, lows, highs = np.swapaxes(bands, 0, 1)
     assert np.mean((lows < shape(grid)) & (shape(grid) < highs)) >= 0.9
-    assert np.max(highs - lows) < 0.5
+    assert np.median(np.max(highs - lows, axis=1)) < 0.4
 
 
 def test_the_best_of_many_useless_markers_is_not_called_real():
