@@ -1,5 +1,6 @@
 """What a trial tells the user's own `Tuner`. `test_ray_cluster.py` runs it under a real one."""
 
+import os
 import shutil
 from functools import partial
 from types import SimpleNamespace
@@ -85,6 +86,13 @@ def test_the_last_report_is_of_the_weights_that_early_stopping_restores(run, sig
     trial = trainable(build, batches, validation_data=(X, y), epochs=9, callbacks=[worst])
     first, second, last = (logs for logs, _ in run(trial, {"batch": 30}))
     assert last["val_loss"] == pytest.approx(first["val_loss"]) != second["val_loss"]
+
+
+def test_a_stopped_trial_has_time_to_free_its_worker(run, signal, monkeypatch):
+    monkeypatch.delenv("TUNE_FUNCTION_THREAD_TIMEOUT_S", raising=False)
+    with pytest.raises(ValueError, match="must return a compiled"):
+        run(trainable(dict, *signal), {})
+    assert int(os.environ["TUNE_FUNCTION_THREAD_TIMEOUT_S"]) >= 60
 
 
 def test_data_that_cannot_travel_is_refused(signal):

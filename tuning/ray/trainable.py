@@ -20,6 +20,7 @@ from spinn_keras.models.rows import Rows, is_batched
 from ..common.epochs import EpochReports, check_limits, own_callbacks, precision, start_afresh
 from ..common.model_fits import Build, built_model
 from ..common.spaces import Config
+from .worker import allow_slow_stop
 
 _MODEL, _PROGRESS = "model.keras", "progress.json"
 
@@ -83,6 +84,7 @@ def spinn(
     """One trial. Tune names the trials after this function."""
     if cores := int(tune.get_context().get_trial_resources().head_cpus):
         os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(cores))
+    allow_slow_stop()
     start_afresh(*dtypes)
     model = built_model(build, config)
     training, validation = (_made(each, config) for each in data)

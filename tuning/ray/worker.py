@@ -50,6 +50,11 @@ def run_task(site: Site, task: Task, job: bytes, deadline: float) -> Outcome:
     return outcome
 
 
+def allow_slow_stop() -> None:
+    """Tune fails a worker's next trial if a stopped one takes 2 s to end, as a busy fit can."""
+    os.environ.setdefault("TUNE_FUNCTION_THREAD_TIMEOUT_S", "120")
+
+
 def run_trial(config: Config, site: Site, metric: str) -> None:
     """An error that reached Tune would cost the worker, so it is reported as a score of NaN."""
     from ray import tune
@@ -57,6 +62,7 @@ def run_trial(config: Config, site: Site, metric: str) -> None:
     def note(metrics: Config, step: Outcome) -> None:
         tune.report({"loss": math.nan, metric: math.nan, **metrics, STEP: step})
 
+    allow_slow_stop()
     _run(site, Task(encode(config)), pickle.dumps(config), note)
 
 
