@@ -24,7 +24,7 @@ from spinn_keras.fitting.data import Data, aligned, in_order_of
 from spinn_keras.fitting.estimator import Estimator
 from spinn_keras.fitting.missing_codes import Codes, coded_rows, without_coded_events
 from spinn_keras.search.folds import draw_seed
-from spinn_keras.search.preparation import check_weights
+from spinn_keras.search.preparation import check_room_for_copy, check_weights
 
 E = TypeVar("E", bound=Estimator)
 
@@ -62,6 +62,7 @@ def checked_training_data(estimator: Estimator, given: Data, codes: Codes) -> Ch
     data, ids, n_left_out = checked_data(estimator.family, given, codes)
     if n_left_out and pd.api.types.is_list_like(estimator.cv):
         raise ValueError("`cv` lists row numbers, so remove the rows with no target beforehand.")
+    check_room_for_copy(data.X)
     # Typed once, so that a column is of one kind in every outer fold.
     X = tables.typed_columns(data.X, "X") if needs_typing(data.X) else data.X
     return Checked(data._replace(X=X), ids, n_left_out)

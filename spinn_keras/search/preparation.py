@@ -6,14 +6,19 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_array, diags_array, issparse, sparray, spmatrix, vstack
 
+from spinn_keras._utils.frames import is_sparse
 from spinn_keras._utils.memory import available_memory, in_units
 from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.core.matrices import Matrix, blocks, column_moments, dense
 from spinn_keras.search.folds import Folds
 from spinn_keras.solver.problem import Intake
 from spinn_keras.solver.sample import most_held
+
+# What a fit takes for a stored value of a sparse matrix, which it turns and scales.
+_STORED_BYTES = 48
 
 
 class Rows(NamedTuple):
@@ -52,12 +57,20 @@ def check_memory(
     per_fold = 32 * n_inputs + 4 * width * n_rows + 4 * n_units * (4 * n_rows + 10 * width)
     # A default search has some five candidates under way, whatever the number of cores.
     needed += min(n_jobs, 5) * (n_folds * per_fold + 8 * n_copies * n_inputs * n_units)
-    free = available_memory()
-    if needed > free:
+    fit = f"A fit on {n_rows:,} rows and {n_inputs:,} features with {n_units:,} hidden units"
+    _require_memory(needed, fit, "A lower `n_jobs` needs a little less.")
+
+
+def check_room_for_copy(X: Features) -> None:
+    """The least that any fit needs. The checks of the data come first, and take as much."""
+    _require_memory(_copy_size(X), "A fit", "Keep fewer rows or features.")
+
+
+def _require_memory(needed: int, fit: str, advice: str) -> None:
+    if needed > (free := available_memory()):
         raise MemoryError(
-            f"A fit on {n_rows:,} rows and {n_inputs:,} features with {n_units:,} hidden units "
-            f"needs about {in_units(needed)} of memory beside the data, and "
-            f"{in_units(free)} is free. A lower `n_jobs` needs a little less."
+            f"{fit} needs about {in_units(needed)} of memory beside the data, and "
+            f"{in_units(free)} is free. {advice}"
         )
 
 
@@ -70,7 +83,11 @@ def room_for_fits(X: Features) -> int:
 
 
 def _copy_size(X: Features) -> int:
-    return 48 * X.nnz if isinstance(X, sparray | spmatrix) else 4 * math.prod(np.shape(X))
+    if isinstance(X, sparray | spmatrix):
+        return _STORED_BYTES * X.nnz
+    if isinstance(X, pd.DataFrame) and is_sparse(X).any():
+        return _STORED_BYTES * sum(getattr(each.array, "npoints", len(X)) for _, each in X.items())
+    return 4 * math.prod(np.shape(X))
 
 
 def check_finite(X: Matrix, names: Sequence[object]) -> None:

@@ -5,10 +5,11 @@ import tracemalloc
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
 
-from spinn_keras import SpinnRegressor
+from spinn_keras import SpinnRegressor, analyse
 from spinn_keras._utils import memory
 from spinn_keras.fitting.data import Data
 
@@ -65,3 +66,12 @@ def test_the_limit_of_a_container_counts(tmp_path, monkeypatch, membership, fold
     X = np.random.default_rng(0).normal(size=(100, 10_000))
     with pytest.raises(MemoryError, match="2 MB is free"):
         SpinnRegressor().fit(X, X[:, 0])
+
+
+def test_the_whole_job_refuses_a_sparse_table_before_its_checks_copy_it(monkeypatch):
+    monkeypatch.setattr("spinn_keras.search.preparation.available_memory", lambda: 10**6)
+    monkeypatch.delattr("spinn_keras.analysis.leaks.as_numbers")
+    values = np.random.default_rng(0).poisson(0.7, size=(1000, 100))
+    X = pd.DataFrame(values).astype(pd.SparseDtype(float, 0))
+    with pytest.raises(MemoryError, match=r"about 2 MB .* 1 MB is free"):
+        analyse(SpinnRegressor(), X, values[:, :3].sum(axis=1))
