@@ -29,6 +29,8 @@ def closeness(terms: np.ndarray, targets: np.ndarray) -> np.ndarray:
 
 
 def extended(basis: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    if not len(terms):
+        return basis
     new = linalg.orth(normalised(freed(terms, basis)).T, rcond=np.sqrt(_NOTHING_LEFT))
     return np.vstack([basis, new.T])
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
+from scipy.sparse import issparse
 
 from spinn_keras._utils.types import PerRow
 
@@ -91,6 +92,8 @@ class Column(NamedTuple):
 
 def check_not_times(name: str, given: object) -> None:
     """NumPy would count durations and dates in a unit of its own, such as nanoseconds."""
+    if issparse(given):
+        return
     if isinstance(given, pd.DataFrame):
         suspects = given.loc[:, [dtype.kind in "mMO" for dtype in given.dtypes]]
         columns = [column for _, column in suspects.items()]

@@ -50,9 +50,21 @@ class CoxLoss(keras.losses.Loss):
         top = ops.stop_gradient(ops.max(counted))
         latest_first = ops.argsort(-times)
         sums = ops.cumsum(ops.take(weights * ops.exp(counted - top), latest_first))
-        n_at_risk = ops.searchsorted(ops.take(-times, latest_first), -times, side="right")
-        terms = ops.log(ops.take(sums, n_at_risk - 1) + 1e-30) + top - risks
+        terms = ops.log(ops.take(sums, _last_ties(times, latest_first)) + 1e-30) + top - risks
         return ops.where(is_valid, events, float("nan")) * terms
+
+
+def _last_ties(times: Tensor, order: Tensor) -> Tensor:
+    """For each row, the last place in `order` that has its time.
+
+    Before Keras 3.12, `searchsorted` needs a known number of rows.
+    """
+    ordered = ops.take(times, order)
+    ends_run = ops.cast(ops.not_equal(ordered, ops.roll(ordered, -1)), "int32")
+    runs = ops.cumsum(ends_run) - ends_run
+    sizes = ops.segment_sum(ops.ones_like(runs), runs, ops.shape(runs)[0])
+    lasts = ops.cast(ops.cumsum(sizes), "int32") - 1
+    return ops.take(lasts, ops.take(runs, ops.argsort(order)))
 
 
 def _require(is_valid: Tensor) -> None:

@@ -121,7 +121,8 @@ def test_a_masked_value_is_a_gap(dtype):
     ],
 )
 def test_polars_and_arrow_get_what_pandas_does(form):
-    frame = X.assign(site=SITES.where(X.m4 < 1), m2=X.m2.where(X.m3 < 1)).reset_index(drop=True)
+    sites = SITES.where(X.m4 < 1, None)
+    frame = X.assign(site=sites, m2=X.m2.where(X.m3 < 1)).reset_index(drop=True)
     y, model = Y.to_numpy() + 3 * (frame.site == "West"), SpinnRegressor(**LINEAR, keep=["m2"])
     expected = model.fit(frame, y).predict(frame)
     model.fit(form(frame), pl.Series("yield", y))

@@ -52,6 +52,8 @@ def test_classes_follow_scikit_learn_s_logistic_elastic_net(n_classes, correlate
     X, y = correlated[0], pd.qcut(correlated[1][:, 0], n_classes, labels=False)
     fit = SpinnClassifier(**LINEAR, strength=0.1, shrinkage=0.6, group_ratio=0).fit(X, y)
     oracle = LogisticRegression(C=1 / 6, l1_ratio=0.4, solver="saga", tol=1e-7, max_iter=9999)
+    if oracle.get_params().get("penalty") == "l2":  # An older scikit-learn would ignore the ratio.
+        oracle.set_params(penalty="elasticnet")
     np.testing.assert_allclose(fit.predict_proba(X), oracle.fit(X, y).predict_proba(X), atol=3e-3)
 
 

@@ -124,7 +124,7 @@ def test_a_sure_and_wrong_class_costs_its_log_odds():
 def test_concordant_pairs_are_those_of_a_double_loop(n, n_values, n_strata):
     rng = np.random.default_rng([n, n_values])
     times, risks = rng.integers(n_values, size=(2, n)) / 7
-    events, weights = np.float64(rng.random(n) < 0.6), rng.uniform(-0.5, 2, n).clip(0)
+    events, weights = 1.0 * (rng.random(n) < 0.6), rng.uniform(-0.5, 2, n).clip(0)
     strata = rng.integers(n_strata or 1, size=n).astype(str)
     expected = np.zeros((2, n))
     for first, other in np.ndindex(n, n):

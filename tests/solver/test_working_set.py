@@ -40,7 +40,7 @@ def make_problem(loss="squared_error", **settings):
 
 def forward(network, copies, activation=np.tanh):
     """The outputs and each hidden layer, from `copies` of shape `(inputs, copies, rows)`."""
-    theta, bias, *upper = map(np.float64, network.weights)
+    theta, bias, *upper = (each.astype(np.float64) for each in network.weights)
     sums = np.einsum("icr,icu->ru", copies[network.inputs], theta)
     values, direct, layers = sums[:, : len(bias)] + bias, sums[:, len(bias) :], []
     for kernel, bias in zip(upper[::2], upper[1::2], strict=True):
