@@ -41,7 +41,7 @@ class ProximalCallback(keras.callbacks.Callback):
             # The next fit goes on with its state. In a namespace, Keras does not save it.
             if "_proximal" not in vars(optimizer):
                 with variable_scope(self.model):
-                    optimizer._proximal = SimpleNamespace(lent=_Lent(optimizer))
+                    optimizer._proximal = SimpleNamespace(lent=LentOptimizer(optimizer))
             train_with(self.model, optimizer._proximal.lent)
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
@@ -56,11 +56,11 @@ class ProximalCallback(keras.callbacks.Callback):
         self._give_back()
 
     def _give_back(self) -> None:
-        if isinstance(optimizer := stepping_optimizer(self.model), _Lent):
+        if isinstance(optimizer := stepping_optimizer(self.model), LentOptimizer):
             train_with(self.model, optimizer.inner_optimizer)
 
 
-class _Lent(ProximalOptimizer):
+class LentOptimizer(ProximalOptimizer):
     """To other callbacks, and in checkpoints, it is the optimizer that it wraps."""
 
     def __dir__(self) -> list[str]:
