@@ -133,9 +133,15 @@ def test_rows_that_lack_a_block_are_filled_as_it_says(monkeypatch, tells):
     lacks, table, filled = (ranks > 70) if tells else (ranks % 5 == 3), X.copy(), []
     table.loc[lacks, names] = np.nan
     fill = blocks.without_telling_gaps
-    monkeypatch.setattr(
-        blocks, "without_telling_gaps", lambda *given: filled.append(fill(*given)) or filled[-1]
-    )
+
+    def spy(matrix, features, *rest):
+        result = fill(matrix, features, *rest)
+        # The lasso, which is fitted at the same time, has no blocks.
+        if len(features) == 2:
+            filled.append(result)
+        return result
+
+    monkeypatch.setattr(blocks, "without_telling_gaps", spy)
     sentence = "the training rows that lacked it took its values from random other rows"
     model = SpinnRegressor(**LINEAR, blocks=list("aaabbb"))
     assert sentence in paragraph(analyse(model, table, SCORE, nested=0))
