@@ -29,6 +29,11 @@ class Data(NamedTuple):
     groups: PerRow | None = None
     side: PerRow | None = None
 
+    @property
+    def row_labels(self) -> pd.Index | None:
+        """The index of `X`, or else that of `y`."""
+        return next((own for own in map(index_of, (self.X, self.y)) if own is not None), None)
+
     def take(self, rows: np.ndarray) -> "Data":
         X = self.X.tocsr() if issparse(self.X) else self.X  # type: ignore[union-attr]
         parts = (X, *self[1:])

@@ -83,12 +83,11 @@ def _first_likely(family: Family, data: Data) -> tuple[str, int | str] | None:
     """A sentence on it, and the code. Rows with no weight do not count."""
     rows = np.arange(len(data.y))
     rows = rows if data.weights is None else rows[np.ravel(data.weights) != 0]
-    index = next((own for own in map(index_of, (data.X, data.y)) if own is not None), None)
     for title, column, kind in _columns(family, data):
         own = column.iloc[rows].astype(object)
         numbers = pd.to_numeric(own, errors="coerce").to_numpy(float, na_value=np.nan)
         words = own.map(str) if kind.holds_labels else own[:0]
         if found := likely_code(numbers, words, kind.holds_counts):
-            code, place = found[0], place_of_row(rows[found[1]], index)
+            code, place = found[0], place_of_row(rows[found[1]], data.row_labels)
             return f"{title} has {code!r} in {place}, which looks like a code for a gap.", code
     return None

@@ -61,10 +61,9 @@ def refuse_wild_values(
 ) -> None:
     """Those of the targets and of the kept covariates. The other features are clipped or ranked."""
     counted = np.flatnonzero(outcomes.weights)
-    index = next((own for own in map(index_of, (given.X, given.y)) if own is not None), None)
     for title, values, wild in _unguarded(estimator, X, levels, outcomes, counted):
         if len(wild):
-            place = place_of_row(counted[wild[0]], index)
+            place = place_of_row(counted[wild[0]], given.row_labels)
             raise _wild_error(title, place, values[wild], np.delete(values, wild), "fit")
 
 
@@ -76,10 +75,8 @@ def refuse_wild_test_values(family: Family, training: Data, test: Data) -> None:
     y = both.y.reshape(len(both.y), -1)
     for column, wild in enumerate(family.wild_rows(both)):
         if len(wild) and wild.min() >= n_trained:
-            values, place = (
-                y[:, column].astype(float),
-                place_of_row(wild[0] - n_trained, index_of(test.X)),
-            )
+            values = y[:, column].astype(float)
+            place = place_of_row(wild[0] - n_trained, index_of(test.X))
             raise _wild_error(
                 "The test's target", place, values[wild], np.delete(values, wild), "score"
             )
