@@ -31,6 +31,8 @@ def test_a_submitted_job_joins_the_head_and_gives_the_run_of_one_process(
     port, web = free_port(), free_port()
     start = ["start", "--head", "--block", "--num-cpus=1", f"--port={port}"]
     start += [f"--dashboard-port={web}", "--dashboard-host=127.0.0.1"]
+    # The agent that takes jobs has a fixed port by default, which another test's Ray may hold.
+    start += [f"--dashboard-agent-listen-port={free_port()}"]
     head = subprocess.Popen(
         [BIN / "ray", *start],
         env=os.environ | {"PYTHONUNBUFFERED": "1"} | dict.fromkeys(WAITS, "300"),
