@@ -3,16 +3,20 @@
     python benchmarks/ray_scaling.py
 
 It times `spinn tune --stability` on one worker and on two. Then many workers sleep through jobs
-that return that run's results, as plain tasks and as Tune's trials. Run it on a quiet machine.
-A finished measurement is kept, and is not repeated.
+that return that run's results, as plain tasks and as Tune's trials. A bare `Tuner` shows how much
+of a trial's cost is Tune's own. Run it on a quiet machine. A finished measurement is kept, and is
+not repeated.
 """
 
 import argparse
 import itertools
 import json
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,8 +30,10 @@ from spinn_keras.search.cross_validation import CrossValidation
 from spinn_keras.search.refit import FinalFit
 from spinn_keras.search.subsample import Subsample
 from spinn_tuning import RaySearch
+from spinn_tuning.ray.driver_process import end_session
 from spinn_tuning.ray.executor import step_of
-from spinn_tuning.ray.session import open_session
+from spinn_tuning.ray.launch import driver_environment, plan_launch
+from spinn_tuning.ray.session import Session
 from spinn_tuning.ray.trials import Report, Trials, Workload
 
 Run = dict[str, Any]
@@ -35,6 +41,28 @@ Run = dict[str, Any]
 JOB_SECONDS, MANY_JOBS, MANY_WORKERS = 2.0, 18_000, 100
 # What a job waits for in turn: two rounds of paths, the final fit and a half.
 CHAIN = 4
+# Short trials keep a `Tuner` busy with few workers, each of which takes seconds to start.
+TRIAL_SECONDS, TRIAL_WORKERS, N_TRIALS = 0.1, 2, 300
+BARE_TUNER = f"""
+import sys, time, ray
+from ray import tune
+
+def trial(config):
+    for _ in range(config["steps"]):
+        time.sleep({TRIAL_SECONDS} / config["steps"])
+        tune.report(dict.fromkeys(["loss", *"abcd"], 1.0))
+
+ray.init("local", num_cpus={TRIAL_WORKERS}, include_dashboard=False)
+for steps, count in (1, 1), (1, {N_TRIALS}), (int(sys.argv[2]), {N_TRIALS}):
+    began = time.process_time()
+    tune.Tuner(
+        trial,
+        param_space=dict(steps=steps),
+        tune_config=tune.TuneConfig(num_samples=count, reuse_actors=True),
+        run_config=tune.RunConfig(storage_path=sys.argv[1], verbose=0),
+    ).fit()
+    print("Seconds", (time.process_time() - began) / count, flush=True)
+"""
 STEPS = {job.__name__: step_of(job) for job in (CrossValidation, FinalFit, Subsample)}
 
 
@@ -58,29 +86,47 @@ def real_job(n_workers: int, n_rows: int) -> Run:
     }
 
 
-def sleep(results: list[list[str]], config: dict[str, Any], report: Report) -> None:
+def sleep(results: list[list[str]], seconds: float, config: dict[str, Any], report: Report) -> None:
     steps = results[config["number"] % len(results)]
     for value in steps:
-        time.sleep(JOB_SECONDS / len(steps))
-        report({"loss": 1.0}, 1.0, json.loads(value))
+        time.sleep(seconds / len(steps))
+        report(dict.fromkeys(["loss", *"abcd"], 1.0), 1.0, json.loads(value))
 
 
-def sleeping_jobs(n_workers: int, n_jobs: int, jobs: list[Any], in_tuner: bool) -> Run:
-    """From the configs to the decoded results, on workers that have started if they are tasks'."""
-    search = RaySearch(address="local", n_workers=n_workers)
+def sleeping_jobs(search: RaySearch, n_jobs: int, jobs: list[Any], in_tuner: bool) -> Run:
+    """From the configs to the decoded results, after a few jobs to warm up."""
     kinds, results = zip(*jobs, strict=True)
-    with open_session(search, tqdm(total=0, disable=True)) as session:
-        trials = Trials(session, "", search, Workload(partial(sleep, results), {}), {})
-        trials.run([{"number": -1 - n} for n in range(n_workers if in_tuner else 4 * n_workers)])
+    workload = Workload(partial(sleep, results, TRIAL_SECONDS if in_tuner else JOB_SECONDS), {})
+    with Session(search, tqdm(total=0, disable=True)) as session:
+        trials = Trials(session, "", search, workload, {})
+        run = trials.tune if in_tuner else trials.run
+        run([{"number": -1 - n} for n in range(4 * search.n_workers)])
         print("The workers are up.", flush=True)
         before, began = processor_seconds(), time.time()
-        configs = [{"number": n} for n in range(n_jobs)]
-        outcomes = trials.tune(configs) if in_tuner else trials.run(configs)
+        outcomes = run([{"number": n} for n in range(n_jobs)])
         for outcome, kind in zip(outcomes, itertools.cycle(kinds)):
             trials.finished(outcome, STEPS[kind]).result()
         wall, after = time.time() - began, processor_seconds()
     spent = {name: (after[name] - before[name]) / n_jobs for name in after}
-    return {"workers": n_workers, "jobs": n_jobs, "wall": wall, **spent}
+    return {"workers": search.n_workers, "jobs": n_jobs, "wall": wall, **spent}
+
+
+def bare_tuner(n_steps: int) -> Run:
+    """The driver's seconds for a trial that only reports, on a Ray as private as a search's."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
+        process = subprocess.Popen(
+            [sys.executable, "-c", BARE_TUNER, scratch, str(n_steps)],
+            env=driver_environment(plan_launch(RaySearch(address="local")), scratch),
+            stdout=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+        try:
+            lines = process.communicate()[0].splitlines()
+        finally:
+            end_session(process.pid)
+    _, once, each = (float(line.split()[1]) for line in lines if line.startswith("Seconds"))
+    return {"steps": n_steps, "once": once, "each step": each}
 
 
 def processor_seconds() -> dict[str, float]:
@@ -91,18 +137,20 @@ def processor_seconds() -> dict[str, float]:
     return {name: sum(sum(p.cpu_times()[:2]) for p in group) for name, group in groups.items()}
 
 
-def report(one: Run, two: Run, tasks: Run, tuner: Run) -> None:
+def report(one: Run, two: Run, tasks: Run, tuners: Run, bare: Run) -> None:
     print(f"Measured: the real job, of {len(one['jobs'])} jobs")
     for name, run in (("One worker", one), ("Two workers", two)):
         print(f"  {name}: {run['wall']:.1f} s, with {run['work']:.1f} s of work inside jobs")
     print(f"  Speed-up, start-up included: {one['wall'] / two['wall']:.2f}")
     print(f"  Same scores and frequencies: {one['findings'] == two['findings']}")
-    print(f"Measured: jobs that sleep for {JOB_SECONDS:g} s")
-    for name, run in (("Plain tasks", tasks), ("Tune's trials", tuner)):
-        print(f"  {name}: {run['jobs']} on {run['workers']} workers in {run['wall']:.1f} s")
-        print(f"    Times one worker's pace: {run['jobs'] * JOB_SECONDS / run['wall']:.1f}")
-        print(f"    Processor time of the driver: {1000 * run['driver']:.1f} ms a job")
-        print(f"    Processor time of Ray's servers: {1000 * run['servers']:.1f} ms a job")
+    print(f"Measured: {tasks['jobs']} plain tasks that sleep for {JOB_SECONDS:g} s")
+    print(f"  On {tasks['workers']} workers: {tasks['wall']:.1f} s")
+    print(f"  Times one worker's pace: {tasks['jobs'] * JOB_SECONDS / tasks['wall']:.1f}")
+    print(f"  Processor time of the driver: {1000 * tasks['driver']:.1f} ms a job")
+    print(f"  Processor time of Ray's servers: {1000 * tasks['servers']:.1f} ms a job")
+    print(f"Measured: the driver's processor time for a `Tuner`'s trial of {bare['steps']} steps")
+    for name, run in tuners.items():
+        print(f"  Reported {name}: {1000 * run['driver']:.0f} ms; bare {1000 * bare[name]:.0f} ms")
     serial, cost = one["wall"] - one["work"], tasks["driver"]
     gap = tasks["wall"] * tasks["workers"] / tasks["jobs"] - JOB_SECONDS
     print(f"Projected for {MANY_WORKERS} workers")
@@ -131,8 +179,17 @@ def main() -> None:
 
     one, two = (kept(f"real-{n}", real_job, n, options.rows) for n in (1, 2))
     count, paths = options.workers, [job for job in one["jobs"] if job[0] == "CrossValidation"]
-    tasks = kept(f"tasks-{count}", sleeping_jobs, count, 18 * count, one["jobs"], False)
-    report(one, two, tasks, kept("tuner", sleeping_jobs, 8, 96, paths, True))
+    many = RaySearch(address="local", n_workers=count)
+    tasks = kept(f"tasks-{count}", sleeping_jobs, many, 18 * count, one["jobs"], False)
+    few = RaySearch(address="local", n_workers=TRIAL_WORKERS)
+    # A budget, like a scheduler or a callback, makes a trial report each step.
+    searches = {"once": few, "each step": replace(few, time_budget=1e6)}
+    tuners = {
+        name: kept(f"tuner-{name.replace(' ', '-')}", sleeping_jobs, search, N_TRIALS, paths, True)
+        for name, search in searches.items()
+    }
+    n_steps = round(sum(len(values) for _, values in paths) / len(paths))
+    report(one, two, tasks, tuners, kept("bare-tuner", bare_tuner, n_steps))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from spinn_keras._utils.lazy import lazy_names
 
-from .common.extra import require_ray
+from .ray import require_ray
 
 if TYPE_CHECKING:
     from .keras_tuner.hypermodel import SpinnHyperModel

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from spinn_keras.cli import fit
-from spinn_tuning.common.extra import require_ray
+from spinn_tuning.ray import require_ray
 from spinn_tuning.ray.outcomes import RemoteError
 from spinn_tuning.ray.search import RaySearch
 

@@ -14,9 +14,8 @@ from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from spinn_tuning.ray import cluster as on_ray
+from spinn_tuning.ray import driver as on_ray
 from spinn_tuning.ray import worker
-from spinn_tuning.ray.driver import serve
 from spinn_tuning.ray.driver_process import Line
 from spinn_tuning.ray.encoding import decode
 from spinn_tuning.ray.user_code import unpack
@@ -73,7 +72,7 @@ class MockTuner:
 
     def fit(self):
         Path(self.run.storage_path, self.run.name).mkdir()
-        while not self.run.stop.stop_all():
+        while not self.is_stopped():
             for _ in range(self.at_once):
                 config = self.searcher.suggest(name := str(len(self.trials)))
                 if isinstance(config, dict):
@@ -86,6 +85,9 @@ class MockTuner:
             for trial in reversed(self.get_live_trials()):
                 self.trial = trial
                 self.run_trial()
+
+    def is_stopped(self):
+        return self.run.stop is not None and self.run.stop.stop_all()
 
     def get_live_trials(self):
         return [trial for trial in self.trials if not trial.is_finished()]
@@ -114,7 +116,7 @@ class MockTuner:
         self.call("on_trial_result", trial=trial, result=result)
         if result["done"]:
             self.complete()
-        elif self.run.stop.stop_all():
+        elif self.is_stopped():
             trial.status = "TERMINATED"
         if trial.is_finished():
             sys.exit()
@@ -163,8 +165,7 @@ def without_ray(monkeypatch, mock_tuner):
 
         def connect(self):
             ours, theirs = Pipe()
-            theirs.send((None, self.cluster.count_places()))
-            threading.Thread(target=serve, args=(theirs, on_ray.RemoteStudy(self.cluster))).start()
+            threading.Thread(target=on_ray.RemoteStudy(self.cluster, theirs).serve).start()
             return Line(ours, self.log)
 
         def end(self):

@@ -18,8 +18,8 @@ from sklearn.model_selection import KFold
 
 from spinn_keras import GISTSequential, SparseInputDense
 from spinn_tuning import RaySearch, SpinnHyperModel, tune_model
-from spinn_tuning.common.metric import Metric
-from spinn_tuning.common.model_fits import ModelFits, Rows, Trial, choose, data_loss
+from spinn_tuning.common.model_fits import ModelFits, Rows, data_loss
+from spinn_tuning.common.scores import LOSS, Metric, choose
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:keras_tuner")
 
@@ -258,5 +258,9 @@ def test_both_tuners_take_a_dataset_and_the_sparsest_model_within_noise(
 
 
 def test_the_choice_trades_a_standard_error_for_fewer_inputs():
-    trials = [Trial(1.2, 1, 0.5), Trial(1.09, 4, 0.0), Trial(1.0, 9, 0.1)]
-    assert (choose(trials, "best"), choose(trials, "one_se")) == (2, 1)
+    trials = [
+        {"loss": loss, "val_auc": 2 - loss, "active_inputs": size, "standard_error": error}
+        for loss, size, error in [(1.2, 1, 0.5), (1.09, 4, 0.0), (1.0, 9, 0.1)]
+    ]
+    for metric in (LOSS, Metric("val_auc", "max")):
+        assert (choose(trials, metric, "best"), choose(trials, metric, "one_se")) == (2, 1)

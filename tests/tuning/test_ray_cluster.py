@@ -22,7 +22,7 @@ from tqdm import tqdm
 from spinn_keras import SparseInputDense, SpinnRegressor
 from spinn_tuning import RaySearch, tune_model
 from spinn_tuning.ray.driver_process import end_session
-from spinn_tuning.ray.session import open_session
+from spinn_tuning.ray.session import Session
 from spinn_tuning.ray.trials import Trials, Workload
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -111,7 +111,7 @@ def test_a_node_that_cannot_load_the_search_is_named(cluster):
     search = RaySearch(address=cluster.address, n_workers=1)
     with (
         pytest.raises(ChildProcessError, match=f"node {socket.gethostname()}.*only_on_the_head"),
-        open_session(search, tqdm(total=0, disable=True)) as session,
+        Session(search, tqdm(total=0, disable=True)) as session,
     ):
         Trials(session, "", search, Workload(NeedsAPackage(), {}), {}).run([{}])
 
@@ -131,7 +131,7 @@ def test_studies_share_warm_workers_and_a_lost_node_costs_only_its_jobs(cluster,
         return {pid for outcome in outcomes for pid in outcome.values}
 
     search = RaySearch(address=cluster.address, storage_path=tmp_path / "trials")
-    with ThreadPoolExecutor() as pool, open_session(search, tqdm(total=0, disable=True)) as session:
+    with ThreadPoolExecutor() as pool, Session(search, tqdm(total=0, disable=True)) as session:
         studies = [Trials(session, name, search, Workload(meet, {}), {}) for name in "ab"]
         first = pids("first")
         assert len(first) == 2 and pids("second") == first

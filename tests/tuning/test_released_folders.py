@@ -1,4 +1,4 @@
-"""Search folders of formats 1 to 4, as the releases wrote them. Never write them again."""
+"""Search folders of formats 1 to 5, as the releases wrote them. Never write them again."""
 
 import json
 import shutil
@@ -121,6 +121,23 @@ def test_format_4_keeps_a_keras_model(released, signal, without_ray):
     tuned = tune_model(build, *signal, search=search, validation_split=0.3, epochs=2)
     assert tuned.results["loss"].tolist() == pytest.approx([1.69644368, 1.62425601])
     assert tuned.model.get_weights()[-1] == pytest.approx([-0.12049145]) and without_ray == []
+
+
+def test_format_5_keeps_the_trials_of_a_searcher(released, signal, without_ray):
+    search = RaySearch(storage_path=released("db84a0a", "bayes"), **BAYES)
+    settings = SETTINGS | {"ridge": "auto", "direct": True, "shrinkage": 0}
+    results = SpinnClassifier(search=search, **settings).fit(signal[0], signal[1] > 0).cv_results_
+    stored = {0.016109805088324203, 0.005050794689506887}
+    assert set(results["param_ridge"]) - ridges_of_paths(without_ray) >= stored
+    assert np.isclose(results["mean_test_score"], -0.35952573).any()
+
+
+def test_format_5_keeps_the_folds_of_a_keras_model(released, signal, without_ray):
+    search = RaySearch(storage_path=released("db84a0a", "keras"), space={"strength": [0.1, 0.3]})
+    tuned = tune_model(build, *signal, search=search, cv=2, epochs=2)
+    assert tuned.results["loss"].tolist() == pytest.approx([1.856594, 1.737311])
+    assert tuned.results["standard_error"].tolist() == pytest.approx([0.398979, 0.38458], abs=1e-6)
+    assert tuned.model.get_weights()[-1] == pytest.approx([-0.08450641]) and without_ray == []
 
 
 @pytest.mark.parametrize("release", RELEASES)

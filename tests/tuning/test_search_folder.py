@@ -257,7 +257,7 @@ def test_a_missing_extra_gets_one_line(monkeypatch, capsys):
 
 
 def test_windows_gets_one_line(monkeypatch, capsys):
-    monkeypatch.setattr("spinn_tuning.common.extra.sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr("spinn_tuning.ray.sys", SimpleNamespace(platform="win32"))
     assert main(["tune", "data.csv", "--target", "y", "--out", "run"]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert "Linux or macOS" in line

@@ -4,6 +4,7 @@ import math
 import re
 import tempfile
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -17,10 +18,10 @@ from tqdm import tqdm
 from spinn_keras import SpinnRegressor, analyse
 from spinn_keras.search import cross_validation
 from spinn_tuning import RaySearch
-from spinn_tuning.ray import executor
+from spinn_tuning.ray import executor, worker
 from spinn_tuning.ray.encoding import decode
 from spinn_tuning.ray.methods import explore
-from spinn_tuning.ray.session import open_session
+from spinn_tuning.ray.session import Session
 from spinn_tuning.ray.trials import Trials, Workload
 
 SPACE = {"ridge": tune.loguniform(1e-4, 1), "ratio": tune.uniform(0, 1), "fixed": (3, 2)}
@@ -33,7 +34,7 @@ def bowl(config, report):
 
 def search_bowl(space=SPACE, run=bowl, **settings):
     search = RaySearch(**settings)
-    with open_session(search, tqdm(total=0, disable=True)) as session:
+    with Session(search, tqdm(total=0, disable=True)) as session:
         running = Trials(session, "", search, Workload(run, {}), space)
         outcomes = explore(running, space, seed=0)
     return [(decode(each.task.key), each.losses[0]) for each in outcomes if each.losses]
@@ -80,7 +81,7 @@ def test_a_trial_that_loses_its_worker_starts_afresh_and_is_given_up_after_four_
         bowl(config, report)
 
     search = RaySearch()
-    with open_session(search, tqdm(total=0, disable=True)) as session:
+    with Session(search, tqdm(total=0, disable=True)) as session:
         space = {"ridge": 0.1, "ratio": [0.2, 1]}
         trials = Trials(session, "", search, Workload(fragile, {}), space)
         mended, lost = explore(trials, space, seed=0)
@@ -95,6 +96,44 @@ def test_a_grid_takes_every_notation_for_choices_and_refuses_a_range(without_ray
     assert len(search_bowl(space, n_trials=5)) == 5
     with pytest.raises(ValueError, match="not a range, for: ridge, ratio"):
         search_bowl(method="grid")
+
+
+@pytest.mark.parametrize("method", ["bayesian", "nelder-mead"])
+def test_a_searcher_fills_nested_entries_and_takes_a_chosen_dict_whole(method, without_ray):
+    rules = [{"name": "sgd", "momentum": 0.9}, {"name": "adam", "beta": 0.5}]
+    space = {**SPACE, "fit": {"rule": rules, "rate": tune.uniform(1, 2), "steps": [[1, 2]]}}
+    fits = [config["fit"] for config, _ in search_bowl(space, method=method, n_trials=10)]
+    assert {fit["rule"]["name"] for fit in fits} == {"sgd", "adam"}
+    assert all(fit["rule"] in rules and fit["steps"] == [1, 2] for fit in fits)
+    assert len({fit["rate"] for fit in fits}) > 2
+
+
+@pytest.mark.parametrize(
+    ("watcher", "reported"),
+    [
+        ({}, [3, 6, 7]),
+        ({"scheduler": "asha"}, [1, 2, 3, 4, 5, 6, 7]),
+        ({"callbacks": [tune.Callback()]}, [1, 2, 3, 4, 5, 6, 7]),
+        ({"time_budget": 1e6}, [1, 2, 3, 4, 5, 6, 7]),
+    ],
+)
+def test_steps_that_nothing_watches_are_reported_together_and_all_kept(
+    watcher, reported, without_ray, mock_tuner, monkeypatch
+):
+    steps, heard, hear = list(range(1, 8)), [], mock_tuner.report
+
+    def two_seconds_a_step(config, report):
+        for step in steps:
+            worker.time.now += 2
+            report({"loss": step}, step, value=step)
+
+    monkeypatch.setattr(worker, "time", SimpleNamespace(now=0, monotonic=lambda: worker.time.now))
+    monkeypatch.setattr(mock_tuner, "report", lambda s, r: (heard.append(r["loss"]), hear(s, r)))
+    search = RaySearch(**watcher)
+    with Session(search, tqdm(total=0, disable=True)) as session:
+        (outcome,) = Trials(session, "", search, Workload(two_seconds_a_step, {}), {}).tune([{}])
+    assert heard == reported
+    assert outcome.losses == list(map(int, outcome.values)) == steps
 
 
 def test_nelder_mead_moves_a_simplex_for_each_name(without_ray):

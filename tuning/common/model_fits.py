@@ -1,9 +1,8 @@
 """Cross-validation and restarts of a user's Keras model, for both tuners."""
 
-import copy
 import math
 import random
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -26,53 +25,12 @@ from spinn_keras.models.rows import (
 )
 from spinn_keras.search.copies import as_numbers
 from spinn_keras.search.folds import Cv, Folds, make_folds
-from spinn_keras.search.validation import standard_error
 
-from .epochs import EpochReports, OnEpoch, check_limits, own_callbacks, sparse_layers
-from .metric import Metric
+from .scores import LOSS, Metric, Split
 from .spaces import Config
-
-Build = Callable[[Config], keras.Model]
-SELECTION_RULES = ("best", "one_se")
+from .training import Build, OnEpoch, built_model, sparse_layers, train
 
 _FIT_DEFAULTS = {"epochs": 50, "verbose": 0}
-
-
-class Split(NamedTuple):
-    """A model on the rows that it did not see.
-
-    `error` is that of the `metric` if there is one, and otherwise of the loss. The trials of
-    earlier releases have none.
-    """
-
-    loss: float
-    n_inputs: int
-    error: float = 0.0
-    metric: float | None = None
-
-
-class Trial(NamedTuple):
-    """The means over a config's splits, and the standard error of its score. Lower is better."""
-
-    score: float
-    n_inputs: float
-    error: float
-
-    @classmethod
-    def of(cls, splits: Sequence[Split], metric: Metric | None) -> "Trial":
-        losses, sizes, errors, values = zip(*splits, strict=True)
-        scores = list(map(metric.signed, values) if metric else losses)
-        error = standard_error(scores) if len(splits) > 1 else errors[0]
-        return cls(float(np.mean(scores)), float(np.mean(sizes)), error)
-
-
-def choose(trials: Sequence[Trial], selection: str) -> int:
-    """The place of the lowest score, or of the fewest inputs within its standard error."""
-    best = min(trials, key=lambda each: each.score)
-    if selection == "one_se":
-        within = [each for each in trials if each.score <= best.score + best.error]
-        best = min(within, key=lambda each: (each.n_inputs, each.score))
-    return trials.index(best)
 
 
 class Fit(NamedTuple):
@@ -93,7 +51,7 @@ class ModelFits:
     n_restarts: int
     seed: int
     fit_options: Config
-    metric: Metric | None = None
+    metric: Metric = LOSS
 
     @classmethod
     def prepare(
@@ -105,7 +63,7 @@ class ModelFits:
         n_restarts: int,
         seed: int,
         options: Config,
-        metric: Metric | None = None,
+        metric: Metric = LOSS,
     ) -> "ModelFits":
         """`options` are those of `keras.Model.fit`, and `groups`."""
         options = _FIT_DEFAULTS | options
@@ -125,10 +83,6 @@ class ModelFits:
         n_restarts = arguments.count("n_restarts", n_restarts)
         return cls(build, data, validation, folds, n_restarts, seed, options, metric)
 
-    @property
-    def n_splits(self) -> int:
-        return len(self.folds) or 1
-
     def validate(
         self, config: Config, on_epoch: OnEpoch | None = None
     ) -> Iterator[tuple[Split, Fit]]:
@@ -137,23 +91,18 @@ class ModelFits:
         With a validation set, `on_epoch` hears of the first restart's epochs.
         """
         if self.validation is not None:
-            fit = self.best_restart(config, on_epoch)
+            fit = self._best(config, self.data, 0, on_epoch)
             yield self._scored(fit.model, self.validation, config), fit
-        for fold, (train, test) in enumerate(self.folds, 1):
-            rows = self.data.take(train)
-            fits = (self._fit(config, rows, fold, number) for number in range(self.n_restarts))
-            fit = min(fits, key=lambda each: each.objective)
-            yield self._scored(fit.model, self.data.take(test), config), fit
+        for fold, (training, held_out) in enumerate(self.folds, 1):
+            fit = self._best(config, self.data.take(training), fold)
+            yield self._scored(fit.model, self.data.take(held_out), config), fit
 
-    def restart(self, config: Config, number: int, on_epoch: OnEpoch | None = None) -> Fit:
+    def restart(self, config: Config, number: int) -> Fit:
         """One fit on all the training rows."""
-        return self._fit(config, self.data, 0, number, on_epoch)
+        return self._fit(config, self.data, 0, number)
 
-    def best_restart(self, config: Config, on_epoch: OnEpoch | None = None) -> Fit:
-        fits = (self.restart(config, n, None if n else on_epoch) for n in range(self.n_restarts))
-        fit = min(fits, key=lambda each: each.objective)
-        _finite(fit.objective, config)
-        return fit
+    def best_restart(self, config: Config) -> Fit:
+        return self._best(config, self.data, 0)
 
     def set_weights(self, model: keras.Model, weights: list[np.ndarray]) -> None:
         model(self.data.take(slice(1)).tensors().x)  # A subclassed model has no weights before.
@@ -162,39 +111,32 @@ class ModelFits:
     def _scored(self, model: keras.Model, rows: Rows, config: Config) -> Split:
         loss, error = loss_and_error(model, rows)
         split = Split(_finite(loss, config), count_inputs(model), error)
-        if self.metric is None:
+        if self.metric == LOSS:
             return split
         error = 0.0 if self.folds else self.metric.error(model, rows)
         return split._replace(metric=_finite(self.metric.measure(model, rows), config), error=error)
 
+    def _best(self, config: Config, rows: Rows, fold: int, on_epoch: OnEpoch | None = None) -> Fit:
+        numbers = range(self.n_restarts)
+        fits = (self._fit(config, rows, fold, n, None if n else on_epoch) for n in numbers)
+        fit = min(fits, key=lambda each: each.objective)
+        _finite(fit.objective, config)
+        return fit
+
     def _fit(
         self, config: Config, rows: Rows, fold: int, number: int, on_epoch: OnEpoch | None = None
     ) -> Fit:
-        options = dict(self.fit_options)
-        callbacks = own_callbacks(options.pop("callbacks", None))
-        if on_epoch:
-            callbacks.append(EpochReports(on_epoch, is_validated=True))
-        if self.validation is not None:
-            options["validation_data"] = tuple(p for p in self.validation if p is not None)
         with _seeded(np.random.SeedSequence([self.seed, fold, number]).generate_state(1)[0] >> 1):
             model = built_model(self.build, config)
             try:
-                model.fit(**rows._asdict(), callbacks=callbacks, **options)
+                train(model, rows, self.validation, self.fit_options, on_epoch)
             except FloatingPointError:  # Another restart may do.
                 return Fit(math.inf, model)
-        check_limits(model)
         penalty = sum(float(penalty_value(e, e.kernel.dtype)) for e in sparse_layers(model))
-        if class_weight := options.get("class_weight"):
+        if class_weight := self.fit_options.get("class_weight"):
             rows = rows._replace(sample_weight=_class_weights(rows.y, class_weight))
         objective = data_loss(model, rows, regularizers=True) + penalty
         return Fit(objective if math.isfinite(objective) else math.inf, model)
-
-
-def built_model(build: Build, config: Config) -> keras.Model:
-    model = build(copy.deepcopy(config))
-    if not isinstance(model, keras.Model) or not model.compiled:
-        raise ValueError(f"`build` must return a compiled Keras model. Received: {model!r}")
-    return model
 
 
 def count_inputs(model: keras.Model) -> int:

@@ -11,18 +11,10 @@ import numpy as np
 from spinn_keras._utils import arguments
 from spinn_keras.search.folds import Cv, Folds, Seed, draw_seed
 
-from ..common.metric import LOSS, Metric
-from ..common.model_fits import (
-    SELECTION_RULES,
-    Arrays,
-    Build,
-    ModelFits,
-    Trial,
-    built_model,
-    choose,
-    count_inputs,
-)
+from ..common.model_fits import Arrays, ModelFits, count_inputs
+from ..common.scores import LOSS, SELECTION_RULES, Metric, choose, summary
 from ..common.spaces import DEFAULT_SPACE, Config, Range, Space, is_tunes, normalised, range_of
+from ..common.training import Build, built_model
 
 # The callbacks that a tuner adds belong to the whole trial, and cannot be copied for each fit.
 _TUNER_MODULES = ("keras_tuner.", "tensorboard.plugins.hparams.")
@@ -70,6 +62,7 @@ class SpinnHyperModel(keras_tuner.HyperModel):
         self._build_model, self._cv, self._n_restarts = build, cv, n_restarts
         self._space = normalised(DEFAULT_SPACE if space is None else space, _Choices)
         self._seed, self._metric = draw_seed(random_state), Metric.of(metric, mode)
+        self._objective = "val_loss" if self._metric == LOSS else self._metric.name
         self._split_data: tuple[object, ...] = ()
         self._folds: Folds = []
 
@@ -86,14 +79,7 @@ class SpinnHyperModel(keras_tuner.HyperModel):
         done = [each for each in tuner.oracle.trials.values() if each.status == "COMPLETED"]
         if not done:
             raise ValueError("The tuner has no completed trial. Call its `search()` first.")
-        name, _ = metric = self._metric or LOSS
-        names = (name, "active_inputs", f"{name}_error")
-        scores = [
-            Trial(*(t.metrics.get_last_value(n) if t.metrics.exists(n) else 0.0 for n in names))
-            for t in done
-        ]
-        scores = [each._replace(score=metric.signed(each.score)) for each in scores]
-        return done[choose(scores, selection)]
+        return done[choose([self._summary_of(each) for each in done], self._metric, selection)]
 
     def build(self, hp: keras_tuner.HyperParameters) -> keras.Model:
         return built_model(self._build_model, self.config(hp))
@@ -120,11 +106,11 @@ class SpinnHyperModel(keras_tuner.HyperModel):
         except FloatingPointError as error:
             raise keras_tuner.errors.FailedTrialError(str(error)) from error
         fits.set_weights(model, final.get_weights())
-        trial, metric = Trial.of(splits, self._metric), self._metric or LOSS
+        means = summary(splits, self._metric)
         logs = {
-            "val_loss": float(np.mean([split.loss for split in splits])),
-            metric.name: metric.signed(trial.score),
-            f"{metric.name}_error": trial.error,
+            "val_loss": means["loss"],
+            self._objective: means[self._metric.name],
+            f"{self._objective}_error": means["standard_error"],
             "active_inputs": float(count_inputs(model)),
         }
         # The tuner's callbacks save the model at its best epoch. They see only the finished one.
@@ -133,6 +119,12 @@ class SpinnHyperModel(keras_tuner.HyperModel):
         callbacks.on_epoch_end(0, dict(logs))
         callbacks.on_train_end(dict(logs))
         return logs
+
+    def _summary_of(self, trial: keras_tuner.engine.trial.Trial) -> Config:
+        logged = (self._objective, "active_inputs", f"{self._objective}_error")
+        values = [trial.metrics.get_last_value(n) if trial.metrics.exists(n) else 0 for n in logged]
+        names = (self._metric.name, "active_inputs", "standard_error")
+        return dict(zip(names, values, strict=True))
 
     def _prepare(self, x: Arrays, y: Arrays | None, options: Config) -> ModelFits:
         """The trials of a search share their folds: `cv` may shuffle anew, or be a generator."""

@@ -15,8 +15,7 @@ from spinn_keras.solver.problem import Candidate, Problem
 
 from ..common.spaces import Config
 from .executor import RayExecutor, config_of
-from .methods import explore, has_own_space
-from .spaces import default_space
+from .methods import default_space, explore, has_own_space
 
 # A list of these on the estimator is an axis of the search. One of the others makes more kinds.
 _AXES = ("group_ratio", "ridge", "hidden_units", "direct", "shrinkage")

@@ -9,12 +9,16 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 from ray import tune
 from ray.tune.search import Searcher
+from ray.tune.search.sample import Categorical, Domain, Float, Integer
+from ray.tune.search.variant_generator import generate_variants
+from ray.tune.utils import flatten_dict
 
-from ..common.extra import require
-from ..common.spaces import Config, Space, normalised
-from . import spaces
+from spinn_keras._utils.extras import require
+
+from ..common.spaces import DEFAULT_SPACE, Config, Range, Space, normalised
 from .encoding import decode, encode
 from .nelder_mead import NelderMeadSearcher
 from .outcomes import Outcome
@@ -22,6 +26,15 @@ from .trials import Trials
 
 _LEAST_AHEAD = 4
 _QUIET = threading.Lock()
+
+
+def default_space() -> Config:
+    space = dict(DEFAULT_SPACE)
+    for name, entry in space.items():
+        if isinstance(entry, Range):
+            distribution = tune.loguniform if entry.logarithmic else tune.uniform
+            space[name] = distribution(entry.lower, entry.upper)
+    return space
 
 
 def explore(
@@ -36,30 +49,26 @@ def explore(
     A searcher that has a space of its own ignores `space`. Its points get the values in
     `search.space`, and each combination of the `listed` choices in turn.
     """
-    search = trials.search
-    space, method = normalised(space, tune.choice), search.method
-    count = search.n_trials or (32 if search.time_budget is None else 1000)
+    search, varying = trials.search, _distributions(space).values()
+    method, count = search.method, search.n_trials or (32 if search.time_budget is None else 1000)
     if method == "auto":
-        method = "grid" if spaces.is_grid(space) else "random"
-    if isinstance(method, str) and (method == "grid" or not spaces.distributions(space)):
-        return trials.tune(map(to_trial, itertools.islice(spaces.grid(space), search.n_trials)))
+        method = "grid" if all(isinstance(each, Categorical) for each in varying) else "random"
+    if isinstance(method, str) and (method == "grid" or not varying):
+        return trials.tune(map(to_trial, itertools.islice(_grid(space), search.n_trials)))
+    space = normalised(space, tune.choice)
     if method == "random":
-        return trials.tune(map(to_trial, itertools.islice(spaces.samples(space, seed), count)))
+        return trials.tune(map(to_trial, itertools.islice(_samples(space, seed), count)))
     searcher, takes_space = _searcher(method, space, seed)
-    if takes_space:
-        rests = [next(spaces.samples(space, seed))]
-    elif spaces.distributions(normalised(search.space or {}, tune.choice)):
+    if not takes_space and _distributions(search.space or {}):
         raise ValueError("The searcher has a search space of its own. Leave out `space`.")
-    else:
-        given = {**(search.space or {}), **(listed or {})}
-        rests = list(spaces.grid(normalised(given, tune.choice)))
+    rests = [space] if takes_space else list(_grid({**(search.space or {}), **(listed or {})}))
 
     def complete(number: int, point: Config) -> Config:
         """Adds what the searcher leaves out, such as the fixed settings."""
         rest = rests[number % len(rests)]
         if not takes_space:
             _check_apart(point, rest)
-        return to_trial(spaces.merged(rest, point))
+        return to_trial(next(_samples(_merged(rest, point), seed)))
 
     return trials.tune(_suggested(searcher, trials, complete, count))
 
@@ -69,6 +78,37 @@ def has_own_space(method: str | Searcher, space: Space) -> bool:
     if isinstance(method, str):
         return False
     return not _searcher(method, normalised(space, tune.choice), seed=0)[1]
+
+
+def _distributions(space: Space) -> dict[str, Domain]:
+    entries = flatten_dict(normalised(space, tune.choice))
+    return {name: entry for name, entry in entries.items() if isinstance(entry, Domain)}
+
+
+def _grid(space: Space) -> Iterator[Config]:
+    # `tune.sample_from` may derive a value from each point of the grid.
+    ranges = [n for n, each in _distributions(space).items() if isinstance(each, Float | Integer)]
+    if ranges:
+        raise ValueError(f"A grid needs a list of values, not a range, for: {', '.join(ranges)}.")
+    return (config for _, config in generate_variants(normalised(space, tune.grid_search)))
+
+
+def _samples(space: Config, seed: int) -> Iterator[Config]:
+    rng = np.random.default_rng(seed)
+    while True:
+        yield from (config for _, config in generate_variants(space, random_state=rng))
+
+
+def _merged(space: Config, point: Space) -> Config:
+    """`space` with the values of `point`, which may be nested or have names joined by a slash."""
+    result = dict(space)
+    for path, value in point.items():
+        name, _, inner = path.partition("/")
+        if isinstance(result.get(name), dict) and (inner or isinstance(value, Mapping)):
+            result[name] = _merged(result[name], {inner: value} if inner else value)
+        else:
+            result[path] = value
+    return result
 
 
 def _suggested(

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import keras
-import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
@@ -16,25 +15,15 @@ from spinn_keras.models.rows import data_loss
 from spinn_keras.search.cross_validation import gather_scores
 from spinn_keras.search.folds import Cv, Seed, draw_seed
 
-from ..common.epochs import precision, start_afresh
-from ..common.metric import Metric
-from ..common.model_fits import (
-    SELECTION_RULES,
-    Arrays,
-    Build,
-    ModelFits,
-    Split,
-    Trial,
-    built_model,
-    choose,
-)
+from ..common.model_fits import Arrays, ModelFits
+from ..common.scores import LOSS, SELECTION_RULES, Metric, Split, choose, summary
 from ..common.spaces import Config
+from ..common.training import Build, built_model, precision, start_afresh
 from .encoding import decode, fields_of
-from .methods import explore
+from .methods import default_space, explore
 from .outcomes import Outcome
 from .search import RaySearch
-from .session import open_session
-from .spaces import default_space
+from .session import Session
 from .trials import Report, Trials, Workload
 
 # The entry of a config that makes its trial a final fit, and numbers that fit.
@@ -100,23 +89,23 @@ def tune_model(
     search, seed = search or RaySearch(), draw_seed(random_state)
     judge = Metric.of(metric, mode)
     fits = ModelFits.prepare(build, x, y, cv, n_restarts, seed, fit_options, judge)
+    identity = {"kind of model": "KerasModels", **fields_of(fits), "precision": precision()}
     workload = Workload(
         partial(_run, fits, precision()),
-        {"kind of model": "KerasModels", **fields_of(fits), "precision": precision()},
+        identity | {"metric": None if judge == LOSS else judge},
         cohort=lambda config: None if RESTART in config else "all",
         grace_period=1 if fits.folds else math.ceil(_GRACE_SHARE * fits.fit_options["epochs"]),
-        goal=(judge.name, judge.mode) if judge else ("loss", "min"),
+        goal=(judge.name, judge.mode),
     )
     space = default_space() if search.space is None else search.space
     with (
         tqdm(total=0, desc="Tuning", unit="trial", delay=2, leave=False, disable=None) as progress,
-        open_session(search, progress) as session,
+        Session(search, progress) as session,
     ):
         trials = Trials(session, "", search, workload, space)
         outcomes = explore(trials, space, seed)
-        validated: list[Any] = gather_scores([_row(trials, each, fits) for each in outcomes])
-        scores, rows = zip(*validated, strict=True)
-        best = rows[choose(scores, selection)]
+        rows: list[Any] = gather_scores([_row(trials, each, fits) for each in outcomes])
+        best = rows[choose(rows, judge, selection)]
         restarts = trials.run([{**best["config"], RESTART: n} for n in range(n_restarts)])
     finals = [trials.finished(each, tuple).result() for each in restarts]
     objective, weights = min(finals, key=lambda final: final[0])
@@ -135,35 +124,30 @@ def _run(fits: ModelFits, dtypes: list[str], config: Config, report: Report) -> 
         objective, model = fits.restart(config, number)
         return report({}, value=(objective, model.get_weights()))
 
+    def tell(splits: list[Split], value: object = None, **more: int) -> None:
+        means = summary(splits, fits.metric)
+        del means["standard_error"]
+        report(means | more, fits.metric.signed(means[fits.metric.name]), value)
+
     def on_epoch(model: keras.Model, logs: Config) -> None:
         assert fits.validation is not None
         # Keras's `val_loss` holds the penalties, and would favour the configs with least.
-        loss, size = data_loss(model, fits.validation), logs["active_inputs"]
-        split = Split(loss, size, metric=fits.metric and fits.metric.in_logs(logs))
-        trial, means = _summary([split], fits.metric)
-        report(means | {"epoch": logs["epoch"]}, trial.score)
+        loss = data_loss(model, fits.validation)
+        value = None if fits.metric == LOSS else fits.metric.in_logs(logs)
+        tell([Split(loss, logs["active_inputs"], metric=value)], epoch=logs["epoch"])
 
     splits = []
     for split, fit in fits.validate(config, on_epoch):
         splits.append(split)
-        trial, means = _summary(splits, fits.metric)
-        if not fits.folds:
-            means["epoch"] = fit.model.history.epoch[-1] + 1
-        report(means, trial.score, tuple(split))
-
-
-def _summary(splits: list[Split], metric: Metric | None) -> tuple[Trial, Config]:
-    trial = Trial.of(splits, metric)
-    means = {"loss": float(np.mean([s.loss for s in splits])), "active_inputs": trial.n_inputs}
-    return trial, means | ({metric.name: metric.signed(trial.score)} if metric else {})
+        epoch = {} if fits.folds else {"epoch": fit.model.history.epoch[-1] + 1}
+        tell(splits, tuple(split), **epoch)
 
 
 def _row(trials: Trials, outcome: Outcome, fits: ModelFits) -> Finished[Any]:
-    """The trial's score and its row of `TunedModel.results`, if it was validated in full."""
+    """The trial's row of `TunedModel.results`, if it was validated in full."""
     folds = trials.finished(outcome, tuple)
-    if len(folds.steps) < fits.n_splits:
-        return Finished(error=folds.error)
     splits = [Split(*step) for step in folds.steps]
-    trial, means = _summary(splits, fits.metric)
-    spread = {"split_losses": tuple(s.loss for s in splits), "standard_error": trial.error}
-    return Finished([(trial, {"config": decode(outcome.task.key), **means, **spread})])
+    if len(splits) < max(len(fits.folds), 1):
+        return Finished(error=folds.error)
+    row = {"config": decode(outcome.task.key), **summary(splits, fits.metric)}
+    return Finished([row | {"split_losses": tuple(each.loss for each in splits)}])

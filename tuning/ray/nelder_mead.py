@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from ray.tune.search import Searcher
 from ray.tune.search.sample import Domain
+from ray.tune.utils import flatten_dict
 from scipy.optimize import minimize
 
 from ..common.spaces import Config, choices_of, range_of
-from .spaces import distributions
 
 _FIRST_STEP = 0.3
 _SMALLEST_STEP = 0.02
@@ -26,13 +26,13 @@ class NelderMeadSearcher(Searcher):
     def set_search_properties(
         self, metric: str | None, mode: str | None, config: Config, **spec: object
     ) -> bool:
-        self._axes = distributions(config)
-        names = {
-            name: choices
-            for name, domain in self._axes.items()
-            if (choices := choices_of(domain)) and isinstance(choices[0], str | bool)
-        }
-        self._axes = {name: each for name, each in self._axes.items() if name not in names}
+        self._axes, names = {}, {}
+        for name, entry in flatten_dict(config).items():
+            choices = choices_of(entry) if isinstance(entry, Domain) else None
+            if choices and isinstance(choices[0], str | bool):
+                names[name] = choices
+            elif isinstance(entry, Domain):
+                self._axes[name] = entry
         self._labels = [
             dict(zip(names, v, strict=True)) for v in itertools.product(*names.values())
         ]

@@ -3,7 +3,7 @@
 import builtins
 import traceback
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 MOST_ATTEMPTS = 4
@@ -71,6 +71,11 @@ class Outcome:
     @property
     def is_result(self) -> bool:
         return not (self.failure or self.cut)
+
+    def take_steps(self) -> "Outcome":
+        taken = replace(self)
+        self.losses, self.values, self.times = [], [], []
+        return taken
 
     def extend(self, step: "Outcome") -> None:
         self.losses += step.losses

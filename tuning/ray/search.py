@@ -12,7 +12,7 @@ from spinn_keras.search.rounds import search_in_rounds
 from spinn_keras.search.searches import Search
 from spinn_keras.search.study import Study
 
-from ..common.extra import require_ray
+from . import require_ray
 from .settings import RaySettings
 
 if TYPE_CHECKING:
@@ -58,9 +58,9 @@ class RaySearch(RaySettings, Search):
     def executor(self, progress: tqdm) -> Iterator[Executor]:
         require_ray()
         from .executor import RayExecutor
-        from .session import open_session
+        from .session import Session
 
-        with open_session(self, progress) as session:
+        with Session(self, progress) as session:
             yield RayExecutor(session)
 
     def explore(self, study: Study, executor: Executor) -> list["Score"]:

@@ -5,9 +5,8 @@ import tempfile
 import threading
 import time
 import warnings
-from collections.abc import Iterator
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 from tqdm.auto import tqdm
@@ -41,12 +40,15 @@ class Clock:
         return self._began + self.start_up + part * (self._seconds - self.start_up)
 
 
-class Session:
+class Session(ExitStack):
     """Ray starts with the first job that a journal lacks, and serves all the later ones."""
 
-    def __init__(self, search: RaySettings, root: Path, progress: tqdm, cleanup: ExitStack) -> None:
-        self.search, self.root, self.progress, self.cleanup = search, root, progress, cleanup
+    def __init__(self, search: RaySettings, progress: tqdm) -> None:
+        super().__init__()
+        self.search, self.progress = search, progress
         self.launch, self.clock = plan_launch(search), Clock(search.time_budget)
+        path = search.storage_path or self.enter_context(tempfile.TemporaryDirectory())
+        self.root = Path(path).expanduser().resolve()
         self.lock, self._is_cancelled = threading.RLock(), False
         self._driver: DriverProcess | None = None
 
@@ -57,7 +59,7 @@ class Session:
                 raise CancelledError
             if self._driver is None:
                 self._driver, is_first = DriverProcess(self.launch, self.root / "driver.log"), True
-                self.cleanup.callback(self._driver.end)
+                self.callback(self._driver.end)
         line = self._driver.connect()
         if is_first:
             self.clock.start_up = time.time() - began
@@ -75,10 +77,3 @@ class Session:
             self._is_cancelled = True
             if self._driver:
                 self._driver.end()
-
-
-@contextmanager
-def open_session(search: RaySettings, progress: tqdm) -> Iterator[Session]:
-    with ExitStack() as cleanup:
-        path = search.storage_path or cleanup.enter_context(tempfile.TemporaryDirectory())
-        yield Session(search, Path(path).expanduser().resolve(), progress, cleanup)

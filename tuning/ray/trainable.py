@@ -17,9 +17,8 @@ from spinn_keras._utils import arguments
 from spinn_keras.layers.diagnostics import active_input_logs
 from spinn_keras.models.rows import Rows, is_batched
 
-from ..common.epochs import EpochReports, check_limits, own_callbacks, precision, start_afresh
-from ..common.model_fits import Build, built_model
 from ..common.spaces import Config
+from ..common.training import Build, as_arguments, built_model, precision, start_afresh, train
 from .worker import allow_slow_stop
 
 _MODEL, _PROGRESS = "model.keras", "progress.json"
@@ -102,11 +101,8 @@ def spinn(
             plain = {name: np.asarray(value).tolist() for name, value in logs.items()}
             tune.report(plain, checkpoint=tune.Checkpoint.from_directory(folder))
 
-    reports = EpochReports(report, validation is not None)
-    options = options | {"callbacks": [*own_callbacks(options.get("callbacks")), reports]}
-    given = tuple(validation) if isinstance(validation, Rows) else validation
-    model.fit(**_named(training), validation_data=given, initial_epoch=progress["epoch"], **options)
-    check_limits(model)
+    options = options | {"initial_epoch": progress["epoch"]}
+    reports = train(model, training, validation, options, report)
     logs = {"epoch": progress["epoch"], **reports.last_logs, **active_input_logs(model)}
     # The end of training may have finished the cut, or restored earlier weights.
     is_same = reports.last_logs and all(
@@ -129,19 +125,15 @@ def _made(data: Any, config: Config) -> Any:
     return data()
 
 
-def _named(data: Any) -> Config:
-    return data._asdict() if isinstance(data, Rows) else {"x": data}
-
-
 def _measured(model: keras.Model, data: Any, steps: int | None, prefix: str) -> Config:
-    logs = model.evaluate(**_named(data), steps=steps, verbose=0, return_dict=True)
+    logs = model.evaluate(**as_arguments(data), steps=steps, verbose=0, return_dict=True)
     return {prefix + name: value for name, value in logs.items()}
 
 
 def _resume(model: keras.Model, checkpoint: tune.Checkpoint, rate: float, training: Any) -> int:
     """Gives `model` the saved weights and optimizer state, and returns the epochs behind them."""
     if not model.built:
-        model.predict(_named(training)["x"], steps=1, verbose=0)
+        model.predict(as_arguments(training)["x"], steps=1, verbose=0)
     if not model.optimizer.built:
         model.optimizer.build(model.trainable_variables)
     with checkpoint.as_directory() as folder:

@@ -153,7 +153,8 @@ class Trials:
         callbacks, experiment = self.search.callbacks, next_experiment(self.folder.path)
         served = {"propose": partial(next, due), "record": record, "is_spent": self._is_spent}
         show = partial(print, end="", file=sys.stdout)
-        states = self._line.call("tune", experiment, callbacks, *self._judging, show=show, **served)
+        settings = (experiment, callbacks, *self._judging, math.isfinite(self._deadline()))
+        states = self._line.call("tune", *settings, show=show, **served)
         for callback, attributes in zip(callbacks, states, strict=True):
             for name, pickled in attributes.items():
                 with suppress(Exception):  # One that holds Tune's trials loads only in a driver.
@@ -168,7 +169,7 @@ class Trials:
 
     def _close_with_this(self, close: Callable[[], None]) -> None:
         """Or with the session, if that ends first. A finished study must not hold its data."""
-        self._session.cleanup.callback(weakref.finalize(self, close))
+        self._session.callback(weakref.finalize(self, close))
 
     def _record(self, outcome: Outcome) -> None:
         failure, clock = outcome.failure, self._session.clock

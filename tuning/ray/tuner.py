@@ -15,22 +15,24 @@ from ray.tune.search import Searcher
 
 from ..common.spaces import Config
 from .encoding import encode
-from .launch import Launch
 from .outcomes import MOST_ATTEMPTS, Failure, Outcome, Task
 from .worker import STEP, Site, run_trial
 
 User = Callable[..., Any]
 
+# Each report costs Tune milliseconds. If only its logs read them, a trial's are this far apart.
+_PAUSE_SECONDS = 5.0
+
 
 def run_search(
     user: User,
     site: Site,
-    launch: Launch,
     experiment: Path,
     callbacks: Sequence[tune.Callback],
     scheduler: Any,
     grace_period: int,
     goal: tuple[str, str],
+    has_budget: bool,
 ) -> list[dict[str, bytes]]:
     """Returns the attributes that each callback has in the end."""
     if scheduler == "asha":
@@ -39,14 +41,15 @@ def run_search(
         scheduler.set_search_properties(goal[0], None)
         scheduler.set_search_properties(None, goal[1])
     recorder = _Recorder(user)
-    trainable = tune.with_parameters(run_trial, site=site, metric=goal[0])
+    pause = 0.0 if scheduler or callbacks or has_budget else _PAUSE_SECONDS
+    trainable = tune.with_parameters(run_trial, site=site, metric=goal[0], pause=pause)
     tuner = tune.Tuner(
-        tune.with_resources(trainable, launch.needs),
+        tune.with_resources(trainable, site.launch.needs),
         tune_config=tune.TuneConfig(
             search_alg=_Proposer(recorder),
             scheduler=scheduler,
             num_samples=-1,
-            max_concurrent_trials=launch.n_workers,
+            max_concurrent_trials=site.launch.n_workers,
             reuse_actors=True,
             trial_dirname_creator=lambda trial: f"trial-{trial.trial_id}",
         ),
@@ -55,7 +58,7 @@ def run_search(
             storage_path=str(experiment.parent),
             failure_config=tune.FailureConfig(max_failures=MOST_ATTEMPTS - 1),
             callbacks=[recorder, *callbacks],
-            stop=recorder,
+            stop=recorder if has_budget else None,
             verbose=0,
         ),
     )

@@ -7,7 +7,6 @@ import platform
 import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from ..common.spaces import Config
 from .encoding import encode
+from .launch import Launch
 from .outcomes import Failure, Outcome, Task
 from .user_code import unpack
 
@@ -26,8 +26,7 @@ STEP = "spinn_step"
 class Site(NamedTuple):
     """What a worker needs for the jobs of a study. `data` refers to its packed `Workload.run`."""
 
-    environment: dict[str, str]
-    import_paths: list[str]
+    launch: Launch
     data: ray.ObjectRef
 
 
@@ -36,17 +35,16 @@ class _OutOfTime(BaseException):
 
 
 def run_task(site: Site, task: Task, job: bytes, deadline: float) -> Outcome:
-    outcome = Outcome(task, cut=True)
-
-    def note(metrics: Config, step: Outcome) -> None:
-        outcome.extend(step)
-        if time.time() >= deadline and not step.failure:
+    def check_time(metrics: Config) -> None:
+        if time.time() >= deadline:
             raise _OutOfTime
 
-    if time.time() < deadline:
-        with suppress(_OutOfTime):
-            _run(site, task, job, note)
-            outcome.cut = False
+    outcome = Outcome(task)
+    try:
+        check_time({})
+        _run(site, job, outcome, check_time)
+    except _OutOfTime:
+        outcome.cut = True
     return outcome
 
 
@@ -55,32 +53,45 @@ def allow_slow_stop() -> None:
     os.environ.setdefault("TUNE_FUNCTION_THREAD_TIMEOUT_S", "120")
 
 
-def run_trial(config: Config, site: Site, metric: str) -> None:
-    """An error that reached Tune would cost the worker, so it is reported as a score of NaN."""
+def run_trial(config: Config, site: Site, metric: str, pause: float) -> None:
+    """Steps that follow a report within `pause` seconds go with the next one."""
     from ray import tune
 
-    def note(metrics: Config, step: Outcome) -> None:
-        tune.report({"loss": math.nan, metric: math.nan, **metrics, STEP: step})
+    unsent, latest, due = Outcome(Task(encode(config))), Config(), time.monotonic() + pause
+
+    def send(metrics: Config, is_last: bool = False) -> None:
+        nonlocal latest, due
+        latest = metrics
+        if is_last or time.monotonic() >= due:
+            tune.report({**metrics, STEP: unsent.take_steps()})
+            due = time.monotonic() + pause
 
     allow_slow_stop()
-    _run(site, Task(encode(config)), pickle.dumps(config), note)
+    _run(site, pickle.dumps(config), unsent, send)
+    if unsent.failure:  # An error that reached Tune would cost the worker.
+        error = f"{unsent.failure.kind}: {unsent.failure.message}"
+        send({"loss": math.nan, metric: math.nan, "error": error}, is_last=True)
+    elif unsent.times:
+        send(latest, is_last=True)
 
 
-def _run(site: Site, task: Task, job: bytes, note: Callable[[Config, Outcome], None]) -> None:
+def _run(site: Site, job: bytes, outcome: Outcome, after_step: Callable[[Config], None]) -> None:
     def report(metrics: Config, loss: float | None = None, value: object = None) -> None:
-        losses, values = [] if loss is None else [loss], [] if value is None else [encode(value)]
-        note(metrics, Outcome(task, losses, values, [time.monotonic() - began]))
+        outcome.losses += [] if loss is None else [loss]
+        outcome.values += [] if value is None else [encode(value)]
+        outcome.times.append(time.monotonic() - began)
+        after_step(metrics)
 
     try:
         run, began = _load(site), time.monotonic()
         run(pickle.loads(job), report)
     except Exception as error:
-        note({"error": repr(error)}, Outcome(task, failure=Failure.of(error)))
+        outcome.failure = Failure.of(error)
 
 
 def _load(site: Site) -> Any:
-    os.environ.update(site.environment)
-    sys.path += [path for path in site.import_paths if path not in sys.path]
+    os.environ.update(site.launch.environment)
+    sys.path += [path for path in site.launch.import_paths if path not in sys.path]
     try:
         return _unpacked(site.data)
     except Exception as error:
