@@ -111,7 +111,7 @@ def measure(path: Path, kind: str, given: dict[str, object]) -> tuple[float, str
     except ValueError as error:
         return time.perf_counter() - began, "Refused" if "too large" in str(error) else str(error)
     seconds, taken = time.perf_counter() - began, peak() - before
-    n_numbers = X.size * (X.sparse.density if kind == "h5ad" else 1)
+    n_numbers = X.nnz if kind == "h5ad" else X.size
     return seconds, f"{taken / (8 * n_numbers):.1f}"
 
 
@@ -176,8 +176,11 @@ def main() -> None:
             return fuzz(options.fuzz, options.seconds, Path(folder))
         rows, path = [], Path(folder, "table")
         for name, kind, given in large_files(path, options.cohorts):
-            seconds, memory = in_new_process(measure, path, kind, given)
-            peer = in_new_process(peer_seconds, path, kind) if kind else np.nan
+            # The best of three, since the first touch of the machine's memory may be slow.
+            seconds, memory = min(in_new_process(measure, path, kind, given) for _ in range(3))
+            peer = (
+                min(in_new_process(peer_seconds, path, kind) for _ in range(3)) if kind else np.nan
+            )
             times = {"Seconds": seconds, "Library alone": peer, "Ratio": seconds / peer}
             row = {"File": name, "MB": round(path.stat().st_size / 1e6)}
             rows.append(

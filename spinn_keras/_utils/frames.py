@@ -1,21 +1,69 @@
-"""DataFrames with sparse columns."""
+"""What is done alike to a DataFrame, whose columns may be sparse, and to a `SparseTable`."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array, hstack, vstack
+
+from spinn_keras._utils.sparse_table import SparseTable
+
+Frame: TypeAlias = pd.DataFrame | SparseTable
 
 
-def is_sparse(frame: pd.DataFrame) -> np.ndarray:
+def is_sparse(frame: Frame) -> np.ndarray:
     """Which columns are sparse, with zeros left out."""
+    if isinstance(frame, SparseTable):
+        return frame.is_stored
     dtypes = frame.dtypes.tolist()
     return np.array([isinstance(d, pd.SparseDtype) and d.fill_value == 0 for d in dtypes], bool)
 
 
-def sparse_throughout(frame: pd.DataFrame) -> pd.DataFrame:
+def as_dense(given: Any) -> Any:
+    return given.to_dense() if isinstance(given, SparseTable) else given
+
+
+def heading(given: Any) -> Any:
+    """What shows scikit-learn the names of the columns, which it reads only from a DataFrame."""
+    if not isinstance(given, SparseTable):
+        return given
+    return pd.DataFrame(np.empty((0, given.shape[1])), columns=given.columns)
+
+
+def matrix_if_sparse(frame: Frame) -> pd.DataFrame | csr_array:
     """If any of its columns of numbers is sparse. scikit-learn would otherwise fill them all."""
-    if (sparse := is_sparse(frame)).all() or not sparse.any():
+    return _sparse_table(frame).to_scipy() if is_sparse(frame).any() else frame
+
+
+def side_by_side(frames: Sequence[Frame]) -> Frame:
+    """They have one index. A matrix is copied only to join another, or to leave out a part."""
+    matrices = [each.stored() for each in frames if isinstance(each, SparseTable)]
+    if not matrices:
+        return pd.concat(frames, axis=1)
+    stored = [is_sparse(each) & isinstance(each, SparseTable) for each in frames]
+    others = [each.iloc[:, ~own] for each, own in zip(frames, stored, strict=True)]
+    return SparseTable.of(
+        hstack(matrices, "csr") if matrices[1:] else matrices[0],
+        pd.concat(others, axis=1),
+        frames[0].columns.append([each.columns for each in frames[1:]]),
+        np.concatenate(stored),
+    )
+
+
+def one_below_another(frames: Sequence[Frame]) -> Frame:
+    """They have the same columns. One that is sparse in any of them stays so."""
+    stored = np.any([is_sparse(each) for each in frames], axis=0)
+    if not stored.any():
+        return pd.concat(frames)
+    matrix = vstack([_sparse_table(each.iloc[:, stored]).to_scipy() for each in frames], "csr")
+    others = pd.concat([each.iloc[:, ~stored] for each in frames])
+    return SparseTable.of(matrix, others, frames[0].columns, stored)
+
+
+def _sparse_table(frame: Frame) -> SparseTable:
+    if isinstance(frame, SparseTable):
         return frame
-    frame = frame.copy(deep=False)
-    for place in np.flatnonzero(~sparse).tolist():
-        values = frame.iloc[:, place].to_numpy(np.float64, na_value=np.nan)
-        frame.isetitem(place, pd.arrays.SparseArray(values, fill_value=0.0))
-    return frame
+    stored = is_sparse(frame)
+    matrix = frame.iloc[:, stored].sparse.to_coo() if stored.any() else (len(frame), 0)
+    return SparseTable.of(csr_array(matrix), frame.iloc[:, ~stored], frame.columns, stored)

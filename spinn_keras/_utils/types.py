@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import sparray, spmatrix
 
-Features: TypeAlias = np.ndarray | pd.DataFrame | sparray | spmatrix
+from spinn_keras._utils.sparse_table import SparseTable
+
+Features: TypeAlias = np.ndarray | pd.DataFrame | SparseTable | sparray | spmatrix
 PerRow: TypeAlias = np.ndarray | pd.Series | pd.DataFrame | Sequence[Any]
 # Of whichever back end Keras runs on.
 Tensor: TypeAlias = Any

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import validate_data
 
+from spinn_keras._utils.frames import heading
 from spinn_keras._utils.types import Features
 from spinn_keras.analysis import metrics
 from spinn_keras.analysis.held_out import HeldOut
@@ -25,7 +26,7 @@ def without_each(estimator: E, X: Features) -> dict[str, E]:
     """Unfitted models that are each barred from one block. Its kept covariates stay."""
     if estimator.blocks is None:
         return {}
-    validate_data(named := clone(estimator), X, skip_check_array=True)
+    validate_data(named := clone(estimator), heading(X), skip_check_array=True)
     factors, rivals = feature_factors(named), {}
     for number, own in enumerate(blocks_of(named).values()):
         if factors[own].any():

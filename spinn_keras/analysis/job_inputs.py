@@ -12,6 +12,7 @@ from sklearn.utils import check_consistent_length
 
 from spinn_keras import tables
 from spinn_keras._utils import arguments
+from spinn_keras._utils.frames import Frame
 from spinn_keras.analysis import leaks, subjects
 from spinn_keras.analysis.measures import MEASURES
 from spinn_keras.analysis.measures.terms import Asked
@@ -54,7 +55,7 @@ def checked_data(family: Family, given: Data, codes: Codes) -> Checked:
         warnings.warn(message, stacklevel=3)
         data = data.take(known)
     # A DataFrame's index, or else the positions.
-    ids = X.index.to_flat_index() if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(y))
+    ids = X.index.to_flat_index() if isinstance(X, Frame) else pd.RangeIndex(len(y))
     return Checked(data, ids[known].rename(ids.name or "row"), len(y) - len(known))
 
 
@@ -99,7 +100,7 @@ def checked_test_data(
             f"The training and the test rows need `{family.side.name}` alike. Those of the test "
             f'rows go last in `test`, as in (X, y, {{"{family.side.name}": values}}).'
         )
-    if isinstance(data.X, pd.DataFrame) and isinstance(training.X, pd.DataFrame):
+    if isinstance(data.X, Frame) and isinstance(training.X, Frame):
         tables.require_columns(data.X, training.X.columns.tolist(), "The test X")
     elif np.shape(data.X)[1:] != np.shape(training.X)[1:]:
         arguments.refuse("test", "rows with the columns of X", np.shape(data.X))
@@ -117,7 +118,7 @@ def checked_test_data(
         if shared:
             raise ValueError(f"The group {shared[0]!r} has both training and test rows.")
     leaks.refuse_copied_rows(family, training, data)
-    if isinstance(data.X, pd.DataFrame) and isinstance(training.X, pd.DataFrame):
+    if isinstance(data.X, Frame) and isinstance(training.X, Frame):
         subjects.refuse_shared_ids(training.X.index, data.X.index)
     screening.refuse_wild_test_values(family, training, data)
     return checked._replace(data=data)

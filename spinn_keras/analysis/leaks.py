@@ -12,6 +12,7 @@ from scipy.stats import poisson
 
 from spinn_keras._utils import arguments
 from spinn_keras._utils.advice import Advice, Argument
+from spinn_keras._utils.frames import Frame, one_below_another
 from spinn_keras._utils.types import Features
 from spinn_keras.analysis.near_copies import near_copies
 from spinn_keras.core.matrices import Matrix, blocks, dense
@@ -106,7 +107,7 @@ def refuse_giveaways(
     X = as_numbers(data.X)
     names: list[Hashable] = [f"x{place}" for place in range(X.shape[1])]
     texts = []
-    if isinstance(data.X, pd.DataFrame):
+    if isinstance(data.X, Frame):
         names = data.X.columns.tolist()
         texts = [place for place, dtype in enumerate(data.X.dtypes) if not is_numeric_dtype(dtype)]
     allowed = set(_positions(allow, names))
@@ -133,10 +134,11 @@ def _forms_of(family: Family, data: Data) -> list[np.ndarray]:
 
 
 def _stacked(training: Features, test: Features) -> Features:
-    if isinstance(training, pd.DataFrame):
-        if isinstance(test, pd.DataFrame) and not test.columns.equals(training.columns):
-            test = test[training.columns]
-        return pd.concat([training, pd.DataFrame(_dense(test)).set_axis(training.columns, axis=1)])
+    if isinstance(training, Frame):
+        if not isinstance(test, Frame):
+            test = pd.DataFrame(_dense(test), columns=training.columns)
+        is_alike = test.columns.equals(training.columns)
+        return one_below_another([training, test if is_alike else test[training.columns]])
     parts = [as_numbers(training), as_numbers(test)]
     return vstack(parts, "csr") if any(map(issparse, parts)) else np.vstack(parts)
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Hashable
 import numpy as np
 import pandas as pd
 
+from spinn_keras._utils.frames import Frame
 from spinn_keras._utils.types import PerRow
 from spinn_keras.analysis.near_copies import near_copies
 from spinn_keras.families import Family
@@ -21,7 +22,7 @@ def units_of(data: Data, family: Family, keep: Collection[Hashable] = ()) -> Per
     """
     labels = family.fold_labels(data.y) if family.target.holds_labels else None
     groups, ties = with_copies(data.X, data.groups), [near_copies(as_numbers(data.X))]
-    if isinstance(data.X, pd.DataFrame):
+    if isinstance(data.X, Frame):
         ties += [] if data.X.index.is_unique else [id_codes(data.X.index)]
         # Whoever gives groups has said which column counts.
         if data.groups is None and (ids := repeated_ids(data.X, keep)) is not None:

@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 from collections.abc import Collection, Mapping, Sequence
-from operator import length_hint
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from spinn_keras.tables.gathering import read_samples
-from spinn_keras.tables.joining import align, unmatched
-from spinn_keras.tables.reading import Reader
+from spinn_keras.tables.joining import unmatched
+from spinn_keras.tables.reading import opened
+from spinn_keras.tables.request import Request
 from spinn_keras.tables.samples import Samples
 from spinn_keras.tables.table import Table, count, examples
 
@@ -34,12 +34,12 @@ class File(NamedTuple):
 def read_assays(
     paths: Sequence[str], reading: Mapping[str, Any], trained: Blocks | None = None
 ) -> tuple[Samples, Blocks]:
-    """`reading` has the arguments of `read_samples`, and `trained` the blocks of a saved model.
+    """`reading` has the arguments of a `Request`, and `trained` the blocks of a saved model.
 
     One file alone has no blocks. Of several, a name that two share gets its block's before it.
     """
     if len(paths) == 1 and not trained:
-        return read_samples(paths[0], **reading), {}
+        return read_samples(paths[0], Request(**reading)), {}
     files = _files([*paths, *filter(None, [reading["labels"]])], reading)
     features = {name for own in (trained or {}).values() for name in _bare(own)}
     read = _read_each(files, len(paths), reading, features)
@@ -51,19 +51,17 @@ def read_assays(
         samples = samples if reading.get("keep_unmatched") else samples.matched()
     blocks = _block_names(files, samples.parts, trained or {})
     parts = _told_apart(samples.parts, blocks, trained)
-    columns = (part.cells.columns.tolist() for part in parts)
+    columns = (part.columns.tolist() for part in parts)
     return dataclasses.replace(samples, parts=parts), dict(zip(blocks, columns, strict=True))
 
 
 def _files(paths: Sequence[str], reading: Mapping[str, Any]) -> list[File]:
     """Workbooks take the sheets in turn."""
-    sheets, files = list(reading["sheet"] or ()), []
+    request, files = Request(**reading), []
     for path in paths:
-        left = iter(sheets)
-        with Reader(left, reading["decimal"], reading["encoding"]).opened(path) as body:
-            n_taken = len(sheets) - length_hint(left)
-            files.append(File(path, list(body.header), sheets[:n_taken]))
-        sheets = sheets[n_taken:]
+        sheets = list(request.sheet)
+        with opened(path, request) as body:
+            files.append(File(path, list(body.header), sheets[: len(sheets) - len(request.sheet)]))
     return files
 
 
@@ -94,7 +92,7 @@ def _read_each(
         options |= {"sheet": file.sheet, "transpose": transpose, "written": written}
         options["usual_id"] = None if transpose else key
         options["keep_unmatched"] = is_labels or len(files) == 1
-        read[number] = samples = read_samples(file.path, **options)
+        read[number] = samples = read_samples(file.path, Request(**options))
         if samples.ids is None and len(files) > 1:
             raise ValueError(f"{file.path} has no column of IDs to join by. Name it with --id.")
         ids.update(() if samples.ids is None else samples.ids)
@@ -120,7 +118,7 @@ def _joined(assays: list[Samples], id_name: str | None) -> Samples:
             )
         rows = pd.Index(ids).get_indexer(every)
         if table.column_lines is None:
-            table = table.only(~table.among([assay.id_name]))
+            table = table.only(table.columns != assay.id_name)
         if len(lacking := every[rows < 0]):
             lack = f"{table.source} lacks {count(len(lacking), 'sample')}"
             table = table.noting(f"{lack}, kept with gaps for its features: {examples(lacking)}.")
@@ -131,24 +129,22 @@ def _joined(assays: list[Samples], id_name: str | None) -> Samples:
 
 
 def _with_labels(samples: Samples, labels: Samples, reading: Mapping[str, Any]) -> Samples:
-    assert samples.ids is not None
     table, key, first = labels.parts[0], str(labels.id_name), samples.parts[0]
     if reading["label_columns"] is not None:
         labels.require(reading["label_columns"])
         wanted = [key, *reading["label_columns"], *reading["wanted"], *_bare(reading["wanted"])]
-        table = table.only(table.among(wanted))
+        table = table.only(table.columns.isin(wanted))
     # A name that the labels share with a data file is told apart later.
     no_columns = first.only(np.zeros(first.cells.shape[1], bool))
-    aligned, matched, without_data = align(no_columns, samples.ids, table, key)
-    without_labels = tuple(samples.ids[~matched])
-    return Samples((*samples.parts, aligned), samples.ids, without_labels, without_data)
+    joined = Samples((no_columns,), samples.ids).joined(table, key)
+    return dataclasses.replace(joined, parts=(*samples.parts, joined.parts[-1]))
 
 
 def _block_names(files: list[File], parts: Sequence[Table], trained: Blocks) -> list[str]:
     """A file is named by its stem, or as the trained block whose features it has."""
 
     def likeness(part: Table, block: str) -> float:
-        own, theirs = set(part.cells.columns.tolist()), set(_bare(trained[block]))
+        own, theirs = set(part.columns.tolist()), set(_bare(trained[block]))
         return len(own & theirs) / len(own | theirs)
 
     names = []
@@ -165,11 +161,11 @@ def _block_names(files: list[File], parts: Sequence[Table], trained: Blocks) -> 
 def _told_apart(
     parts: Sequence[Table], blocks: list[str], trained: Blocks | None
 ) -> tuple[Table, ...]:
-    uses = collections.Counter(name for part in parts for name in part.cells.columns.tolist())
+    uses = collections.Counter(name for part in parts for name in part.columns.tolist())
     known = {name for own in (trained or {}).values() for name in own}
 
     def renamed(part: Table, block: str) -> Table:
-        names = {name: f"{block}:{name}" for name in part.cells.columns.tolist()}
+        names = {name: f"{block}:{name}" for name in part.columns.tolist()}
         return part.respelled(
             {
                 name: new

@@ -40,17 +40,18 @@ def add_reading_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def reading_options(options: argparse.Namespace) -> dict[str, Any]:
-    """The values of the flags above, as arguments of `read_samples`."""
+    """The values of the flags above, as arguments of a `Request`."""
     given = vars(options)
-    names = ("id", "transpose", "labels", "sheet", "decimal", "labels_id", "label_columns")
+    names = ("id", "transpose", "labels", "decimal", "labels_id", "label_columns")
     more = ("encoding", "drop_samples", "keep_samples", "measure")
 
-    def columns(*flags: str) -> list[str]:
+    def columns(*flags: str) -> list[Any]:
         return [name for flag in flags for name in given.get(flag) or ()]
 
     written = [given.get(flag) for flag in ("time", "event", "entry", "group_by", *SIDE_FLAGS)]
     written += columns("target", "categorical")
     chosen = {"written": written, "wanted": written + columns("keep", "drop")}
+    chosen["sheet"] = columns("sheet")
     return {name: given[name] for name in (*names, *more)} | chosen
 
 

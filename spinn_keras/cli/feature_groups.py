@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from spinn_keras.tables.cells import is_missing
-from spinn_keras.tables.reading import FilePath, Reader
+from spinn_keras.tables.reading import read_labels
+from spinn_keras.tables.request import FilePath, Request
 from spinn_keras.tables.table import count, examples, suggestion
 
 
@@ -11,7 +12,7 @@ def read_feature_groups(
     path: FilePath, features: Sequence[str], encoding: str | None = None
 ) -> tuple[dict[str, str], list[str]]:
     """The group of each feature that the file lists, and notes on the names that are none."""
-    table, known = Reader(iter(()), encoding=encoding).labels(path), set(features)
+    table, known = read_labels(path, Request(encoding=encoding)), set(features)
     header = table.cells.columns
     if len(header) != 2:
         raise ValueError(

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 import pandas as pd
 
+from spinn_keras._utils.frames import as_dense
 from spinn_keras.cli import targets
 from spinn_keras.families import FAMILIES
 from spinn_keras.families.missing_codes import likely_code
@@ -103,7 +104,7 @@ def read_outcome(
         coding = Coding(options.event_value, options.censored_value, known)
         return targets.survival(samples, names, coding), task
     if len(names) > 1:
-        return samples.typed(names, numeric=names), task
+        return as_dense(samples.typed(names, numeric=names)), task
     if task == "auto" or FAMILIES[task].target.holds_labels:
         return targets.single_target(samples, names[0], task)
     return read_column(samples, names[0], FAMILIES[task].target), task

@@ -13,7 +13,6 @@ import pandas as pd
 from spinn_keras import tables
 from spinn_keras._utils.folders import replacing_file
 from spinn_keras.cli.prediction_data import (
-    lines_of_empty_rows,
     prediction_columns,
     read_rows,
     selected_values,
@@ -33,7 +32,6 @@ def run(options: argparse.Namespace) -> None:
     if options.out:
         check_not_in_run(options.out, options.run)
     samples = read_rows(options, summary)
-    empty_lines = lines_of_empty_rows(samples, options)
     X, ids = prediction_columns(samples, options, summary)
     side = side_values(samples, options, summary)
     for source in filter(None, (*options.data, options.labels)):
@@ -58,8 +56,9 @@ def run(options: argparse.Namespace) -> None:
             predictions["log_odds_of"] = case
         predictions = predictions.join(_flat(explanation(estimator, selected, case)))
     gaps = np.isnan(selected)
-    if empty_lines:
-        lines = samples.parts[0].cells.index
+    lines = samples.parts[0].cells.index
+    # Without IDs only their places tell the rows apart. Those after the last value are padding.
+    if ids is None and (empty_lines := [n for n in samples.parts[0].empty_lines if n < lines[-1]]):
         predictions, gaps = _with_empty_rows(predictions, gaps, lines, empty_lines)
     predictions = _with_gaps_told(predictions, gaps, summary["importances"])
     if ids is not None:

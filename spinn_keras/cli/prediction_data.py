@@ -2,12 +2,12 @@
 
 import argparse
 import warnings
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from spinn_keras._utils.frames import as_dense
 from spinn_keras.cli.assays import read_assays
 from spinn_keras.cli.data_flags import SIDE_FLAGS, reading_options
 from spinn_keras.cli.outcome_columns import read_column
@@ -15,8 +15,6 @@ from spinn_keras.cli.targets import gaps
 from spinn_keras.families import FAMILIES
 from spinn_keras.runs.format import task_of
 from spinn_keras.tables.cells import as_label, is_missing, looks_like_number
-from spinn_keras.tables.grid import Grid
-from spinn_keras.tables.reading import Reader
 from spinn_keras.tables.samples import Samples
 from spinn_keras.tables.table import count
 
@@ -47,28 +45,6 @@ def read_rows(options: argparse.Namespace, summary: dict[str, Any]) -> Samples:
     return samples
 
 
-def lines_of_empty_rows(samples: Samples, options: argparse.Namespace) -> list[int]:
-    """The rows with no value that reading skipped, if only their places tell the rows apart.
-
-    Those after the last value are padding, and a blank line is a row only of a single column.
-    """
-    lines = samples.parts[0].cells.index
-    if (
-        samples.ids is not None
-        or lines[-1] <= len(lines) + 1
-        or not Path(options.data[0]).is_file()
-    ):
-        return []
-    reader = Reader(iter(options.sheet or ()), options.decimal, options.encoding, written=())
-    with reader.opened(options.data[0]) as body:
-        empty = body.cells.empty_lines if isinstance(body.cells, Grid) else {}
-    return [
-        line
-        for line, has_separators in empty.items()
-        if line < lines[-1] and (has_separators or len(body.header) == 1)
-    ]
-
-
 def prediction_columns(
     samples: Samples, options: argparse.Namespace, summary: dict[str, Any]
 ) -> tuple[pd.DataFrame, pd.Series | None]:
@@ -88,7 +64,7 @@ def prediction_columns(
     }
     numeric = [name for name in names if name not in known]
     labels = pd.DataFrame({name: _labels(samples, name, own) for name, own in known.items()})
-    X = pd.concat([samples.typed(numeric, numeric=numeric), labels], axis=1)[names]
+    X = pd.concat([as_dense(samples.typed(numeric, numeric=numeric)), labels], axis=1)[names]
     # A labels file may well list more samples than there are to predict.
     lacking = samples.unmatched("predicted with gaps for its columns")[:1]
     for sentence in samples.notes + (lacking if samples.without_labels else []):

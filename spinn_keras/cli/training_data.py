@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from spinn_keras._utils.frames import Frame
 from spinn_keras.cli import outcome_columns, targets
 from spinn_keras.cli.assays import Blocks, read_assays
 from spinn_keras.cli.data_flags import RECORDED_FLAGS, SIDE_FLAGS, reading_options
@@ -26,14 +27,14 @@ from spinn_keras.tables.table import count, examples
 
 
 class HeldOutData(NamedTuple):
-    X: pd.DataFrame
+    X: Frame
     y: np.ndarray | pd.DataFrame
     groups: np.ndarray | None
     side: np.ndarray | None
 
 
 class TrainingData(NamedTuple):
-    X: pd.DataFrame
+    X: Frame
     y: np.ndarray | pd.DataFrame
     task: str
     groups: np.ndarray | None
@@ -82,7 +83,7 @@ def read_training_data(options: argparse.Namespace) -> TrainingData:
         )
 
     X = _read_features(samples, options, notes)
-    cautions = features.describe_dates(X.columns.tolist())
+    cautions = features.describe_dates(X.columns)
     notes = [with_flags(sentence) for sentence in notes]
     for sentence in cautions:
         warnings.warn(sentence, stacklevel=1)
@@ -172,13 +173,13 @@ def _check_roles(samples: Samples, options: argparse.Namespace) -> None:
     samples.require_single(first)
 
 
-def _read_features(samples: Samples, options: argparse.Namespace, notes: list[str]) -> pd.DataFrame:
+def _read_features(samples: Samples, options: argparse.Namespace, notes: list[str]) -> Frame:
     others = [*outcome_names(options), *_side_columns(options).values(), options.group_by]
     asked_for = [*options.keep, *options.categorical, *(options.label_columns or ())]
     names, left_out = samples.features([*others, *options.drop], asked_for)
     notes += left_out
     X = samples.typed(names, options.categorical)
-    is_empty = features.count_gaps(X) == len(X)
+    is_empty = X.count().to_numpy() == 0
     empty = X.columns[is_empty]
     if len(kept := empty.intersection(options.keep)):
         raise ValueError(f"--keep names {kept[0]!r}, which has no values.")

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from spinn_keras._utils.frames import Frame
 from spinn_keras._utils.types import Features
 from spinn_keras.analysis.fitted import explanation
 from spinn_keras.fitting.containers import plain
@@ -28,7 +29,7 @@ class SpinnEstimator(Estimator):
         is_empty = np.isnan(self._outputs(X := plain(X))[:, :1])
         table = explanation(self, self.selected_values(X))
         return table.mask(np.broadcast_to(is_empty, table.shape)).set_axis(
-            X.index if isinstance(X, pd.DataFrame) else table.index
+            X.index if isinstance(X, Frame) else table.index
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from spinn_keras._utils import arguments
 from spinn_keras._utils.advice import Advice, Argument
+from spinn_keras._utils.frames import Frame
 from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.core.survival import concordance, cumulative_hazards, incidence, survival
 from spinn_keras.estimators.base import SpinnEstimator
@@ -323,7 +324,7 @@ class SpinnCox(SpinnEstimator):
 
 
 def _by_row_of(X: Features, table: pd.DataFrame) -> pd.DataFrame:
-    return table.set_axis(X.index) if isinstance(X, pd.DataFrame) else table
+    return table.set_axis(X.index) if isinstance(X, Frame) else table
 
 
 def _labels(strata: Iterable[object]) -> np.ndarray:

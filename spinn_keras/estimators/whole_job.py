@@ -8,9 +8,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from spinn_keras._utils import arguments
+from spinn_keras._utils.frames import Frame
 from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.analysis import comparison, findings, job_inputs, leaks, metrics, outer_folds
 from spinn_keras.analysis.block_scores import by_block
@@ -50,7 +50,7 @@ class Analysis(Findings):
             notes: Sentences about the data, for the report.
             columns: Column names to record. `spinn predict` copies the column `columns["id"]`.
         """
-        if columns is None and isinstance(self.X, pd.DataFrame):
+        if columns is None and isinstance(self.X, Frame):
             columns = {"id": self.X.index.name}
         save_run(self.estimator, path, columns, notes=[*self.notes, *notes], analysis=self)
 

@@ -8,6 +8,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 from scipy.sparse import issparse
 
+from spinn_keras._utils.frames import Frame
 from spinn_keras._utils.types import PerRow
 
 _TIMES = {"timedelta64", "timedelta", "datetime64", "datetime", "date"}
@@ -94,7 +95,7 @@ def check_not_times(name: str, given: object) -> None:
     """NumPy would count durations and dates in a unit of its own, such as nanoseconds."""
     if issparse(given):
         return
-    if isinstance(given, pd.DataFrame):
+    if isinstance(given, Frame):
         suspects = given.loc[:, [dtype.kind in "mMO" for dtype in given.dtypes]]
         columns = [column for _, column in suspects.items()]
     elif (values := np.asarray(given)).dtype.names:

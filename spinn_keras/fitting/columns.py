@@ -13,7 +13,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from spinn_keras import tables
 from spinn_keras._utils.advice import Advice, Argument
-from spinn_keras._utils.frames import sparse_throughout
+from spinn_keras._utils.frames import Frame, as_dense, heading, matrix_if_sparse
+from spinn_keras._utils.sparse_table import SparseTable
 from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.core.matrices import Matrix, dense
 from spinn_keras.export.predictor import Levels, Predictor
@@ -23,7 +24,7 @@ from spinn_keras.fitting.attributes import FittedAttributes
 from spinn_keras.fitting.containers import plain
 from spinn_keras.search.preparation import check_finite
 from spinn_keras.tables.cells import as_text
-from spinn_keras.tables.non_data import numbered_ids
+from spinn_keras.tables.features import numbered_ids
 from spinn_keras.tables.table import Table, examples
 
 # A sparse matrix that is fuller than this takes less room and time as a dense one.
@@ -40,7 +41,7 @@ class UnseenCategoryWarning(UserWarning):
 
 
 def needs_typing(X: Features) -> bool:
-    return isinstance(X, pd.DataFrame) and not all(map(is_numeric_dtype, set(X.dtypes)))
+    return isinstance(X, Frame) and not all(map(is_numeric_dtype, set(X.dtypes)))
 
 
 def training_matrix(
@@ -48,7 +49,7 @@ def training_matrix(
 ) -> tuple[Matrix, np.ndarray, Levels]:
     """`X` and `y`, checked, and the labels of the categorical columns. Sets the feature names."""
     levels: dict[int, list[str]] = {}
-    check_not_times("X", X.loc[:, X.dtypes == "object"] if isinstance(X, pd.DataFrame) else X)
+    check_not_times("X", X.loc[:, X.dtypes == "object"] if isinstance(X, Frame) else X)
     if needs_typing(X):
         X = tables.typed_columns(X, "X")
         for column in np.flatnonzero(X.dtypes == "category").tolist():
@@ -56,13 +57,17 @@ def training_matrix(
             levels[column] = sorted(X.iloc[:, column].dropna().unique()) or ["missing"]
         X = _coded(X, levels)
     estimator.column_labels_ = _numeric_names(X)
-    if isinstance(X, pd.DataFrame):
-        X = sparse_throughout(_without_ids(estimator, X))
+    named = heading(X)
+    if isinstance(X, Frame):
+        X = matrix_if_sparse(_without_ids(estimator, X))
     X, y = validate_data(estimator, X, y, multi_output=multi_output, **_ARRAY_CHECKS)
     if issparse(X):
-        X = csr_array(X, copy=True)
-        X.sum_duplicates()
-        X.eliminate_zeros()
+        validate_data(estimator, named, skip_check_array=True)
+        X = csr_array(X)
+        if not (X.has_canonical_format and X.data.all()):
+            X = X.copy()
+            X.sum_duplicates()
+            X.eliminate_zeros()
         if X.nnz >= DENSE_SHARE * X.shape[0] * X.shape[1]:
             X = X.toarray()
     return X, y, levels
@@ -73,7 +78,7 @@ def in_training_order(estimator: FittedAttributes, X: Features) -> Features:
     check_is_fitted(estimator)
     X = plain(X)
     numbered, trained = _numeric_names(X), estimator.column_labels_
-    if not isinstance(X, pd.DataFrame) or not (numbered or trained):
+    if not isinstance(X, Frame) or not (numbered or trained):
         return X
     given, positions = list(map(as_text, X.columns.tolist())), range(estimator.n_features_in_)
     if hasattr(estimator, "feature_names_in_"):
@@ -93,17 +98,17 @@ def in_training_order(estimator: FittedAttributes, X: Features) -> Features:
 
 def _numeric_names(X: Features) -> list[str] | None:
     """Such as wavelengths, but not the 0, 1, 2 and so on of a DataFrame without names."""
-    if not (isinstance(X, pd.DataFrame) and is_numeric_dtype(X.columns.infer_objects())):
+    if not (isinstance(X, Frame) and is_numeric_dtype(X.columns.infer_objects())):
         return None
     is_default = np.array_equal(X.columns, np.arange(X.shape[1]))
     return None if is_default else list(map(as_text, X.columns.tolist()))
 
 
-def _without_ids(estimator: FittedAttributes, X: pd.DataFrame) -> pd.DataFrame:
+def _without_ids(estimator: FittedAttributes, X: Frame) -> Frame:
     """Makes a constant of each column such as `Unnamed: 0`, so that it is never selected."""
     keep: Any = estimator.keep
     kept = list(keep) if is_list_like(keep) else [keep]
-    found = np.flatnonzero(numbered_ids(Table(X, "X"))).tolist()
+    found = np.flatnonzero(numbered_ids(Table("X", X))).tolist()
     ids = [column for column in found if column not in kept and X.columns[column] not in kept]
     if ids:
         names = examples(X.columns[ids])
@@ -123,13 +128,13 @@ def selected_matrix(estimator: FittedAttributes, X: Features) -> np.ndarray:
     names = column_names(estimator)
     needed = [names[column] for column in reads]
     named = hasattr(estimator, "feature_names_in_")
-    if named and isinstance(X, pd.DataFrame) and X.columns.inferred_type == "string":
+    if named and isinstance(X, Frame) and X.columns.inferred_type == "string":
         tables.require_columns(X, needed, "X")
-        values = known_columns(X[needed], levels)
-    elif predictor.levels:
-        validate_data(estimator, X, reset=False, skip_check_array=True)
-        frame = pd.DataFrame(X).iloc[:, reads].set_axis(needed, axis=1)
-        values = known_columns(frame, levels)
+        values = known_columns(as_dense(X[needed]), levels)
+    elif predictor.levels or isinstance(X, SparseTable):
+        validate_data(estimator, heading(X), reset=False, skip_check_array=True)
+        frame = (X if isinstance(X, Frame) else pd.DataFrame(X)).iloc[:, reads]
+        values = known_columns(as_dense(frame).set_axis(needed, axis=1), levels)
     else:
         check_not_times("X", X)
         values = dense(validate_data(estimator, X, reset=False, **_ARRAY_CHECKS)[:, reads])
@@ -141,7 +146,7 @@ def empty_rows(X: Features, selected: np.ndarray) -> np.ndarray:
     is_empty = np.isnan(selected).all(axis=1) & bool(selected.shape[1])
     if len(suspects := np.flatnonzero(is_empty)):
         rows = _safe_indexing(csr_array(X) if issparse(X) else X, suspects)
-        cells = pd.DataFrame(dense(rows) if issparse(rows) else rows)
+        cells = pd.DataFrame(dense(rows) if issparse(rows) else as_dense(rows))
         is_empty[suspects] = (cells.isna() | cells.isin([""])).all(axis=1)
     return is_empty
 
@@ -198,7 +203,7 @@ def known_columns(frame: pd.DataFrame, levels: Levels) -> np.ndarray:
     return _coded(frame, levels).to_numpy(np.float64, na_value=np.nan)
 
 
-def _coded(frame: pd.DataFrame, levels: Levels) -> pd.DataFrame:
+def _coded(frame: Frame, levels: Levels) -> Frame:
     frame = frame.copy(deep=False)
     for column, labels in levels.items():
         codes = pd.Index(labels).get_indexer(frame.iloc[:, column].astype(object))

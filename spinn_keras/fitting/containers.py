@@ -7,7 +7,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from spinn_keras._utils.frames import Frame
+
 Indexed = TypeVar("Indexed", pd.Series, pd.DataFrame)
+# A column goes to pandas through Arrow, which has no such numbers.
+_BEYOND_ARROW = (nw.Int128, nw.UInt128)
 
 
 def plain(given: Any) -> Any:
@@ -16,7 +20,7 @@ def plain(given: Any) -> Any:
         given = np.ma.stack(given)
     if isinstance(given, np.ma.MaskedArray):
         return _unmasked(given)
-    if isinstance(given, pd.Series | pd.DataFrame):
+    if isinstance(given, pd.Series | Frame):
         return given
     if isinstance(given, pa.RecordBatch | pa.Array):
         return given.to_pandas()
@@ -24,8 +28,17 @@ def plain(given: Any) -> Any:
     if isinstance(wrapped, nw.LazyFrame):
         wrapped = wrapped.collect()
     if isinstance(wrapped, nw.Series):
-        return wrapped.to_pandas().rename(wrapped.name or None)
-    return wrapped.to_pandas() if isinstance(wrapped, nw.DataFrame) else given
+        return _as_series(wrapped)
+    if not isinstance(wrapped, nw.DataFrame):
+        return given
+    if any(dtype in _BEYOND_ARROW for dtype in wrapped.schema.values()):
+        return pd.DataFrame({column.name: _as_series(column) for column in wrapped.iter_columns()})
+    return wrapped.to_pandas()
+
+
+def _as_series(column: Any) -> pd.Series:
+    series = pd.Series(column.to_list()) if column.dtype in _BEYOND_ARROW else column.to_pandas()
+    return series.rename(column.name or None)
 
 
 def _unmasked(array: np.ma.MaskedArray) -> np.ndarray | pd.DataFrame:
@@ -40,7 +53,7 @@ def _unmasked(array: np.ma.MaskedArray) -> np.ndarray | pd.DataFrame:
 
 
 def index_of(given: Any) -> pd.Index | None:
-    return given.index if isinstance(given, pd.Series | pd.DataFrame) else None
+    return given.index if isinstance(given, pd.Series | Frame) else None
 
 
 def paired(given: Indexed, name: str, index: pd.Index, owner: str) -> Indexed:

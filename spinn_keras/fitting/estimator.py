@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
 from spinn_keras._utils import arguments
+from spinn_keras._utils.sparse_table import SparseTable
 from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.core.logs import LOG_SCALES
 from spinn_keras.export import assembly, portable, serving, stock_model
@@ -132,6 +133,7 @@ class Estimator(FittedAttributes):
 
     def transform(self, X: Features) -> Features:
         """The selected columns of `X`, as they are."""
+        X = X.to_pandas() if isinstance(X, SparseTable) else X
         return super().transform(columns.in_training_order(self, X))
 
     def export(

@@ -6,6 +6,8 @@ from collections.abc import Collection, Hashable
 import numpy as np
 import pandas as pd
 
+from spinn_keras._utils.frames import Frame, as_dense
+
 # A column with fewer labels holds sites, visits or the like.
 FEWEST_IDS = 10
 _ID_NAME = re.compile(
@@ -20,12 +22,12 @@ def names_ids(name: Hashable) -> bool:
     return isinstance(name, str) and _ID_NAME.fullmatch(name) is not None
 
 
-def repeated_ids(table: pd.DataFrame, without: Collection[Hashable] = ()) -> pd.Series | None:
+def repeated_ids(table: Frame, without: Collection[Hashable] = ()) -> pd.Series | None:
     """Of the columns that are named as IDs and have repeats, the one with the most labels."""
     named = table.loc[:, [names_ids(name) and name not in without for name in table.columns]]
     found = [
         column
-        for _, column in named.items()
+        for _, column in as_dense(named).items()
         if FEWEST_IDS <= column.nunique() < column.count() and not _has_fractions(column)
     ]
     return max(found, key=pd.Series.nunique, default=None)

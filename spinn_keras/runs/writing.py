@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from spinn_keras._utils.folders import replacing
+from spinn_keras._utils.frames import Frame
 from spinn_keras._utils.version import VERSION
 from spinn_keras.analysis.findings import Findings
 from spinn_keras.analysis.fitted import ranking, structure
@@ -78,7 +79,7 @@ def save_run(
         if not analysis.proportionality.empty:
             tables["proportional_hazards.csv"] = analysis.proportionality
         selected = estimator.selected_values(analysis.X)
-        ids = analysis.X.index if isinstance(analysis.X, pd.DataFrame) else range(len(selected))
+        ids = analysis.X.index if isinstance(analysis.X, Frame) else range(len(selected))
         tables[training_rows.FILE] = training_rows.digests(ids, selected)
         tables |= {} if (held_out := analysis.held_out) is None else {"held_out.csv": held_out}
     summary["files"] = list(files)

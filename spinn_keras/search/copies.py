@@ -13,7 +13,7 @@ from scipy.sparse import coo_array, csr_array, issparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.utils import check_array
 
-from spinn_keras._utils.frames import sparse_throughout
+from spinn_keras._utils.frames import Frame, matrix_if_sparse
 from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.core.matrices import Matrix, blocks
 
@@ -76,12 +76,12 @@ def joined(groups: PerRow | None, ties: np.ndarray) -> PerRow | None:
 
 def as_numbers(X: Features) -> Matrix:
     """`X` with a code for each label, and NaN for gaps."""
-    if isinstance(X, pd.DataFrame):
+    if isinstance(X, Frame):
         texts = [place for place, dtype in enumerate(X.dtypes) if not is_numeric_dtype(dtype)]
         X = X.set_axis(range(X.shape[1]), axis=1)
         for place in texts:
             X[place] = np.where(X[place].isna(), np.nan, pd.factorize(X[place])[0])
-        X = sparse_throughout(X)
+        X = matrix_if_sparse(X)
     floats = [np.float64, np.float32]
     matrix = check_array(X, "csr", dtype=floats, ensure_all_finite=False, input_name="X")
     return csr_array(matrix) if issparse(matrix) else matrix

@@ -11,6 +11,7 @@ from scipy.sparse import csr_array, diags_array, issparse, sparray, spmatrix, vs
 
 from spinn_keras._utils.frames import is_sparse
 from spinn_keras._utils.memory import available_memory, in_units
+from spinn_keras._utils.sparse_table import SparseTable
 from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.core.matrices import Matrix, blocks, column_moments, dense
 from spinn_keras.search.folds import Folds
@@ -83,7 +84,7 @@ def room_for_fits(X: Features) -> int:
 
 
 def _copy_size(X: Features) -> int:
-    if isinstance(X, sparray | spmatrix):
+    if isinstance(X, sparray | spmatrix | SparseTable):
         return _STORED_BYTES * X.nnz
     if isinstance(X, pd.DataFrame) and is_sparse(X).any():
         return _STORED_BYTES * sum(getattr(each.array, "npoints", len(X)) for _, each in X.items())

@@ -2,9 +2,27 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+
+class Pattern:
+    """A test of a whole cell in any letter case: of one by Python, or of many at once by Arrow."""
+
+    def __init__(self, pattern: str) -> None:
+        self._pattern = re.compile(f"(?i)^(?:{pattern})$")
+
+    def __call__(self, cell: str) -> bool:
+        return self._pattern.fullmatch(cell) is not None
+
+    def among(self, cells: Collection[str]) -> np.ndarray:
+        text = cells if isinstance(cells, pa.Array) else pa.array(cells, pa.string())
+        return np.array(pc.match_substring_regex(text, self._pattern.pattern), bool)
+
 
 # As the archives of sequences, and QIIME 2, explain a gap.
 INSDC_GAPS = ["not applicable", "missing", "not collected", "not provided", "restricted access"]
@@ -14,56 +32,39 @@ _GAPS = (
     r"|\[(not (available|applicable|evaluated)|unknown|pending|discrepancy|completed|null)\]|'--"
     r"|#n[av]|#[^\s#/.][/.][^\s#/.]|#[^\s#]+[!?]|#yok|#getting_data|err:5\d\d"
 )
-_MISSING = re.compile(f"(?i)^({_GAPS})$")
+is_missing = Pattern(_GAPS)
 # These are real labels beside "Mild" or "+", and gaps only beside numbers.
-NO_NUMBER = re.compile(
-    f"(?i)^({_GAPS}|none|not available|not reported|{'|'.join(INSDC_GAPS)}|-+|–|—)$"
+is_missing_number = Pattern(
+    f"{_GAPS}|none|not available|not reported|{'|'.join(INSDC_GAPS)}|-+|–|—"
 )
-_DRESSED_NUMBER = re.compile(
-    r"[-+−–<>=≤≥~$€£¥('\s]*[.,]?\d[\d.,'’\s]*([eEdD][+-]?\d+)?(\s*[-%$€£)*]|\s+[^\d\s]+)?"
+# Also 1,234.5, 12%, <0.1 and 5 mg, which must not pass for categories.
+looks_like_number = Pattern(
+    r"[-+−–<>=≤≥~$€£¥('\s]*[.,]?\d[\d.,'’\s]*([ed][+-]?\d+)?(\s*[-%$€£)*]|\s+[^\d\s]+)?"
 )
-_BEYOND_LIMIT = re.compile(
+# An assay's word for a value that it could not measure, such as <LOD.
+is_beyond_limit = Pattern(
     r"([<>≤≥]=?|below|above|under)\s*([lu]?l?o[dq]|[lm]?dl|(the )?(detection|limit|range).*)"
-    r"|b?[lu]?l?o[dq]|bdl|b[lq][lq]|n\.?/?d\.?|oor\s*[<>]?|undetermined|(un|not )detect(ed|able)",
-    re.IGNORECASE,
+    r"|b?[lu]?l?o[dq]|bdl|b[lq][lq]|n\.?/?d\.?|oor\s*[<>]?|undetermined|(un|not )detect(ed|able)"
+)
+MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+looks_like_date = Pattern(
+    rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){{1,2}}|\d\d?:\d\d(:\d\d)?"
+    rf"|\d\d?[- ]?{MONTH}[- ]?\d\d+|{MONTH} \d\d?,? \d{{4}})([T :].*)?"
+)
+# R and pandas give no name to the column of row names, and make one up on reading it.
+is_unnamed = Pattern(r"|Unnamed: \d+(\.\d+)?|\.\.\.\d+|__index_level_\d+__")
+# The rows that HTSeq and STAR add for the reads of no feature. R puts an X before a `_`.
+is_counting_total = Pattern(
+    r"(X?__)?(no_feature|too_low_aQual|not_aligned|alignment_not_unique)|X?__ambiguous"
+    r"|N_(unmapped|multimapping|noFeature|ambiguous)"
 )
 # It stands in a workbook's cell, so that only a column that is read is refused.
 UNSAVED_FORMULA = "=(no saved value)"
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-# What Excel makes of the gene MARCH1, if not a whole date.
-SHORT_DATE = re.compile(rf"\d\d?[-. ]+{_MONTH}|{_MONTH}[-. ]\d\d", re.IGNORECASE)
-_DATE = re.compile(
-    rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){{1,2}}|\d\d?:\d\d(:\d\d)?"
-    rf"|\d\d?[- ]?{_MONTH}[- ]?\d\d+|{_MONTH} \d\d?,? \d{{4}})([T :].*)?",
-    re.IGNORECASE,
-)
-
-
-def is_missing(cell: str) -> bool:
-    return _MISSING.fullmatch(cell) is not None
-
-
-def is_missing_number(cell: str) -> bool:
-    return NO_NUMBER.fullmatch(cell) is not None
-
-
-def looks_like_number(cell: str) -> bool:
-    """Also true of 1,234.5, 12%, <0.1 and 5 mg, which must not pass for categories."""
-    return _DRESSED_NUMBER.fullmatch(cell) is not None
-
-
-def is_beyond_limit(cell: str) -> bool:
-    """Whether it is an assay's word for a value that it could not measure, such as <LOD."""
-    return _BEYOND_LIMIT.fullmatch(cell) is not None
 
 
 def is_reading(cell: str) -> bool:
     """Whether it stands for a measured value, whether or not it can be read as a number."""
     return looks_like_number(cell) or is_beyond_limit(cell)
-
-
-def looks_like_date(cell: str) -> bool:
-    return _DATE.fullmatch(cell) is not None
 
 
 def as_text(value: object) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from spinn_keras._utils.advice import Advice, Argument
-from spinn_keras._utils.frames import is_sparse
+from spinn_keras._utils.frames import Frame, is_sparse, side_by_side
 from spinn_keras.core.matrices import blocks
 from spinn_keras.tables import cells
 from spinn_keras.tables.numerals import parse_numbers
@@ -24,27 +24,27 @@ _TRUTH = {"true": 1.0, "false": 0.0}
 
 
 def typed_columns(
-    frame: pd.DataFrame,
+    frame: Frame,
     source: object,
     *,
     categorical: Categorical = (),
     numeric: Collection[Hashable] = (),
-) -> pd.DataFrame:
+) -> Frame:
     """`frame` with each column as float64 or as `category` with text labels, and NaN for gaps.
 
     Text columns are judged by their cells, unless `categorical` or `numeric` names them. Numbers
     with a stray word, infinities, dates and IDs raise a ValueError that names `source`.
     """
     row_word = "line" if frame.index.name == "line" else "row"
-    table = Table(frame, str(source), row_word=row_word, is_file=False)
+    table = Table(str(source), frame, row_word=row_word, is_file=False)
     return typed(table, categorical=categorical, numeric=numeric)
 
 
 def typed(
     table: Table, *, categorical: Categorical = (), numeric: Collection[Hashable] = ()
-) -> pd.DataFrame:
+) -> Frame:
     frame, dtypes = table.cells, table.cells.dtypes.to_numpy()
-    must_be_numbers, as_labels = table.among(numeric), table.among(categorical)
+    must_be_numbers, as_labels = (frame.columns.isin(list(each)) for each in (numeric, categorical))
     is_declared = np.array([isinstance(d, pd.CategoricalDtype) for d in dtypes], bool)
     as_labels |= is_declared & ~must_be_numbers
     known = categorical if isinstance(categorical, Mapping) else {}
@@ -82,16 +82,16 @@ def typed(
     return done.set_axis(frame.columns, axis=1)
 
 
-def _require_finite(table: Table, done: pd.DataFrame, positions: np.ndarray) -> None:
+def _require_finite(table: Table, done: Frame, positions: np.ndarray) -> None:
     for own in (positions[block] for block in blocks(len(positions), len(done) + 1)):
         if (is_infinite := np.isinf(done.iloc[:, own].to_numpy())).any():
             column, row = np.argwhere(is_infinite.T)[0]
-            cell, name = table.cells.iat[row, own[column]], table.cells.columns[own[column]]
+            cell, name = table.cells.iloc[row, own[column]], table.cells.columns[own[column]]
             place = table.place(row, name)
             raise ValueError(f"{table.source} has an infinite value ({cell}) in {place}.")
 
 
-def interleaved(frame: pd.DataFrame, replaced: np.ndarray, others: pd.DataFrame) -> pd.DataFrame:
+def interleaved(frame: Frame, replaced: np.ndarray, others: pd.DataFrame) -> Frame:
     """The columns of `frame`, with the `others` in the places `replaced`.
 
     Run by run, because reordering or dropping columns splits pandas' block into thousands.
@@ -105,7 +105,7 @@ def interleaved(frame: pd.DataFrame, replaced: np.ndarray, others: pd.DataFrame)
         else frame.iloc[:, start:stop]
         for start, stop in itertools.pairwise(edges)
     ]
-    return pd.concat(runs, axis=1, ignore_index=True)
+    return side_by_side(runs)
 
 
 def as_numbers(table: Table, unless: np.ndarray | bool = False) -> tuple[np.ndarray, np.ndarray]:
@@ -145,7 +145,7 @@ def _require_words(table: Table, position: int, labels: pd.Categorical, first_st
     distinct = labels.categories.tolist()
     rows = np.bincount(labels.codes[labels.codes >= 0], minlength=len(distinct))
     drop, name_rows, force = _remedies(table, str(name))
-    is_date = np.array([cells.looks_like_date(label) for label in distinct])
+    is_date = cells.looks_like_date.among(distinct)
     if dtype.kind in "mM" or isinstance(dtype, pd.PeriodDtype) or rows @ is_date > rows.sum() / 2:
         fault = (
             f"{table.source} has dates or times, such as {labels[first_stray]!r} in "
@@ -153,18 +153,23 @@ def _require_words(table: Table, position: int, labels: pd.Categorical, first_st
             "diagnosis, or "
         )
         raise ValueError(Advice(fault, drop, ".", force))
-    is_number = np.array([cells.looks_like_number(label) for label in distinct])
+    is_number = cells.looks_like_number.among(distinct)
     is_assay = is_number.any() and all(map(cells.is_reading, distinct))
     mostly_numbers = rows @ is_number >= rows.sum() / 2 or is_number.mean() > 0.5
     if dtype.kind == "c" or is_assay or mostly_numbers:
         _refuse_cell(table, first_stray, position, force)
-    if len(distinct) > min(_MOST_LABELS, max(_FEW_LABELS, rows.sum() / 2)):
+    if not are_few(pd.Series(labels)):
         fault = (
             f"{table.source} has {len(distinct):,} different labels in the {len(labels):,} rows "
             f"of {name!r}, such as {labels[first_stray]!r} in {table.place(first_stray, name)}: "
             "too many to be categories. If it names the rows, "
         )
         raise ValueError(Advice(fault, name_rows, ".", force))
+
+
+def are_few(labels: pd.Series) -> bool:
+    """Whether they can be categories, and are no IDs."""
+    return labels.nunique() <= min(_MOST_LABELS, max(_FEW_LABELS, labels.count() / 2))
 
 
 def _remedies(table: Table, name: str) -> tuple[str, str, str]:
@@ -181,7 +186,7 @@ def _remedies(table: Table, name: str) -> tuple[str, str, str]:
 
 
 def _refuse_cell(table: Table, row: int, position: int, advice: str = "") -> NoReturn:
-    cell = cells.as_text(table.cells.iat[row, position])
+    cell = cells.as_text(table.cells.iloc[row, position])
     if re.fullmatch(r"[+−-]?[0-9][0-9.,'’\s]*[0-9]", cell):
         comma, point = Argument("decimal", ","), Argument("decimal", ".")
         cause = " Its mark may be a decimal or a thousands separator"

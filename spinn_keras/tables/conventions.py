@@ -2,13 +2,15 @@
 
 import itertools
 import re
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
-from spinn_keras.tables.cells import INSDC_GAPS
-from spinn_keras.tables.grid import Stored
-from spinn_keras.tables.layout import Body, arrange
+from spinn_keras.tables.cells import INSDC_GAPS, is_missing, looks_like_number
+from spinn_keras.tables.columns import are_few
+from spinn_keras.tables.grid import Body, Stored
+from spinn_keras.tables.layout import arrange
 from spinn_keras.tables.numerals import parse_numbers
 from spinn_keras.tables.rows import Row, Rows, top_of
 
@@ -26,6 +28,11 @@ def by_convention(file: Rows) -> Body:
         return _read_series_matrix(file)
     if any(map(_QIIME_SIGN.fullmatch, firsts)):
         return _read_qiime(file, top)
+    n_comments = next((row for row, first in enumerate(firsts) if first[:1] != "#"), 0)
+    for _, cells in top[:n_comments]:
+        types = {place: cell.lstrip("#").upper() for place, cell in enumerate(cells) if cell}
+        if {*types.values()} <= {"STRING", "NUMBER", "BOOLEAN"}:
+            return _read_clinical(arrange(file._replace(header=top[n_comments])), types)
     return _read_gct(file) if firsts[0] in ("#1.2", "#1.3") else _widened(arrange(file))
 
 
@@ -47,8 +54,11 @@ def _read_series_matrix(file: Rows) -> Body:
                 found.setdefault(names, {}).setdefault(sample, set()).add(value)
     fields, taken = {}, set()
     for (short, long), field in ({_ACCESSION: own[_ACCESSION]} | traits | own).items():
-        # A sample may have several values, such as two drugs.
-        joined = {sample: "; ".join(sorted(values)) for sample, values in field.items()}
+        # A sample may have several values, such as two drugs, and a gap beside them is none.
+        joined = {
+            sample: "; ".join(sorted(itertools.filterfalse(is_missing, values))) or max(values)
+            for sample, values in field.items()
+        }
         fields[long if short.lower() in taken else short] = joined
         taken.add(short.lower())
     line, header = next(rows, (0, []))
@@ -84,7 +94,7 @@ def _read_gct(file: Rows) -> Body:
             f"{word}."
         ) from error
     body = arrange(file._replace(outline=file.outline.described_by(about), header=(line, header)))
-    if (n_read := len(body.cells.lines)) != n_features:
+    if (n_read := len(body.lines)) != n_features:
         raise ValueError(
             f"{source} has {n_read:,} features, and its second {word} says {n_features:,}. It is "
             "cut short, or was edited."
@@ -97,15 +107,30 @@ def _read_qiime(file: Rows, top: list[Row]) -> Body:
     given = {cells[0].lower(): cells for _, cells in top if cells[0].lower().startswith("#q2:")}
     headers = (row for row in top if re.match(r"[^#]|#(Sample|OTU) ?ID$", row[1][0]))
     body = arrange(file._replace(header=next(headers, top[0]), comment="#", is_ragged=True))
-    if not given:
-        return body
-    frame = pd.DataFrame(body.cells.text(np.arange(len(body.header))), dtype=object)
     kinds, schemes = (dict(enumerate(given.get(f"#q2:{n}", ()))) for n in ("types", "missing"))
-    for place in frame:
-        gaps = ["", *INSDC_GAPS] if schemes.get(place) == "INSDC:missing" else [""]
-        dtype = "category" if kinds.get(place, "").lower() == "categorical" else object
-        frame[place] = frame[place].mask(frame[place].isin(gaps)).astype(dtype)
-    return body._replace(cells=Stored(frame, body.cells.lines))
+
+    def declared(text: pd.Series) -> pd.Series:
+        gaps = ["", *INSDC_GAPS] if schemes.get(text.name) == "INSDC:missing" else [""]
+        is_category = kinds.get(text.name, "").lower() == "categorical"
+        return text.mask(text.isin(gaps)).astype("category" if is_category else object)
+
+    return _with_types(body, declared) if given else body
+
+
+def _read_clinical(body: Body, types: dict[int, str]) -> Body:
+    """cBioPortal's. Digits in a STRING are labels, unless there are too many for categories."""
+
+    def declared(text: pd.Series) -> pd.Series:
+        labels = text.mask(is_missing.among(text))
+        has_digits = types.get(text.name) == "STRING" and looks_like_number.among(text).any()
+        return labels.astype("category") if has_digits and are_few(labels) else text
+
+    return _with_types(body, declared)
+
+
+def _with_types(body: Body, declared: Callable[[pd.Series], pd.Series]) -> Body:
+    text = pd.DataFrame(body.text(np.arange(len(body.header))), body.lines - 1, dtype=object)
+    return Stored(body.header, text.apply(declared), body.outline)
 
 
 def _widened(body: Body) -> Body:
@@ -116,14 +141,14 @@ def _widened(body: Body) -> Body:
         raise ValueError(f"{source} lists mutations. Make a table of genes by samples from it.")
     if not (genes and {"sample_id", "value"} <= places.keys()):
         return body
-    text = body.cells.text(np.array([genes[0], genes[-1], places["sample_id"], places["value"]]))
+    text = body.text(np.array([genes[0], genes[-1], places["sample_id"], places["value"]]))
     values, stray = parse_numbers(text[:, 3], body.outline.marks)
     long = pd.DataFrame(text[:, :3]).assign(value=values).drop_duplicates()
     for row in [*np.flatnonzero(stray), *long.index[long.duplicated([0, 1, 2])]][:1]:
         raise ValueError(
             f"{source} needs one number for {text[row, 0]!r} in {text[row, 2]!r}, and has "
-            f"{text[row, 3]!r} in {body.outline.row_word} {body.cells.lines[row]}."
+            f"{text[row, 3]!r} in {body.outline.row_word} {body.lines[row]}."
         )
     wide = long.pivot(index=[0, 1], columns=2, values="value").add_prefix("").reset_index()
     header = ["Hugo_Symbol", "Entrez_Gene_Id", *wide.columns[2:]]
-    return Body(header, Stored(wide), body.outline)
+    return Stored(header, wide, body.outline)

@@ -8,6 +8,7 @@ import io
 import itertools
 import re
 import threading
+from dataclasses import replace
 from typing import IO
 
 import chardet
@@ -18,28 +19,38 @@ from pyarrow import csv as arrow_csv
 
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.tables import limits
+from spinn_keras.tables.request import Request
 from spinn_keras.tables.rows import Block, Rows, block_of
 from spinn_keras.tables.table import Table
 from spinn_keras.tables.unpacking import pieces
 
 # In the order that settles a tie: commas also occur in the numbers of the first two kinds.
 _SEPARATORS = "\t;,|"
-# A table has too few words to tell one country's encoding from another's.
-_LIKELY = ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"]
+# A table has too few words to tell one country's encoding from another's. These show themselves.
+_LIKELY = [
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-32",
+    "iso2022_jp_2",
+    "iso2022_jp_ext",
+    "iso2022_kr",
+    "cp1252",
+]
 _PASS_ENCODING = Advice("pass ", Argument("encoding"), ", such as cp1251 or utf-16-le.")
 _ROW_END = b"\x1e"
 # GEO quotes each value of these lines, but does not double the quotes within one.
 _LOOSE_LINE = re.compile(rb"^!S(eries|ample)_\w+\t.*", re.MULTILINE)
 
 
-def read_delimited(file: IO[bytes], source: str, encoding: str | None) -> Rows:
-    starts, lines, sample, table = [0], [1], b"", Table.of(source)
+def read_delimited(file: IO[bytes], source: str, request: Request) -> Rows:
+    starts, lines, sample, table = [0], [1], b"", Table(source)
     for piece, n_lines in pieces(file, source):
         starts.append(starts[-1] + len(piece))
         lines.append(lines[-1] + n_lines)
-        # The first part beyond ASCII speaks for the file.
-        sample = sample or (b"" if piece.isascii() else piece + b"\n")
-    if encoding is None:
+        # The first part that is beyond ASCII, or escapes from it, speaks for the file.
+        sample = sample or (b"" if piece.isascii() and b"\x1b" not in piece else piece + b"\n")
+    if (encoding := request.encoding) is None:
         encoding = chardet.detect(sample, max_bytes=1 << 27, include_encodings=_LIKELY)["encoding"]
         if encoding is None:
             raise ValueError(Advice(f"{source} is of no known format. For text, ", _PASS_ENCODING))
@@ -56,7 +67,9 @@ def read_delimited(file: IO[bytes], source: str, encoding: str | None) -> Rows:
             limits.check_size(source, n_bytes=4 * starts[-1])
             text = (top + file.read()).decode(encoding)
             file = io.BytesIO((text.replace("\r", "\n") if is_old_mac else text).encode())
-            return read_delimited(file, source, "utf-8")._replace(outline=table)
+            return read_delimited(file, source, replace(request, encoding="utf-8"))._replace(
+                outline=table
+            )
     except UnicodeError as error:
         raise unreadable from error
     except LookupError as error:
@@ -77,7 +90,7 @@ def read_delimited(file: IO[bytes], source: str, encoding: str | None) -> Rows:
         except UnicodeError as error:
             raise unreadable from error
 
-    return Rows(load, [*lines[:-1], lines[-1] + 1], table, separator)
+    return Rows(load, [*lines[:-1], lines[-1] + 1], table, request, separator)
 
 
 def _plain_rows(content: bytes, separator: str, line: int) -> Block | None:

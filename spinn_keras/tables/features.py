@@ -1,29 +1,87 @@
-"""What an analyst should hear about the features."""
+"""Which columns measure nothing, and what an analyst should hear about the others."""
 
-from collections.abc import Sequence
+import itertools
 
 import numpy as np
 import pandas as pd
 
-from spinn_keras._utils.frames import is_sparse
-from spinn_keras.tables.cells import SHORT_DATE, looks_like_date
-from spinn_keras.tables.table import count, examples
+from spinn_keras._utils.frames import Frame, is_sparse
+from spinn_keras.tables import cells
+from spinn_keras.tables.columns import as_numbers
+from spinn_keras.tables.non_samples import are_summaries, may_be_summary
+from spinn_keras.tables.table import Table, count, examples
+
+COUNTER, SORTED = "with nothing but numbers for the rows", "sorted"
+# With fewer rows, a measurement can count up by chance.
+_FEWEST_ROWS = 10
+_names_id = cells.Pattern(
+    r"#|index|idx|level_0|(.*[ _.-])?id|mrn|eid|n[or]\.|row[ _.]?names?"
+    r"|(row|record|serial|sample|pat|patient|subject|participant|case)"
+    r"[ _.-]?(id|no\.?|nr\.?|num|number)?"
+)
+# What Excel makes of the gene MARCH1, if not a whole date.
+_is_short_date = cells.Pattern(rf"\d\d?[-. ]+{cells.MONTH}|{cells.MONTH}[-. ]\d\d")
 
 
-def category_names(X: pd.DataFrame) -> list[str]:
-    return [name for name, dtype in X.dtypes.items() if isinstance(dtype, pd.CategoricalDtype)]
+def idle_columns(table: Table) -> dict[str, str]:
+    """Each with its cause. Those that are only `SORTED` stay features."""
+    names, shares = table.columns, _shares_of_unit_steps(table)
+    found = {
+        SORTED: shares.index,
+        "with a total of the counting tool": names[cells.is_counting_total.among(names)],
+        "with a summary of the features": _summaries(table),
+        "with no name before the others": names[:1].intersection([""]),
+        # A few rows may have been deleted.
+        COUNTER: [*names[numbered_ids(table)], *shares.index[shares >= 0.8]],
+    }
+    return {name: cause for cause, own in found.items() for name in own}
 
 
-def count_gaps(X: pd.DataFrame) -> np.ndarray:
-    """In each column. pandas would fill a sparse one to count."""
-    if not is_sparse(X).any():
-        return np.count_nonzero(X.isna().to_numpy(), axis=0)
-    arrays = (column.array for _, column in X.items())
-    return np.array([pd.isna(getattr(array, "sp_values", array)).sum() for array in arrays])
+@np.errstate(all="ignore")
+def numbered_ids(table: Table) -> np.ndarray:
+    """Which columns hold whole numbers, and have no name, or that of an ID and many values."""
+    names = np.array(list(map(str, table.columns.tolist())), object)
+    found = (unnamed := cells.is_unnamed.among(names)) | _names_id.among(names)
+    values, stray = as_numbers(table.only(found))
+    are_whole = (np.isnan(values) | (values == values.round())).all(axis=0) & ~stray.any(axis=0)
+    # An index may also be a score, whose values repeat.
+    is_index = [name.lower() == "index" for name in names[found]]
+    fewest = np.select(
+        [unnamed[found], np.array(is_index, bool)],
+        [1, max(len(values), _FEWEST_ROWS)],
+        _FEWEST_ROWS,
+    )
+    found[found.copy()] = are_whole & (pd.DataFrame(values).nunique().to_numpy() >= fewest)
+    return found
 
 
-def describe_gaps(X: pd.DataFrame, source: str) -> list[str]:
-    gaps = count_gaps(X)
+@np.errstate(all="ignore")
+def _shares_of_unit_steps(table: Table) -> pd.Series:
+    """In each column of whole numbers that only rise or only fall."""
+    found = ~is_sparse(table.cells) & (len(table.cells) >= _FEWEST_ROWS)
+    for rows in (slice(_FEWEST_ROWS), slice(None)):
+        values = as_numbers(table.holding(table.cells.iloc[rows, found]))[0]
+        steps = np.diff(values, axis=0)
+        are_sorted = (steps > 0).all(axis=0) | (steps < 0).all(axis=0)
+        found[found.copy()] = (own := are_sorted & (values == values.round()).all(axis=0))
+    return pd.Series((abs(steps[:, own]) == 1).sum(axis=0) / len(steps), table.columns[found])
+
+
+def _summaries(table: Table) -> list[str]:
+    """The last rows of a transposed table. By name alone, Mean could be a feature of an image."""
+    last = list(itertools.takewhile(may_be_summary, table.columns[::-1]))[::-1]
+    if table.column_lines is None or not last:
+        return []
+    above, below = np.hsplit(as_numbers(table.holding(table.cells.iloc[:10]))[0], [-len(last)])
+    return list(itertools.compress(last, are_summaries(below.T, above.T)))
+
+
+def category_names(X: Frame) -> pd.Index:
+    return X.columns[[isinstance(dtype, pd.CategoricalDtype) for dtype in X.dtypes.tolist()]]
+
+
+def describe_gaps(X: Frame, source: str) -> list[str]:
+    gaps = len(X) - X.count().to_numpy()
     if not gaps.any():
         return []
     return [
@@ -33,16 +91,16 @@ def describe_gaps(X: pd.DataFrame, source: str) -> list[str]:
     ]
 
 
-def describe_categories(X: pd.DataFrame) -> list[str]:
+def describe_categories(X: Frame) -> list[str]:
     names = category_names(X)
     listed = [f"{name} ({examples(X[name].cat.categories, 4)})" for name in names[:10]]
     more = f"; and {len(names) - 10:,} more columns" if len(names) > 10 else ""
-    return [f"Read as categories: {'; '.join(listed)}{more}."] if names else []
+    return [f"Read as categories: {'; '.join(listed)}{more}."] if listed else []
 
 
-def describe_dates(names: Sequence[str]) -> list[str]:
+def describe_dates(names: pd.Index) -> list[str]:
     """Where most of the names are dates, they are meant to be."""
-    dates = [name for name in names if SHORT_DATE.fullmatch(name) or looks_like_date(name)]
+    dates = names[_is_short_date.among(names) | cells.looks_like_date.among(names)]
     finding = (
         f"Excel seems to have turned the names of {count(len(dates), 'feature')} into dates, as it "
         f"does MARCH1 and SEPT2: {examples(dates)}. Take the names from the original file."

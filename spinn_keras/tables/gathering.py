@@ -7,13 +7,12 @@ from dataclasses import replace
 import pandas as pd
 
 from spinn_keras._utils.advice import Advice, Argument
-from spinn_keras.tables.cells import as_text
-from spinn_keras.tables.features import describe_categories, describe_dates, describe_gaps
-from spinn_keras.tables.joining import align
+from spinn_keras._utils.frames import Frame
+from spinn_keras.tables import features, reading
+from spinn_keras.tables.cells import as_text, is_unnamed
 from spinn_keras.tables.matrices import has_features_in_rows
-from spinn_keras.tables.non_data import is_unnamed, row_counters
-from spinn_keras.tables.non_samples import Roster, without_non_samples
-from spinn_keras.tables.reading import TRANSPOSE, FilePath, Reader
+from spinn_keras.tables.non_samples import without_non_samples
+from spinn_keras.tables.request import TRANSPOSE, FilePath, Request
 from spinn_keras.tables.samples import Samples
 from spinn_keras.tables.table import Table, other_cases, require_columns
 
@@ -23,110 +22,76 @@ _ON_JOINING = Advice(
 )
 
 
-def read_samples(
-    path: FilePath,
-    *,
-    id: str | None = None,
-    transpose: bool = False,
-    labels: FilePath | None = None,
-    sheet: str | Sequence[str] | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    labels_id: str | None = None,
-    label_columns: Sequence[str] | None = None,
-    keep_samples: Sequence[str] = (),
-    drop_samples: Sequence[str] = (),
-    measure: str | None = None,
-    wanted: Collection[str | None] = (),
-    written: Collection[str | None] | None = None,
-    usual_id: str | None = None,
-    keep_unmatched: bool = False,
-) -> Samples:
-    """`usual_id` stands in for `id` if there is such a column. Workbooks take `sheet` in turn.
-
-    With `label_columns`, the labels give only those, and any `wanted` ones that the data lack. So
-    do a file's own annotations, always. The columns `written`, by default all, stay as text.
-    """
-    if labels is None and labels_id is not None:
-        raise ValueError(Advice(Argument("labels_id"), " needs ", Argument("labels"), "."))
-    written = None if written is None else [*written, id, labels_id, usual_id]
-    reader = Reader(iter(_listed(sheet or ())), decimal, encoding, written, labels is not None)
-    roster, table = Roster(_listed(keep_samples), _listed(drop_samples), measure), None
-    with reader.opened(path) as body:
-        if labels is not None:
-            table = _screened(reader.labels(labels), labels_id or id, roster, keep_empty=True)
-            keys = {id, labels_id, usual_id, *table.cells.columns[:2]} & {*table.cells.columns}
-            roster = roster._replace(listed={*map(as_text, table.cells[[*keys]].to_numpy().flat)})
+def read_samples(path: FilePath, request: Request) -> Samples:
+    """With `label_columns`, the labels give only those, and `wanted` ones that the data lack."""
+    id, labels_id, label_columns = request.id, request.labels_id, request.label_columns
+    own_id, labels = request.usual_id if id is None else id, None
+    with reading.opened(path, request) as body:
+        if request.labels is not None:
+            labels = reading.read_labels(request.labels, request)
+            labels = _screened(labels, labels_id or id, request, keep_empty=True)
+            keys = labels.columns.isin([own_id, labels_id, *labels.columns[:2]])
+            request = replace(request, listed={*map(as_text, labels.only(keys).cells.values.flat)})
         # A column that is asked for says more of the layout than the format's usual one.
-        if transpose or (not {id, *wanted} & {*body.header} and has_features_in_rows(body)):
-            data = reader.transposed(body, roster)
-        else:
-            data = reader.upright(body)
-    del body
-    data = _screened(data, usual_id if id is None else id, roster, keep_empty=keep_unmatched)
-    asked = {*wanted, *(label_columns or ())}
-    data, table = _spelled_as_asked(data, table, asked, usual_id if id is None else id, labels_id)
-    asked = {id, *asked} - set(data.cells.columns.tolist())
-    if table is None:
+        is_implied = {id, *request.wanted}.isdisjoint(body.header) and has_features_in_rows(body)
+        turn = reading.transposed if request.transpose or is_implied else reading.upright
+        data = _screened(turn(body, request), own_id, request, request.keep_unmatched)
+    asked = {*request.wanted, *(label_columns or ())}
+    if labels is None:
         if label_columns and not data.annotations:
             raise ValueError(Advice(Argument("label_columns"), " needs ", Argument("labels"), "."))
-        samples = _described(data, asked)
-        id = usual_id if id is None and usual_id in samples.names else id
-        names_rows = is_unnamed(samples.names[0]) and samples.names[0] not in data.counters
-        if id is not None or data.column_lines or names_rows:
-            samples = _identified(samples, id, usual_id)
+        samples = _alone(data.respelled(other_cases([own_id, *asked], data)), asked, request)
     else:
-        offered = set(table.cells.columns) - {id if labels_id else None}
-        samples = _described(data, asked - offered)
-        id, key = _keys(samples, table, id, labels_id, usual_id)
-        advice = Advice(" Name its column of IDs with ", Argument("labels_id"), ".")
-        samples = _identified(samples, id, key, _ON_JOINING)
-        require_columns(table.cells, [key], table.source, "" if labels_id else advice)
-        if label_columns is None and not table.annotations:
-            counters = set(filter(is_unnamed, table.counters))
-            asked |= set(table.cells.columns.tolist()) - counters
-        samples = _joined(samples, table.only(table.among([key, *asked])), key)
-        samples = samples if keep_unmatched else samples.matched()
+        # Each table has its own key, while any other column may be in either.
+        labels = labels.respelled(other_cases([labels_id or own_id], labels))
+        data = data.respelled(other_cases([own_id or labels_id or labels.columns[0]], data))
+        names = other_cases(asked, data, labels)
+        samples = _joined(data.respelled(names), labels.respelled(names), asked, request)
     samples.require([name for name in label_columns or () if name != samples.id_name])
     return samples
 
 
-def _spelled_as_asked(
-    data: Table, labels: Table | None, asked: set[str | None], id: str | None, labels_id: str | None
-) -> tuple[Table, Table | None]:
-    """Each table has its own key, while any other column may be in either."""
-    if labels is None:
-        return data.respelled(other_cases([id, *asked], data)), None
-    labels = labels.respelled(other_cases([labels_id or id], labels))
-    data = data.respelled(other_cases([id or labels_id or labels.names()[0]], data))
-    names = other_cases(asked, data, labels)
-    return data.respelled(names), labels.respelled(names)
+def _alone(data: Table, asked: set[str | None], request: Request) -> Samples:
+    samples, id, first = _described(data, {request.id, *asked}), request.id, data.columns[0]
+    id = request.usual_id if id is None and request.usual_id in samples.names else id
+    names_rows = is_unnamed(first) and data.idle.get(first) != features.COUNTER
+    has_ids = id is not None or data.column_lines is not None or names_rows
+    return _identified(samples, id, request.usual_id) if has_ids else samples
 
 
-def _joined(samples: Samples, labels: Table, key: str) -> Samples:
-    assert samples.ids is not None
-    Samples((labels,), None).require_single([key])
-    aligned, matched, without_data = align(samples.parts[0], samples.ids, labels, key)
-    without_labels = tuple(samples.ids[~matched])
-    return Samples((*samples.parts, aligned), samples.ids, without_labels, without_data)
+def _joined(data: Table, labels: Table, asked: set[str | None], request: Request) -> Samples:
+    asked = {request.id, *asked}.difference(data.columns)
+    offered = set(labels.columns) - {request.id if request.labels_id else None}
+    samples = _described(data, asked - offered)
+    counters = {n for n, why in labels.idle.items() if why == features.COUNTER and is_unnamed(n)}
+    id, key = _keys(samples, labels, counters, request)
+    advice = Advice(" Name its column of IDs with ", Argument("labels_id"), ".")
+    samples = _identified(samples, id, key, _ON_JOINING)
+    require_columns(labels.cells, [key], labels.source, "" if request.labels_id else advice)
+    if request.label_columns is None and not labels.annotations:
+        asked |= set(labels.columns) - counters
+    samples = samples.joined(labels.only(labels.columns.isin([key, *asked])), key)
+    return samples if request.keep_unmatched else samples.matched()
 
 
 def _described(data: Table, asked: Collection[str | None]) -> Samples:
-    own = data.annotations and data.annotations.only(data.annotations.among(asked))
+    lacking = [name for name in asked if name not in data.columns]
+    own = data.annotations and data.annotations.only(data.annotations.columns.isin(lacking))
     return Samples((data, own) if own and own.cells.shape[1] else (data,), None)
 
 
 def _keys(
-    samples: Samples, labels: Table, id: str | None, labels_id: str | None, usual_id: str | None
+    samples: Samples, labels: Table, counters: set[str], request: Request
 ) -> tuple[str | None, str]:
     """The columns of IDs in the data and in the labels. `None` is the data's own row names."""
-    data, names = samples.parts[0], labels.cells.columns.tolist()
+    id, labels_id, usual_id = request.id, request.labels_id, request.usual_id
+    data, names = samples.parts[0], labels.columns.tolist()
     is_upright, own = data.column_lines is None, samples.names
     if id is None and (labels_id or usual_id in names) and (usual_id in own or not is_upright):
         id = usual_id
     first = names[0]
     # R and pandas put row numbers before the IDs.
-    is_numbered = is_unnamed(first) and first in labels.counters and len(names) > 1
+    is_numbered = first in counters and len(names) > 1
     if is_numbered and (names[1] in own or data.cells.index.isin(labels.text(names[1])).any()):
         first = names[1]
     key = first if id is None or (id not in names and is_unnamed(first)) else id
@@ -153,14 +118,14 @@ def _identified(samples: Samples, id: str | None, name: str | None, advice: str 
     return replace(samples, ids=samples.part_with(id).text(id).reset_index(drop=True))
 
 
-def _screened(table: Table, id: str | None, roster: Roster, keep_empty: bool) -> Table:
-    table = without_non_samples(table, id, roster, keep_empty)
+def _screened(table: Table, id: str | None, request: Request, keep_empty: bool) -> Table:
+    table = without_non_samples(table, id, request, keep_empty)
     ids = table.cells.index
     if len(repeated := ids[ids.duplicated()]):
         raise ValueError(f"{table.source} has more than one column named {repeated[0]!r}.")
     if "" in ids:
         raise ValueError(f"{table.source} has a sample with no name: is its header right?")
-    return replace(table, counters=row_counters(table))
+    return replace(table, idle=features.idle_columns(table))
 
 
 def read_data(
@@ -181,7 +146,7 @@ def read_data(
     keep_samples: Sequence[str] = (),
     drop_samples: Sequence[str] = (),
     measure: str | None = None,
-) -> pd.DataFrame:
+) -> Frame:
     """Reads a table, in any of the formats of docs/tables.md, as the `spinn` command does.
 
     Args:
@@ -205,8 +170,8 @@ def read_data(
         measure: Where each sample has several columns, the kind to read, such as "TPM".
 
     Returns:
-        Columns of float64 or `category`, and those in `text`, all with NaN for gaps. Those of a
-        sparse matrix are sparse. Each note that the command would print is a warning.
+        Columns of float64 or `category`, and those in `text`, all with NaN for gaps. A sparse
+        matrix gives a `SparseTable`. Each note that the command would print is a warning.
 
     Example:
         >>> X = read_data("genes.tsv.gz", transpose=True, labels="clinical.csv", text=["relapse"])
@@ -214,35 +179,34 @@ def read_data(
     """
     drop, categorical, text, keep = map(_listed, (drop, categorical, text, keep))
     named = [*drop, *categorical, *text, *keep]
-    samples = read_samples(
-        path,
+    request = Request(
         id=id,
         transpose=transpose,
         labels=labels,
-        sheet=sheet,
+        sheet=_listed(sheet or ()),
         decimal=decimal,
         labels_id=labels_id,
         label_columns=None if label_columns is None else _listed(label_columns),
         encoding=encoding,
-        keep_samples=keep_samples,
-        drop_samples=drop_samples,
+        keep_samples=_listed(keep_samples),
+        drop_samples=_listed(drop_samples),
         measure=measure,
         wanted=named,
         written=[*categorical, *text],
     )
+    samples = read_samples(path, request)
     samples.require(named)
     samples.require_single(named)
-    names, notes = samples.features(drop, [*named, *_listed(label_columns or ())])
-    for sentence in samples.unmatched() + samples.notes + notes + describe_dates(names):
+    names, notes = samples.features(drop, [*named, *(request.label_columns or ())])
+    for sentence in samples.unmatched() + samples.notes + notes:
         warnings.warn(sentence, stacklevel=2)
     frame = samples.typed([name for name in names if name not in text], categorical)
-    for sentence in describe_gaps(frame, str(path)) + describe_categories(frame):
+    notes = features.describe_dates(frame.columns) + features.describe_gaps(frame, str(path))
+    for sentence in notes + features.describe_categories(frame):
         warnings.warn(sentence, stacklevel=2)
-    for position, name in enumerate(names):
-        if name in text:
-            table = samples.part_with(name)
-            column = table.text(name).mask(table.gaps(name))
-            frame.insert(position, name, column.set_axis(frame.index))
+    for position, name in sorted((names.index(name), name) for name in {*text} & {*names}):
+        table = samples.part_with(name)
+        frame.insert(position, name, table.text(name).mask(table.gaps(name)).set_axis(frame.index))
     frame.index = frame.index if samples.ids is None else pd.Index(samples.ids, dtype=str)
     return frame
 

@@ -1,44 +1,55 @@
 """The cells below a header: their numbers, and their text where that is wanted."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from spinn_keras._utils.frames import Frame
 from spinn_keras.tables import limits
 from spinn_keras.tables.cells import as_text
 from spinn_keras.tables.columns import as_numbers, interleaved
 from spinn_keras.tables.numerals import Marks, marks_of, parse_text
 from spinn_keras.tables.rows import Row, Rows
-from spinn_keras.tables.table import Table, count
+from spinn_keras.tables.table import Table, count, examples
 
-_MOST_THREADS = 8
+_MOST_THREADS, _MOST_VOTES = 8, 1_000_000
 
 
 class Grid:
     """It holds the text of two columns, the written ones and those of words. The rest is reread."""
 
     def __init__(self, file: Rows, header: Row) -> None:
-        self._file, self._header, self._width = file, header, len(header[1])
-        self._named = np.flatnonzero(np.array(header[1], bool))
-        # A blank line at the end is no row, but one of separators may be a sample.
-        self.empty_lines: dict[int, bool] = {}
+        self._file, (self._header_line, self.header), self._width = file, header, len(header[1])
+        self._named = np.flatnonzero(np.array(self.header, bool))
+        # Of each empty line: it may be a sample if it has separators, or needs none.
+        self._is_row: dict[int, bool] = {}
         blocks, shape = range(len(file.first_lines) - 1), (file.first_lines[-1], self._width)
         limits.check_size(file.outline.source, n_cells=shape[0] * shape[1])
         tops = (self._cells(block)[1] for block in blocks)
         top = next(filter(len, tops), pa.array([], pa.string()))
         sample = top[: max(20_000, 3 * self._width) // self._width * self._width]
-        self.marks = Marks(file.decimal, True) if file.decimal else marks_of(top, file.separator)
-        stray = parse_text(sample, self.marks)[1].reshape(-1, self._width)
-        kept = file.are_written(header[1]) | (np.arange(self._width) < 2)
+        decimal = file.request.decimal
+        marks = Marks(decimal, True) if decimal else marks_of(top[:_MOST_VOTES], file.separator)
+        self.outline = replace(file.outline, marks=marks)
+        stray = parse_text(sample, marks)[1].reshape(-1, self._width)
+        kept = file.request.are_written(self.header) | (np.arange(self._width) < 2)
         self._is_kept = kept | (stray.sum(axis=0) > len(stray) / 2)
         # Each of the file's lines has its row in these.
         self._values, self._stray = np.empty(shape), np.empty(shape, bool)
         self._text = np.empty((shape[0], self._is_kept.sum()), object)
         with ThreadPoolExecutor(min(pa.cpu_count(), _MOST_THREADS)) as threads:
             self.lines = np.concatenate(list(threads.map(self._read, blocks)))
+        empty_rows = sorted(filter(self._is_row.__getitem__, self._is_row))
+        self.outline = replace(self.outline, empty_lines=empty_rows)
+        last = max([0, *self.lines[-1:], *empty_rows[-1:]])
+        if empty := sorted(line for line in self._is_row if line <= last):
+            what = f"{count(len(empty), 'empty row')} of {file.outline.source}"
+            place = f"{file.outline.row_word} {examples(empty)}"
+            self.outline = self.outline.noting(f"Skipped {what} ({place}).")
 
     def numbers(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """As `parse_numbers` gives them."""
@@ -70,7 +81,7 @@ class Grid:
 
     def _read(self, block: int) -> np.ndarray:
         lines, cells = self._cells(block)
-        parsed = parse_text(cells, self.marks, np.tile(~self._is_kept, len(lines)))
+        parsed = parse_text(cells, self.outline.marks, np.tile(~self._is_kept, len(lines)))
         self._values[lines], self._stray[lines] = (a.reshape(-1, self._width) for a in parsed)
         self._text[lines] = self._strings(cells, np.arange(len(lines)), self._is_kept.nonzero()[0])
         return lines
@@ -89,7 +100,7 @@ class Grid:
         keys = rows.values.take(starts + np.minimum(self._named[0], lengths - 1))
         is_odd = np.array(pc.match_substring_regex(keys, r"^\s*([#!]|---|===|$)"))
         is_odd |= lengths != self._width
-        is_data = lines > self._header[0]
+        is_data = lines > self._header_line
         for row in np.flatnonzero(is_data & is_odd).tolist():
             is_data[row] = self._is_data(int(lines[row]), rows[row].values.to_pylist())
         if (lengths[is_data] == self._width).all():
@@ -100,7 +111,7 @@ class Grid:
     def _is_data(self, line: int, cells: list[str]) -> bool:
         filled, table = [cell.strip() for cell in cells if cell.strip()], self._file.outline
         if not filled:
-            self.empty_lines[line] = len(cells) > 1
+            self._is_row[line] = len(cells) > 1 or self._width == 1
             return False
         is_alone = len(cells) == 1 < self._width
         is_comment = filled[0].startswith(self._file.comment or ("#" if is_alone else ()))
@@ -112,31 +123,40 @@ class Grid:
         if (is_short and not self._file.is_ragged) or any(map(str.strip, cells[self._width :])):
             raise ValueError(
                 f"{table.source} has {count(len(cells), 'cell')} in {table.row_word} {line}, but "
-                f"{self._width:,} in its header, {table.row_word} {self._header[0]}. Give each "
+                f"{self._width:,} in its header, {table.row_word} {self._header_line}. Give each "
                 "row one cell a column, and put quotes around a cell that holds the separator."
             )
         return True
 
 
+@dataclass
 class Stored:
     """Cells that a file gives with their types, to be read as a `Grid` is."""
 
-    def __init__(self, frame: pd.DataFrame, lines: np.ndarray | None = None) -> None:
-        self._frame, self.lines = frame, np.arange(1, len(frame) + 1) if lines is None else lines
+    header: list[str]
+    cells: Frame
+    outline: Table
+
+    @property
+    def lines(self) -> np.ndarray:
+        return self.cells.index.to_numpy() + 1
 
     def numbers(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return as_numbers(Table(self._frame.iloc[rows], ""))
+        return as_numbers(self.outline.holding(self.cells.iloc[rows]))
 
     def text(self, columns: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
-        cells = self._frame.iloc[:, columns].iloc[slice(None) if rows is None else rows]
-        return np.frompyfunc(as_text, 1, 1)(cells.to_numpy(object))
+        cells = self.cells.iloc[slice(None) if rows is None else rows, columns]
+        return np.frompyfunc(as_text, 1, 1)(np.asarray(cells, object))
 
     def frame(
         self, rows: np.ndarray, columns: np.ndarray, transpose: bool, written: np.ndarray
-    ) -> pd.DataFrame:
-        is_whole = (len(rows), len(columns)) == self._frame.shape
-        frame = self._frame if is_whole else self._frame.iloc[rows, columns]
+    ) -> Frame:
+        is_whole = (len(rows), len(columns)) == self.cells.shape
+        frame = self.cells if is_whole else self.cells.iloc[rows, columns]
         return frame.T if transpose else frame
+
+
+Body = Grid | Stored
 
 
 def _part(array: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

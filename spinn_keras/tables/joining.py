@@ -27,7 +27,7 @@ def align(
     data.require_distinct(ids, "ID")
     labels.require_distinct(label_ids, "ID")
     cells = labels.cells.drop(columns=key)
-    if len(clashes := cells.columns.intersection(data.cells.columns)):
+    if len(clashes := cells.columns.intersection(data.columns)):
         raise ValueError(
             f"{data.source} and {labels.source} both have {count(len(clashes), 'column')} named "
             f"{examples(clashes)}. Rename or delete one of each pair."

@@ -1,27 +1,30 @@
 """Finding the header and the data among the rows of a text file or a sheet."""
 
 import itertools
-from dataclasses import replace
-from typing import NamedTuple
 
-from spinn_keras.tables.cells import is_missing, looks_like_number
-from spinn_keras.tables.grid import Grid, Stored
+import numpy as np
+
+from spinn_keras.tables.cells import (
+    Pattern,
+    is_missing,
+    is_missing_number,
+    is_reading,
+    looks_like_number,
+)
+from spinn_keras.tables.grid import Body, Grid
 from spinn_keras.tables.rows import Rows, top_of
-from spinn_keras.tables.table import Table, count, examples
 
-# The third of the comment lines in cBioPortal's clinical files.
-_TYPE_NAMES = {"STRING", "NUMBER", "BOOLEAN"}
-
-
-class Body(NamedTuple):
-    """A header and the cells below it."""
-
-    header: list[str]
-    cells: Grid | Stored
-    outline: Table
+# What stands in place of an ID, in a row that describes the columns.
+_names_units = Pattern(r"\W*(units?|einheit(en)?|unit[éàe]s?|unidad(es)?)\W*")
+# Not those that are also words for a failure, such as nm and n/s.
+_is_unit = Pattern(
+    r"\W*(%|°[cf]|(?-i:[kmµμunp]g|[cm]m|[mµμ][lLM]|I?U|kDa)|mmhg|bpm|(year|month|week|day)s?)\W*"
+    r"|numeric|number|float|double|integer"
+    r"|.*/(?-i:[dmµμu]?[lL]|k?g|m[2²]|min)\W*"
+)
 
 
-def arrange(file: Rows) -> Body:
+def arrange(file: Rows) -> Grid:
     table, top = file.outline, [file.header] if file.header else top_of(file.filled())
     source, word = table.source, table.row_word
     if not top:
@@ -35,12 +38,7 @@ def arrange(file: Rows) -> Body:
         table = table.noting(
             f"The header of {source} is one cell short: its first column names the rows."
         )
-    grid = Grid(file, (line, header))
-    last = max([0, *grid.lines[-1:], *filter(grid.empty_lines.get, grid.empty_lines)])
-    if empty := sorted(line for line in grid.empty_lines if line <= last):
-        what = count(len(empty), "empty row")
-        table = table.noting(f"Skipped {what} of {source} ({word} {examples(empty)}).")
-    return Body(header, grid, replace(table, marks=grid.marks))
+    return Grid(file._replace(outline=table), (line, header))
 
 
 def title_rows(top: list[list[str]]) -> int:
@@ -63,9 +61,7 @@ def title_rows(top: list[list[str]]) -> int:
 def _comment_rows(top: list[list[str]]) -> int:
     """Those that begin with #, unless the header may be among them, as QIIME's `#OTU ID` is."""
     comments = list(itertools.takewhile(lambda cells: cells[0].startswith("#"), top))
-    has_types = any({cell.lstrip("#") for cell in row if cell} <= _TYPE_NAMES for row in comments)
-    below = top[len(comments) :]
-    return len(comments) if below and (has_types or _begins_table(below)) else 0
+    return len(comments) if _begins_table(top[len(comments) :]) else 0
 
 
 def _begins_table(rows: list[list[str]]) -> bool:
@@ -76,6 +72,26 @@ def _begins_table(rows: list[list[str]]) -> bool:
     # Only the corner and the margins of a header may be empty.
     names = (name for name, cell in list(zip(*rows[:2], strict=False))[1:] if name or cell)
     return not any(map(is_missing, [*filter(None, rows[0][:1]), *names]))
+
+
+def rows_of_units(body: Body, columns: np.ndarray, is_upright: bool) -> int:
+    """How many rows under the header describe the columns. Words for numbers do not show that."""
+    top = np.arange(min(len(body.lines), 12))
+    is_number = np.isfinite(body.numbers(top)[0][:, columns])
+    if (n_rows := int(is_number.any(axis=1).argmax())) not in (1, 2, 3):
+        return 0
+    is_numeric, n_found = is_number[n_rows:].mean(axis=0) > 0.5, 0
+    above, below = np.split(body.text(columns, top), [n_rows])
+    for row, texts in enumerate(above, 1):
+        is_word = ~is_missing_number.among(texts)
+        words = texts[is_word & is_numeric]
+        # Whatever stands for its numbers, a row with a label that others have is a sample.
+        if any(map(is_reading, words)) or (below == texts)[:, is_word].any():
+            break
+        is_nameless = not (is_word[0] or is_word[~is_numeric].any())
+        if is_nameless or _names_units(texts[0]) or (is_upright and any(map(_is_unit, words))):
+            n_found = n_found if is_missing.among(texts[is_numeric]).all() else row
+    return n_found
 
 
 def _lacks_row_names(header: list[str], body: list[list[str]]) -> bool:

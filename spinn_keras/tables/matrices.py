@@ -4,36 +4,43 @@ import collections
 import re
 
 import numpy as np
+import pandas as pd
 
 from spinn_keras._utils.advice import Advice, Argument
-from spinn_keras.tables.cells import is_missing, is_reading, looks_like_number
-from spinn_keras.tables.grid import Grid
-from spinn_keras.tables.layout import Body
-from spinn_keras.tables.non_data import is_unnamed
-from spinn_keras.tables.non_samples import Roster, are_unlike, names_annotation, spread
+from spinn_keras.tables.cells import (
+    is_counting_total,
+    is_missing,
+    is_reading,
+    is_unnamed,
+    looks_like_number,
+)
+from spinn_keras.tables.grid import Body, Grid
+from spinn_keras.tables.non_samples import are_unlike, names_annotation, spread
+from spinn_keras.tables.request import Request
 from spinn_keras.tables.table import examples
 
 _FEATURE_COUNTS = ["geneid", "chr", "start", "end", "strand", "length"]
 _CBIOPORTAL = {"hugo_symbol", "entrez_gene_id", "composite.element.ref"}
 _CBIOPORTAL |= {"entity_stable_id", "geneset_id"}
-# The rows that HTSeq and STAR add for the reads of no feature. R puts an X before a `_`.
-COUNTING_TOTALS = re.compile(
-    r"(X?__)?(no_feature|too_low_aQual|not_aligned|alignment_not_unique)|X?__ambiguous"
-    r"|N_(unmapped|multimapping|noFeature|ambiguous)"
-)
 _USUAL_ANNOTATIONS = 4
 _CORNER = re.compile(r"(gene|feature|ensembl|probe)?[ _.]?(id|name|symbol)?s?", re.IGNORECASE)
 # Kinds of column that a sample may have: those that say how sure a value is, and values.
 _QUALITY = r"[pq].?val|detection|std.?(err|dev)|beads|narrays|quality|peptides|coverage"
 _QUALITY += r"|(\b|_)(call|flag)s?(\b|_)"
-_MEASURE = r"signal|intensit|count|tpm|[fr]pkm|cpm|beta|methylated|abundance|ibaq|area|value"
+_MEASURE = r"signal|intensit|count|tpm|[fr]pkm|cpm|methylated|abundance|ibaq|area|value"
+# These may also name a treatment, and count only if every kind has one.
+_PART = (
+    r"\b(ref|alt|reference|alternate|alternative|var|major|minor|total|reads|depth|dp|ad|cov|[vbm]?af"
+    r"|lrr|fwd|rev|forward|reverse|plus|minus|(anti)?sense|(un)?(meth|spliced)|beta|m|u|red|gre?e?n"
+    r"|cy[35]|fg|bg|heavy|light|raw|norm|normali[sz]ed|mean|median|sd|se|sem|cv|c[tq]|allele)\b|^$"
+)
 _BETWEEN_WORDS = re.compile(r"[ ._:|-]+|(?<=\d)(?=[A-Za-z])|(?<=[a-z])(?=[A-Z])")
 
 
 def has_features_in_rows(body: Body) -> bool:
     """True only for the formats and the tools that never have anything else."""
     if body.outline.annotations:  # GEO and GCT do, and AnnData never.
-        return isinstance(body.cells, Grid)
+        return isinstance(body, Grid)
     names = [name.lower() for name in body.header[is_unnamed(body.header[0]) :][:6]]
     return names == _FEATURE_COUNTS or names[0] in _CBIOPORTAL or _is_counted(body)
 
@@ -48,7 +55,7 @@ def require_names(body: Body, columns: np.ndarray) -> None:
         )
     shapes = {re.sub(r"\d+", "0", body.header[column]) for column in columns[:3]}
     is_like_the_next = len(columns) > 2 and len(shapes) == 1 and "0" in shapes.pop()
-    if is_like_the_next and all(map(looks_like_number, body.cells.text(columns[:1])[:100, 0])):
+    if is_like_the_next and all(map(looks_like_number, body.text(columns[:1])[:100, 0])):
         raise ValueError(
             f"{table.source} needs the names of the features in its first column, and has what "
             f"seems to be the sample {body.header[columns[0]]!r} there."
@@ -59,42 +66,45 @@ def annotation_columns(body: Body, columns: np.ndarray) -> np.ndarray:
     """Which of `columns` describe the features: by the format, or since they hold words."""
     if about := body.outline.annotations:
         return np.arange(len(columns)) < len(columns) - len(about.cells)
-    names, rows = [body.header[column] for column in columns], spread(len(body.cells.lines))
+    names, rows = [body.header[column] for column in columns], spread(len(body.lines))
     fixed = _FEATURE_COUNTS if {*_FEATURE_COUNTS} <= {*map(str.lower, body.header)} else ()
     is_known = np.array([name.lower() in (*fixed, "entrez_gene_id") for name in names], bool)
-    values, stray = (each[:, columns] for each in body.cells.numbers(rows))
+    values, stray = (each[:, columns] for each in body.numbers(rows))
     is_named = np.array(list(map(names_annotation, names)), bool)
     # A feature that is a category has words for every sample.
     numbers, words = (each[:, ~is_named].sum(axis=1) for each in (np.isfinite(values), stray))
     measured = (numbers > 0) & (words <= np.maximum(numbers, _USUAL_ANNOTATIONS))
     if not measured.any():  # The samples hold words too, and share them.
-        text = body.cells.text(columns, rows)
+        text = body.text(columns, rows)
         is_apart = np.array(list(map({*text[stray & ~is_named]}.isdisjoint, text.T)), bool)
         return is_known | (is_named & stray.any(axis=0) & is_apart)
     n_words, n_numbers = (each[measured].sum(axis=0) for each in (stray, np.isfinite(values)))
     is_prose = n_words > np.where(is_named, 0, n_numbers)
     # A sample whose cells are mostly like <LOD or 1,234 is at fault, and no annotation.
     places = np.flatnonzero(is_prose)
-    for place, cells in zip(places, body.cells.text(columns[places], rows).T, strict=True):
+    for place, cells in zip(places, body.text(columns[places], rows).T, strict=True):
         is_prose[place] = np.mean(list(map(is_reading, cells[stray[:, place]]))) < 0.5
     return is_known | is_prose
 
 
-def other_kinds(body: Body, columns: np.ndarray, roster: Roster) -> tuple[np.ndarray, list[str]]:
+def other_kinds(body: Body, columns: np.ndarray, request: Request) -> tuple[np.ndarray, list[str]]:
     """Where each sample has several columns, which do not hold its values; and all their IDs."""
     names = [body.header[column] for column in columns]
-    steps = () if roster.measure == "all" or body.outline.annotations else (1, -1)
+    steps = () if request.measure == "all" or body.outline.annotations else (1, -1)
     for kinds in filter(None, (_kinds(names, step) for step in steps)):
-        values = body.cells.numbers(spread(len(body.cells.lines)))[0].T[columns]
+        values = body.numbers(spread(len(body.lines)))[0].T[columns]
         firsts = np.isin(np.arange(len(names)), list(next(iter(kinds.values()))))
+        words = [" ".join(_BETWEEN_WORDS.split(kind)).lower() for kind in kinds]
         is_named = any(re.search(f"{_QUALITY}|{_MEASURE}", kind.lower()) for kind in kinds)
+        is_named |= all(re.search(_PART, each) for each in words)
         is_apart = are_unlike(values, firsts) | np.isnan(values).all(axis=1)
         differ = any(is_apart[list(own)].all() for own in kinds.values())
         differ |= is_named and all(are_unlike(values, ~firsts)[firsts])
-        n_listed = sum(names[j] in (roster.listed or ()) for own in kinds.values() for j in own)
-        if n_listed > firsts.sum() or not (is_named or (differ and len(kinds) <= firsts.sum())):
+        are_kinds = is_named or ((differ or _diverge(values, kinds)) and len(kinds) <= firsts.sum())
+        n_listed = sum(names[j] in (request.listed or ()) for own in kinds.values() for j in own)
+        chosen = [kind for kind in kinds if kind.lower() == str(request.measure).lower()]
+        if not chosen and (n_listed > firsts.sum() or not are_kinds):
             continue
-        chosen = [kind for kind in kinds if kind.lower() == str(roster.measure).lower()]
         chosen = chosen or [k for k in kinds if not (differ and re.search(_QUALITY, k.lower()))]
         if len(chosen) != 1:
             fault = f"Each sample of {body.outline.source} has columns of several kinds: "
@@ -105,6 +115,18 @@ def other_kinds(body: Body, columns: np.ndarray, roster: Roster) -> tuple[np.nda
         ids = [kinds[chosen[0]].get(place, name) for place, name in enumerate(names)]
         return np.isin(np.arange(len(names)), others), ids
     return np.zeros(len(names), bool), names
+
+
+@np.errstate(all="ignore")
+def _diverge(values: np.ndarray, kinds: dict[str, dict[int, str]]) -> bool:
+    """Amounts in two samples of one patient agree about as well as those of two patients do."""
+    first, second = (
+        pd.DataFrame({stem: np.arcsinh(values[place]) for place, stem in own.items()})
+        for own in list(kinds.values())[:2]
+    )
+    alike = min(each.corrwith(each.shift(axis=1)).mean() for each in (first, second))
+    chance = 4 / np.sqrt(first.count().sum())
+    return not (values < 0).any() and first.corrwith(second).mean() < alike / 2 - chance
 
 
 def _kinds(names: list[str], step: int) -> dict[str, dict[int, str]]:
@@ -131,8 +153,8 @@ def _cuts(name: str, known: set[str], step: int) -> list[tuple[str, ...]]:
     """Stems and kinds. A stem that is a `known` name needs no mark beside it, as in `PS1`."""
     bare = ((name[:j], name[j:])[::step] for j in range(len(name)))
     cuts = [(name[: at.start()], name[at.end() :])[::step] for at in _BETWEEN_WORDS.finditer(name)]
-    cuts += [(stem, kind) for stem, kind in bare if stem in known and kind.isalpha()]
-    return [*dict.fromkeys(cuts[::step]), (name, "")]
+    unmarked = [(stem, kind) for stem, kind in bare if stem in known and kind.isalpha()]
+    return [*dict.fromkeys(cuts[::step] + unmarked[::step]), (name, "")]
 
 
 def feature_names(body: Body, about: np.ndarray) -> tuple[np.ndarray, int]:
@@ -141,7 +163,7 @@ def feature_names(body: Body, about: np.ndarray) -> tuple[np.ndarray, int]:
     It is the first, unless that only numbers the rows and words follow, as R and pandas save them.
     cBioPortal leaves the symbol of some genes empty, and gives their number beside it.
     """
-    text, place = body.cells.text(about[:3]), 0
+    text, place = body.text(about[:3]), 0
     if len(about) > 1 and all(map(str.isdecimal, text[:, 0])):
         counts, words = np.sort(text[:, 0].astype(float)), text[:, 1]
         are_rows = counts[0] <= 1 and (np.diff(counts) == 1).all()
@@ -152,5 +174,5 @@ def feature_names(body: Body, about: np.ndarray) -> tuple[np.ndarray, int]:
 
 
 def _is_counted(body: Body) -> bool:
-    ends = np.unique([0, len(body.cells.lines) - 1])[: len(body.cells.lines)]
-    return any(map(COUNTING_TOTALS.fullmatch, body.cells.text(np.array([0]), ends)[:, 0]))
+    ends = np.unique([0, len(body.lines) - 1])[: len(body.lines)]
+    return any(map(is_counting_total, body.text(np.array([0]), ends)[:, 0]))

@@ -5,31 +5,29 @@ A name only raises the question, and the values answer it. Where they cannot, th
 
 import re
 import warnings
-from collections.abc import Callable, Collection
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.frames import is_sparse
-from spinn_keras.tables.cells import as_text, is_missing
+from spinn_keras.tables.cells import Pattern, as_text, is_missing
 from spinn_keras.tables.columns import as_numbers
-from spinn_keras.tables.table import Table, count, examples
+from spinn_keras.tables.request import Request
+from spinn_keras.tables.table import Table, examples
 
 _EMPTY, _SUMS_UP, _ABOUT = "with no values", "with a summary", "about the features"
 _DOUBTFUL = "that may be no sample, and that the labels lack"
-_SUMMARY = re.compile(
+_SUMMARY = (
     r"(.*[ _.-])?(base ?)?(mean|average|avg|ave ?expr|median|(sub)?totals?|sum|variance|mittelwert"
     r"|summe|gesamt|moyenne|promedio|std?\.? ?dev(iation)?|standard (deviation|error)|m(in|ax)imum)"
-    r"([ _.:(±].*)?",
-    re.IGNORECASE,
+    r"([ _.:(±].*)?"
 )
 # With those that are also initials, names, diagnoses and genes.
-MAYBE_SUMMARY = re.compile(
-    r"(?i)(.*\W)?(s\.?d|std|s\.?e\.?m?|min|max|n|count|cv|var|range|iqr|q[123]|\d\d%)(\W.*)?"
-    f"|{_SUMMARY.pattern}"
+may_be_summary = Pattern(
+    r"(.*\W)?(s\.?d|std|s\.?e\.?m?|min|max|n|count|cv|var|range|iqr|q[123]|\d\d%)(\W.*)?"
+    f"|{_SUMMARY}"
 )
 _ANNOTATION = (
     r"\b((gene|transcript|probe)?(ids?|names?|symbol|(bio)?type|length)|description|title|gene|len"
@@ -39,36 +37,26 @@ _ANNOTATION = (
 )
 
 
-class Roster(NamedTuple):
-    """What the user says about the samples. `listed` are the IDs of the labels, if any."""
-
-    keep: Collection[str] = ()
-    drop: Collection[str] = ()
-    measure: str | None = None
-    listed: Collection[str] | None = None
-
-
-def without_non_samples(table: Table, id: str | None, roster: Roster, keep_empty: bool) -> Table:
+def without_non_samples(table: Table, id: str | None, request: Request, keep_empty: bool) -> Table:
     labels, label_column = _labels(table, id)
     is_upright = table.column_lines is None
-    measures = np.flatnonzero(~is_sparse(table.cells) & ~table.among([label_column]))
+    measures = np.flatnonzero(~is_sparse(table.cells) & (table.columns != label_column))
     some = table.holding(table.cells.iloc[:, measures[spread(len(measures))]])
     values, stray = as_numbers(some)
-    causes = np.full(len(labels), "", object)
+    causes = np.where(labels.isin(request.drop_samples), "on request", "").astype(object)
     may_be_empty = np.isnan(values).all(axis=1) & ~stray.any(axis=1) & (len(measures) > 1)
-    if is_upright:
+    if is_upright and may_be_empty.any():
         is_footnote = labels.str.contains(r"\D \D")
         may_be_empty &= is_footnote if keep_empty else ~labels.duplicated(keep=False)
-    for row in np.flatnonzero(may_be_empty):
+    for row in np.flatnonzero(may_be_empty & (causes == "")):
         if all(is_missing(as_text(cell)) for cell in table.cells.iloc[row, measures]):
             causes[row] = _EMPTY
-    causes[labels.isin(roster.drop)] = "on request"
     if table.annotations is None:
         rows = causes == ""
         causes[rows] = _causes(labels[rows], values[rows], is_upright)
     is_open = np.isin(causes, [_ABOUT, _DOUBTFUL])
-    causes[labels.isin(roster.keep) | (labels.isin(roster.listed or ()) & is_open)] = ""
-    if (doubtful := causes == _DOUBTFUL).any() and roster.listed is None:
+    causes[labels.isin(request.keep_samples) | (labels.isin(request.listed or ()) & is_open)] = ""
+    if (doubtful := causes == _DOUBTFUL).any() and request.listed is None:
         names = labels[doubtful].unique().tolist()[:10]
         place = f", from {table.row_word} {table.cells.index[doubtful][0]}" if is_upright else ""
         fault = (
@@ -80,11 +68,12 @@ def without_non_samples(table: Table, id: str | None, roster: Roster, keep_empty
     if not (stays := causes == "").any():
         raise ValueError(f"{table.source} has no sample with values, beside {examples(labels)}.")
     for cause in pd.unique(causes[~stays]):
-        what = count((rows := causes == cause).sum(), "row" if is_upright else "column")
-        listed = examples(labels[rows], 10)
-        table = table.noting(f"Left out {what} of {table.source} {cause}: {listed}.")
-    if roster.drop and not labels.isin(roster.drop).any():
-        table = table.noting(f"{table.source} has no sample named {examples(roster.drop)}.")
+        noun = "row" if is_upright else "column"
+        table = table.noting_left_out(labels[causes == cause], noun, cause)
+    if request.drop_samples and not labels.isin(request.drop_samples).any():
+        table = table.noting(
+            f"{table.source} has no sample named {examples(request.drop_samples)}."
+        )
     about = table.annotations and table.annotations.where(stays)
     return replace(table.where(stays), annotations=about, n_empty=int((causes == _EMPTY).sum()))
 
@@ -93,11 +82,13 @@ def _labels(table: Table, id: str | None) -> tuple[pd.Series, str | None]:
     """The IDs, or else the first columns of words, where a label such as Mean would stand."""
     if table.column_lines is not None:
         return pd.Series(table.cells.index, dtype=object), None
-    columns = table.cells.columns
-    names = [*columns[columns == id], *(n for n in columns[:2] if table.cells[n].dtype.kind == "O")]
+    firsts = (name for name, dtype in table.cells.dtypes.iloc[:2].items() if dtype.kind == "O")
+    names = [*table.columns[table.columns == id], *firsts]
     labels = pd.Series("", range(len(table.cells)), object)
     for name in dict.fromkeys(names):
-        labels = labels.where(labels != "", list(map(as_text, table.cells[name].tolist())))
+        labels = labels.where(
+            labels != "", np.array([*map(as_text, table.cells[name].tolist())], object)
+        )
     return labels, next(iter(names), None)
 
 
@@ -109,17 +100,17 @@ def _causes(labels: pd.Series, values: np.ndarray, is_upright: bool) -> np.ndarr
     shapes = labels.str.replace(r"\d+", "0", regex=True)
     most = 4 if labels.nunique() > len(labels) / 2 else 1
     is_rare = is_odd | (shapes.map(shapes.value_counts()).to_numpy() <= most)
-    is_maybe = _among(labels, is_rare, MAYBE_SUMMARY.fullmatch)
-    is_sure = _among(labels, is_maybe & is_unnumbered, _SUMMARY.fullmatch)
+    is_maybe = is_rare & may_be_summary.among(labels)
+    is_sure = is_maybe & is_unnumbered & Pattern(_SUMMARY).among(labels)
     is_column = np.full(len(labels), not is_upright)
-    is_about = _among(labels, is_column, names_annotation)
+    is_about = np.array([not is_upright and names_annotation(label) for label in labels], bool)
     # What follows a summary at the end may be more of them, in any language.
     is_last = np.logical_and.accumulate((is_odd | is_maybe)[::-1])[::-1]
     is_sure |= np.logical_or.accumulate(is_last & is_sure)
     is_usual = ~(is_sure | is_maybe | is_about)
     differs = are_unlike(values, is_usual & ~is_odd)
     are_fractions = ~((values < 0) | (values > 1)).any(axis=1)
-    differs |= _among(labels, is_about & are_fractions, re.compile(r"(?i)p\W?val").search)
+    differs |= is_about & are_fractions & Pattern(r".*p\W?val.*").among(labels)
     is_outer = is_odd & (is_last | np.logical_and.accumulate(is_odd))
     is_doubtful = is_sure | (is_about & is_outer) | (differs & (is_maybe | (is_odd & is_column)))
     is_doubtful |= is_outer & is_column & np.isnan(values).all(axis=1)
@@ -129,10 +120,6 @@ def _causes(labels: pd.Series, values: np.ndarray, is_upright: bool) -> np.ndarr
     return np.select(
         [is_summary, is_about & differs, is_doubtful], [_SUMS_UP, _ABOUT, _DOUBTFUL], ""
     )
-
-
-def _among(labels: pd.Series, rows: np.ndarray, test: Callable[[str], object]) -> np.ndarray:
-    return labels.isin(set(filter(test, labels[rows]))).to_numpy() & rows
 
 
 def names_annotation(name: str) -> bool:

@@ -1,13 +1,12 @@
 """From the text of many cells to numbers, by a file's marks for fractions and thousands."""
 
-import contextlib
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spinn_keras.tables.cells import NO_NUMBER, as_text
+from spinn_keras.tables.cells import as_text, is_missing_number
 
 _EXPONENT, _SPACES = r"([eE][+-]?\d+)?", " '’\u00a0\u2009\u202f"
 _OTHER_MARK = bytes.maketrans(b".,", b",.")
@@ -60,15 +59,16 @@ def parse_text(
     if marks.decimal == ",":
         content = pa.py_buffer(content.to_pybytes().translate(_OTHER_MARK))
     pointed = pa.StringArray.from_buffers(len(text), offsets, content, offset=text.offset)
-    values, stray = np.empty(len(text)), np.zeros(len(text), bool)
-    is_open = ~stray
-    with contextlib.suppress(pa.ArrowInvalid, IndexError):
+    try:
         ends = np.frombuffer(offsets, np.int32)[text.offset :][: len(text) + 1]
         last = np.frombuffer(content, np.uint8).take(ends[1:] - 1)
         is_plain = (last - ord("0") < 10) & (np.diff(ends) > 0) & likely & bool(marks.decimal)
-        # Arrow converts to the last bit, which pandas does not.
-        values[is_plain] = pointed.filter(is_plain).cast(pa.float64()).to_numpy()
-        is_open = ~is_plain
+        # The others are nulls here. Arrow converts to the last bit, which pandas does not.
+        parts = (pa.py_buffer(ends), content, pa.array(is_plain).buffers()[1])
+        numbers = pa.StringArray.from_buffers(len(text), *parts).cast(pa.float64())
+        values, is_open = numbers.to_numpy(zero_copy_only=False, writable=True), ~is_plain
+    except (pa.ArrowInvalid, IndexError):
+        values, is_open = np.empty(len(text)), np.ones(len(text), bool)
     digits = pc.replace_substring(pc.utf8_trim_whitespace(pointed.filter(is_open)), "−", "-")
     whole = rf"(\d+|{_grouped(_SPACES + ',' if marks.grouped else _SPACES)})"
     number = rf"({whole}\.?|{whole}?\.\d+)" if marks.decimal else whole
@@ -76,9 +76,8 @@ def parse_text(
     digits = pc.replace_substring_regex(pc.if_else(is_number, digits, "nan"), f"[,{_SPACES}]", "")
     values[is_open] = digits.cast(pa.float64()).to_numpy()
     is_open &= np.isnan(values)
-    words = pc.utf8_trim_whitespace(text.filter(is_open))
-    stray[is_open] = ~np.array(pc.match_substring_regex(words, NO_NUMBER.pattern), bool)
-    return values, stray
+    is_open[is_open] = ~is_missing_number.among(pc.utf8_trim_whitespace(text.filter(is_open)))
+    return values, is_open
 
 
 def _grouped(marks: str) -> str:

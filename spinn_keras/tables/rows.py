@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from spinn_keras.tables.request import Request
 from spinn_keras.tables.table import Table
 
 # The line in the file, and the cells.
@@ -24,18 +25,16 @@ class Rows(NamedTuple):
             `annotations`, the features are in rows, and those samples in the last columns.
         comment: What begins a row that is no data.
         is_ragged: Whether the format lets a row leave out its last, empty cells.
-        are_written: Which columns of a header the user wants as text.
     """
 
     load: Callable[[int], Block]
     first_lines: Sequence[int]
     outline: Table
+    request: Request
     separator: str = ""
     header: Row | None = None
     comment: str = ""
     is_ragged: bool = False
-    are_written: Callable[[list[str]], np.ndarray] = lambda names: np.zeros(len(names), bool)
-    decimal: str | None = None
 
     def filled(self, first_block: int = 0) -> Iterator[Row]:
         """The rows with content, stripped. This is slow, and meant for the ends of a file."""

@@ -1,28 +1,24 @@
 """Files that store their cells with types, and so have no layout to find: Parquet and AnnData."""
 
-import copy
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
-import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 from scipy.sparse import issparse
 
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.extras import require
-from spinn_keras._utils.frames import is_sparse
+from spinn_keras._utils.sparse_table import SparseTable
 from spinn_keras.tables import limits
 from spinn_keras.tables.cells import as_text
 from spinn_keras.tables.grid import Stored
-from spinn_keras.tables.layout import Body
 from spinn_keras.tables.table import Table, examples
 from spinn_keras.tables.unpacking import naming_damage
 
 
-def read_parquet(file: IO[bytes] | Path, source: str) -> Body:
+def read_parquet(file: IO[bytes] | Path, source: str) -> Stored:
     kind = "folder of Parquet parts" if isinstance(file, Path) else "Parquet file"
     with naming_damage(source, kind):
         dataset = pq.ParquetDataset(file)
@@ -37,7 +33,7 @@ def read_parquet(file: IO[bytes] | Path, source: str) -> Body:
         frame = _with_stored_types(dataset)
     if not (names := list(map(as_text, frame.columns.tolist()))):
         raise ValueError(f"{source} has no columns.")
-    return Body(names, Stored(frame), Table.of(source, row_word="row"))
+    return Stored(names, frame, Table(source, row_word="row"))
 
 
 def _with_stored_types(dataset: pq.ParquetDataset) -> pd.DataFrame:
@@ -46,17 +42,17 @@ def _with_stored_types(dataset: pq.ParquetDataset) -> pd.DataFrame:
     for column in (dataset.schema.pandas_metadata or {}).get("columns", []):
         if column.get("pandas_type") == "categorical" and column["name"] in frame.columns:
             frame[column["name"]] = frame[column["name"]].astype("category")
-    index = frame.index
-    if index.names == [None] and isinstance(index, pd.RangeIndex):
-        return frame
-    stored = index.to_frame().set_axis([name or "" for name in index.names], axis=1)
+    if frame.index.names == [None] and isinstance(frame.index, pd.RangeIndex):
+        return frame.reset_index(drop=True)
+    names = [name or "" for name in frame.index.names]
     # set_index(drop=False) stores a column twice.
-    stored = stored.loc[:, ~stored.columns.isin(frame.columns)]
-    return pd.concat([part.reset_index(drop=True) for part in (stored, frame)], axis=1)
+    return frame.drop(columns=frame.index.names, errors="ignore").reset_index(
+        names=names, allow_duplicates=True
+    )
 
 
-def read_h5ad(file: IO[bytes], source: str, layers: Iterator[str]) -> Body:
-    """The matrix `X` or a layer, after the rows' names. A sparse one gives sparse columns."""
+def read_h5ad(file: IO[bytes], source: str, layers: list[str]) -> Stored:
+    """The matrix `X` or a layer, after the rows' names. A sparse one stays as it is stored."""
     require("anndata", extra="anndata", purpose=f"Reading {source}")
     import h5py
     from anndata.io import read_elem
@@ -68,36 +64,27 @@ def read_h5ad(file: IO[bytes], source: str, layers: Iterator[str]) -> Body:
         held = [name for name, each in found.items() if each and getattr(each, "shape", True)]
         name = held[0] if "X" in held or len(held) == 1 else ""
         # A name that is no layer's is left for a workbook of labels.
-        name = next(layers) if next(copy.copy(layers), "") in held else name
+        name = layers.pop(0) if layers and layers[0] in held else name
         parts = list(store.get("obsm") or store)
         if name in held:
             matrix, genes = found[name], "raw/var" if name == "raw" else "var"
-            # Of a sparse matrix, the positions are as many as the values.
-            n_cells = matrix.size if hasattr(matrix, "size") else 2 * len(matrix["data"])
-            limits.check_size(source, n_cells=n_cells)
-            obs, var = read_elem(store["obs"]), read_elem(store[genes])
-            X = _frame(read_elem(matrix), (len(obs), len(var)))
-            about = obs.reset_index(names=obs.index.name or "", allow_duplicates=True)
-            X.insert(0, "", about.iloc[:, 0])
+            limits.check_size(
+                source, n_cells=(matrix if hasattr(matrix, "size") else matrix["data"]).size
+            )
+            matrix, obs, var = map(read_elem, (matrix, store["obs"], store[genes]))
+            if matrix.shape != (len(obs), len(var)):
+                raise ValueError("its matrix does not fit obs and var")
+            if issparse(
+                matrix
+            ):  # SciPy trusts the positions, and a wrong one would end the process.
+                matrix.check_format()
     if name not in held:
         fault = f"{source} has no matrix X, only {examples(held or parts)}."
         hint = Advice(" Name one with ", Argument("sheet"), ".") if held else ""
         raise ValueError(Advice(fault, hint))
-    notes = [] if name == "X" else [f"Read the layer {name!r} of {source}."]
-    header = ["", *var.index.astype(str).str.strip().tolist()]
-    return Body(header, Stored(X), Table.of(source, notes, "row").described_by(about))
-
-
-def _frame(matrix: Any, shape: tuple[int, int]) -> pd.DataFrame:
-    if matrix.shape != shape:
-        raise ValueError("its matrix does not fit obs and var")
-    if not issparse(matrix):
-        return pd.DataFrame(matrix, copy=False)
-    # SciPy trusts the positions, and a wrong one would end the process.
-    matrix.check_format()
-    matrix = matrix.tocsc()
-    matrix.sum_duplicates()
-    matrix.data = matrix.data.astype(np.float64, copy=False)
-    frame = pd.DataFrame.sparse.from_spmatrix(matrix)
-    # In pandas 3.0 alone, the cells that are left out are NaN.
-    return frame if is_sparse(frame).all() else frame.astype(pd.SparseDtype(np.float64, 0))
+    X = SparseTable(matrix) if issparse(matrix) else pd.DataFrame(matrix, copy=False)
+    about = obs.reset_index(names=obs.index.name or "", allow_duplicates=True)
+    X.insert(0, "", about.iloc[:, 0])
+    notes = () if name == "X" else (f"Read the layer {name!r} of {source}.",)
+    outline = Table(source, row_word="row", notes=notes).described_by(about)
+    return Stored(["", *map(as_text, var.index.tolist())], X, outline)

@@ -1,23 +1,24 @@
 """A table that knows where its cells came from, and the wording of messages about it."""
 
 import collections
-import dataclasses
 import difflib
 import itertools
 from collections.abc import Collection, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from spinn_keras._utils.advice import Advice
+from spinn_keras._utils.frames import Frame
 from spinn_keras.tables.cells import UNSAVED_FORMULA, as_text, is_missing
 from spinn_keras.tables.numerals import Marks
 
 RECALCULATE = "Open the workbook in a spreadsheet program, and save it again."
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclass(frozen=True)
 class Table:
     """Cells that are not checked yet. Their index is the place of each row in `source`.
 
@@ -26,72 +27,69 @@ class Table:
         notes: On how the file was read, and on what was left out or renamed.
         annotations: What the file says about its rows. Only columns that are asked for are read.
         repeated: The names that the file gives to several columns.
-        counters: The columns that only number the rows.
+        idle: The columns that may measure nothing, each with the cause.
+        empty_lines: Those of the rows that were skipped for having no cell with content.
         n_empty: How many samples were left out for having no values.
     """
 
-    cells: pd.DataFrame
     source: str
-    marks: Marks = dataclasses.field(default_factory=Marks)
+    cells: Frame = field(default_factory=pd.DataFrame)
+    marks: Marks = field(default_factory=Marks)
     row_word: str = "line"
-    column_lines: dict[str, int] | None = None
+    column_lines: pd.Series | None = None
     is_file: bool = True
     notes: tuple[str, ...] = ()
     annotations: "Table | None" = None
-    repeated: frozenset[str] = frozenset()
-    counters: frozenset[str] = frozenset()
+    repeated: Collection[str] = ()
+    idle: dict[str, str] = field(default_factory=dict)
+    empty_lines: Sequence[int] = ()
     n_empty: int = 0
 
-    @classmethod
-    def of(cls, source: str, notes: Iterable[str] = (), row_word: str = "line") -> Self:
-        """One with no cells yet."""
-        return cls(pd.DataFrame(), source, row_word=row_word, notes=tuple(notes))
+    @property
+    def columns(self) -> pd.Index:
+        return self.cells.columns
 
     def described_by(self, about: pd.DataFrame) -> Self:
         cells = about.loc[:, ~about.columns.duplicated()].set_axis(pd.RangeIndex(1, len(about) + 1))
-        return dataclasses.replace(self, annotations=Table(cells, self.source, row_word="sample"))
+        return replace(self, annotations=Table(self.source, cells, row_word="sample"))
 
     def noting(self, note: str) -> Self:
-        return dataclasses.replace(self, notes=(*self.notes, note))
+        return replace(self, notes=(*self.notes, note))
+
+    def noting_left_out(self, names: Collection[str], noun: str, cause: str) -> Self:
+        note = (
+            f"Left out {count(len(names), noun)} of {self.source} {cause}: {examples(names, 10)}."
+        )
+        return self.noting(note) if len(names) else self
 
     def where(self, rows: np.ndarray) -> Self:
         return self if rows.all() else self.holding(self.cells.iloc[rows])
 
-    def holding(self, cells: pd.DataFrame) -> Self:
-        return dataclasses.replace(self, cells=cells)
-
-    def among(self, names: Iterable[Hashable]) -> np.ndarray:
-        """Which columns have one of these names. `Index.isin` is slow for thousands of them."""
-        wanted = set(names)
-        return np.array([name in wanted for name in self.cells.columns.tolist()], bool)
+    def holding(self, cells: Frame) -> Self:
+        return replace(self, cells=cells)
 
     def only(self, columns: np.ndarray) -> Self:
         return self if columns.all() else self.holding(self.cells.iloc[:, columns])
 
-    def names(self) -> list[str]:
-        """Those of the columns, and of the annotations."""
-        return self.cells.columns.tolist() + (self.annotations.names() if self.annotations else [])
-
     def respelled(self, names: dict[str, str]) -> Self:
         """The keys of `names` become their values, with a note."""
         about = self.annotations and self.annotations.respelled(names)
-        if not (own := [name for name in self.cells.columns.tolist() if name in names]):
-            return dataclasses.replace(self, annotations=about)
+        if not (own := self.columns[self.columns.isin(names)].tolist()):
+            return replace(self, annotations=about)
         note = f"Read {examples(own)} of {self.source} as {examples([names[n] for n in own])}."
-        lines = self.column_lines
-        return dataclasses.replace(
+        return replace(
             self.noting(note),
             cells=self.cells.rename(columns=names),
-            column_lines=lines and {names.get(name, name): line for name, line in lines.items()},
+            column_lines=None if self.column_lines is None else self.column_lines.rename(names),
             annotations=about,
-            repeated=frozenset(names.get(name, name) for name in self.repeated),
-            counters=frozenset(names.get(name, name) for name in self.counters),
+            repeated={names.get(name, name) for name in self.repeated},
+            idle={names.get(name, name): cause for name, cause in self.idle.items()},
         )
 
     def text(self, name: str) -> pd.Series:
         """One column as written."""
         column = self.cells[name]
-        text = pd.Series([as_text(cell) for cell in column.array], column.index, object, name)
+        text = pd.Series([as_text(cell) for cell in column.tolist()], column.index, object, name)
         self.require_saved(text.to_numpy() == UNSAVED_FORMULA, name)
         return text
 
@@ -139,9 +137,11 @@ def require_columns(
         raise ValueError(Advice(f"{source} has no column {missing[0]!r}{others}.{hint}", advice))
 
 
-def other_cases(asked: Iterable[str | None], *tables: Table) -> dict[str, str]:
+def other_cases(asked: Iterable[str | None], *tables: Table | None) -> dict[str, str]:
     """The names that stand, in another letter case and with no rival, for `asked` ones."""
-    known, wanted = {name for table in tables for name in table.names()}, set(filter(None, asked))
+    parts = [part for table in tables if table for part in (table, table.annotations) if part]
+    wanted = set(filter(None, asked))
+    known = {name for part in parts if wanted for name in part.columns.tolist()}
     spellings = collections.defaultdict(list)
     for name in known | wanted if wanted - known else ():
         spellings[name.casefold()].append(name)

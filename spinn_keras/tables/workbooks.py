@@ -1,66 +1,44 @@
 """The rows of one sheet of an Excel or OpenDocument workbook."""
 
-import functools
 from typing import IO
 
 import numpy as np
-from python_calamine import CalamineSheet, CalamineWorkbook
 
 from spinn_keras._utils.advice import Advice, Argument
-from spinn_keras.tables.cells import UNSAVED_FORMULA, as_text, looks_like_number
+from spinn_keras.tables.cells import as_text, looks_like_number
 from spinn_keras.tables.layout import title_rows
-from spinn_keras.tables.rows import Block, Rows, block_of, top_of
-from spinn_keras.tables.sheet_survey import Place, Survey, survey
+from spinn_keras.tables.request import Request
+from spinn_keras.tables.rows import Rows, block_of, top_of
+from spinn_keras.tables.sheets import Place, read_sheets
 from spinn_keras.tables.table import Table, examples, suggestion
 from spinn_keras.tables.unpacking import naming_damage
 
-_BLOCK_CELLS = 100_000
 
-
-def read_sheet(
-    file: IO[bytes], kind: str, source: str, name: str | None, decimal: str | None
-) -> Rows:
+def read_sheet(file: IO[bytes], kind: str, source: str, request: Request) -> Rows:
+    asked, table = request.sheet.pop(0) if request.sheet else None, Table(source, row_word="row")
     with naming_damage(source, "readable workbook"):
-        surveys = survey(file, kind, source, name)
-        file.seek(0)
-        book = CalamineWorkbook.from_filelike(file)
-        asked = [each for each in book.sheet_names if name in (None, each)]
-        sheets = [book.get_sheet_by_name(each, load_merged_cells=kind != "ods") for each in asked]
-    if not sheets:
-        listed, hint = examples(book.sheet_names, 10), suggestion(str(name), book.sheet_names)
-        raise ValueError(f"{source} has no sheet {name!r}, only {listed}.{hint}")
-    sheet, notes = _chosen_sheet(sheets, source)
-    found = surveys.get(sheet.name, Survey())
-    cells = np.array(sheet.to_python(skip_empty_area=False), object, ndmin=2)
-    for row, column in found.unsaved_formulas:
-        cells[row : row + 1, column : column + 1] = UNSAVED_FORMULA
-    if merged := found.merged if kind == "ods" else sheet.merged_cell_ranges:
-        _fill_merged(cells, merged, source)
-    size = _BLOCK_CELLS // (cells.shape[1] + 1) + 1
-    first_lines = range(1, len(cells) + size + 1, size)
-
-    @functools.cache
-    def load(block: int) -> Block:
-        rows = ([_text(cell, decimal) for cell in row] for row in cells[block * size :][:size])
-        return block_of(list(enumerate(rows, first_lines[block])))
-
-    return Rows(load, first_lines, Table.of(source, notes, "row"))
-
-
-def _chosen_sheet(sheets: list[CalamineSheet], source: str) -> tuple[CalamineSheet, list[str]]:
-    filled = [sheet for sheet in sheets if sheet.height] or sheets[:1]
-    chosen, *rivals = (list(filter(_is_table, filled)) or filled) if filled[1:] else filled
+        sheets = read_sheets(file, kind, source, asked)
+    if not (names := [name for name in sheets if asked in (None, name)]):
+        hint = suggestion(str(asked), sheets)
+        raise ValueError(f"{source} has no sheet {asked!r}, only {examples(sheets, 10)}.{hint}")
+    filled = [name for name in names if sheets[name].cells.size] or names[:1]
+    name, *rivals = [name for name in filled if _is_table(sheets[name].cells)] or filled
     if rivals:
-        fault = f"{source} has several sheets: {examples([each.name for each in filled], 10)}."
-        raise ValueError(Advice(fault, " Choose one with ", Argument("sheet"), "."))
-    others = [each.name for each in filled if each is not chosen]
-    note = f"Read the sheet {chosen.name!r} of {source}, and not the notes in {examples(others)}."
-    return chosen, [note] if others else []
+        fault = f"{source} has several sheets: {examples(filled, 10)}. Choose one with "
+        raise ValueError(Advice(fault, Argument("sheet"), "."))
+    if others := [each for each in filled if each != name]:
+        note = f"Read the sheet {name!r} of {source}, and not the notes in {examples(others)}."
+        table = table.noting(note)
+    cells, merged = sheets[name]
+    np.frompyfunc(lambda cell: _text(cell, request.decimal), 1, 1)(cells, out=cells)
+    _fill_merged(cells, merged, source)
+    block = block_of(list(enumerate(cells.tolist(), 1)))
+    return Rows(lambda _: block, [1, len(cells) + 1], table, request)
 
 
-def _is_table(sheet: CalamineSheet) -> bool:
+def _is_table(sheet: np.ndarray) -> bool:
     """Notes are prose, or a few lines with no column of numbers."""
-    rows = [texts for row in sheet.to_python(nrows=100) if any(texts := list(map(_text, row)))]
+    rows = [texts for row in sheet[:100] if any(texts := list(map(as_text, row)))]
     cells, columns = [cell for row in rows for cell in row if cell], list(zip(*rows, strict=True))
     n_phrases = sum(len(cell.split()) > 2 for cell in cells)
     is_prose = n_phrases > 0.3 * len(cells) and n_phrases >= sum(map(looks_like_number, cells))
@@ -68,7 +46,7 @@ def _is_table(sheet: CalamineSheet) -> bool:
     return not is_prose and (has_numbers or (len(rows) >= 10 and len(cells) > 1.5 * len(rows)))
 
 
-def _text(cell: object, decimal: str | None = None) -> str:
+def _text(cell: object, decimal: str | None) -> str:
     text = as_text(cell).replace("\0", "")
     return text.replace(".", decimal) if decimal and isinstance(cell, float) else text
 
@@ -85,7 +63,7 @@ def _fill_merged(cells: np.ndarray, merged: list[tuple[Place, Place]], source: s
         if len(rows) and left < cells.shape[1]:
             cells[rows, left] = cells[first, left]
             ranges.append((rows, left, right))
-    top = top_of(enumerate(list(map(_text, row)) for row in cells))
+    top = top_of(enumerate(map(list, cells)))
     header = top[title_rows([row for _, row in top])][0] if top else 0
     is_used = (cells[header:] != "").any(axis=0)
     for rows, left, right in ranges:

@@ -151,3 +151,13 @@ def test_matched_sets_stay_in_one_fold_and_sites_do_not(size, are_whole):
     strata = np.arange(90) // size
     folds = Data(X, SURVIVAL, side=strata).folds(SpinnCox().family, 3, 0)
     assert all(set(strata[a]).isdisjoint(strata[b]) for a, b in folds) == are_whole
+
+
+def test_numbers_that_arrow_has_no_type_for_are_read():
+    whole = (10 * X).round().astype(int)
+    expected = SpinnRegressor(**LINEAR).fit(whole, whole.m0 + whole.m1, groups=whole.m4)
+    wide = pl.from_pandas(whole).cast(pl.Int128)
+    # These differ only beyond the digits of a float.
+    groups = pl.Series([10**30 + each for each in whole.m4.tolist()], dtype=pl.Int128)
+    found = SpinnRegressor(**LINEAR).fit(wide, wide["m0"] + wide["m1"], groups=groups)
+    np.testing.assert_allclose(found.predict(wide[:, ::-1]), expected.predict(whole))

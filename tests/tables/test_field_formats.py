@@ -183,6 +183,29 @@ def test_a_characteristic_that_a_sample_has_twice_keeps_both_values(write):
     assert read_data(name, text="drug").drug.tolist()[:3] == ["a; b", "a; b", "b"]
 
 
+@pytest.mark.parametrize("gap", ["NA", "n/a", "null", "[Not Available]"])
+def test_a_gap_beside_another_value_of_a_characteristic_is_no_value(write, gap):
+    doses = [f"dose: {gap}"] * 12, ["dose: NA", *(f"dose: {j % 3}" for j in range(11))]
+    more = lines(*(["!Sample_characteristics_ch1", *quoted(row)] for row in doses))
+    name = write(MATRICES["GEO"].replace("!Sample_status", f"{more}!Sample_status"))
+    np.testing.assert_array_equal(read_data(name, label_columns="dose").dose[:3], [np.nan, 0, 1])
+
+
+def test_cbioportal_says_which_digits_are_labels(write, parse):
+    header = ["PATIENT_ID", "SITE", "STAGE", "AGE", "TMB"]
+    rows = [
+        [f"P{j}", ["02", "10", "[Not Available]"][j % 3], ["1", "3A"][j % 2], j % 7, j * 7 % 30 / 9]
+        for j in range(30)
+    ]
+    types = ["#STRING", "STRING", "string", "NUMBER", "STRING"]
+    name = write(lines(["#Patient", *header[1:]], types, ["#1", 1, 1, 1, 1], header, *rows))
+    found = read_data(name, id="PATIENT_ID")
+    assert found.dtypes.map(str).tolist() == ["category", "category", "float64", "float64"]
+    assert found.SITE[:3].to_csv(header=False).split() == ["P0,02", "P1,10", "P2,"]
+    data = read_training_data(parse(f"{name} --id PATIENT_ID --target STAGE"))
+    assert data.task == "classification" and len(data.y) == 30
+
+
 def test_a_barcode_finds_its_patient_unless_the_labels_have_it_too(write):
     matrix = write("Hugo_Symbol,TCGA-A-1-01,TCGA-A-2-01\nMAX,5,6\n")
     labels = write("PATIENT_ID,age\nTCGA-A-2,60\nTCGA-A-1,50\n", "l.csv")
@@ -249,7 +272,7 @@ def test_anndata_stays_sparse_and_obs_gives_what_is_asked_for(parse, monkeypatch
     write_h5ad(csr_matrix(thinned := COUNTS.where(COUNTS > 52, 0).to_numpy()))
     data = read_training_data(parse("data.h5ad --target status --keep age"))
     assert list(data.X) == [*GENES, "age"] and data.X.index.tolist() == IDS
-    assert data.X[GENES].sparse.to_coo().nnz == np.count_nonzero(thinned) < 20
+    assert data.X[GENES].to_scipy().nnz == np.count_nonzero(thinned) < 20
     np.testing.assert_array_equal(data.X, np.c_[thinned, np.arange(12) % 5])
     monkeypatch.setattr(limits, "available_memory", lambda: 300)
     with pytest.raises(ValueError, match="too large"):

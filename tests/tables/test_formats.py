@@ -173,6 +173,13 @@ def test_another_encoding_is_noted_and_can_be_named(parse):
         read_data("data.csv", encoding="cp99")
 
 
+@pytest.mark.parametrize(("name", "encoding"), [("年齢", "iso2022_jp"), ("나이", "iso2022_kr")])
+def test_an_encoding_that_escapes_from_ascii_is_found_and_noted(name, encoding):
+    Path("data.csv").write_text(f"y,{name}\n0.5,1\n0.7,2\n", encoding)
+    with pytest.warns(UserWarning, match="(?i)read as iso.?2022"):
+        assert read_data("data.csv").columns[1] == name
+
+
 def test_an_accent_far_down_a_file_of_excel_is_found(monkeypatch):
     monkeypatch.setattr(unpacking, "BLOCK_BYTES", 64)
     Path("data.csv").write_text("a,b\n" + "1,x\n" * 100 + "2,é\n", "cp1252")

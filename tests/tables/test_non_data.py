@@ -267,7 +267,41 @@ def test_the_user_chooses_among_kinds_of_value(matrix, own, other, factor):
     assert samples_of(both, measure="all").shape == (30, 16)
 
 
-@pytest.mark.parametrize("pair", [("{}_tumor", "{}_normal"), ("{}", "{}.2"), ("pre {}", "post {}")])
+@pytest.mark.parametrize(
+    "pair",
+    [("{}_ref", "{}_alt"), ("{}.Fwd", "{}.Rev"), ("spliced {}", "unspliced {}"), ("{}", "{}_SD")],
+)
+def test_parts_of_one_measurement_are_known_by_their_names(matrix, pair):
+    both = of_kinds((pair[0], matrix), (pair[1], matrix + 9))
+    with pytest.raises(ValueError, match="several kinds"):
+        samples_of(both)
+
+
+@pytest.mark.parametrize("shares", [(30, 1), (30, 8)], ids=["by site", "by genotype"])
+def test_parts_of_one_measurement_are_known_by_their_values(matrix, shares):
+    rng = np.random.default_rng(1)
+    part = matrix * 0 + rng.binomial(60, rng.uniform(0.2, 0.8, shares), matrix.shape)
+    both = of_kinds(("{}_x", part), ("{}_y", 60 - part))
+    with pytest.raises(ValueError, match="several kinds"):
+        samples_of(both)
+    assert samples_of(both, measure="y").to_dict() == (60 - part).to_dict()
+
+
+def test_a_kind_that_is_asked_for_is_read_whatever_the_others_hold(matrix):
+    both = of_kinds(("{}_tumor", matrix), ("{}_normal", matrix + 9))
+    assert samples_of(both, measure="tumor").to_dict() == matrix.to_dict()
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("{}_tumor", "{}_normal"),
+        ("{}", "{}.2"),
+        ("pre {}", "post {}"),
+        ("{}_alpha", "{}_beta"),
+        ("{}_ref", "{}_treated"),
+    ],
+)
 def test_two_samples_of_one_patient_are_no_kinds(matrix, pair):
     assert samples_of(of_kinds((pair[0], matrix), (pair[1], matrix + 9))).shape == (30, 16)
 
@@ -341,6 +375,24 @@ def test_in_a_matrix_of_words_the_samples_share_theirs(matrix):
 def test_a_first_patient_without_numbers_is_no_row_of_units(write, first):
     rest = "".join(f"S{j},{'FM'[j % 2]},{j % 5},{j % 3}\n" for j in range(12))
     assert len(read_data(write(f"id,sex,age,dose\n{first}\n{rest}"), id="id")) == 13
+
+
+@pytest.mark.parametrize(
+    "first", ["Ctrl,fail,fail,", "Pilot,QNS,clotted,", "Blank,nm,n/s,", ",fail,fail,Ctrl"]
+)
+def test_a_first_patient_with_words_for_numbers_is_named_and_never_skipped(write, first):
+    rest = "".join(f"S{j},{j % 5},{j % 3},n{j % 2}\n" for j in range(12))
+    with pytest.raises(ValueError, match=r"not a number, in column 'age', line 2"):
+        read_data(write(f"id,age,dose,note\n{first}\n{rest}"), id="id")
+
+
+@pytest.mark.parametrize(
+    "units", ["Einheit,a,b", "ID,years,ng/mL", "text,[kg],-", "-,Jahre,Punkte"]
+)
+def test_a_row_of_units_shows_itself_by_its_name_or_its_units(write, units):
+    rest = "".join(f"S{j},{j % 5},{j % 3}\n" for j in range(12))
+    with pytest.warns(UserWarning, match="Skipped line 2"):
+        assert len(read_data(write(f"id,age,dose\n{units}\n{rest}"), id="id")) == 12
 
 
 def test_a_rule_in_every_column_is_no_patient_wherever_it_stands(write):

@@ -1,10 +1,13 @@
 import re
 import zipfile
 
+import numpy as np
 import openpyxl
 import pytest
+from python_calamine import CalamineWorkbook
 
 from spinn_keras.tables import limits, read_data
+from spinn_keras.tables.sheets import read_sheets
 
 # The notes of the reader have tests of their own.
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -95,6 +98,28 @@ def test_a_merged_cell_and_a_formula_in_an_open_document():
     rows = ods_row(ods_cell("north"), ods_cell("", 'table:formula="of:=1+1"'))
     with pytest.raises(ValueError, match="no saved value, the first in column 'a', row 2"):
         read_data(open_document(header + rows))
+
+
+def test_an_open_document_gives_what_calamine_reads():
+    def typed(kind, value, shown):
+        return ods_cell(shown, value).replace('"string"', repr(kind))
+
+    note = "<office:annotation><text:p>a remark</text:p></office:annotation><text:p>"
+    cells = [
+        ods_cell('a<text:s text:c="2"/><text:span>b</text:span></text:p><text:p>c'),
+        ods_cell("x").replace("<text:p>", note),
+        ods_cell("", 'table:number-columns-repeated="2"'),
+        typed("float", 'office:value="1234.5678" table:number-columns-repeated="2"', "1.234,57"),
+        typed("percentage", 'office:value="0.12"', "12 %"),
+        typed("date", 'office:date-value="2024-01-02"', "2.1.24"),
+        typed("boolean", 'office:boolean-value="true"', "WAHR"),
+    ]
+    name = open_document(ods_row(ods_cell(""), times=3) + ods_row(*cells, times=2))
+    expected = CalamineWorkbook.from_path(name).get_sheet_by_index(0, load_merged_cells=False)
+    with open(name, "rb") as file:
+        found = read_sheets(file, "ods", name, None)["A"].cells
+    lowered = np.vectorize(lambda cell: str(cell).lower())
+    assert (lowered(found) == lowered(np.array(expected.to_python(False), object))).all()
 
 
 def test_formulas_with_no_saved_value_are_named_if_they_are_read():
