@@ -58,7 +58,9 @@ for steps, count in (1, 1), (1, {N_TRIALS}), (int(sys.argv[2]), {N_TRIALS}):
     tune.Tuner(
         trial,
         param_space=dict(steps=steps),
-        tune_config=tune.TuneConfig(num_samples=count, reuse_actors=True),
+        tune_config=tune.TuneConfig(
+            num_samples=count, max_concurrent_trials={TRIAL_WORKERS}, reuse_actors=True
+        ),
         run_config=tune.RunConfig(storage_path=sys.argv[1], verbose=0),
     ).fit()
     print("Seconds", (time.process_time() - began) / count, flush=True)
