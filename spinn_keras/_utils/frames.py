@@ -1,6 +1,7 @@
 """What is done alike to a DataFrame, whose columns may be sparse, and to a `SparseTable`."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,8 +17,17 @@ def is_sparse(frame: Frame) -> np.ndarray:
     """Which columns are sparse, with zeros left out."""
     if isinstance(frame, SparseTable):
         return frame.is_stored
-    dtypes = frame.dtypes.tolist()
-    return np.array([isinstance(d, pd.SparseDtype) and d.fill_value == 0 for d in dtypes], bool)
+    return has_dtype(frame, lambda own: isinstance(own, pd.SparseDtype) and own.fill_value == 0)
+
+
+def has_dtype(frame: Frame, test: Callable[[Any], bool]) -> np.ndarray:
+    """Which columns pass. Thousands in a row share one dtype, which is tested once."""
+    runs = [list(run) for _, run in itertools.groupby(frame.dtypes.tolist(), id)]
+    return np.array([test(run[0]) for run in runs], bool).repeat(np.array([*map(len, runs)], int))
+
+
+def is_category(frame: Frame) -> np.ndarray:
+    return has_dtype(frame, lambda own: isinstance(own, pd.CategoricalDtype))
 
 
 def as_dense(given: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from spinn_keras._utils.frames import Frame
+from spinn_keras._utils.frames import Frame, is_category
 from spinn_keras.cli import outcome_columns, targets
 from spinn_keras.cli.assays import Blocks, read_assays
 from spinn_keras.cli.data_flags import RECORDED_FLAGS, SIDE_FLAGS, reading_options
@@ -244,7 +244,10 @@ def _read_test(
         y = targets.known_classes(samples, outcomes[0], np.unique(training.y).tolist())
     else:
         y, _ = outcome_columns.read_outcome(samples, training.task, options, causes_of(training.y))
-    known = {name: training.X[name].cat.categories for name in features.category_names(training.X)}
+    known = {
+        name: training.X[name].cat.categories
+        for name in training.X.columns[is_category(training.X)]
+    }
     X = samples.typed(names, known, numeric=set(names) - set(known))
     training.notes.extend(features.describe_gaps(X, "The test set"))
     return HeldOutData(

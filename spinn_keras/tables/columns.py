@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from spinn_keras._utils.advice import Advice, Argument
-from spinn_keras._utils.frames import Frame, is_sparse, side_by_side
+from spinn_keras._utils.frames import Frame, has_dtype, is_category, is_sparse, side_by_side
 from spinn_keras.core.matrices import blocks
 from spinn_keras.tables import cells
 from spinn_keras.tables.numerals import parse_numbers
@@ -19,7 +19,6 @@ from spinn_keras.tables.table import Table
 Categorical: TypeAlias = Collection[Hashable] | Mapping[Hashable, Collection[str]]
 
 _FEW_LABELS, _MOST_LABELS = 20, 1000
-_FLOAT = np.dtype(np.float64)
 _TRUTH = {"true": 1.0, "false": 0.0}
 
 
@@ -43,13 +42,12 @@ def typed_columns(
 def typed(
     table: Table, *, categorical: Categorical = (), numeric: Collection[Hashable] = ()
 ) -> Frame:
-    frame, dtypes = table.cells, table.cells.dtypes.to_numpy()
+    frame = table.cells
     must_be_numbers, as_labels = (frame.columns.isin(list(each)) for each in (numeric, categorical))
-    is_declared = np.array([isinstance(d, pd.CategoricalDtype) for d in dtypes], bool)
-    as_labels |= is_declared & ~must_be_numbers
+    as_labels |= is_category(frame) & ~must_be_numbers
     known = categorical if isinstance(categorical, Mapping) else {}
     is_unchecked = is_sparse(frame)
-    is_open = as_labels | ~(is_unchecked | np.array([d is _FLOAT for d in dtypes], bool))
+    is_open = as_labels | ~(is_unchecked | has_dtype(frame, lambda own: own == np.float64))
     places = np.flatnonzero(is_open)
     values, stray = as_numbers(table.only(is_open), unless=as_labels[places])
 
@@ -111,7 +109,7 @@ def interleaved(frame: Frame, replaced: np.ndarray, others: pd.DataFrame) -> Fra
 def as_numbers(table: Table, unless: np.ndarray | bool = False) -> tuple[np.ndarray, np.ndarray]:
     """`parse_numbers` for a table, but for the columns `unless`."""
     frame = table.cells
-    has_numbers = np.array([dtype.kind in "biuf" for dtype in frame.dtypes.tolist()], bool)
+    has_numbers = has_dtype(frame, lambda own: own.kind in "biuf")
     values, stray = np.zeros(frame.shape, order="F"), np.zeros(frame.shape, bool, order="F")
     # Many columns at a time: a pandas call for each of 12,000 takes seconds, and all take room.
     for kind in (has_numbers, ~has_numbers):

@@ -26,17 +26,9 @@ from spinn_keras.tables.unpacking import pieces
 
 # In the order that settles a tie: commas also occur in the numbers of the first two kinds.
 _SEPARATORS = "\t;,|"
-# A table has too few words to tell one country's encoding from another's. These show themselves.
-_LIKELY = [
-    "utf-8",
-    "utf-8-sig",
-    "utf-16",
-    "utf-32",
-    "iso2022_jp_2",
-    "iso2022_jp_ext",
-    "iso2022_kr",
-    "cp1252",
-]
+# A table has too few words to tell one country's encoding from another's. ISO 2022 names its own.
+_UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-32"]
+_LIKELY = [*_UNICODE, "iso2022_jp_2", "iso2022_jp_ext", "iso2022_kr", "cp1252"]
 _PASS_ENCODING = Advice("pass ", Argument("encoding"), ", such as cp1251 or utf-16-le.")
 _ROW_END = b"\x1e"
 # GEO quotes each value of these lines, but does not double the quotes within one.
@@ -67,9 +59,8 @@ def read_delimited(file: IO[bytes], source: str, request: Request) -> Rows:
             limits.check_size(source, n_bytes=4 * starts[-1])
             text = (top + file.read()).decode(encoding)
             file = io.BytesIO((text.replace("\r", "\n") if is_old_mac else text).encode())
-            return read_delimited(file, source, replace(request, encoding="utf-8"))._replace(
-                outline=table
-            )
+            rows = read_delimited(file, source, replace(request, encoding="utf-8"))
+            return rows._replace(outline=table)
     except UnicodeError as error:
         raise unreadable from error
     except LookupError as error:
@@ -94,33 +85,33 @@ def read_delimited(file: IO[bytes], source: str, request: Request) -> Rows:
 
 
 def _plain_rows(content: bytes, separator: str, line: int) -> Block | None:
-    """None unless each row is one line, and its quotes stand right at the separators.
-
-    Arrow is given a cell a line. Its cost for each column would else outweigh that of the cells.
-    """
+    """None unless each row is one line, and its quotes stand right at the separators."""
     if separator == " " or (b'"' in content and f'{separator} "'.encode() in content):
         return None
-    content = content if content.endswith(b"\n") else content + b"\n"
-    marked = content.replace(b"\n", b"\n" + _ROW_END + b"\n")
-    n_lines = (len(marked) - len(content)) // 2
-    cell_lines = marked.translate(bytes.maketrans(separator.encode(), b"\n"))
-    try:
-        cells = arrow_csv.read_csv(
-            pa.py_buffer(cell_lines),
-            arrow_csv.ReadOptions(use_threads=False, block_size=len(marked), column_names=["c"]),
-            arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
-            arrow_csv.ConvertOptions(column_types={"c": pa.string()}),
-        )[0].combine_chunks()
-    except pa.ArrowInvalid:
-        return None
-    is_end = pc.equal(cells, _ROW_END.decode())
-    if len(ends := np.flatnonzero(np.array(is_end))) != n_lines:
-        return None
+    lines = content.removesuffix(b"\n").split(b"\n")
+    with contextlib.suppress(pa.ArrowInvalid):
+        if b'"' in content:
+            rows = _unquoted(lines, separator)
+        else:
+            rows = pc.split_pattern(pc.ascii_rtrim(pa.array(lines, pa.string()), "\r"), separator)
+        return (line + np.arange(len(rows)), rows) if len(rows) == len(lines) else None
+    return None
+
+
+def _unquoted(lines: list[bytes], separator: str) -> pa.ListArray:
+    """Arrow is given a cell a line. Its cost for each column would else outweigh the cells'."""
+    marked = (b"\n" + _ROW_END + b"\n").join([*lines, b""])
+    cells = arrow_csv.read_csv(
+        pa.py_buffer(marked.translate(bytes.maketrans(separator.encode(), b"\n"))),
+        arrow_csv.ReadOptions(use_threads=False, block_size=len(marked), column_names=["c"]),
+        arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+        arrow_csv.ConvertOptions(column_types={"c": pa.string()}),
+    )[0].combine_chunks()
+    ends = np.flatnonzero(np.array(is_end := pc.equal(cells, _ROW_END.decode())))
     cells = cells.filter(pc.invert(is_end))
-    if b'"' in content and b"\n" in cells.buffers()[2].to_pybytes():
+    if b"\n" in cells.buffers()[2].to_pybytes():
         cells = pc.replace_substring(cells, "\n", separator)
-    offsets = np.r_[0, ends - np.arange(n_lines)].astype(np.int32)
-    return line + np.arange(n_lines), pa.ListArray.from_arrays(offsets, cells)
+    return pa.ListArray.from_arrays(np.r_[0, ends - np.arange(len(ends))].astype(np.int32), cells)
 
 
 def _rows(content: bytes, separator: str, first_line: int, source: str) -> Block:

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pandas as pd
 
-from spinn_keras._utils.frames import Frame, is_sparse
+from spinn_keras._utils.frames import Frame, is_category, is_sparse
 from spinn_keras.tables import cells
 from spinn_keras.tables.columns import as_numbers
 from spinn_keras.tables.non_samples import are_summaries, may_be_summary
@@ -76,10 +76,6 @@ def _summaries(table: Table) -> list[str]:
     return list(itertools.compress(last, are_summaries(below.T, above.T)))
 
 
-def category_names(X: Frame) -> pd.Index:
-    return X.columns[[isinstance(dtype, pd.CategoricalDtype) for dtype in X.dtypes.tolist()]]
-
-
 def describe_gaps(X: Frame, source: str) -> list[str]:
     gaps = len(X) - X.count().to_numpy()
     if not gaps.any():
@@ -92,7 +88,7 @@ def describe_gaps(X: Frame, source: str) -> list[str]:
 
 
 def describe_categories(X: Frame) -> list[str]:
-    names = category_names(X)
+    names = X.columns[is_category(X)]
     listed = [f"{name} ({examples(X[name].cat.categories, 4)})" for name in names[:10]]
     more = f"; and {len(names) - 10:,} more columns" if len(names) > 10 else ""
     return [f"Read as categories: {'; '.join(listed)}{more}."] if listed else []

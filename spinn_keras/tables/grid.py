@@ -37,7 +37,8 @@ class Grid:
         self.outline = replace(file.outline, marks=marks)
         stray = parse_text(sample, marks)[1].reshape(-1, self._width)
         kept = file.request.are_written(self.header) | (np.arange(self._width) < 2)
-        self._is_kept = kept | (stray.sum(axis=0) > len(stray) / 2)
+        self._has_words = stray.sum(axis=0) > np.where(kept, 0, len(stray) / 2)
+        self._is_kept = kept | self._has_words
         # Each of the file's lines has its row in these.
         self._values, self._stray = np.empty(shape), np.empty(shape, bool)
         self._text = np.empty((shape[0], self._is_kept.sum()), object)
@@ -81,7 +82,7 @@ class Grid:
 
     def _read(self, block: int) -> np.ndarray:
         lines, cells = self._cells(block)
-        parsed = parse_text(cells, self.outline.marks, np.tile(~self._is_kept, len(lines)))
+        parsed = parse_text(cells, self.outline.marks, np.tile(~self._has_words, len(lines)))
         self._values[lines], self._stray[lines] = (a.reshape(-1, self._width) for a in parsed)
         self._text[lines] = self._strings(cells, np.arange(len(lines)), self._is_kept.nonzero()[0])
         return lines

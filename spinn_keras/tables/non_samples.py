@@ -41,7 +41,7 @@ def without_non_samples(table: Table, id: str | None, request: Request, keep_emp
     labels, label_column = _labels(table, id)
     is_upright = table.column_lines is None
     measures = np.flatnonzero(~is_sparse(table.cells) & (table.columns != label_column))
-    some = table.holding(table.cells.iloc[:, measures[spread(len(measures))]])
+    some = table.holding(table.cells.iloc[:, measures[spread(len(measures), len(labels))]])
     values, stray = as_numbers(some)
     causes = np.where(labels.isin(request.drop_samples), "on request", "").astype(object)
     may_be_empty = np.isnan(values).all(axis=1) & ~stray.any(axis=1) & (len(measures) > 1)
@@ -94,16 +94,16 @@ def _labels(table: Table, id: str | None) -> tuple[pd.Series, str | None]:
 
 def _causes(labels: pd.Series, values: np.ndarray, is_upright: bool) -> np.ndarray:
     """Why each row is no sample, or an empty string."""
-    is_unnumbered = ~labels.str.contains(r"\d").to_numpy(bool)
+    is_unnumbered = Pattern(r"\D*").among(labels)
     is_odd = is_unnumbered & (is_unnumbered.sum() < len(labels) / 2)
     # Among categories "average" may be one, and among IDs "SD-01" may have many like it.
-    shapes = labels.str.replace(r"\d+", "0", regex=True)
+    is_maybe = may_be_summary.among(labels)
+    shapes = labels[is_maybe].str.replace(r"\d+", "0", regex=True)
     most = 4 if labels.nunique() > len(labels) / 2 else 1
-    is_rare = is_odd | (shapes.map(shapes.value_counts()).to_numpy() <= most)
-    is_maybe = is_rare & may_be_summary.among(labels)
+    is_maybe[is_maybe.copy()] = is_odd[is_maybe] | (shapes.map(shapes.value_counts()) <= most)
     is_sure = is_maybe & is_unnumbered & Pattern(_SUMMARY).among(labels)
     is_column = np.full(len(labels), not is_upright)
-    is_about = np.array([not is_upright and names_annotation(label) for label in labels], bool)
+    is_about = is_column if is_upright else np.array([*map(names_annotation, labels)], bool)
     # What follows a summary at the end may be more of them, in any language.
     is_last = np.logical_and.accumulate((is_odd | is_maybe)[::-1])[::-1]
     is_sure |= np.logical_or.accumulate(is_last & is_sure)
@@ -129,9 +129,9 @@ def names_annotation(name: str) -> bool:
     return bool(re.search(pattern, words))
 
 
-def spread(n: int) -> np.ndarray:
+def spread(n: int, n_cells_each: int = 1) -> np.ndarray:
     """Enough of `n` positions to judge by."""
-    return np.arange(0, n, n // 200 + 1)
+    return np.arange(0, n, n // np.clip(500_000 // n_cells_each, 10, 200) + 1)
 
 
 def are_unlike(values: np.ndarray, usual: np.ndarray) -> np.ndarray:
@@ -161,7 +161,7 @@ def _are_computed(values: np.ndarray) -> np.ndarray:
     found, values = np.zeros(len(values), bool), values[:, :30]
     with warnings.catch_warnings(action="ignore"):
         for row in range(max(10, len(values) - 5), len(values)):
-            slack = np.nanstd(values[:row], axis=0) / 20
+            slack = np.nanstd(values[spread(row)], axis=0) / 20
             n_known = (np.isfinite(values[row]) & (slack > 0)).sum()
             for exact in (np.nanmean(values[:row], axis=0), np.nansum(values[:row], axis=0)):
                 found[row] |= 3 <= n_known == _agree(values[row], exact, slack).sum()

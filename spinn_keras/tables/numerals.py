@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spinn_keras.tables.cells import as_text, is_missing_number
+from spinn_keras.tables.cells import Pattern, as_text, is_missing_number
 
-_EXPONENT, _SPACES = r"([eE][+-]?\d+)?", " '’\u00a0\u2009\u202f"
+_EXPONENT, _SPACES = r"([eE][+−-]?\d+)?", " '’\u00a0\u2009\u202f"
 _OTHER_MARK = bytes.maketrans(b".,", b",.")
 
 
@@ -68,14 +68,14 @@ def parse_text(
         numbers = pa.StringArray.from_buffers(len(text), *parts).cast(pa.float64())
         values, is_open = numbers.to_numpy(zero_copy_only=False, writable=True), ~is_plain
     except (pa.ArrowInvalid, IndexError):
-        values, is_open = np.empty(len(text)), np.ones(len(text), bool)
-    digits = pc.replace_substring(pc.utf8_trim_whitespace(pointed.filter(is_open)), "−", "-")
+        values, is_open = np.full(len(text), np.nan), np.ones(len(text), bool)
     whole = rf"(\d+|{_grouped(_SPACES + ',' if marks.grouped else _SPACES)})"
     number = rf"({whole}\.?|{whole}?\.\d+)" if marks.decimal else whole
-    is_number = pc.match_substring_regex(digits, rf"^[+-]?({number}{_EXPONENT}|(?i:inf(inity)?))$")
-    digits = pc.replace_substring_regex(pc.if_else(is_number, digits, "nan"), f"[,{_SPACES}]", "")
-    values[is_open] = digits.cast(pa.float64()).to_numpy()
-    is_open &= np.isnan(values)
+    rest, places = pc.utf8_trim_whitespace(pointed.filter(is_open)), np.flatnonzero(is_open)
+    is_number = Pattern(f"[+−-]?({number}{_EXPONENT}|inf(inity)?)").among(rest)
+    digits = pc.replace_substring_regex(rest.filter(is_number), f"[,{_SPACES}]", "")
+    values[places[is_number]] = pc.replace_substring(digits, "−", "-").cast(pa.float64()).to_numpy()
+    is_open[places[is_number]] = False
     is_open[is_open] = ~is_missing_number.among(pc.utf8_trim_whitespace(text.filter(is_open)))
     return values, is_open
 
