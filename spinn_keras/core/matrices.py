@@ -75,8 +75,10 @@ def _dense_moments(columns: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray
 
 
 def _sparse_moments(columns: csr_array, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    shares, values = weights / weights.sum(), columns.astype(np.float64)
-    means, squares = values @ shares, values.power(2) @ shares
+    shares, (means, squares) = weights / weights.sum(), np.empty((2, columns.shape[0]))
+    for block in blocks(len(means), columns.nnz // max(len(means), 1) + 1):
+        values = columns[block].astype(np.float64)
+        means[block], squares[block] = values @ shares, values.power(2) @ shares
     variances = squares - means**2
     # Of a constant, the subtraction leaves only rounding.
     return means, np.where(variances > 1e-12 * squares, variances, 0)

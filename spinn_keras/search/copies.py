@@ -99,7 +99,10 @@ def _digests(X: Matrix) -> np.ndarray:
     keys[n_columns // 2 :, 0] = keys[: n_columns // 2, 1] = 0
     if isinstance(X, np.ndarray):
         return np.vstack([_bits(X[rows]) @ keys for rows in blocks(n_rows, n_columns)])
-    return csr_array((_bits(X.data), X.indices, X.indptr), X.shape) @ keys
+    parts = (X[rows] for rows in blocks(n_rows, X.nnz // n_rows + 1))
+    return np.vstack(
+        [csr_array((_bits(p.data), p.indices, p.indptr), p.shape) @ keys for p in parts]
+    )
 
 
 def _bits(values: np.ndarray) -> np.ndarray:

@@ -36,12 +36,10 @@ def typed_columns(
     """
     row_word = "line" if frame.index.name == "line" else "row"
     table = Table(str(source), frame, row_word=row_word, is_file=False)
-    return typed(table, categorical=categorical, numeric=numeric)
+    return typed(table, categorical, numeric)
 
 
-def typed(
-    table: Table, *, categorical: Categorical = (), numeric: Collection[Hashable] = ()
-) -> Frame:
+def typed(table: Table, categorical: Categorical = (), numeric: Collection[Hashable] = ()) -> Frame:
     frame = table.cells
     must_be_numbers, as_labels = (frame.columns.isin(list(each)) for each in (numeric, categorical))
     as_labels |= is_category(frame) & ~must_be_numbers

@@ -2,7 +2,6 @@
 
 import itertools
 import re
-from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -32,7 +31,7 @@ def by_convention(file: Rows) -> Body:
     for _, cells in top[:n_comments]:
         types = {place: cell.lstrip("#").upper() for place, cell in enumerate(cells) if cell}
         if {*types.values()} <= {"STRING", "NUMBER", "BOOLEAN"}:
-            return _read_clinical(arrange(file._replace(header=top[n_comments])), types)
+            return _with_types(arrange(file._replace(header=top[n_comments])), types, {})
     return _read_gct(file) if firsts[0] in ("#1.2", "#1.3") else _widened(arrange(file))
 
 
@@ -107,30 +106,20 @@ def _read_qiime(file: Rows, top: list[Row]) -> Body:
     given = {cells[0].lower(): cells for _, cells in top if cells[0].lower().startswith("#q2:")}
     headers = (row for row in top if re.match(r"[^#]|#(Sample|OTU) ?ID$", row[1][0]))
     body = arrange(file._replace(header=next(headers, top[0]), comment="#", is_ragged=True))
-    kinds, schemes = (dict(enumerate(given.get(f"#q2:{n}", ()))) for n in ("types", "missing"))
-
-    def declared(text: pd.Series) -> pd.Series:
-        gaps = ["", *INSDC_GAPS] if schemes.get(text.name) == "INSDC:missing" else [""]
-        is_category = kinds.get(text.name, "").lower() == "categorical"
-        return text.mask(text.isin(gaps)).astype("category" if is_category else object)
-
-    return _with_types(body, declared) if given else body
+    types, schemes = (dict(enumerate(given.get(f"#q2:{n}", ()))) for n in ("types", "missing"))
+    return _with_types(body, types, schemes) if given else body
 
 
-def _read_clinical(body: Body, types: dict[int, str]) -> Body:
-    """cBioPortal's. Digits in a STRING are labels, unless there are too many for categories."""
-
-    def declared(text: pd.Series) -> pd.Series:
-        labels = text.mask(is_missing.among(text))
-        has_digits = types.get(text.name) == "STRING" and looks_like_number.among(text).any()
-        return labels.astype("category") if has_digits and are_few(labels) else text
-
-    return _with_types(body, declared)
-
-
-def _with_types(body: Body, declared: Callable[[pd.Series], pd.Series]) -> Body:
-    text = pd.DataFrame(body.text(np.arange(len(body.header))), body.lines - 1, dtype=object)
-    return Stored(body.header, text.apply(declared), body.outline)
+def _with_types(body: Body, types: dict[int, str], schemes: dict[int, str]) -> Body:
+    """Digits in cBioPortal's STRING are labels too, unless there are too many for categories."""
+    frame = pd.DataFrame(body.text(np.arange(len(body.header))), body.lines - 1, dtype=object)
+    for place, text in frame.items():
+        kind = types.get(place, "").lower()
+        gaps = ["", *INSDC_GAPS] if schemes.get(place) == "INSDC:missing" else [""]
+        labels = text.mask(is_missing.among(text) if kind == "string" else text.isin(gaps))
+        has_digits = kind == "string" and looks_like_number.among(text).any() and are_few(labels)
+        frame[place] = labels.astype("category" if has_digits or kind == "categorical" else object)
+    return Stored(body.header, frame, body.outline)
 
 
 def _widened(body: Body) -> Body:

@@ -1,7 +1,5 @@
 """Finding the header and the data among the rows of a text file or a sheet."""
 
-import itertools
-
 import numpy as np
 
 from spinn_keras.tables.cells import (
@@ -43,7 +41,9 @@ def arrange(file: Rows) -> Grid:
 
 def title_rows(top: list[list[str]]) -> int:
     """How many rows come before the header, which is the first about as wide as the data."""
-    if n_comments := _comment_rows(top):
+    # The header may be among the lines that begin with #, as QIIME's `#OTU ID` is.
+    n_comments = next((row for row, cells in enumerate(top) if cells[0][:1] != "#"), 0)
+    if n_comments and _begins_table(top[n_comments:]):
         return n_comments + title_rows(top[n_comments:])
     widths = [sum(map(bool, cells)) for cells in top]
     full = sorted(widths)[len(widths) * 3 // 4]
@@ -56,12 +56,6 @@ def title_rows(top: list[list[str]]) -> int:
         if width > full / 2 and not (_begins_table(top[start + 1 :]) and widths[start + 1] >= full):
             return start
     return 0
-
-
-def _comment_rows(top: list[list[str]]) -> int:
-    """Those that begin with #, unless the header may be among them, as QIIME's `#OTU ID` is."""
-    comments = list(itertools.takewhile(lambda cells: cells[0].startswith("#"), top))
-    return len(comments) if _begins_table(top[len(comments) :]) else 0
 
 
 def _begins_table(rows: list[list[str]]) -> bool:

@@ -32,7 +32,8 @@ _MEASURE = r"signal|intensit|count|tpm|[fr]pkm|cpm|methylated|abundance|ibaq|are
 _PART = (
     r"\b(ref|alt|reference|alternate|alternative|var|major|minor|total|reads|depth|dp|ad|cov|[vbm]?af"
     r"|lrr|fwd|rev|forward|reverse|plus|minus|(anti)?sense|(un)?(meth|spliced)|beta|m|u|red|gre?e?n"
-    r"|cy[35]|fg|bg|heavy|light|raw|norm|normali[sz]ed|mean|median|sd|se|sem|cv|c[tq]|allele)\b|^$"
+    r"|cy[35]|fg|bg|heavy|light|raw|norm|normali[sz]ed|mean|median|sd|se|sem|cv|c[tq]|allele"
+    r"|(ex|intr)on(ic)?|inclusion|exclusion|lower|upper|min|max|theta|r|height|width|ratio)\b|^$"
 )
 _BETWEEN_WORDS = re.compile(r"[ ._:|-]+|(?<=\d)(?=[A-Za-z])|(?<=[a-z])(?=[A-Z])")
 
@@ -119,14 +120,17 @@ def other_kinds(body: Body, columns: np.ndarray, request: Request) -> tuple[np.n
 
 @np.errstate(all="ignore")
 def _diverge(values: np.ndarray, kinds: dict[str, dict[int, str]]) -> bool:
-    """Amounts in two samples of one patient agree about as well as those of two patients do."""
+    """Two samples of one patient have like amounts, which agree as well as two patients' do."""
     first, second = (
         pd.DataFrame({stem: np.arcsinh(values[place]) for place, stem in own.items()})
         for own in list(kinds.values())[:2]
     )
     alike = min(each.corrwith(each.shift(axis=1)).mean() for each in (first, second))
     chance = 4 / np.sqrt(first.count().sum())
-    return not (values < 0).any() and first.corrwith(second).mean() < alike / 2 - chance
+    shifts = (first - second).mean()
+    is_shifted = len(shifts) > 3 and max(shifts.min(), -shifts.max()) > np.log(1.5)
+    is_unrelated = first.corrwith(second).mean() < alike / 2 - chance
+    return not (values < 0).any() and (is_shifted or is_unrelated)
 
 
 def _kinds(names: list[str], step: int) -> dict[str, dict[int, str]]:

@@ -287,6 +287,12 @@ def test_parts_of_one_measurement_are_known_by_their_values(matrix, shares):
     assert samples_of(both, measure="y").to_dict() == (60 - part).to_dict()
 
 
+def test_a_kind_that_is_lower_in_every_sample_is_one(matrix):
+    deep = matrix * [1, 9, 2, 30, 4, 1, 15, 6]
+    with pytest.raises(ValueError, match="several kinds"):
+        samples_of(of_kinds(("{}_x", deep), ("{}_y", deep // 2)))
+
+
 def test_a_kind_that_is_asked_for_is_read_whatever_the_others_hold(matrix):
     both = of_kinds(("{}_tumor", matrix), ("{}_normal", matrix + 9))
     assert samples_of(both, measure="tumor").to_dict() == matrix.to_dict()
