@@ -24,11 +24,11 @@ def choose(scores: Sequence[Score], study: Study, rule: str) -> Score:
         within = [each for each in scores if each.loss <= best.loss + standard_error(best.losses)]
         return min(within, key=lambda each: (round(each.size), each.loss))
     if (empty := _empty_model(scores, study)) is None:
-        return _preferred(scores, study)
+        return _eased(_preferred(scores, study), scores, study)
     # The best of many tries beats the empty model by luck alone.
     bar = empty.loss / (1 + policy.CHANCE_GAIN * _noise_share(study))
     real = [s for s in scores if s.size > problem.n_unpenalised and _discounted(s, study) < bar]
-    return _preferred(real, study) if real else empty
+    return _eased(_preferred(real, study), scores, study) if real else empty
 
 
 def contenders(scores: Sequence[Score], study: Study) -> list[Score]:
@@ -58,6 +58,19 @@ def _preferred(scores: Sequence[Score], study: Study) -> Score:
         contenders(scores, study),
         key=lambda each: (each.loss + floor) * (policy.FEW_INPUTS + each.size) ** power,
     )
+
+
+def _eased(choice: Score, scores: Sequence[Score], study: Study) -> Score:
+    """A weaker strength on the path of `choice`, where a longer list is no concern.
+
+    The final fit has more rows than a fold, so it picks better features and needs less shrinkage.
+    """
+    assert study.space is not None
+    steps = policy.PATIENCE if study.problem.is_panel else int(study.space.any_size)
+    if choice.candidate.concavity or study.space.strength:
+        return choice
+    path = [s for s in scores if s.candidate == choice.candidate and s.strength < choice.strength]
+    return [choice, *sorted(path, key=lambda each: -each.strength)[:steps]][-1]
 
 
 def _noise_share(study: Study) -> float:

@@ -13,6 +13,8 @@ from spinn_keras.solver.sample import Sample
 
 # No penalised feature enters a model at this strength.
 BARRING_STRENGTH = 1e9
+# The textbooks' rows for each feature, with which a regression needs no ridge.
+_AMPLE_ROWS = 10
 NARROW, BROAD = (policy.WIDTH // 2,), (policy.WIDTH,)
 _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "strength": arguments.number,
@@ -102,7 +104,10 @@ class SearchSpace:
         # With only a few events to go by, short lists lose to a ridge.
         if width and problem.family.is_censored:
             return [almost_ridge]
-        return [heavy, almost_ridge] if self.any_size else [light, heavy]
+        if self.any_size:
+            return [light, heavy, almost_ridge]
+        is_tall = problem.n_observations >= _AMPLE_ROWS * problem.n_inputs
+        return [light] if is_tall else [light, heavy]
 
     def _kind(
         self, hidden_units: tuple[int, ...], concavity: float, shrinkage: float, start: str

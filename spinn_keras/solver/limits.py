@@ -1,4 +1,4 @@
-"""Fits that are held to some of their inputs: by `max_features`, a panel, or a vote."""
+"""Fits that are held to some of their inputs: by `max_features`, a panel, a vote or a test."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from spinn_keras.solver import policy
+from spinn_keras.solver.network import Network, squared_column_reach
 from spinn_keras.solver.problem import Candidate, Problem
 from spinn_keras.solver.sample import Sample
 from spinn_keras.solver.working_set import Scope, Solution, Solver
@@ -54,6 +55,32 @@ def refit_on(
     ]
 
 
+def without_chance_inputs(
+    sample: Sample, candidate: Candidate, network: Network, strength: float
+) -> Network:
+    """Drops the weakest group for as long as it gains less than the best noise input would."""
+
+    def solved(start: Network) -> Solution:
+        return Solver([Scope(sample, start.inputs)], candidate).solve([start], strength)[0]
+
+    problem, solution = sample.problem, solved(network)
+    while True:
+        network = solution.network
+        is_open = ~problem.nearly_free[network.inputs]
+        inputs = network.inputs[is_open]
+        if problem.n_groups(inputs) < 2:
+            return network
+        groups = inputs if problem.group_ids is None else problem.group_ids[inputs]
+        members = np.unique(groups, return_inverse=True)[1]
+        weakest = np.bincount(members, _variances(sample, network)[is_open]).argmin()
+        without = solved(
+            network.restricted(np.setdiff1d(network.inputs, inputs[members == weakest]))
+        )
+        if sample.gain_over_chance(without.outputs, solution.outputs) >= 1:
+            return network
+        solution = without
+
+
 def strongest(problem: Problem, inputs: np.ndarray, merit: np.ndarray, count: int) -> np.ndarray:
     """The inputs of at most `count` features: the unpenalised, then whole groups by merit."""
     groups = inputs if problem.group_ids is None else problem.group_ids[inputs]
@@ -68,6 +95,13 @@ def strongest(problem: Problem, inputs: np.ndarray, merit: np.ndarray, count: in
             kept.append(group)
             count -= sizes[group]
     return inputs[np.isin(members, kept)]
+
+
+def _variances(sample: Sample, network: Network) -> np.ndarray:
+    """Of what each input sends toward the outputs. Large weights on its two copies may cancel."""
+    copies, kernel = sample.copies(network.inputs), network.weights[0]
+    covariances = (copies * sample.shares) @ copies.swapaxes(1, 2)
+    return (kernel * (covariances @ kernel)).sum(axis=1) @ squared_column_reach(network.weights)
 
 
 def _filled(sample: Sample, solution: Solution, size: int) -> np.ndarray:

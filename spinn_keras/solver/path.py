@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from spinn_keras.solver import policy
+from spinn_keras.solver.limits import without_chance_inputs
 from spinn_keras.solver.network import Network, clear_idle_units, empty_network, seed_dead_units
 from spinn_keras.solver.problem import Candidate
 from spinn_keras.solver.sample import Sample
@@ -72,7 +73,8 @@ class Path:
         """Closes a member to new inputs once they more than double, for a gain that noise gives.
 
         Entering inputs raise the output weights, which lowers the bar for the next ones. So noise
-        comes in quickly, while the true inputs are still shrunk too much.
+        comes in quickly, while the true inputs are still shrunk too much. The first of it may
+        be in already, and is dropped.
         """
         problem, networks, is_closed = self._problem, [each.network for each in solutions], False
         for member, (sample, solution) in enumerate(zip(self._samples, solutions, strict=True)):
@@ -84,9 +86,10 @@ class Path:
             if is_first or sample.gain_over_chance(outputs, solution.outputs) >= entered:
                 self._trusted[member] = inputs, solution.outputs
             elif is_many and problem.n_features(inputs) > self._validated:
-                self._solver.scopes[member], is_closed = Scope(sample, starts[member].inputs), True
-                self._trusted[member] = starts[member].inputs, solution.outputs
-                networks[member] = starts[member]
+                kept = without_chance_inputs(sample, self._candidate, starts[member], strength)
+                self._solver.scopes[member], is_closed = Scope(sample, kept.inputs), True
+                self._trusted[member] = kept.inputs, solution.outputs
+                networks[member] = kept
         return self._solver.solve(networks, strength) if is_closed else solutions
 
     def _dense_network(self, empty: Network, scope: Scope) -> Network:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.linear_model import Lasso
 from sklearn.preprocessing import scale
 
@@ -14,7 +15,11 @@ from spinn_keras.search import refit
 from spinn_keras.search.cross_validation import Score
 from spinn_keras.search.selection import choose
 from spinn_keras.search.study import Study
+from spinn_keras.solver.limits import without_chance_inputs
+from spinn_keras.solver.network import empty_network
 from spinn_keras.solver.problem import Candidate
+from spinn_keras.solver.sample import Sample
+from spinn_keras.solver.working_set import Scope, Solver
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +42,41 @@ def test_a_relaxed_path_lets_in_a_flood_of_true_inputs(signal, quick):
     y = 10 * X[:, 0] + X[:, 1:16].sum(axis=1)
     fit = SpinnRegressor(**{**quick, "start": "relaxed"}).fit(X, y)
     assert fit.get_support()[:16].all() and fit.score(X, y) > 0.98
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_inputs_that_gain_no_more_than_chance_are_dropped(wide, grouped):
+    X, noise = wide
+    settings = {"groups": np.arange(600) // 2} if grouped else {}
+    model = SpinnRegressor(penalty_factors=[1] * 598 + [0, 0], **settings)
+    sample = Sample.of(model.prepare(Data(X, X[:, 0] + X[:, 2] + 0.7 * noise)).problem)
+    candidate, inputs = Candidate(1, 0, (), 20, "relaxed", True), np.r_[:8, 598, 599]
+    empty = empty_network((), True, 2, sample.null_outputs)
+    (crowded,) = Solver([Scope(sample, inputs)], candidate).solve([empty], 0.05)
+    assert len(crowded.network.inputs) > 6
+    kept = without_chance_inputs(sample, candidate, crowded.network, 0.05).inputs
+    assert kept.tolist() == ([0, 1, 2, 3, 598, 599] if grouped else [0, 2, 598, 599])
+
+
+@pytest.mark.parametrize(
+    ("settings", "steps"), [({}, 0), ({"prefer": "prediction"}, 1), ({"panel_size": 10}, 2)]
+)
+def test_a_weaker_strength_is_taken_only_where_length_is_no_concern(wide, settings, steps):
+    X, noise = wide
+    y = X[:, :3].sum(axis=1) + noise
+    model = SpinnRegressor(hidden_units=(), concavity=0, shrinkage=0.5, random_state=0, **settings)
+    results = model.fit(X, y).cv_results_
+    assert model.best_index_ == results["mean_test_score"].argmax() + steps
+    again = clone(model).set_params(**model.best_params_).fit(X, y)
+    np.testing.assert_array_equal(again.predict(X), model.predict(X))
+
+
+def test_a_tall_table_tries_no_long_list(signal):
+    def shrinkages(n_features):
+        prepared = SpinnRegressor().prepare(Data(signal[0][:, :n_features], signal[1]))
+        return [c.shrinkage for c in prepared.space.first_round(prepared.problem) if c.is_convex]
+
+    assert (shrinkages(9), shrinkages(10)) == ([0], [0, 0.85])
 
 
 @pytest.mark.parametrize("concavity", [0, 20])
