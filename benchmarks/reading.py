@@ -55,7 +55,9 @@ def write_sparse(path: Path, shape: tuple[int, int], compression: str | None) ->
     X = csr_matrix(vstack([rows] * (shape[0] // 1000)))
     X.data = rng.geometric(0.4, X.nnz).astype(np.float32)
     with pd.option_context("future.infer_string", False):
-        anndata.AnnData(X).write_h5ad(path, compression=compression)
+        cells = pd.DataFrame(index=[f"AAACCTG{i}-1" for i in range(shape[0])])
+        genes = pd.DataFrame(index=[f"ENSG{j:011}" for j in range(shape[1])])
+        anndata.AnnData(X, cells, genes).write_h5ad(path, compression=compression)
 
 
 def large_files(path: Path, cohorts: bool) -> Iterator[tuple[str, str, dict[str, object]]]:
@@ -63,6 +65,7 @@ def large_files(path: Path, cohorts: bool) -> Iterator[tuple[str, str, dict[str,
     tall, wide = {"transpose": True}, {"id": "id"}
     texts = [((20_000, 900), "%.4f", "\t", tall), ((900, 20_000), "%.4f", ",", wide)]
     texts += [((20_000, 900), "%.0f", ",", tall), ((20_000, 900), "%.15f", ",", wide)]
+    texts += [((300_000, 40), "%.4f", ",", wide)]
     if cohorts:
         texts += [((60_660, 1_100), "%.4f", "\t", tall), ((450_000, 300), "%.4f", "\t", tall)]
     for shape, form, separator, given in texts:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from spinn_keras.tables.gathering import read_samples
-from spinn_keras.tables.joining import unmatched
+from spinn_keras.tables.joining import near_miss
 from spinn_keras.tables.reading import opened
 from spinn_keras.tables.request import Request
 from spinn_keras.tables.samples import Samples
@@ -108,13 +108,13 @@ def _joined(assays: list[Samples], id_name: str | None) -> Samples:
     parts = []
     for assay in assays:
         table, ids = assay.parts[0], pd.Series(assay.ids)
-        table.require_distinct(ids.set_axis(table.cells.index), "ID")
+        table.require_distinct(ids)
         others = [id for each in assays if each is not assay for id in pd.Series(each.ids)]
         if others and not ids.isin(others).any():
-            hint = unmatched(ids.tolist(), others, table.source, "", "")[0].partition(". ")[2]
+            hint = near_miss(ids.tolist(), others)
             raise ValueError(
                 f"{table.source} has no ID in common with the other data files. It has "
-                f"{examples(ids, 3)}, and they {examples(others, 3)}. {hint}"
+                f"{examples(ids, 3)}, and they {examples(others, 3)}.{hint}"
             )
         rows = pd.Index(ids).get_indexer(every)
         if table.column_lines is None:

@@ -41,7 +41,8 @@ def typed_columns(
 
 def typed(table: Table, categorical: Categorical = (), numeric: Collection[Hashable] = ()) -> Frame:
     frame = table.cells
-    must_be_numbers, as_labels = (frame.columns.isin(list(each)) for each in (numeric, categorical))
+    names = frame.columns.astype(object)  # Those of the dtype `str` are slow to look up.
+    must_be_numbers, as_labels = names.isin(list(numeric)), names.isin(list(categorical))
     as_labels |= is_category(frame) & ~must_be_numbers
     known = categorical if isinstance(categorical, Mapping) else {}
     is_unchecked = is_sparse(frame)

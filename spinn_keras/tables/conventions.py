@@ -116,9 +116,11 @@ def _with_types(body: Body, types: dict[int, str], schemes: dict[int, str]) -> B
     for place, text in frame.items():
         kind = types.get(place, "").lower()
         gaps = ["", *INSDC_GAPS] if schemes.get(place) == "INSDC:missing" else [""]
-        labels = text.mask(is_missing.among(text) if kind == "string" else text.isin(gaps))
-        has_digits = kind == "string" and looks_like_number.among(text).any() and are_few(labels)
-        frame[place] = labels.astype("category" if has_digits or kind == "categorical" else object)
+        dtype = "category" if kind == "categorical" else object
+        frame[place] = text.mask(text.isin(gaps)).astype(dtype)
+        labels = text.mask(is_missing.among(text))
+        if kind == "string" and looks_like_number.among(text).any() and are_few(labels):
+            frame[place] = labels.astype("category")
     return Stored(body.header, frame, body.outline)
 
 

@@ -42,6 +42,8 @@ def numbered_ids(table: Table) -> np.ndarray:
     """Which columns hold whole numbers, and have no name, or that of an ID and many values."""
     names = np.array(list(map(str, table.columns.tolist())), object)
     found = (unnamed := cells.is_unnamed.among(names)) | _names_id.among(names)
+    # Most IDs show at once that they are words.
+    found[found.copy()] = ~as_numbers(table.holding(table.cells.iloc[:1, found]))[1].any(axis=0)
     values, stray = as_numbers(table.only(found))
     are_whole = (np.isnan(values) | (values == values.round())).all(axis=0) & ~stray.any(axis=0)
     # An index may also be a score, whose values repeat.

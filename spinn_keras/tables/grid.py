@@ -1,7 +1,7 @@
 """The cells below a header: their numbers, and their text where that is wanted."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from spinn_keras.tables.rows import Row, Rows
 from spinn_keras.tables.table import Table, count, examples
 
 _MOST_THREADS, _MOST_VOTES = 8, 1_000_000
+_ALL = slice(None)
 
 
 class Grid:
@@ -56,9 +57,9 @@ class Grid:
         """As `parse_numbers` gives them."""
         return self._values[self.lines[rows]], self._stray[self.lines[rows]]
 
-    def text(self, columns: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+    def text(self, columns: np.ndarray, rows: np.ndarray | slice = _ALL) -> np.ndarray:
         """The stripped cells of these columns, in these sorted rows."""
-        lines = self.lines if rows is None else self.lines[rows]
+        lines = self.lines[rows]
         if self._is_kept[columns].all() or not len(lines):
             return self._text[np.ix_(lines, np.cumsum(self._is_kept)[columns] - 1)]
         blocks = np.unique(np.searchsorted(self._file.first_lines, lines, "right") - 1)
@@ -67,16 +68,15 @@ class Grid:
         )
         return np.concatenate([self._strings(cells, own, columns) for cells, own in wanted])
 
-    def frame(
-        self, rows: np.ndarray, columns: np.ndarray, transpose: bool, written: np.ndarray
-    ) -> pd.DataFrame:
+    def frame(self, columns: np.ndarray, transpose: bool, written: np.ndarray) -> Frame:
         """Its columns are numbers, unless they hold a word or are marked as `written`."""
-        values, stray = (_part(a, self.lines[rows], columns) for a in (self._values, self._stray))
+        rows, own = _span(self.lines), _span(columns)
+        values, stray = self._values[rows][:, own], self._stray[rows][:, own]
         is_text = written | stray.any(axis=int(transpose))
         if transpose:
-            values, words = values.T, self.text(columns, rows[is_text]).T
+            values, words = values.T, self.text(columns, is_text).T
         else:
-            words = self.text(columns[is_text], rows)
+            words = self.text(columns[is_text])
         texts = pd.DataFrame(words, dtype=object, copy=False)
         return interleaved(pd.DataFrame(values, copy=False), is_text, texts)
 
@@ -130,37 +130,28 @@ class Grid:
         return True
 
 
-@dataclass
 class Stored:
     """Cells that a file gives with their types, to be read as a `Grid` is."""
 
-    header: list[str]
-    cells: Frame
-    outline: Table
-
-    @property
-    def lines(self) -> np.ndarray:
-        return self.cells.index.to_numpy() + 1
+    def __init__(self, header: list[str], cells: Frame, outline: Table) -> None:
+        self.header, self.outline, self.lines = header, outline, cells.index.to_numpy() + 1
+        self._cells = cells.set_axis(self.lines)
 
     def numbers(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return as_numbers(self.outline.holding(self.cells.iloc[rows]))
+        return as_numbers(self.outline.holding(self._cells.loc[self.lines[rows]]))
 
-    def text(self, columns: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
-        cells = self.cells.iloc[slice(None) if rows is None else rows, columns]
+    def text(self, columns: np.ndarray, rows: np.ndarray | slice = _ALL) -> np.ndarray:
+        cells = self._cells.iloc[:, columns].loc[self.lines[rows]]
         return np.frompyfunc(as_text, 1, 1)(np.asarray(cells, object))
 
-    def frame(
-        self, rows: np.ndarray, columns: np.ndarray, transpose: bool, written: np.ndarray
-    ) -> Frame:
-        is_whole = (len(rows), len(columns)) == self.cells.shape
-        frame = self.cells if is_whole else self.cells.iloc[rows, columns]
+    def frame(self, columns: np.ndarray, transpose: bool, written: np.ndarray) -> Frame:
+        frame = self._cells.iloc[-len(self.lines) :, _span(columns)]
         return frame.T if transpose else frame
 
 
 Body = Grid | Stored
 
 
-def _part(array: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """No copy, where they follow one another."""
-    spans = [slice(a[0], a[-1] + 1) if a[-1] - a[0] < len(a) else a for a in (rows, columns)]
-    return array[spans[0]][:, spans[1]]
+def _span(places: np.ndarray) -> np.ndarray | slice:
+    """Where they follow one another, a slice picks them with no copy."""
+    return slice(places[0], places[-1] + 1) if places[-1] - places[0] < len(places) else places

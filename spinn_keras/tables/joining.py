@@ -24,8 +24,8 @@ def align(
 ) -> tuple[Table, np.ndarray, tuple[str, ...]]:
     """`labels` with a row for each of `ids`, which of those it had, and the IDs left over."""
     label_ids = labels.text(key)
-    data.require_distinct(ids, "ID")
-    labels.require_distinct(label_ids, "ID")
+    data.require_distinct(ids)
+    labels.require_distinct(label_ids)
     cells = labels.cells.drop(columns=key)
     if len(clashes := cells.columns.intersection(data.columns)):
         raise ValueError(
@@ -44,26 +44,11 @@ def align(
             f"{data.source} and {labels.source} have no ID in common. The first has "
             f"{examples(ids, 3)}; the second, in column {key!r}, {examples(label_ids, 3)}."
         )
-        hint = other_key or _near_miss(ids.tolist(), label_ids.tolist())
+        hint = other_key or near_miss(ids.tolist(), label_ids.tolist())
         raise ValueError(Advice(fault, hint))
     # No line is numbered 0, so an ID without labels gets a row of gaps.
     cells = cells.reindex(np.where(matched, cells.index[rows], 0))
     return labels.holding(cells), matched, tuple(np.delete(label_ids.to_numpy(), rows[matched]))
-
-
-def unmatched(
-    without_labels: Sequence[str], without_data: Sequence[str], data: str, labels: str, fate: str
-) -> list[str]:
-    """A sentence for each table that has IDs which the other lacks."""
-    sides = ((without_labels, data, labels, fate), (without_data, labels, data, "left out"))
-    sentences = [
-        f"{here} has {count(len(ids), 'ID')} that {there} lacks, {outcome}: {examples(ids)}."
-        for ids, here, there, outcome in sides
-        if ids
-    ]
-    if sentences:
-        sentences[0] += _near_miss(without_labels, without_data)
-    return sentences
 
 
 def _other_key(ids: pd.Series, labels: Table) -> str:
@@ -74,7 +59,7 @@ def _other_key(ids: pd.Series, labels: Table) -> str:
     return ""
 
 
-def _near_miss(these: Sequence[str], those: Sequence[str]) -> str:
+def near_miss(these: Sequence[str], those: Sequence[str]) -> str:
     for simplify, cause in (
         (lambda id: id.lstrip("0"), "leading zeros, which Excel drops unless a column is text"),
         (str.lower, "letter case"),

@@ -178,5 +178,5 @@ def feature_names(body: Body, about: np.ndarray) -> tuple[np.ndarray, int]:
 
 
 def _is_counted(body: Body) -> bool:
-    ends = np.unique([0, len(body.lines) - 1])[: len(body.lines)]
+    ends = slice(None, None, max(len(body.lines) - 1, 1))
     return any(map(is_counting_total, body.text(np.array([0]), ends)[:, 0]))

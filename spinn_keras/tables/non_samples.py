@@ -38,6 +38,9 @@ _ANNOTATION = (
 
 
 def without_non_samples(table: Table, id: str | None, request: Request, keep_empty: bool) -> Table:
+    # Each row of a sparse matrix is a sample, whose values are zeros at the least.
+    if is_sparse(table.cells).any() and not request.drop_samples:
+        return table
     labels, label_column = _labels(table, id)
     is_upright = table.column_lines is None
     measures = np.flatnonzero(~is_sparse(table.cells) & (table.columns != label_column))

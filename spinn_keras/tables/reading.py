@@ -45,20 +45,19 @@ def read_labels(path: FilePath, request: Request) -> Table:
 
 
 def upright(body: Body, request: Request) -> Table:
-    table, rows, columns = _outline(body, is_upright=True)
+    table, columns = _outline(body, is_upright=True)
     names = pd.Index(body.header, object)[columns]
     if names.has_duplicates and all(map(cells.looks_like_number, names)):
         raise ValueError(f"{table.source} needs a header: it begins with numbers.")
     written = request.are_written(names)
     # Either may be the key.
     written[:2] |= request.labels is not None
-    table = table.holding(body.frame(rows, columns, False, written))
-    return _labelled(table, body.lines[rows], names)
+    return _labelled(table.holding(body.frame(columns, False, written)), body.lines, names)
 
 
 def transposed(body: Body, request: Request) -> Table:
     """The first column becomes the header, and the header the index."""
-    table, rows, columns = _outline(body, is_upright=False)
+    table, columns = _outline(body, is_upright=False)
     source, first, others = table.source, columns[0], columns[1:]
     if table.annotations and not matrices.has_features_in_rows(body):
         raise ValueError(Advice(f"{source} has a row for each sample: leave out ", TRANSPOSE, "."))
@@ -75,17 +74,17 @@ def transposed(body: Body, request: Request) -> Table:
         ("of another kind than the samples' values", others[is_other_kind]),
     ):
         table = table.noting_left_out([body.header[column] for column in own], "column", cause)
-    lines, names = body.lines[rows], pd.Index(names[rows], object)
+    lines, names = body.lines, pd.Index(names, object)
     if "" in names:
         place = f"column {body.header[first]!r}, {table.row_word} {lines[names == ''][0]}"
         raise ValueError(f"{source} has no feature name in {place}.")
-    frame = body.frame(rows, others[~is_no_sample], True, request.are_written(names))
+    frame = body.frame(others[~is_no_sample], True, request.are_written(names))
     table = _labelled(table.holding(frame), pd.Index(ids)[~is_no_sample], names)
     return replace(table, column_lines=pd.Series(lines, table.columns))
 
 
-def _outline(body: Body, is_upright: bool) -> tuple[Table, np.ndarray, np.ndarray]:
-    """A table with no cells yet, the rows of data, and the columns with a name or some content."""
+def _outline(body: Body, is_upright: bool) -> tuple[Table, np.ndarray]:
+    """A table with no cells yet, and the columns with a name or content. Skips rows of units."""
     table, used = body.outline, np.array([name != "" for name in body.header])
     if not len(body.lines):
         advice = Advice(" If they are in another file, give this one as ", Argument("labels"), ".")
@@ -94,14 +93,16 @@ def _outline(body: Body, is_upright: bool) -> tuple[Table, np.ndarray, np.ndarra
     nameless = np.flatnonzero(~used)
     # HTSeq names no column before the samples.
     most_nameless = 1 if is_upright else max(used.argmax(), 1)
-    used[nameless] = (body.text(nameless) != "").any(axis=0)
+    for rows in (slice(1), slice(None)):
+        used[~used] = (body.text(np.flatnonzero(~used), rows) != "").any(axis=0)
     if used[nameless].sum() > most_nameless:
         raise ValueError(f"{table.source} has columns with no name: is its header right?")
     columns, lines = np.flatnonzero(used), body.lines
     if n_units := 0 if table.annotations else rows_of_units(body, columns, is_upright):
         place = f"{table.row_word} {examples(lines[:n_units].tolist())} of {table.source}"
         table = table.noting(f"Skipped {place}, which has units or other words above numbers.")
-    return table, np.arange(n_units, len(lines)), columns
+        body.lines = lines[n_units:]
+    return table, columns
 
 
 def _labelled(table: Table, index: np.ndarray | pd.Index, names: pd.Index) -> Table:

@@ -13,7 +13,7 @@ from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.frames import Frame, side_by_side
 from spinn_keras.tables.columns import Categorical, typed
 from spinn_keras.tables.features import SORTED
-from spinn_keras.tables.joining import align, unmatched
+from spinn_keras.tables.joining import align, near_miss
 from spinn_keras.tables.request import TRANSPOSE
 from spinn_keras.tables.table import Table, count, examples, require_columns
 
@@ -47,8 +47,16 @@ class Samples:
         return [note for part in self.parts for note in part.notes]
 
     def unmatched(self, fate: str = "left out") -> list[str]:
-        sources = self.parts[0].source, self.parts[-1].source
-        return unmatched(self.without_labels, self.without_data, *sources, fate)
+        """A sentence for each table that has IDs which the other lacks."""
+        data, labels, sentences = self.parts[0].source, self.parts[-1].source, list[str]()
+        for ids, here, there, outcome in (
+            (self.without_labels, data, labels, fate),
+            (self.without_data, labels, data, "left out"),
+        ):
+            hint = "" if sentences else near_miss(self.without_labels, self.without_data)
+            lack = f"{here} has {count(len(ids), 'ID')} that {there} lacks, {outcome}"
+            sentences += [f"{lack}: {examples(ids)}.{hint}"] if ids else []
+        return sentences
 
     def require(self, names: Sequence[str], advice: str = "") -> None:
         if not (missing := set(names).difference(known := self.names)):
@@ -135,7 +143,7 @@ class Samples:
     def typed(
         self, names: Sequence[str], categorical: Categorical = (), numeric: Collection[str] = ()
     ) -> Frame:
-        parts = (part.only(part.columns.isin(names)) for part in self.parts)
+        parts = (part.only(part.columns.astype(object).isin(names)) for part in self.parts)
         frames = [typed(part, categorical=categorical, numeric=numeric) for part in parts]
         joined = side_by_side([frame.set_axis(pd.RangeIndex(len(self))) for frame in frames])
         joined = joined if joined.columns.tolist() == list(names) else joined[list(names)]

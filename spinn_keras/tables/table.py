@@ -57,10 +57,8 @@ class Table:
         return replace(self, notes=(*self.notes, note))
 
     def noting_left_out(self, names: Collection[str], noun: str, cause: str) -> Self:
-        note = (
-            f"Left out {count(len(names), noun)} of {self.source} {cause}: {examples(names, 10)}."
-        )
-        return self.noting(note) if len(names) else self
+        what = f"{count(len(names), noun)} of {self.source} {cause}"
+        return self.noting(f"Left out {what}: {examples(names, 10)}.") if len(names) else self
 
     def where(self, rows: np.ndarray) -> Self:
         return self if rows.all() else self.holding(self.cells.iloc[rows])
@@ -113,17 +111,14 @@ class Table:
             return f"column {label!r}, {self.row_word} {self.column_lines[str(name)]}"
         return f"column {name!r}, {self.row_word} {label}"
 
-    def require_distinct(self, column: pd.Series, what: str) -> None:
-        if (column == "").any():
-            place = self.place((column == "").argmax(), column.name)
-            raise ValueError(f"{self.source} has no {what} in {place}.")
-        repeated = column[column.duplicated()]
-        if len(repeated):
-            first, second = column.index[column == repeated.iloc[0]][:2]
+    def require_distinct(self, ids: pd.Series) -> None:
+        for row in np.flatnonzero(ids == "")[:1]:
+            raise ValueError(f"{self.source} has no ID in {self.place(row, ids.name)}.")
+        if len(repeated := ids[ids.duplicated()].unique()):
+            first, second = self.cells.index[(ids == repeated[0]).to_numpy()][:2]
             raise ValueError(
-                f"{self.source} has the {what} {repeated.iloc[0]!r} more than once, in "
-                f"{self.row_word}s {first} and {second} ({count(repeated.nunique(), what)} "
-                "repeated in all)."
+                f"{self.source} has the ID {repeated[0]!r} more than once, in {self.row_word}s "
+                f"{first} and {second} ({count(len(repeated), 'ID')} repeated in all)."
             )
 
 

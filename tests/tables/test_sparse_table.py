@@ -87,6 +87,13 @@ def test_it_converts_and_a_copy_is_its_own():
         table.describe()
 
 
+def test_a_sample_is_left_out_only_on_request():
+    name = write(values=VALUES * (np.arange(120) != 5)[:, None])
+    assert read_data(name).index.tolist() == IDS
+    found = read_data(name, drop_samples="c0", label_columns="age")
+    assert found["age"].to_dict() == OBS.age[1:].to_dict()
+
+
 def test_the_stored_matrix_is_not_copied():
     table = both()[0][GENES]
     assert np.shares_memory(table.to_scipy().data, table.to_scipy().data)
