@@ -70,7 +70,9 @@ def _eased(choice: Score, scores: Sequence[Score], study: Study) -> Score:
     if choice.candidate.concavity or study.space.strength:
         return choice
     path = [s for s in scores if s.candidate == choice.candidate and s.strength < choice.strength]
-    return [choice, *sorted(path, key=lambda each: -each.strength)[:steps]][-1]
+    weaker = sorted(path, key=lambda each: -each.strength)[:steps]
+    bar = choice.loss + standard_error(choice.losses)
+    return [choice, *(each for each in weaker if each.loss <= bar)][-1]
 
 
 def _noise_share(study: Study) -> float:

@@ -71,6 +71,15 @@ def test_a_weaker_strength_is_taken_only_where_length_is_no_concern(wide, settin
     np.testing.assert_array_equal(again.predict(X), model.predict(X))
 
 
+def test_a_panel_is_not_eased_to_a_strength_that_is_clearly_worse(signal):
+    prepared = SpinnRegressor(panel_size=2).prepare(Data(*signal))
+    path = [
+        Score(Candidate(1, 0, ()), strength, (loss - 0.1, loss + 0.1), (), (2, 2), 1, (True,), 0)
+        for strength, loss in ((0.4, 1.0), (0.2, 1.05), (0.1, 1.2))
+    ]
+    assert choose(path, Study(prepared.problem, prepared.space), "auto").strength == 0.2
+
+
 def test_a_tall_table_tries_no_long_list(signal):
     def shrinkages(n_features):
         prepared = SpinnRegressor().prepare(Data(signal[0][:, :n_features], signal[1]))
