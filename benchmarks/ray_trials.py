@@ -15,8 +15,10 @@ import suite
 from spinn_keras import SpinnClassifier, SpinnRegressor
 from spinn_tuning import RaySearch
 
-# The smallest of the suite.
-TABLES = ["eye", "crohn", "bloodbrain", "alzheimer", "meats"]
+TABLES = [
+    *["alzheimer", "bloodbrain", "crohn", "eye", "gravier", "mdrr"],
+    *["meats", "nugent", "permeability", "shipp", "solubility", "wheat"],
+]
 SEARCHES = {
     "default": None,
     "100 trials": RaySearch(address="local", method="bayesian", n_trials=100, n_workers=1),
