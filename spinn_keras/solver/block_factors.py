@@ -12,7 +12,7 @@ _REAL_VARIANCE = 10.0
 # The shares that are weighed run from that of this many inputs, which is none, to all.
 _NEXT_TO_NONE, _N_SHARES = 0.02, 30
 # The minimax threshold where nearly all inputs are real.
-_LEAST_THRESHOLD = 0.15
+LEAST_THRESHOLD = 0.15
 
 
 def block_factors(scores: np.ndarray, block_ids: np.ndarray, is_open: np.ndarray) -> np.ndarray:
@@ -34,4 +34,4 @@ def _threshold(scores: np.ndarray) -> float:
     shares = np.geomspace(_NEXT_TO_NONE / len(scores), 0.9, _N_SHARES)
     fits = [np.logaddexp(np.log1p(-share), np.log(share) + odds).sum() for share in shares]
     # Close to the minimax soft threshold for each share (Donoho and Johnstone).
-    return float(softmax(fits) @ np.maximum(np.sqrt(-2 * np.log(shares)) - 1, _LEAST_THRESHOLD))
+    return float(softmax(fits) @ np.maximum(np.sqrt(-2 * np.log(shares)) - 1, LEAST_THRESHOLD))

@@ -59,3 +59,16 @@ def test_blocks_and_competing_risks_with_late_entry(case, signal, quick, tmp_pat
     np.testing.assert_array_equal(model.predict(X), here.predict(X))
     with pytest.raises(ValueError, match="holds another search"):
         model.set_params(blocks=None).fit(X, y, **other)
+
+
+def test_trials_under_other_block_penalties_run_anew(
+    signal, quick, tmp_path, without_ray, monkeypatch
+):
+    search = RaySearch(storage_path=tmp_path)
+    model = SpinnRegressor(**quick, blocks=["a"] * 4 + ["b"] * 16, search=search).fit(*signal)
+    n_jobs = len(without_ray)
+    model.fit(*signal)
+    assert len(without_ray) == n_jobs > 0
+    monkeypatch.setattr("spinn_tuning.ray.executor.LEAST_THRESHOLD", 0.6)
+    model.fit(*signal)
+    assert len(without_ray) == 2 * n_jobs

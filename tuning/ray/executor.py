@@ -14,6 +14,7 @@ from spinn_keras._utils.executor import Finished, Job, run_together
 from spinn_keras.search.cross_validation import CrossValidation, Score
 from spinn_keras.search.space import SEARCHED
 from spinn_keras.search.study import Study
+from spinn_keras.solver.block_factors import LEAST_THRESHOLD
 from spinn_keras.solver.problem import Candidate, Problem
 
 from ..common.spaces import Config
@@ -93,6 +94,9 @@ class RayExecutor:
 def config_of(job: object, problem: Problem) -> Config:
     """The fields of a job and of its candidate, side by side, as journals and Tune show them."""
     config = fields_of(job) | {"job": type(job).__name__} | _picked(problem, _FREE_IN_PROBLEM)
+    if problem.block_ids is not None:
+        # It sets the blocks' penalties, so a trial under another one has another objective.
+        config["least_block_threshold"] = LEAST_THRESHOLD
     return fields_of(config.pop("candidate")) | config if "candidate" in config else config
 
 
