@@ -17,6 +17,14 @@ from spinn_keras import ProximalCallback, SparseInputDense, groups_of
 
 N_ROWS, EPOCHS, BATCH = 3000, 30, 64
 TABLES, SEQUENCES = ["one-hot", "embeddings", "FeatureSpace"], ["LSTM", "Conv1D"]
+# Tables whose numbers, target, model or optimizer are less kind. Each word names a change.
+VARIANTS = [
+    "embeddings, batch norm",
+    "embeddings, batch norm, classes, RMSprop",
+    "embeddings, min-max, prices",
+    "one-hot, batch norm, min-max, SGD",
+    "one-hot, raw, hundredths",
+]
 METHODS = ["max_features", "auto"]
 N_STEPS, N_CHANNELS = 8, 30
 
@@ -56,10 +64,15 @@ def through_feature_space(seed: int) -> tuple[np.ndarray, list[str]]:
 def encoded(kind: str, seed: int) -> tuple[Any, Any, Any, list[str]]:
     """The model's data and inputs, the tensor that the layer reads, and its groups."""
     table = mixed_table(seed)[0]
+    for place, (name, values) in enumerate(table.items()):
+        if "number" in name and "min-max" in kind:
+            table[name] = (values - values.min()) / np.ptp(values)
+        elif "number" in name and "raw" in kind:
+            table[name] = (values + place % 5) * 3.0 ** (place % 4)
     sizes = {name: int(values.max()) + 1 for name, values in table.items() if "category" in name}
     if kind == "FeatureSpace":
         x, groups = through_feature_space(seed)
-    elif kind == "one-hot":
+    elif "one-hot" in kind:
         parts = {n: np.eye(sizes[n])[v] if n in sizes else v[:, None] for n, v in table.items()}
         x, groups = np.hstack(list(parts.values())), groups_of(parts)
     else:
@@ -72,14 +85,29 @@ def encoded(kind: str, seed: int) -> tuple[Any, Any, Any, list[str]]:
     return x, (inputs := keras.Input(x.shape[1:])), inputs, groups
 
 
+def target(problem: str, y: np.ndarray) -> np.ndarray:
+    if "classes" in problem:
+        return (y > np.median(y)).astype("float32")
+    if "prices" in problem:
+        return 3e5 + 5e4 * y
+    return y / 100 if "hundredths" in problem else y
+
+
+def optimizer(problem: str) -> keras.Optimizer:
+    if "SGD" in problem:
+        return keras.optimizers.SGD(0.01, momentum=0.9)
+    return keras.optimizers.RMSprop() if "RMSprop" in problem else keras.optimizers.Adam(3e-3)
+
+
 def measure(problem: str, method: str, seed: int, _data: Path) -> dict[str, float]:
     keras.utils.clear_session()
     keras.utils.set_random_seed(seed)
     rng = np.random.default_rng(seed)
-    if problem in TABLES:
+    if problem not in SEQUENCES:
         _, y, true = mixed_table(seed)
         x, inputs, values, groups = encoded(problem, seed)
-        above = []
+        normalised = [layers.BatchNormalization(), layers.Dense(16, "relu")]
+        above = normalised if "batch norm" in problem else []
     else:
         x, groups = rng.normal(size=(N_ROWS, N_STEPS, N_CHANNELS)).astype("float32"), None
         channels = rng.choice(N_CHANNELS, 3, replace=False)
@@ -94,15 +122,16 @@ def measure(problem: str, method: str, seed: int, _data: Path) -> dict[str, floa
     for layer in [selector, *above, layers.Dense(1)]:
         values = layer(values)
     model = keras.Model(inputs, values)
-    model.compile(keras.optimizers.Adam(3e-3), "mse", steps_per_execution=64)
-    model.fit(x, y, BATCH, EPOCHS, verbose=0, callbacks=[ProximalCallback()])
+    loss = keras.losses.BinaryCrossentropy(from_logits=True) if "classes" in problem else "mse"
+    model.compile(optimizer(problem), loss, steps_per_execution=64)
+    model.fit(x, target(problem, y), BATCH, EPOCHS, verbose=0, callbacks=[ProximalCallback()])
     found = set(selector.get_feature_names_out())
     return {"missed": len(set(true) - found), "false": len(found - set(true))}
 
 
 def main() -> None:
     options = harness.make_parser(__doc__, seeds=10).parse_args()
-    jobs = harness.crossed(TABLES + SEQUENCES, METHODS, options.seeds)
+    jobs = harness.crossed(TABLES + VARIANTS + SEQUENCES, METHODS, options.seeds)
     fits = harness.run(measure, jobs, options, "layer_selection")
     fits["exact"] = fits["missed"] + fits["false"] == 0
     table = []

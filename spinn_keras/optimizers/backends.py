@@ -40,6 +40,10 @@ def with_shortcut(can_skip: Tensor, shortcut: Callable[[], R], in_full: Callable
 
         if tf.distribute.has_strategy():
             return in_full()
+        if not tf.executing_eagerly() and not tf.config.list_physical_devices("GPU"):
+            # This keeps the branches out of the step's graph, where even an idle one takes time.
+            with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
+                return cast(R, keras.ops.cond(can_skip, shortcut, in_full))
     return cast(R, keras.ops.cond(can_skip, shortcut, in_full))
 
 

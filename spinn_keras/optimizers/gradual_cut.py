@@ -6,7 +6,8 @@ the noise fade, and a dropped row can return. Steps and shrinkage are both relat
 the gradient, so no scale of the target, and no normalisation above the layer, changes the balance.
 
 Towards `max_features`, the number of groups that may stay falls geometrically. Without it, the
-shrinkage rises above the gradient that chance gives an input, and what outlasts that stays.
+shrinkage rises above the gradient that chance gives an input, but spares the groups that stand many
+standard errors from zero. Those stay. A `review` works all this out for the next few steps.
 """
 
 from typing import NamedTuple
@@ -16,8 +17,9 @@ from keras import ops
 
 from spinn_keras._utils.types import Tensor
 from spinn_keras.layers.settings import AUTO
-from spinn_keras.optimizers.gradient_record import NOISE_LEFT, TINY, Reading, Record
+from spinn_keras.optimizers.gradient_record import NOISE_LEFT, SHORT_MEMORY, TINY, Reading, Tally
 from spinn_keras.optimizers.kernel_rows import Rows
+from spinn_keras.optimizers.stride import Stride
 
 # The updates that a cut takes where the length of training is not known...
 USUAL_STEPS = 1000
@@ -35,29 +37,38 @@ _HASTE = 6
 _RATE = 0.01
 # ...but slower with more inputs than this, whose noise would swamp the units.
 _MOST_LOUD_INPUTS = 200
-# A first cut of fewer than the usual steps is faster, and fades the random start by e^−this.
+# A short first cut is faster, and towards a goal it fades the random start by e^−this.
 _FADING = 3
+# Reviews are up to this many steps apart, and a cut has at least the second number of them.
+_PERIOD, _FEWEST_REVIEWS = 12, 50
 # A row shrinks by this share of a typical step. More loses interactions, and less keeps noise.
 _SHRINKAGE = 0.35
-# Between these shares of the cut, the shrinkage rises to a multiple of chance...
-_RISE_BEGINS, _RISE_ENDS = 0.4, 0.75
-# ...which is this for a large group, plus √(the second · log(groups) / its degrees of freedom).
+# A step leaves at least this share of a row, so that an embedding below it still learns.
+_LEAST_KEPT = 0.5
+# Between these shares of the cut, the shrinkage rises to what chance gives a group...
+_RISE_BEGINS, _RISE_ENDS = 0.4, 0.7
+# ...in standard errors this · √(its labels) + √(the second · log(groups)).
 _MARGIN, _TAIL = 1.3, 0.6
-# An embedding fits noise with its labels to this power as degrees of freedom, up to the second.
-_FREEDOM_OF_LABELS, _MOST_FREEDOM = 1.4, 800
-# With no goal, the strongest number shrinks 1 + this times less than the weakest, and in the
-# end 1 + the second...
-_CONCAVITY, _LAST_CONCAVITY = 3, 1
-# ...each unit gets back this share of the size that it loses, up to the second as a factor...
-_GIVEN_BACK, _MOST_GIVEN_BACK = 0.7, 1.05
+# An embedding's table learns too late to get more than this share of that.
+_LEARNT = 0.7
+# With no goal, the shrinkage sets in from this share, as even effects grow from the random start...
+_ONSET = 0.2
+# ...a group at this multiple of chance is spared half of what lies above the second...
+_KNEE, _LEAST_SHRINKAGE = 2.5, 0.1
 # ...the steps die away over this last share of the cut...
 _COOLING = 0.2
-# ...and a group stays if it then has this share of the whole kernel's norm.
-_SMALLEST_SHARE = 0.015
+# ...and a group stays if it is then at this multiple. Shrinkage has taken more from one of many
+# labels, so its bar is lower by their luck to the second power.
+_BAR, _ALLOWANCE = 1.1, 0.25
+# A standard error is at least this share of the strongest group. With no noise to go by, it is the
+# second, and the third takes the place of `_BAR`.
+_LEAST_ERROR, _USUAL_ERROR, _NOISELESS_BAR = 0.005, 0.15, 0.04
+# A probe moves the groups by this many of a batch's standard errors, and at most by the second.
+_PROBE, _LARGEST_PROBE = 2, 0.5
+# Under normalisation nothing holds a unit's size, and a tiny one's gradient would drown the others.
+_SMALLEST_UNIT, _FASTEST_GROWTH = 0.3, 1.3
 # An input on a smaller scale than this, beside a typical one, takes no larger steps for it.
 _SMALLEST_SCALE = 0.1
-# The bias moves by at most this many typical steps.
-_LONGEST_BIAS_STEP = 6
 
 
 class Plan(NamedTuple):
@@ -97,109 +108,169 @@ def is_due(cut: Cut, goal: Tensor, count: Tensor, n_groups: Tensor) -> Tensor:
 
 def survivors(rows: Rows, reading: Reading, kernel: Tensor, goal: Tensor) -> Tensor:
     """1 for the rows that stay if the cut ends now, and 0 for the others."""
-    norms = rows.norms(kernel, reading.scales)
-    scores = _scores(rows, reading, norms)
+    impacts = rows.norms(kernel, reading.scales) * reading.effects
+    scores = _scores(rows, impacts)
     bar = ops.take(rows.ranked(scores), ops.cast(ops.maximum(goal, 0), "int32"))
-    return ops.cast(ops.where(goal > 0, scores > bar, _matters(rows, norms)), norms.dtype)
+    # The standard errors are not known yet.
+    matters = _matters(rows, reading._replace(batches=0 * goal), impacts, ops.ones_like(scores))
+    return ops.cast(ops.where(goal > 0, scores > bar, matters), kernel.dtype)
 
 
-def cut_step(
+def started(rows: Rows, reading: Reading, kernel: Tensor) -> tuple[Tensor, Tensor]:
+    """A new kernel as for standardised inputs, and biases as large as a unit's input.
+
+    With no bias, odd units such as tanh see no even effect.
+    """
+    is_single = rows.total(ops.ones_like(reading.scales)) == 1
+    kernel = kernel / ops.where(is_single, ops.maximum(reading.scales, _SMALLEST_SCALE), 1)[:, None]
+    pattern = ops.convert_to_tensor(np.cos(2.4 * np.arange(kernel.shape[1])), kernel.dtype)
+    size = ops.sqrt(ops.mean(_unit_sizes(kernel, reading) ** 2))
+    return kernel, pattern * size - ops.sum(reading.means[:, None] * kernel, axis=0)
+
+
+def propped_up(reading: Reading, kernel: Tensor) -> Tensor:
+    sizes = _unit_sizes(kernel, reading)
+    return kernel * ops.clip(_SMALLEST_UNIT / (sizes + TINY), 1, _FASTEST_GROWTH)
+
+
+def review(
     rows: Rows,
     cut: Cut,
-    record: Record,
+    tally: Tally,
+    reading: Reading,
+    age: Tensor,
     plan: Plan,
     goal: Tensor,
     kernel: Tensor,
-    bias_gradient: Tensor,
     is_last: bool,
-) -> tuple[Tensor, Tensor, Cut]:
-    """The next kernel, in place of the optimizer's, and a further step for the bias.
+) -> tuple[Stride, Cut]:
+    """The steps up to the next review, and where the cut stands after them.
 
-    `record` ends with this batch's gradient. `is_last` says that no kernel lies above this one.
+    The `reading` is of `age` batches. `is_last` says that no kernel lies above this one.
     """
-    reading, is_auto, dtype = record.read(rows, plan.batches), goal == AUTO, kernel.dtype
-    scales, n_groups = reading.scales, rows.count()
+    is_auto, scales, n_groups = goal == AUTO, reading.scales, rows.count()
+    period = ops.floor(
+        ops.maximum(ops.minimum(ops.minimum(age / 5, _PERIOD), plan.steps / _FEWEST_REVIEWS), 1)
+    )
     remaining = ops.clip((1 - cut.progress - 1 / plan.steps) / (1 - _WARM_UP), 0, 1)
     size = ops.where(is_auto, n_groups, goal)
     allowed = ops.where(is_auto, size, ops.ceil(size * (cut.start / size) ** remaining - 0.01))
+    is_over = ops.where(is_auto, remaining <= 0, allowed <= goal)
     rise = ops.clip((cut.progress - _RISE_BEGINS) / (_RISE_ENDS - _RISE_BEGINS), 0, 1)
 
     hurry = ops.where(cut.reached > 0, 1, ops.maximum(USUAL_STEPS / plan.steps, 1))
-    fading = ops.exp(_FADING * (1 - hurry) / USUAL_STEPS * ops.sign(rows.factors))
-    kernel = kernel * fading[:, None]
+    fading = ops.exp(
+        _FADING * (1 - hurry) / USUAL_STEPS * ops.where(is_auto, 0, ops.sign(rows.factors))
+    )
     loud = allowed * kernel.shape[0] / n_groups
     pace = _RATE * NOISE_LEFT * ops.sqrt(hurry * ops.minimum(_MOST_LOUD_INPUTS / loud, 1))
-    pace = pace * ops.where(is_auto, ops.minimum((1.02 - cut.progress) / _COOLING, 1), 1)
+    pace = pace * ops.where(is_auto, ops.minimum(remaining / _COOLING + 0.1, 1), 1)
     if is_last:
         pace = pace * _gauge(rows, kernel, scales)
     # Columns that are always zero do not count. In the end a group steps as far as one number.
-    sizes = ops.maximum(rows.total(ops.sign(record.power)), 1)
+    sizes = ops.maximum(rows.total(ops.cast(scales > 2 * TINY, kernel.dtype)), 1)
     paces = pace * sizes ** (-(1 + rise) / 4)
     variances = ops.maximum(scales * scales, _SMALLEST_SCALE**2 / sizes)
-    kernel = kernel - record.mean_gradient / reading.unit * (paces / variances)[:, None]
+    stride = Stride(
+        ops.where(is_over, 0, period),
+        1 / ops.minimum(age + 1, SHORT_MEMORY),
+        reading.means,
+        reading.lowest_level,
+        paces / variances / reading.unit,
+        pace / ops.maximum(reading.bias_scale, _SMALLEST_SCALE) ** 2 / reading.unit,
+        kept=None,
+        probe=None,
+    )
+    kernel = kernel - stride.descent(tally)[0]
 
     norms = rows.norms(kernel, scales)
-    scores = _scores(rows, reading, norms)
+    impacts = norms * reading.effects
+    scores = _scores(rows, impacts)
     places = ops.cast(ops.stack([allowed, size - 1, size]), "int32")
     bar, last_in, first_out = ops.unstack(ops.take(rows.ranked(scores), places), 3)
-    shrinkage = _threshold(rows, reading, sizes, rise, is_auto) * kernel.shape[1] ** 0.5 * paces
-    # Many labels reach a large norm by fitting noise, and must not be spared for that.
-    per_label = norms / ops.sqrt(ops.maximum(sizes, rows.mean(rows.table_rows)))
-    concavity = _CONCAVITY + rise * (_LAST_CONCAVITY - _CONCAVITY)
-    relief = ops.where(is_auto, concavity * per_label / (ops.max(norms) + TINY), 0)
-    shrinkage = shrinkage * rows.mean(rows.factors) / (1 + relief)
+    shrinkage = _SHRINKAGE + rise * _excess(rows, reading, sizes, is_auto)
+    # Many columns can stand out by fitting noise, and must not be spared for that.
+    knee = _KNEE * ops.where(rows.table_rows > 0, 1, sizes**0.25)
+    spared = ops.where(is_auto, (_standing(rows, reading, impacts, sizes) / knee) ** 2, 0)
+    shrinkage = _LEAST_SHRINKAGE + (shrinkage - _LEAST_SHRINKAGE) / (1 + spared)
+    onset = ops.minimum(_ONSET + (1 - _ONSET) * cut.progress / _RISE_BEGINS, 1)
+    shrinkage = shrinkage * ops.where(is_auto, onset, 1)
+    shrinkage = shrinkage * ops.sqrt(sizes * kernel.shape[1]) * paces * rows.mean(rows.factors)
     # No row shrinks to nothing: a cut ends on as many as were asked for, and a checkpoint from
     # before its end is not taken for one from after it.
-    kept = ops.maximum(1 - shrinkage / (norms + TINY), 1e-3)
+    kept = ops.maximum(1 - shrinkage / (norms + TINY), _LEAST_KEPT) * fading
     kept = ops.where(rows.total(ops.max(ops.abs(kernel), axis=1)) < 1e-12, 1, kept)
-    kernel = kernel * _lost_size(kernel, scales, kept) ** ops.where(is_auto, _GIVEN_BACK * rise, 0)
+    stays = ops.where(is_auto, _matters(rows, reading, impacts, sizes) | ~is_over, scores > bar)
+    # Before the first gradient, as under a last layer of zeros, there are no scores.
+    kept = ops.where(age > 0, kept * ops.cast(stays, kernel.dtype), 1)
+    is_probed = is_auto & ~is_over & (reading.batches > 0) & (period > 1)
+    probe = ops.where(is_probed, _probe(rows, reading, impacts, age), 0)
 
     is_clear = ops.logical_not(is_auto) & (last_in > _CLEAR_LEAD * first_out)
-    progress = cut.progress + (1 + (_HASTE - 1) * ops.cast(is_clear, dtype)) / plan.steps
-    is_over = ops.where(is_auto, progress >= 1, allowed <= goal)
-    stays = ops.where(is_auto, _matters(rows, norms * kept) | ~is_over, scores > bar)
-    # Before the first gradient, as under a last layer of zeros, there are no scores.
-    kept = ops.where(record.age > 0, kept * ops.cast(stays, dtype), 1)
-    limit = _LONGEST_BIAS_STEP
+    progress = cut.progress + ops.where(is_clear, _HASTE * period, period) / plan.steps
     return (
-        kernel * kept[:, None],
-        -pace * ops.clip(bias_gradient / reading.unit, -limit, limit),
+        stride._replace(kept=kept, probe=probe),
         Cut(ops.where(is_over, 0, progress), cut.start, ops.where(is_over, goal, cut.reached)),
     )
 
 
-def _threshold(
-    rows: Rows, reading: Reading, sizes: Tensor, rise: Tensor, is_auto: Tensor
-) -> Tensor:
-    """The mean gradient, in typical ones, that a group needs to hold its ground."""
-    learnt = ops.minimum(rows.mean(rows.table_rows) ** _FREEDOM_OF_LABELS, _MOST_FREEDOM)
-    freedom = ops.maximum(sizes, learnt)
-    tail = ops.sqrt(_TAIL * ops.log(rows.count()) / freedom)
-    alone = reading.chance * (_MARGIN + tail) - _SHRINKAGE
+def _labels(rows: Rows, sizes: Tensor) -> Tensor:
+    tables = rows.mean(rows.table_rows)
+    return ops.where(tables > 0, tables, sizes)
+
+
+def _by_chance(rows: Rows, labels: Tensor) -> Tensor:
+    """The standard errors that the luckiest group of noise reaches."""
+    return _MARGIN * ops.sqrt(ops.maximum(labels - 1, 1)) + ops.sqrt(_TAIL * ops.log(rows.count()))
+
+
+def _excess(rows: Rows, reading: Reading, sizes: Tensor, is_auto: Tensor) -> Tensor:
+    """How far the mean gradient of a row of noise can pass the first shrinkage."""
+    labels = _labels(rows, sizes)
+    errors = _by_chance(rows, labels)
     # The ranking deals with single numbers. A group must also outdo what it gains by its size.
-    ranked = ops.maximum(reading.chance * _MARGIN - _SHRINKAGE, 0) * (1 - 1 / freedom)
-    extra = rise * ops.where(is_auto, alone, ranked) * ops.sqrt(freedom)
-    return ops.maximum(_SHRINKAGE * ops.sqrt(sizes) + extra, 0)
+    errors = ops.where(is_auto, errors, _MARGIN * ops.sqrt(labels) * (1 - 1 / labels))
+    errors = ops.where(rows.table_rows > 0, _LEARNT * errors, errors)
+    # However many the rows, the noise of the steps alone would keep a large group in sight.
+    least = ops.where(is_auto & (rows.table_rows == 0), _SHRINKAGE * (1 - 1 / sizes), 0)
+    return ops.maximum(reading.chance * errors / ops.sqrt(sizes) - _SHRINKAGE, least)
 
 
-def _lost_size(kernel: Tensor, scales: Tensor, kept: Tensor) -> Tensor:
-    """The factor by which each unit's input shrinks if the rows keep these shares.
+def _standing(rows: Rows, reading: Reading, impacts: Tensor, sizes: Tensor) -> Tensor:
+    """A group's standard errors from zero on all the rows, over those that chance gives it."""
+    shares = impacts / (ops.max(impacts) + TINY)
+    errors = ops.minimum(
+        impacts * reading.certainty * ops.sqrt(reading.batches), shares / _LEAST_ERROR
+    )
+    errors = ops.where(reading.batches > 0, errors, shares / _USUAL_ERROR)
+    return errors / _by_chance(rows, _labels(rows, sizes))
 
-    Under normalisation no gradient opposes that loss, and true inputs would sink into the noise.
-    """
-    squares = ops.square(kernel * scales[:, None])
-    before, after = ops.sum(squares, axis=0), ops.sum(squares * ops.square(kept)[:, None], axis=0)
-    return ops.minimum(ops.sqrt((before + TINY) / (after + TINY)), _MOST_GIVEN_BACK)
+
+def _matters(rows: Rows, reading: Reading, impacts: Tensor, sizes: Tensor) -> Tensor:
+    allowance = (
+        _by_chance(rows, _labels(rows, sizes)) / _by_chance(rows, ops.ones_like(sizes))
+    ) ** _ALLOWANCE
+    bar = ops.cast(ops.where(reading.batches > 0, _BAR, _NOISELESS_BAR), impacts.dtype)
+    is_clear = _standing(rows, reading, impacts, sizes) * allowance > bar
+    return is_clear | (impacts >= ops.max(impacts)) | (rows.factors == 0)
 
 
-def _scores(rows: Rows, reading: Reading, norms: Tensor) -> Tensor:
+def _probe(rows: Rows, reading: Reading, impacts: Tensor, age: Tensor) -> Tensor:
+    """A small change of each group's size, up or down as if at random."""
+    errors = reading.certainty * ops.sqrt(rows.count(impacts * impacts))
+    draws = np.random.default_rng(0).uniform(0, 2 * np.pi, impacts.shape[0])
+    turns = rows.total(rows.leaders * ops.convert_to_tensor(draws, impacts.dtype))
+    signs = ops.sign(ops.sin(turns * age))
+    return signs * ops.minimum(_PROBE / (errors + TINY), _LARGEST_PROBE)
+
+
+def _scores(rows: Rows, impacts: Tensor) -> Tensor:
     factors = rows.mean(rows.factors)
-    return ops.where(factors > 0, norms * reading.effects / (factors + TINY), 1 / TINY)
+    return ops.where(factors > 0, impacts / (factors + TINY), 1 / TINY)
 
 
-def _matters(rows: Rows, norms: Tensor) -> Tensor:
-    bar = ops.minimum(_SMALLEST_SHARE * ops.sqrt(rows.count(norms * norms)), ops.max(norms) / 2)
-    return (norms > bar) | (rows.factors == 0)
+def _unit_sizes(kernel: Tensor, reading: Reading) -> Tensor:
+    return ops.sqrt(ops.sum(ops.square(kernel * reading.scales[:, None]), axis=0))
 
 
 def _gauge(rows: Rows, kernel: Tensor, scales: Tensor) -> Tensor:

@@ -14,17 +14,19 @@ from spinn_keras._utils.types import Tensor
 from spinn_keras.optimizers.backends import fused, with_shortcut
 
 # The output changes in an optimizer's first updates, and in this first share of a cut.
-_FIRST_UPDATES, _FIRST_SHARE = 150, 0.3
+_FIRST_UPDATES, _FIRST_SHARE = 250, 0.3
 # Its scale changes while the mean sign of the loss's slope, over about 4 batches, is beyond 0.75...
 _MEMORY, _AGREEMENT = 4, 0.75
 # ...by these factors.
-_DOWN, _UP = 0.6, 1.2
+_DOWN, _UP = 0.6, 2
 # A bias's stride doubles while its gradient keeps this share of the last one's...
 _STEADY = 0.75
 # ...and is at least this share of the norm of its unit's kernel.
 _SHORTEST = 1 / 64
 # A bias rests below this share of its steepest gradient, or a rare class's would fall for ever.
 _FAINT = 1e-3
+# A target far from zero likely varies by this share of its level, and by the second at least.
+_LIKELY_SPREAD, _LEAST_SPREAD = 0.02, 1e-3
 
 
 class Level(NamedTuple):
@@ -106,6 +108,7 @@ def _adjusted(
     is_early = ops.any(ops.stack([(each > 0) & (each < _FIRST_SHARE) for each in progresses]))
     is_early = is_early & (updates < _FIRST_UPDATES)
     level = Level(*ops.unstack(levels, len(Level._fields)))
+    stride = level.stride
     # Of the loss, against the log of the scale.
     slope = ops.sum(kernel * gradients[0])
     if biases:
@@ -113,12 +116,18 @@ def _adjusted(
         biases[0], level = level.after(kernel, biases[0], gradients[1], is_early)
     # While the level is far off, the gradients show nothing else.
     is_far = ops.any(level.stride > level.reach)
+    # Nor may the output grow to make up for a level that is still on its way.
+    is_steady = ops.any((level.stride == 2 * stride) & (stride > 0))
     trend, steepest = ops.unstack(scale, 2)
     trend = trend + (ops.sign(slope) - trend) / _MEMORY
     steepest = ops.maximum(ops.where(is_far, 0, steepest), -slope)
     # Classes that are already apart would ask for more for ever, but ever more faintly.
-    grows = (trend < -_AGREEMENT) & (-slope > steepest / 2)
-    is_due = is_early & (grows | (trend > _AGREEMENT))
+    grows = (trend < -_AGREEMENT) & (-slope > steepest / 2) & ~is_far & ~is_steady
+    size, distance = (ops.sqrt(ops.sum(each * each)) for each in (kernel, level.anchor))
+    grows = grows | (is_far & (2 * size < _LIKELY_SPREAD * distance))
+    # A random start that happens to oppose the target would shrink for ever.
+    shrinks = (trend > _AGREEMENT) & (size > _LEAST_SPREAD * distance)
+    is_due = is_early & (grows | shrinks)
     change = ops.cast(ops.where(is_due, ops.where(grows, _UP - 1, _DOWN - 1), 0), kernel.dtype)
     return [
         is_due | is_far,

@@ -6,7 +6,7 @@ optimizer did: summed over replicas, accumulated, unscaled and clipped.
 
 import warnings
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -17,16 +17,30 @@ from spinn_keras.core.penalty import SparseGroupPenalty
 from spinn_keras.layers.settings import UNCUT, Values
 from spinn_keras.layers.sparse_input_dense import SparseInputDense, group_ids_of, n_groups_in_use
 from spinn_keras.optimizers.backends import fused, with_shortcut
-from spinn_keras.optimizers.gradient_record import Record
-from spinn_keras.optimizers.gradual_cut import Cut, Plan, cut_step, is_due, survivors
+from spinn_keras.optimizers.gradient_record import Record, Tally
+from spinn_keras.optimizers.gradual_cut import (
+    Cut,
+    Plan,
+    is_due,
+    propped_up,
+    review,
+    started,
+    survivors,
+)
 from spinn_keras.optimizers.kernel_rows import Rows
 from spinn_keras.optimizers.step_sizes import StepSizes
+from spinn_keras.optimizers.stride import Stride
 
 # The time constant, in updates, of the mean gradient that decides whether a dropped group returns.
 _GRADIENT_MEMORY = 50
+# A new layer waits for this many gradients, which tell the means and scales of its inputs, but
+# for no more than this share of its cut.
+_FIRST_LOOK, _LONGEST_WAIT = 10, 0.15
 # The entries of a `State`'s `numbers`. For `earlier_rates`, see `StepSizes.carried`.
-NUMBERS = (*Cut._fields, "age", "level", "peak", "n_gradients", "earlier_rates")
-OF_ROWS = ("power", "jitter", "effect")
+NUMBERS = [*Cut._fields, "n_gradients", "earlier_rates", "level", "seen", "bias_noise", "age"]
+NUMBERS += ["peak", "bias_jitter", "stiffness", "period", "weight", "lowest_level", "bias_pace"]
+OF_ROWS = ["noise", "shared_noise", "slope", "slope_noise", "power", "jitter", "shared_jitter"]
+OF_ROWS += ["effect", "means", "paces", "kept", "probe"]
 N_SETTLED = len(Values._fields) + 1
 
 
@@ -35,7 +49,7 @@ class State(NamedTuple):
 
     Attributes:
         numbers, of_rows: The `NUMBERS`, and a vector over the inputs for each of `OF_ROWS`.
-        mean_gradient: That of the cut's `Record`, or of about the last `n_gradients`.
+        mean_gradient: That of the cut's `Tally`, or of about the last `n_gradients`.
         set_aside: The rows that were cut in haste when training ended, for when it goes on.
         settled: The `_situation` in which a step need only keep the dropped rows at zero.
     """
@@ -45,6 +59,7 @@ class State(NamedTuple):
     numbers: Tensor
     of_rows: Tensor
     mean_gradient: Tensor
+    mean_bias_gradient: Tensor
     set_aside: Tensor
     settled: Tensor
 
@@ -55,15 +70,25 @@ class State(NamedTuple):
         ]
         return dict(zip(NUMBERS + OF_ROWS, values, strict=True)) | self._asdict()
 
-    def parts(self) -> tuple[Cut, Record]:
+    def parts(self, *kinds: Any) -> list[Any]:
+        """Its `Cut`, `Tally`, `Record` or `Stride`."""
         values = self.unpacked()
-        return Cut(*map(values.get, Cut._fields)), Record(*map(values.get, Record._fields))
+        return [kind(*map(values.get, kind._fields)) for kind in kinds]
 
-    def changed(self, **changes: Tensor) -> "State":
-        values = self.unpacked() | changes
+    def changed(self, *parts: Any, **changes: Tensor) -> "State":
+        values = self.unpacked()
+        for each in (*(part._asdict() for part in parts), changes):
+            values |= each
         for field, names in (("numbers", NUMBERS), ("of_rows", OF_ROWS)):
             values[field] = ops.stack([values[name] for name in names])
         return State(*map(values.get, State._fields))
+
+    def update(self, function: Callable[["State"], "State"]) -> None:
+        """For a state of variables: assigns what `function` makes of their values."""
+        values = State(*(None if each is None else ops.copy(each) for each in self))
+        for variable, old, new in zip(self, values, function(values), strict=True):
+            if new is not old:
+                variable.assign(new)
 
 
 class Update(NamedTuple):
@@ -71,6 +96,7 @@ class Update(NamedTuple):
 
     Attributes:
         before, bias_before: The kernel and the bias before it.
+        gradients: Theirs. Zeros stand in for a bias that is not trained.
         rate, earlier_rates, divisor: See `StepSizes`.
         moved: False if it only accumulated a gradient.
         is_rescaled: Whether `OutputScale` has made the earlier gradients meaningless.
@@ -78,8 +104,7 @@ class Update(NamedTuple):
 
     before: Tensor
     bias_before: Tensor | None
-    gradient: Tensor
-    bias_gradient: Tensor | None
+    gradients: tuple[Tensor, Tensor]
     rate: Tensor
     earlier_rates: Tensor
     divisor: Tensor
@@ -99,7 +124,7 @@ class ProximalUpdate:
     ) -> None:
         self.layer, self._sizes, self._is_last = layer, sizes, is_last
         shape, dtype = tuple(layer.kernel.shape), layer.kernel.dtype
-        shapes = [(len(NUMBERS),), (len(OF_ROWS), shape[0]), shape, shape, (N_SETTLED,)]
+        shapes = [(len(NUMBERS),), (len(OF_ROWS), shape[0]), shape, shape[1:], shape, (N_SETTLED,)]
         own = [
             add_variable(shape, dtype=dtype, name=f"{layer.name}_{name}")
             for name, shape in zip(State._fields[2:], shapes, strict=True)
@@ -128,32 +153,36 @@ class ProximalUpdate:
         layer, variables = self.layer, self._variables
         if id(variables.bias) not in gradients:
             variables = variables._replace(bias=None)
-        settings, not_zero = ops.copy(layer.settings.variable), _not_zero(before[0])
+        no_slope = ops.zeros(layer.kernel.shape[1:], layer.kernel.dtype)
+        slopes = gradients[id(layer.kernel)], gradients.get(id(variables.bias), no_slope)
 
-        def keep_zeros() -> None:
-            layer.kernel.assign(layer.kernel * not_zero)
+        def stride_on() -> None:
+            variables.update(lambda state: _stride_on(state, before[0], slopes, Rows.of(layer)))
 
-        def follow() -> None:
-            state = State(*(None if it is None else ops.copy(it) for it in variables))
+        def follow(settings: Tensor) -> None:
             own_rate = ops.cast(rate, layer.kernel.dtype)
 
             def step_sizes() -> tuple[Tensor, Tensor, Tensor]:
-                earlier = state.numbers[NUMBERS.index("earlier_rates")]
+                earlier = variables.numbers[NUMBERS.index("earlier_rates")]
                 return *self._sizes.carried(own_rate, earlier), self._sizes.divisor()
 
             # Only a penalty needs them.
             unknown = (own_rate, ops.zeros_like(own_rate), before[0])
             carried, earlier, divisor = ops.cond(settings[0] > 0, step_sizes, lambda: unknown)
-            slopes = gradients[id(layer.kernel)], gradients.get(id(variables.bias))
-            update = Update(*before, *slopes, carried, earlier, divisor, moved, is_rescaled)
-            rows = Rows.of(layer)
-            new = fused(_follow)(state, update, rows, settings, ops.copy(plan), self._is_last)
-            for variable, value in zip(variables, new, strict=True):
-                if variable is not None:
-                    variable.assign(value)
+            update = Update(*before, slopes, carried, earlier, divisor, moved, is_rescaled)
+            others = Rows.of(layer), settings, ops.copy(plan), self._is_last
+            variables.update(lambda state: fused(_follow)(state, update, *others))
 
-        is_settled = ops.all(ops.equal(_situation(settings, not_zero), variables.settled))
-        with_shortcut(is_settled, keep_zeros, follow)
+        def look() -> None:
+            settings, not_zero = ops.copy(layer.settings.variable), _not_zero(before[0])
+
+            def keep_zeros() -> None:
+                layer.kernel.assign(layer.kernel * not_zero)
+
+            is_settled = ops.all(ops.equal(_situation(settings, not_zero), variables.settled))
+            with_shortcut(is_settled, keep_zeros, lambda: follow(settings))
+
+        with_shortcut(_is_striding(variables, is_rescaled), stride_on, look)
         if layer.kernel_constraint:
             layer.kernel.assign(layer.kernel_constraint(ops.copy(layer.kernel)))
 
@@ -171,12 +200,7 @@ class ProximalUpdate:
         layer, goal = self.layer, goal_of(self.layer)
         if not self.is_cutting() or n_groups_in_use(layer) <= goal:
             return
-        state = State(*(None if it is None else ops.copy(it) for it in self._variables))
-        rows, zero = Rows.of(layer), ops.zeros((), layer.kernel.dtype)
-        reading = state.parts()[1].read(rows, zero)
-        kept = state.kernel * survivors(rows, reading, state.kernel, zero + goal)[:, None]
-        self._variables.set_aside.assign(state.set_aside + state.kernel - kept)
-        layer.kernel.assign(kept)
+        self._variables.update(lambda state: _cut_at_once(state, Rows.of(layer), goal))
         warnings.warn(
             f"Training ended too early for layer '{layer.name}' to select its inputs by steps, so "
             "it was cut at once: its inputs may be wrong, and it predicts worse than it could. "
@@ -201,7 +225,7 @@ def _follow(
     state: State, update: Update, rows: Rows, settings: Tensor, plan: Tensor, is_last: bool
 ) -> State:
     dtype, before = state.kernel.dtype, update.before
-    values, (cut, record) = Values.of(settings, dtype), state.parts()
+    values, (cut,) = Values.of(settings, dtype), state.parts(Cut)
     earlier = ops.where(update.moved, update.earlier_rates, state.unpacked()["earlier_rates"])
     state = state.changed(earlier_rates=earlier)
     goal, in_use, n_groups = values.goal(rows.count()), rows.in_use(before), rows.count()
@@ -209,28 +233,17 @@ def _follow(
     cutting = is_due(cut, goal, count, n_groups)
 
     def narrow() -> State:
-        is_under_way = cut.progress > 0
         first = ops.where((goal > 0) & (count > goal), count, n_groups)
-        start = ops.maximum(ops.where(is_under_way, cut.start, first), goal)
-        kernel = before + state.set_aside * (1 - in_use)[:, None]
-        age = ops.where(is_under_way & ~update.is_rescaled, record.age, 0)
-        new_record = record._replace(age=age).after(rows, update.gradient, kernel)
-        kernel, bias_step, new_cut = cut_step(
-            rows,
-            cut._replace(start=start),
-            new_record,
-            Plan(*ops.unstack(ops.cast(plan, dtype), 2)),
-            goal,
-            kernel,
-            0.0 if state.bias is None else update.bias_gradient,
-            is_last,
+        start = ops.maximum(ops.where(cut.progress > 0, cut.start, first), goal)
+        new = state.changed(start=start, kernel=before + state.set_aside * (1 - in_use)[:, None])
+        new = _review(
+            new, update, rows, Plan(*ops.unstack(ops.cast(plan, dtype), 2)), goal, is_last
         )
-        bias = None if state.bias is None else state.bias + bias_step
-        if bias is not None and not is_last:
-            bias = ops.where(ops.any(update.bias_before != 0), bias, _spread(kernel))
-        changes = new_record._asdict() | new_cut._asdict()
-        changes |= {"n_gradients": ops.zeros_like(age), "settled": ops.zeros_like(state.settled)}
-        return state.changed(kernel=kernel, bias=bias, set_aside=ops.zeros_like(kernel), **changes)
+        return new.changed(
+            n_gradients=ops.zeros_like(start),
+            set_aside=ops.zeros_like(before),
+            settled=ops.zeros_like(state.settled),
+        )
 
     def penalise() -> State:
         penalty = rows.penalty(values.strength, values.group_ratio)
@@ -247,7 +260,71 @@ def _follow(
         kernel = new.kernel * stays[:, None]
         return new.changed(kernel=kernel, start=start, reached=reached, settled=settled)
 
-    return ops.cond(cutting & (update.rate > 0), narrow, hold)
+    return ops.cond(
+        _is_striding(state, update.is_rescaled),
+        lambda: _stride_on(state, before, update.gradients, rows),
+        lambda: ops.cond(cutting & (update.rate > 0), narrow, hold),
+    )
+
+
+def _is_striding(state: State, is_rescaled: Tensor) -> Tensor:
+    """Whether this step is one of a cut's, between two reviews."""
+    seen, period = (state.numbers[NUMBERS.index(name)] for name in ("seen", "period"))
+    return (seen + 1 < period) & ~is_rescaled
+
+
+def _stride_on(state: State, kernel: Tensor, gradients: tuple[Tensor, Tensor], rows: Rows) -> State:
+    """A step from `kernel`, in place of the optimizer's."""
+    tally, stride = state.parts(Tally, Stride)
+    tally = tally.after(rows, gradients, kernel, stride.means, stride.weight)
+    kernel, bias = stride.take(tally, kernel, 0 if state.bias is None else state.bias)
+    return state.changed(tally, kernel=kernel, bias=None if state.bias is None else bias)
+
+
+def _review(
+    state: State, update: Update, rows: Rows, plan: Plan, goal: Tensor, is_last: bool
+) -> State:
+    """The first step of a new `Stride`, from the state's kernel."""
+    cut, tally, record, stride = state.parts(Cut, Tally, Record, Stride)
+    probe = stride.applied_probe(tally.seen)
+    kernel = state.kernel / (1 + probe)[:, None]
+    bias = stride.recentred(0 if state.bias is None else state.bias, kernel - state.kernel)
+
+    is_stale = (cut.progress <= 0) | (record.age <= 0) | update.is_rescaled
+    tally = Tally(*(ops.where(is_stale, 0, each) for each in tally))
+    tally = tally.after(
+        rows, update.gradients, kernel, stride.means, ops.where(is_stale, 1, stride.weight)
+    )
+    record = record._replace(age=ops.where(is_stale, 0, record.age))
+    record = record.after(rows, tally, kernel, stride.means, probe)
+    reading = record.read(rows, tally.level, plan.batches, kernel.shape[1])
+
+    is_new = (
+        ops.zeros((), "bool") if state.bias is None or is_last else ops.all(update.bias_before == 0)
+    )
+    first_kernel, first_bias = started(rows, reading, kernel)
+    kernel, bias = ops.where(is_new, first_kernel, kernel), ops.where(is_new, first_bias, bias)
+    larger = kernel if is_last else propped_up(reading, kernel)
+    tally = tally.emptied()
+    stride, cut = review(rows, cut, tally, reading, record.age, plan, goal, larger, is_last)
+    kernel, bias = stride.take(tally, larger, stride.recentred(bias, larger - kernel))
+
+    is_waiting = (
+        is_new & (record.age < _FIRST_LOOK) & (cut.progress > 0) & (cut.progress < _LONGEST_WAIT)
+    )
+    kernel, bias = ops.where(is_waiting, state.kernel, kernel), ops.where(is_waiting, 0, bias)
+    return state.changed(
+        cut, tally, record, stride, kernel=kernel, bias=None if state.bias is None else bias
+    )
+
+
+def _cut_at_once(state: State, rows: Rows, goal: float) -> State:
+    tally, record, stride = state.parts(Tally, Record, Stride)
+    kernel, zero = state.kernel / (1 + stride.applied_probe(tally.seen))[:, None], 0 * tally.seen
+    reading = record.read(rows, tally.level, zero, kernel.shape[1])
+    kept = kernel * survivors(rows, reading, kernel, zero + goal)[:, None]
+    aside = state.set_aside + kernel - kept
+    return state.changed(kernel=kept, set_aside=aside, period=zero, probe=0 * stride.probe)
 
 
 def _not_zero(kernel: Tensor) -> Tensor:
@@ -257,13 +334,6 @@ def _not_zero(kernel: Tensor) -> Tensor:
 def _situation(settings: Tensor, not_zero: Tensor) -> Tensor:
     """It changes with a new setting or other weights, and is never all zeros."""
     return ops.concatenate([ops.cast(settings, not_zero.dtype), ops.sum(not_zero, axis=0) + 1])
-
-
-def _spread(kernel: Tensor) -> Tensor:
-    """Biases as large as a unit's input. With none, odd units such as tanh see no even effect."""
-    units = kernel.shape[1]
-    pattern = ops.convert_to_tensor(np.cos(2.4 * np.arange(units)), kernel.dtype)
-    return pattern * ops.sqrt(ops.sum(kernel * kernel) / units)
 
 
 def _proximal_step(

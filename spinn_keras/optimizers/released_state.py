@@ -8,11 +8,14 @@ import numpy as np
 
 from spinn_keras.optimizers.proximal_update import N_SETTLED, NUMBERS, OF_ROWS
 
-# It held a counter, a rate and the cut's steps; these for each layer; the wrapped optimizer's
-# variables; and each layer's settings.
+# The first layout held a counter, a rate and the cut's steps; these for each layer; the wrapped
+# optimizer's variables; and each layer's settings.
 _N_FIRST = 3
-_OF_A_LAYER = ["earlier_rates", "n_gradients", "mean_gradient", "progress", "start", "power"]
-_OF_A_LAYER += ["jitter", "last_gradient", "reached", "set_aside"]
+_UNPACKED = ["earlier_rates", "n_gradients", "mean_gradient", "progress", "start", "power"]
+_UNPACKED += ["jitter", "last_gradient", "reached", "set_aside"]
+# The second differs from today's in each layer's variables, and in the entries of their `numbers`.
+_PACKED = ["numbers", "of_rows", "mean_gradient", "set_aside", "settled"]
+_PACKED_NUMBERS = ["progress", "start", "reached", None, None, None, "n_gradients", "earlier_rates"]
 
 
 def upgraded(
@@ -20,19 +23,24 @@ def upgraded(
 ) -> Mapping[str, Any]:
     """`store` itself, unless it is such a state. A cut under way measures its gradients anew.
 
-    `added` are the variables of the `OutputScale`, which such a state lacks.
+    `added` are the variables of the `OutputScale`, which the first layout lacks.
     """
-    own = _N_FIRST + n_layers * len(_OF_A_LAYER)
-    if len(store.keys()) != own + len(inner.variables) + n_layers:
+    old = [store[str(place)] for place in range(len(store.keys()))]
+    n_inner, settings = len(inner.variables), len(old) - n_layers
+    if settings == _N_FIRST + n_layers * len(_UNPACKED) + n_inner:
+        steps = np.asarray(old[_N_FIRST - 1]) * (inner.gradient_accumulation_steps or 1)
+        new = [*old[settings - n_inner : settings], np.array([steps, 0])]
+        new += [np.zeros(each.shape) for each in added]
+        first, names = _N_FIRST, _UNPACKED
+    elif settings == n_inner + 1 + len(added) + n_layers * len(_PACKED):
+        first, names = n_inner + 1 + len(added), _PACKED
+        new = old[:first]
+    else:
         return store
-    old = [np.asarray(store[str(place)]) for place in range(len(store.keys()))]
-    steps = old[_N_FIRST - 1] * (inner.gradient_accumulation_steps or 1)
-    new = [*old[own : own + len(inner.variables)], np.array([steps, 0])]
-    new += [np.zeros(each.shape) for each in added]
-    for first in range(_N_FIRST, own, len(_OF_A_LAYER)):
-        layer = dict(zip(_OF_A_LAYER, old[first:], strict=False))
-        numbers = np.array([layer.get(name, 0) for name in NUMBERS])
-        of_rows = np.zeros((len(OF_ROWS), len(layer["power"])))
-        new += [numbers, of_rows, layer["mean_gradient"], layer["set_aside"], np.zeros(N_SETTLED)]
-    new += old[own + len(inner.variables) :]
-    return {str(place): value for place, value in enumerate(new)}
+    for place in range(first, first + n_layers * len(names), len(names)):
+        layer: dict[Any, Any] = dict(zip(names, map(np.asarray, old[place:]), strict=False))
+        layer |= zip(_PACKED_NUMBERS, layer.get("numbers", ()), strict=False)
+        rows, units = layer["set_aside"].shape
+        new += [np.array([layer.get(name, 0) for name in NUMBERS]), np.zeros((len(OF_ROWS), rows))]
+        new += [layer["mean_gradient"], np.zeros(units), layer["set_aside"], np.zeros(N_SETTLED)]
+    return {str(place): value for place, value in enumerate(new + old[settings:])}

@@ -1,5 +1,7 @@
 """The layer as it comes, among groups and stock callbacks."""
 
+from pathlib import Path
+
 import keras
 import numpy as np
 import pytest
@@ -22,8 +24,8 @@ Y = (X[:, 5] + np.abs(X[:, 17]) + X[:, 5] * X[:, 9] + 0.3 * RNG.normal(size=1600
 QUICK = {"batch_size": 32, "epochs": 20, "verbose": 0}
 
 
-def network(optimizer, *middle, **settings):
-    selector = SparseInputDense(16, "relu", **settings)
+def network(optimizer, *middle, units=16, **settings):
+    selector = SparseInputDense(units, "relu", **settings)
     model = keras.Sequential([keras.Input((30,)), selector, *middle, layers.Dense(1)])
     model.compile(optimizer, "mse", steps_per_execution=50)
     return model, selector
@@ -36,7 +38,8 @@ def support(model):
 @pytest.mark.parametrize("scale", [0.01, 100])
 def test_the_default_finds_the_inputs_under_normalisation_on_any_scale(scale):
     model, _ = network(Adam(3e-3), layers.BatchNormalization())
-    history = model.fit(X, scale * Y, callbacks=[ProximalCallback()], **QUICK).history
+    longer = QUICK | {"epochs": 40}
+    history = model.fit(X, scale * Y, callbacks=[ProximalCallback()], **longer).history
     assert support(model) == [5, 9, 17]
     assert history["loss"][-1] < 0.2 * scale**2 * Y.var()
 
@@ -47,6 +50,28 @@ def test_the_default_finds_the_inputs_of_a_target_far_from_zero():
     assert support(model) == [5, 9, 17]
     # A straight line would leave over half of the variance.
     assert history["loss"][-1] < 0.35 * Y.var()
+
+
+def test_the_default_finds_the_inputs_of_prices_after_a_min_max_scaler():
+    model, _ = network(ProximalOptimizer(Adam(3e-3), cut_steps=900), units=32)
+    model.fit((X - X.min(0)) / np.ptp(X, axis=0), 3e5 + 5e4 * Y, **QUICK)
+    assert support(model) == [5, 9, 17]
+
+
+def test_on_pure_noise_the_default_keeps_only_the_input_that_it_must():
+    model, _ = network(Adam(3e-3))
+    model.fit(
+        X, np.random.default_rng(1).normal(size=len(X)), callbacks=[ProximalCallback()], **QUICK
+    )
+    assert len(support(model)) == 1
+
+
+def test_a_cut_that_the_last_layout_saved_goes_on():
+    # After 300 of its 500 steps on `X` and `Y`.
+    model = keras.models.load_model(Path(__file__).parents[1] / "released" / "mid_cut_5.keras")
+    assert int(model.optimizer.iterations) == 300 and len(support(model)) == 30
+    model.fit(X, Y, **QUICK | {"epochs": 5})
+    assert support(model) == [5, 9, 17]
 
 
 def test_the_line_search_selects_with_no_ridge_and_never_rises():
