@@ -138,11 +138,14 @@ def spread(n: int, n_cells_each: int = 1) -> np.ndarray:
 
 
 def are_unlike(values: np.ndarray, usual: np.ndarray) -> np.ndarray:
-    """Which rows lie several times as far from the `usual` ones as nearly all of those do."""
+    """Which other rows lie several times as far from the `usual` ones as nearly all of those do."""
+    some, is_far = np.flatnonzero(usual)[spread(usual.sum())], np.zeros(len(usual), bool)
     with warnings.catch_warnings(action="ignore"):
-        logs, some = np.arcsinh(values), np.flatnonzero(usual)[spread(usual.sum())]
-        distances = np.nanmean(abs(logs - np.nanmedian(logs[some], axis=0)), axis=1)
-        return distances > 2.5 * np.nanquantile(distances[some], 0.9)
+        logs = np.arcsinh(values[some]), np.arcsinh(values[~usual])
+        centre = np.nanmedian(logs[0], axis=0)
+        own, others = (np.nanmean(abs(each - centre), axis=1) for each in logs)
+        is_far[~usual] = others > 2.5 * np.nanquantile(own, 0.9)
+    return is_far
 
 
 def are_summaries(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
