@@ -19,6 +19,7 @@ Place = tuple[int, int]
 _CELL, _CHARACTER = 200, 16
 _PLACE = rb'\sr="([A-Z]+)(\d+)"'
 _FORMULA = rb"(<c\b[^>]*>)\s*<f\b(?:[^>]*/>|[^>]*>[^<]*</f>)\s*(?:(<v\b[^>]*>)([^<\s]*))?"
+_DURATION = re.compile(r"(-?)PT(\d+)H(\d+)M([\d.]+)S")
 _SPACING = {"s": " ", "tab": "\t", "line-break": "\n"}
 
 
@@ -99,7 +100,9 @@ def _open_document(xml: IO[bytes], source: str) -> Iterator[tuple[str, Sheet]]:
             cells = np.full(shape, "", object)
             for top, bottom, left, right, value in filled:
                 cells[top:bottom, left:right] = value
-            yield _given(element).get("name", ""), Sheet(cells, merged)
+            # One with no name only keeps the values of a link to another file.
+            if name := _given(element).get("name"):
+                yield name, Sheet(cells, merged)
             filled, merged, line = [], [], 0
             continue
         n_rows, column = int(_given(element).get("number-rows-repeated", 1)), 0
@@ -120,15 +123,23 @@ def _value(cell: ElementTree.Element, given: dict[str, str]) -> float | str:
     for part in cell.iter():
         if spacing := _SPACING.get(part.tag.rpartition("}")[2]):
             part.text = spacing * min(int(_given(part).get("c", 1)), 100)
-    shown = "\n".join("".join(paragraph.itertext()) for paragraph in cell.iterfind("{*}p"))
-    # An error, such as #DIV/0!, may have the value 0.
-    if "value" in given and not (shown and is_missing(shown)):
+    paragraphs = ["".join(paragraph.itertext()) for paragraph in cell.iterfind("{*}p")]
+    shown = "\n".join(paragraphs)
+    # An error, such as #DIV/0!, may have the value 0. LibreOffice marks it in any language.
+    is_marked = any(name.endswith("}value-type") and own == "error" for name, own in cell.items())
+    if is_marked or (shown.startswith(("#", "Err:")) and is_missing(shown)):
+        return "#N/A"
+    if "value" in given:
         return float(given["value"])
-    stored = next(
-        filter(None, (given.get(f"{n}-value") for n in ("date", "boolean", "string"))), ""
+    stored = (
+        given.get("date-value", "").replace("T", " ")
+        or _DURATION.sub(r"\1\2:\3:\4", given.get("time-value", ""))
+        or given.get("boolean-value", "").capitalize()
+        or given.get("string-value")
     )
-    is_unsaved = "formula" in given and "value-type" not in given
-    return stored or shown or given.get("time-value") or (UNSAVED_FORMULA if is_unsaved else "")
+    # A formula that gives "" is saved with no type, and an empty paragraph.
+    is_unsaved = "formula" in given and "value-type" not in given and not paragraphs
+    return stored or shown or (UNSAVED_FORMULA if is_unsaved else "")
 
 
 def _elements(xml: IO[bytes], *tags: str) -> Iterator[ElementTree.Element]:

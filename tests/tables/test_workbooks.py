@@ -157,3 +157,33 @@ def test_tags_may_have_a_prefix_and_an_empty_text_is_a_saved_value():
     results = r'<c r="B2" t="str"><f>""</f><v/></c>\1<f t="shared"/><v>4</v></c>'
     saved = rewritten(name, r'<c r="B2".*?</c>(.*<c r="B3"[^>]*>).*?</c>', results)
     assert read_data(saved).b.isna().tolist() == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("attributes", "shown", "expected"),
+    [
+        ('office:value-type="float" office:value="0"', ".", 0.0),
+        ('office:value-type="float" office:value="0" table:formula="of:=1/0"', "#DIV/0!", "#N/A"),
+        (
+            'office:value-type="string" xmlns:calc="calc" calc:value-type="error"',
+            "Fehler:502",
+            "#N/A",
+        ),
+        ('table:formula="of:=&quot;&quot;"', "", ""),
+        ('office:value-type="time" office:time-value="PT36H30M20S"', "36", "36:30:20"),
+        ('office:date-value="2024-01-02T10:00:00"', "2.1.", "2024-01-02 10:00:00"),
+        ('office:value-type="boolean" office:boolean-value="true"', "WAHR", "True"),
+    ],
+)
+def test_a_cell_of_an_open_document_gives_its_value_however_it_is_shown(
+    attributes, shown, expected
+):
+    cell = f"<table:table-cell {attributes}><text:p>{shown}</text:p></table:table-cell>"
+    with open(open_document(ods_row(cell, ods_cell("x"))), "rb") as file:
+        assert read_sheets(file, "ods", "data.ods", None)["A"].cells[0, 0] == expected
+
+
+def test_the_values_kept_for_a_link_are_no_sheet():
+    link = f"</table:table><table:table>{ods_row(ods_cell('1'), ods_cell('2'), times=3)}"
+    rows = ods_row(ods_cell("a")) + ods_row(ods_cell("5"), times=2)
+    assert read_data(open_document(rows + link)).a.tolist() == [5, 5]
