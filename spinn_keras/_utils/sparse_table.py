@@ -11,6 +11,7 @@ from pandas.api.types import is_list_like
 from scipy.sparse import csc_array, csr_array, hstack, vstack
 
 _SPARSE = pd.SparseDtype(np.float64, 0)
+_AXES = {0: "index", 1: "columns", "index": "index", "columns": "columns"}
 
 
 @dataclass
@@ -32,7 +33,7 @@ class SparseTable:
 
     def __init__(self, matrix: csr_array | csc_array) -> None:
         n_rows, n_columns = matrix.shape
-        self.columns: pd.Index = pd.RangeIndex(n_columns)
+        self._columns: pd.Index = pd.RangeIndex(n_columns)
         self._matrix, self._rows = matrix, np.arange(n_rows)
         self._others = pd.DataFrame(index=pd.RangeIndex(n_rows))
         # From 0 up for the columns of the matrix, and from -1 down for the others.
@@ -44,9 +45,19 @@ class SparseTable:
     ) -> Self:
         """Of the `columns`, the matrix has those marked `is_stored`. `others` has the index."""
         table = cls(matrix)
-        table.columns, table._others = columns, others
+        table._columns, table._others = columns, others
         table._places = np.where(is_stored, np.cumsum(is_stored) - 1, -np.cumsum(~is_stored))
         return table
+
+    @property
+    def columns(self) -> pd.Index:
+        return self._columns
+
+    @columns.setter
+    def columns(self, labels: Any) -> None:
+        if len(labels) != self.shape[1]:
+            raise ValueError(f"There are {len(labels):,} names for {self.shape[1]:,} columns.")
+        self._columns = pd.Index(labels)
 
     @property
     def index(self) -> pd.Index:
@@ -81,7 +92,9 @@ class SparseTable:
     @property
     def loc(self) -> _Indexer:
         def select(rows: Any, columns: Any = slice(None)) -> Any:
-            return self._select(_positions(self.index, rows), _positions(self.columns, columns))
+            return self._select(
+                _positions(self.index).loc[rows], _positions(self.columns).loc[columns]
+            )
 
         return _Indexer(select)
 
@@ -92,6 +105,8 @@ class SparseTable:
         return iter(self.columns)
 
     def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, slice):
+            return self.iloc[_positions(self.index)[key].to_numpy()]
         is_mask = is_list_like(key) and pd.Index(key).inferred_type == "boolean"
         return self.loc[key] if is_mask else self.loc[:, key]
 
@@ -124,29 +139,28 @@ class SparseTable:
         return pd.Series(np.r_[own, self._dense_part().count()][self._order()], self.columns, int)
 
     def insert(self, position: int, name: Hashable, values: Any) -> None:
-        self.columns = self.columns.insert(position, name)
-        self._places = np.insert(self._places, position, 0)
-        self.isetitem(position, values)
+        columns = self.columns.insert(position, name)
+        self._places = np.insert(self._places, position, self._added(values))
+        self.columns = columns
 
     def isetitem(self, position: int, values: Any) -> None:
-        self._others, self._places = self._others.copy(deep=False), self._places.copy()
-        self._others.insert(n_others := self._others.shape[1], "", values, allow_duplicates=True)
-        self._places[position] = ~n_others
+        self._places = self._places.copy()
+        self._places[position] = self._added(values)
 
-    def take(self, indices: np.ndarray, axis: int = 0) -> Any:
-        return self.iloc[:, indices] if axis else self.iloc[indices]
+    def take(self, indices: np.ndarray, axis: int | str = 0) -> Any:
+        return self.iloc[:, indices] if _AXES[axis] == "columns" else self.iloc[indices]
 
     def drop(self, *, columns: Any) -> Any:
-        return self.iloc[:, _positions(self.columns, slice(None)).drop(columns)]
+        return self.iloc[:, _positions(self.columns).drop(columns)]
 
     def pop(self, name: Hashable) -> pd.Series:
         column, stays = self[name], self.columns != name
-        self.columns, self._places = self.columns[stays], self._places[stays]
+        self._columns, self._places = self.columns[stays], self._places[stays]
         return column
 
-    def set_axis(self, labels: Any, *, axis: int = 0) -> Self:
+    def set_axis(self, labels: Any, *, axis: int | str = 0) -> Self:
         table = self.copy()
-        setattr(table, "columns" if axis else "index", pd.Index(labels))
+        setattr(table, _AXES[axis], labels)
         return table
 
     def rename(self, *, columns: Mapping[Any, Any]) -> Self:
@@ -187,6 +201,12 @@ class SparseTable:
         """The columns that are of the matrix, by rows or by columns as that is."""
         return _part(self._matrix, self._rows, self._places[self.is_stored])
 
+    def _added(self, values: Any) -> int:
+        """The place of a new column among the others."""
+        self._others = self._others.copy(deep=False)
+        self._others.insert(n_others := self._others.shape[1], "", values, allow_duplicates=True)
+        return ~n_others
+
     def _dense_part(self) -> pd.DataFrame:
         return self._others.iloc[:, ~self._places[~self.is_stored]]
 
@@ -213,8 +233,8 @@ class SparseTable:
         return frame.iloc[slice(None) if rows.ndim else 0, slice(None) if columns.ndim else 0]
 
 
-def _positions(labels: pd.Index, key: Any) -> Any:
-    return pd.Series(np.arange(len(labels)), labels).loc[key]
+def _positions(labels: pd.Index) -> pd.Series:
+    return pd.Series(np.arange(len(labels)), labels)
 
 
 def _is_all(positions: np.ndarray, n: int) -> bool:

@@ -63,6 +63,9 @@ def never_dense(monkeypatch):
         lambda X: X.loc[["c9", "c3"], "g5":"age"],
         lambda X: X.iloc[::-2, 1:].iloc[5:9, [30, 0]],
         lambda X: X.drop(columns=["g1", "site"]).rename(columns={"g2": "two"}),
+        lambda X: X[:5],
+        lambda X: X["c3":"c9"],
+        lambda X: X.set_axis(X.index + "x", axis="index").take([4, 1], axis="index"),
         lambda X: X.reindex(["c5", "unknown", "c1"]),
         lambda X: X.loc["c3"].to_frame(),
         lambda X: X.count().to_frame(),
@@ -85,6 +88,16 @@ def test_it_converts_and_a_copy_is_its_own():
     assert table.to_pandas().dtypes.tolist() == table.dtypes.tolist()
     with pytest.raises(AttributeError, match="to_pandas"):
         table.describe()
+
+
+def test_a_refused_change_leaves_it_as_it_was():
+    table, frame = both()
+    with pytest.raises(ValueError, match="Length of values"):
+        table["weight"] = [70, 80]
+    with pytest.raises(ValueError, match="2 names for 33 columns"):
+        table.columns = ["a", "b"]
+    table.columns = frame.columns = [name.upper() for name in frame]
+    pd.testing.assert_frame_equal(table.iloc[:, 1:].to_dense(), frame.iloc[:, 1:])
 
 
 def test_a_sample_is_left_out_only_on_request():
