@@ -60,6 +60,10 @@ _COOLING = 0.2
 # ...and a group stays if it is then at this multiple. Shrinkage has taken more from one of many
 # labels, so its bar is lower by their luck to the second power.
 _BAR, _ALLOWANCE = 1.1, 0.25
+# Normalisation undoes any change in the size of a row that has its units to itself, so its standard
+# error seems endless. Beside a clear signal, a group also stays if it is within this factor of the
+# largest, and as far above a typical one.
+_LARGE_RATIO = 10
 # A standard error is at least this share of the strongest group. With no noise to go by, it is the
 # second, and the third takes the place of `_BAR`.
 _LEAST_ERROR, _USUAL_ERROR, _NOISELESS_BAR = 0.005, 0.15, 0.04
@@ -108,11 +112,11 @@ def is_due(cut: Cut, goal: Tensor, count: Tensor, n_groups: Tensor) -> Tensor:
 
 def survivors(rows: Rows, reading: Reading, kernel: Tensor, goal: Tensor) -> Tensor:
     """1 for the rows that stay if the cut ends now, and 0 for the others."""
-    impacts = rows.norms(kernel, reading.scales) * reading.effects
-    scores = _scores(rows, impacts)
+    norms = rows.norms(kernel, reading.scales)
+    scores = _scores(rows, norms * reading.effects)
     bar = ops.take(rows.ranked(scores), ops.cast(ops.maximum(goal, 0), "int32"))
     # The standard errors are not known yet.
-    matters = _matters(rows, reading._replace(batches=0 * goal), impacts, ops.ones_like(scores))
+    matters = _matters(rows, reading._replace(batches=0 * goal), norms, ops.ones_like(scores))
     return ops.cast(ops.where(goal > 0, scores > bar, matters), kernel.dtype)
 
 
@@ -200,7 +204,7 @@ def review(
     # before its end is not taken for one from after it.
     kept = ops.maximum(1 - shrinkage / (norms + TINY), _LEAST_KEPT) * fading
     kept = ops.where(rows.total(ops.max(ops.abs(kernel), axis=1)) < 1e-12, 1, kept)
-    stays = ops.where(is_auto, _matters(rows, reading, impacts, sizes) | ~is_over, scores > bar)
+    stays = ops.where(is_auto, _matters(rows, reading, norms, sizes) | ~is_over, scores > bar)
     # Before the first gradient, as under a last layer of zeros, there are no scores.
     kept = ops.where(age > 0, kept * ops.cast(stays, kernel.dtype), 1)
     is_probed = is_auto & ~is_over & (reading.batches > 0) & (period > 1)
@@ -246,13 +250,16 @@ def _standing(rows: Rows, reading: Reading, impacts: Tensor, sizes: Tensor) -> T
     return errors / _by_chance(rows, _labels(rows, sizes))
 
 
-def _matters(rows: Rows, reading: Reading, impacts: Tensor, sizes: Tensor) -> Tensor:
+def _matters(rows: Rows, reading: Reading, norms: Tensor, sizes: Tensor) -> Tensor:
+    impacts = norms * reading.effects
     allowance = (
         _by_chance(rows, _labels(rows, sizes)) / _by_chance(rows, ops.ones_like(sizes))
     ) ** _ALLOWANCE
     bar = ops.cast(ops.where(reading.batches > 0, _BAR, _NOISELESS_BAR), impacts.dtype)
-    is_clear = _standing(rows, reading, impacts, sizes) * allowance > bar
-    return is_clear | (impacts >= ops.max(impacts)) | (rows.factors == 0)
+    standing = _standing(rows, reading, impacts, sizes) * allowance
+    large = ops.maximum(ops.max(norms) / _LARGE_RATIO, rows.typical(norms**2) * _LARGE_RATIO)
+    is_large = (norms > large) & (ops.max(standing) > _KNEE)
+    return (standing > bar) | is_large | (impacts >= ops.max(impacts)) | (rows.factors == 0)
 
 
 def _probe(rows: Rows, reading: Reading, impacts: Tensor, age: Tensor) -> Tensor:

@@ -170,7 +170,9 @@ def _are_computed(values: np.ndarray) -> np.ndarray:
             slack = np.nanstd(values[spread(row)], axis=0) / 20
             n_known = (np.isfinite(values[row]) & (slack > 0)).sum()
             for exact in (np.nanmean(values[:row], axis=0), np.nansum(values[:row], axis=0)):
-                found[row] |= 3 <= n_known == _agree(values[row], exact, slack).sum()
+                agrees = _agree(values[row], exact, slack)
+                # A row of zeros is near the means of any rare features.
+                found[row] |= n_known == agrees.sum() and np.count_nonzero(values[row, agrees]) >= 3
     return found
 
 

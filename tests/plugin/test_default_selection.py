@@ -38,8 +38,7 @@ def support(model):
 @pytest.mark.parametrize("scale", [0.01, 100])
 def test_the_default_finds_the_inputs_under_normalisation_on_any_scale(scale):
     model, _ = network(Adam(3e-3), layers.BatchNormalization())
-    longer = QUICK | {"epochs": 40}
-    history = model.fit(X, scale * Y, callbacks=[ProximalCallback()], **longer).history
+    history = model.fit(X, scale * Y, callbacks=[ProximalCallback()], **QUICK).history
     assert support(model) == [5, 9, 17]
     assert history["loss"][-1] < 0.2 * scale**2 * Y.var()
 
@@ -50,6 +49,18 @@ def test_the_default_finds_the_inputs_of_a_target_far_from_zero():
     assert support(model) == [5, 9, 17]
     # A straight line would leave over half of the variance.
     assert history["loss"][-1] < 0.35 * Y.var()
+
+
+def test_an_even_effect_with_units_of_its_own_stays_under_normalisation():
+    rng = np.random.default_rng(55)
+    x = rng.normal(size=(2000, 100)).astype("float32")
+    y = x[:, 5] + np.abs(x[:, 17]) + x[:, 5] * x[:, 40] + 0.3 * rng.normal(size=2000)
+    keras.utils.set_random_seed(5)
+    above = [layers.BatchNormalization(), layers.Dense(1)]
+    model = keras.Sequential([keras.Input((100,)), SparseInputDense(32, "relu"), *above])
+    model.compile(Adam(3e-3), "mse", steps_per_execution=32)
+    model.fit(x, y, 64, 60, verbose=0, callbacks=[ProximalCallback()])
+    assert support(model) == [5, 17, 40]
 
 
 def test_the_default_finds_the_inputs_of_prices_after_a_min_max_scaler():

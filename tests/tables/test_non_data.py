@@ -127,6 +127,14 @@ def test_a_computed_row_is_named_whatever_its_label(read, table, statistic):
         read(table)
 
 
+def test_a_last_row_of_zeros_is_no_summary_of_rare_flags(write):
+    flags = np.zeros((6000, 4), int)
+    flags[0] = 1
+    flags[31::310] = 1
+    text = "a,b,c,d\n" + "\n".join(",".join(map(str, row)) for row in flags)
+    assert len(read_data(write(text))) == 6000
+
+
 def test_any_column_of_words_beside_samples_is_an_annotation_but_a_faulty_sample_is_not(write):
     text = "f,pathway,a,b,c\nu,lipids,1,2,{0}\nv,sugars,2,3,{0}\nsex,,F,M,F\n"
     with pytest.warns(UserWarning, match="'pathway'"):
