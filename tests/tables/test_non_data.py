@@ -130,7 +130,7 @@ def test_a_computed_row_is_named_whatever_its_label(read, table, statistic):
 def test_a_last_row_of_zeros_is_no_summary_of_rare_flags(write):
     flags = np.zeros((6000, 4), int)
     flags[0] = 1
-    flags[31::310] = 1
+    flags[31::1000] = 1
     text = "a,b,c,d\n" + "\n".join(",".join(map(str, row)) for row in flags)
     assert len(read_data(write(text))) == 6000
 
