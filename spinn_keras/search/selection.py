@@ -25,8 +25,7 @@ def choose(scores: Sequence[Score], study: Study, rule: str) -> Score:
         return min(within, key=lambda each: (round(each.size), each.loss))
     if (empty := _empty_model(scores, study)) is None:
         return _eased(_preferred(scores, study), scores, study)
-    # The best of many tries beats the empty model by luck alone.
-    bar = empty.loss / (1 + policy.CHANCE_GAIN * _noise_share(study))
+    bar = _beyond_chance(empty.loss, study)
     real = [s for s in scores if s.size > problem.n_unpenalised and _discounted(s, study) < bar]
     return _eased(_preferred(real, study), scores, study) if real else empty
 
@@ -67,12 +66,20 @@ def _eased(choice: Score, scores: Sequence[Score], study: Study) -> Score:
     """
     assert study.space is not None
     steps = policy.PATIENCE if study.problem.is_panel else int(study.space.any_size)
-    if choice.candidate.concavity or study.space.strength:
+    if not steps or choice.candidate.concavity or study.space.strength:
+        return choice
+    # A panel is never empty, and on noise only its shrinkage limits the harm.
+    if choice.loss >= _beyond_chance(mean_null_loss(study.problem), study):
         return choice
     path = [s for s in scores if s.candidate == choice.candidate and s.strength < choice.strength]
     weaker = sorted(path, key=lambda each: -each.strength)[:steps]
     bar = choice.loss + standard_error(choice.losses)
     return [choice, *(each for each in weaker if each.loss <= bar)][-1]
+
+
+def _beyond_chance(empty_loss: float, study: Study) -> float:
+    """The loss to beat. The best of many tries beats the empty model by luck alone."""
+    return empty_loss / (1 + policy.CHANCE_GAIN * _noise_share(study))
 
 
 def _noise_share(study: Study) -> float:

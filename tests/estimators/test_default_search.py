@@ -80,6 +80,11 @@ def test_a_panel_is_not_eased_to_a_strength_that_is_clearly_worse(signal):
     assert choose(path, Study(prepared.problem, prepared.space), "auto").strength == 0.2
 
 
+def test_a_panel_of_noise_is_not_eased(wide):
+    fit = SpinnRegressor(hidden_units=(), concavity=0, shrinkage=0.85, panel_size=5, random_state=0)
+    assert fit.fit(*wide).best_index_ == fit.cv_results_["mean_test_score"].argmax()
+
+
 def test_a_tall_table_tries_no_long_list(signal):
     def shrinkages(n_features):
         prepared = SpinnRegressor().prepare(Data(signal[0][:, :n_features], signal[1]))

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from keras import callbacks, layers
 from keras.optimizers import Adam
+from packaging.version import Version
 
 from spinn_keras import (
     GISTSequential,
@@ -77,6 +78,7 @@ def test_on_pure_noise_the_default_keeps_only_the_input_that_it_must():
     assert len(support(model)) == 1
 
 
+@pytest.mark.skipif(Version(keras.__version__) < Version("3.16"), reason="Keras 3.16 wrote it.")
 def test_a_cut_that_the_last_layout_saved_goes_on():
     # After 300 of its 500 steps on `X` and `Y`.
     model = keras.models.load_model(Path(__file__).parents[1] / "released" / "mid_cut_5.keras")

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from keras import layers
+from packaging.version import Version
 
 from spinn_keras import GISTModel, SparseInputDense, export_selected, prune
 
@@ -57,6 +58,7 @@ def test_constants_narrow_and_several_inputs_give_a_dict():
         np.testing.assert_allclose(got, expected, rtol=1e-5)
 
 
+@pytest.mark.skipif(Version(keras.__version__) < Version("3.13"), reason="Keras has no LiteRT yet.")
 def test_a_pruned_model_runs_in_onnxruntime_and_litert(tmp_path, run_exported):
     model = realistic()
     small, columns = prune(model)
