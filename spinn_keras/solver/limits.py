@@ -70,8 +70,7 @@ def without_chance_inputs(
         inputs = network.inputs[is_open]
         if problem.n_groups(inputs) < 2:
             return network
-        groups = inputs if problem.group_ids is None else problem.group_ids[inputs]
-        members = np.unique(groups, return_inverse=True)[1]
+        members = problem.group_places(inputs)
         weakest = np.bincount(members, _variances(sample, network)[is_open]).argmin()
         without = solved(
             network.restricted(np.setdiff1d(network.inputs, inputs[members == weakest]))
@@ -83,8 +82,7 @@ def without_chance_inputs(
 
 def strongest(problem: Problem, inputs: np.ndarray, merit: np.ndarray, count: int) -> np.ndarray:
     """The inputs of at most `count` features: the unpenalised, then whole groups by merit."""
-    groups = inputs if problem.group_ids is None else problem.group_ids[inputs]
-    _, members = np.unique(groups, return_inverse=True)
+    members = problem.group_places(inputs)
     sizes = np.bincount(members[np.unique(problem.features_of(inputs), return_index=True)[1]])
     merits = np.bincount(members, np.where(problem.factors[inputs] > 0, merit**2, np.inf))
     order = np.argsort(-merits, kind="stable")

@@ -140,6 +140,11 @@ class Problem:
     def n_features(self, inputs: np.ndarray) -> int:
         return len(inputs if self.feature_ids is None else np.unique(self.feature_ids[inputs]))
 
+    def group_places(self, inputs: np.ndarray) -> np.ndarray:
+        """For each of `inputs`, the place of its group among theirs."""
+        groups = inputs if self.group_ids is None else self.group_ids[inputs]
+        return np.unique(groups, return_inverse=True)[1]
+
     def n_groups(self, inputs: np.ndarray) -> int:
         return len(inputs if self.group_ids is None else np.unique(self.group_ids[inputs]))
 
