@@ -1,0 +1,183 @@
+"""Which columns of a matrix with features in rows are its samples."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from spinn_keras.tables import read_data
+
+
+@pytest.fixture
+def matrix():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(rng.uniform(50, 500, (30, 1)), (30, 8))
+    return pd.DataFrame(counts, pd.Index([f"g{j}" for j in range(30)], name="gene")).add_prefix("S")
+
+
+def samples_of(matrix, **given):
+    matrix.to_csv("data.csv")
+    with warnings.catch_warnings(action="ignore"):
+        return read_data("data.csv", transpose=True, **given).T
+
+
+def test_numbers_about_the_features_are_known_by_name_and_values(matrix):
+    rng = np.random.default_rng(1)
+    more = {"row m/z": rng.uniform(100, 900, 30), "Length": rng.integers(500, 9000, 30)}
+    more |= {"chr": [*range(29), "X"], "log2FoldChange": rng.normal(size=30), "S99": None}
+    more |= {"baseMean": matrix.mean(axis=1), "": "-", "Detection Pval.1": rng.random(30)}
+    np.testing.assert_array_equal(samples_of(matrix.assign(**more)), matrix)
+
+
+def test_a_sample_may_have_the_name_of_an_annotation(matrix, write):
+    inner = matrix.rename(columns={"S2": "RT", "S3": "Pos", "S4": "P1_start", "S7": "Control"})
+    assert list(samples_of(inner)) == list(inner)
+    for outer in (matrix.rename(columns={"S7": "Mass"}), matrix.assign(Blank=0)):
+        with pytest.raises(ValueError, match=rf"keep_samples=\['{outer.columns[-1]}'\]"):
+            samples_of(outer)
+        assert list(samples_of(outer, keep_samples=outer.columns[-1])) == list(outer)
+        for ids in (list(outer), list(outer)[:-1]):
+            labels = write("id,y\n" + "".join(f"{id},a\n" for id in ids), "labels.csv")
+            assert list(samples_of(outer, labels=labels)) == ids
+
+
+def of_kinds(*kinds):
+    parts = [values.rename(columns=name.format) for name, values in kinds]
+    return pd.concat([part.iloc[:, j] for j in range(8) for part in parts], axis=1)
+
+
+@pytest.mark.parametrize(
+    ("own", "other"),
+    [
+        ("{}", "{}.Detection Pval"),
+        ("{}", "Detection Pval"),
+        ("{}", "{}Pval"),
+        ("{}.AVG_Signal", "{}.BEAD_STDERR"),
+        ("LFQ intensity {}", "Unique peptides {}"),
+    ],
+)
+def test_of_several_kinds_of_column_one_holds_the_samples(matrix, own, other):
+    found = samples_of(of_kinds((own, matrix), (other, matrix % 100 / 100)))
+    assert found.to_dict() == matrix.to_dict()
+
+
+@pytest.mark.parametrize("other", ["{}.Detection.Pval", "Detection Pval", "Detection Pval.{0[1]}"])
+def test_p_values_beside_methylated_fractions_are_no_samples(matrix, other):
+    fractions = matrix * 0 + np.random.default_rng(0).random(matrix.shape).round(3)
+    found = samples_of(of_kinds(("{}", fractions), (other, fractions / 1e4)))
+    assert found.to_dict() == fractions.to_dict()
+
+
+@pytest.mark.parametrize(("own", "other", "factor"), [("count", "TPM", 1), ("raw", "scaled", 1e-3)])
+def test_the_user_chooses_among_kinds_of_value(matrix, own, other, factor):
+    both = of_kinds((f"{{}}_{own}", matrix), (f"{{}}_{other}", factor * matrix + 1))
+    with pytest.raises(ValueError, match=f"'{own}', '{other}'.*`measure`"):
+        samples_of(both)
+    assert samples_of(both, measure=own).to_dict() == matrix.to_dict()
+    assert samples_of(both, measure="all").shape == (30, 16)
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [("{}_ref", "{}_alt"), ("{}.Fwd", "{}.Rev"), ("spliced {}", "unspliced {}"), ("{}", "{}_SD")],
+)
+def test_parts_of_one_measurement_are_known_by_their_names(matrix, pair):
+    both = of_kinds((pair[0], matrix), (pair[1], matrix + 9))
+    with pytest.raises(ValueError, match="several kinds"):
+        samples_of(both)
+
+
+@pytest.mark.parametrize("shares", [(30, 1), (30, 8)], ids=["by site", "by genotype"])
+def test_parts_of_one_measurement_are_known_by_their_values(matrix, shares):
+    rng = np.random.default_rng(1)
+    part = matrix * 0 + rng.binomial(60, rng.uniform(0.2, 0.8, shares), matrix.shape)
+    both = of_kinds(("{}_x", part), ("{}_y", 60 - part))
+    with pytest.raises(ValueError, match="several kinds"):
+        samples_of(both)
+    assert samples_of(both, measure="y").to_dict() == (60 - part).to_dict()
+
+
+def test_a_kind_that_is_lower_in_every_sample_is_one(matrix):
+    deep = matrix * [1, 9, 2, 30, 4, 1, 15, 6]
+    with pytest.raises(ValueError, match="several kinds"):
+        samples_of(of_kinds(("{}_x", deep), ("{}_y", deep // 2)))
+
+
+def test_a_kind_that_is_asked_for_is_read_whatever_the_others_hold(matrix):
+    both = of_kinds(("{}_tumor", matrix), ("{}_normal", matrix + 9))
+    assert samples_of(both, measure="tumor").to_dict() == matrix.to_dict()
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("{}_tumor", "{}_normal"),
+        ("{}", "{}.2"),
+        ("pre {}", "post {}"),
+        ("{}_alpha", "{}_beta"),
+        ("{}_ref", "{}_treated"),
+    ],
+)
+def test_two_samples_of_one_patient_are_no_kinds(matrix, pair):
+    assert samples_of(of_kinds((pair[0], matrix), (pair[1], matrix + 9))).shape == (30, 16)
+
+
+@pytest.mark.parametrize(
+    ("corner", "numbers", "names"),
+    [
+        ("", (7, 2), ["TP53", "MYC"]),
+        ("id", (0, 1), ["TP53", "MYC"]),
+        ("entrez", (7, 2), ["7", "2"]),
+    ],
+)
+def test_row_numbers_do_not_name_the_features(write, corner, numbers, names):
+    text = "{},gene,a,b\n{},TP53,1,2\n{},MYC,3,4\n".format(corner, *numbers)
+    with pytest.warns(UserWarning, match="1 column"):
+        assert read_data(write(text), transpose=True).loc["b"].to_dict() == {
+            names[0]: 2,
+            names[1]: 4,
+        }
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("f\nu\n", "no column of a sample"), (",,a,b,c\nu,1,2,3,4\n", "with no name")],
+)
+def test_a_matrix_needs_samples_with_names(write, text, cause):
+    with pytest.raises(ValueError, match=cause):
+        read_data(write(text), transpose=True)
+
+
+@pytest.mark.parametrize("other", ["p{}", "P{}", "{}p", "{}SE"])
+def test_a_kind_needs_no_mark_beside_the_id(matrix, other):
+    both = of_kinds(("{}", matrix), (other, matrix % 100 / 100))
+    with pytest.raises(ValueError, match=f"'', '{other.format('')}'.*`measure`"):
+        samples_of(both)
+    assert samples_of(both, measure="").to_dict() == matrix.to_dict()
+
+
+def test_a_kind_that_one_sample_lacks_is_still_a_kind(matrix):
+    kinds = ("{}_signal", matrix), ("{}_beads", matrix % 9), ("{}_stderr", matrix % 7 / 7)
+    assert samples_of(of_kinds(*kinds).drop(columns="S3_beads")).to_dict() == matrix.to_dict()
+
+
+@pytest.mark.parametrize("word", ["flagellin", "callosum", "recall"])
+def test_a_part_of_a_word_does_not_make_samples_a_measure_of_quality(matrix, word):
+    assert samples_of(of_kinds(("{}_mock", matrix), ("{}_" + word, matrix + 9))).shape == (30, 16)
+
+
+def test_a_word_in_a_sample_that_is_named_like_an_annotation_does_not_remove_it(matrix):
+    matrix = matrix.rename(columns={"S2": "RT"}).astype(object).assign(pathway="lipids")
+    matrix.loc["sex"] = [*"FM" * 4, ""]
+    assert "RT" in samples_of(matrix)
+    matrix.loc["g0", "RT"] = "<LOD"
+    with pytest.raises(ValueError, match=r"'<LOD'.*column 'RT'"):
+        samples_of(matrix)
+
+
+def test_in_a_matrix_of_words_the_samples_share_theirs(matrix):
+    calls = (matrix % 2).map(["gain", "loss"].__getitem__).rename(columns={"S2": "RT"})
+    assert list(samples_of(calls.assign(Description="an arm"))) == list(calls)
+    with pytest.raises(ValueError, match=r"drop_samples=\['Source'\]"):
+        samples_of(calls.assign(Source="lab"))
