@@ -12,11 +12,12 @@ import keras
 import numpy as np
 import pandas as pd
 from sklearn.utils import Tags, check_consistent_length
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
 from spinn_keras._utils import arguments
+from spinn_keras._utils.frames import heading
 from spinn_keras._utils.sparse_table import SparseTable
 from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.core.logs import LOG_SCALES
@@ -133,8 +134,12 @@ class Estimator(FittedAttributes):
 
     def transform(self, X: Features) -> Features:
         """The selected columns of `X`, as they are."""
-        X = X.to_pandas() if isinstance(X, SparseTable) else X
-        return super().transform(columns.in_training_order(self, X))
+        X = columns.in_training_order(self, X)
+        if not isinstance(X, SparseTable):
+            return super().transform(X)
+        validate_data(self, heading(X), reset=False, skip_check_array=True)
+        selected = X.iloc[:, self.get_support()]
+        return selected.to_pandas() if isinstance(selected, SparseTable) else selected
 
     def export(
         self, path: str | os.PathLike[str], dtype: str = "auto", format: str = "saved_model"
