@@ -8,6 +8,7 @@ import functools
 import gzip
 import importlib
 import io
+import itertools
 import resource
 import tempfile
 import time
@@ -35,7 +36,9 @@ SPLINTERS = [
 ]
 
 
-def write_numbers(path: Path, shape: tuple[int, int], form: str, separator: str = ",") -> None:
+def write_numbers(
+    path: Path, shape: tuple[int, int], form: str, separator: str = ",", name: str = "r{}"
+) -> None:
     """Rows repeat after 200, and a few cells are gaps."""
     values, block = np.random.default_rng(0).gamma(2, 50, (200, shape[1])), io.BytesIO()
     values[::7, ::501] = np.nan
@@ -43,7 +46,8 @@ def write_numbers(path: Path, shape: tuple[int, int], form: str, separator: str 
     rows = block.getvalue().replace(b"nan", b"NA").splitlines(keepends=True)
     with path.open("wb") as file:
         file.write(separator.join(["id", *(f"c{j}" for j in range(shape[1]))]).encode() + b"\n")
-        file.writelines(f"r{i}{separator}".encode() + rows[i % 200] for i in range(shape[0]))
+        starts = (f"{name.format(i)}{separator}".encode() for i in range(shape[0]))
+        file.writelines(map(bytes.__add__, starts, itertools.cycle(rows)))
 
 
 def write_sparse(path: Path, shape: tuple[int, int], compression: str | None) -> None:
@@ -65,7 +69,8 @@ def large_files(path: Path, cohorts: bool) -> Iterator[tuple[str, str, dict[str,
     tall, wide = {"transpose": True}, {"id": "id"}
     texts = [((20_000, 900), "%.4f", "\t", tall), ((900, 20_000), "%.4f", ",", wide)]
     texts += [((20_000, 900), "%.0f", ",", tall), ((20_000, 900), "%.15f", ",", wide)]
-    texts += [((300_000, 40), "%.4f", ",", wide)]
+    texts += [((300_000, 40), "%.4f", ",", wide), ((300_000, 40), "%.4f", "\t", tall)]
+    texts += [((300_000, 40), "%.0f", ",", wide), ((1_000_000, 10), "%.4f", ",", wide)]
     if cohorts:
         texts += [((60_660, 1_100), "%.4f", "\t", tall), ((450_000, 300), "%.4f", "\t", tall)]
     for shape, form, separator, given in texts:
@@ -73,9 +78,11 @@ def large_files(path: Path, cohorts: bool) -> Iterator[tuple[str, str, dict[str,
         kind = "CSV" if separator == "," else "TSV"
         name = f"{kind}, {shape[0]:,} × {shape[1]:,}, {form[2:-1]} decimals"
         yield name + (", transposed" if given is tall else ""), separator, given
-    for compression in (None, "gzip"):
-        write_sparse(path, (50_000, 20_000), compression)
-        yield f"Sparse AnnData, 50,000 × 20,000, {compression or 'not packed'}", "h5ad", {}
+    write_numbers(path, (300_000, 40), "%.4f", name='"r{}"')
+    yield "CSV, 300,000 × 40, 4 decimals, IDs in quotes", ",", wide
+    for n_cells, compression in ((5_000, None), (50_000, None), (50_000, "gzip")):
+        write_sparse(path, (n_cells, 20_000), compression)
+        yield f"Sparse AnnData, {n_cells:,} × 20,000, {compression or 'not packed'}", "h5ad", {}
     with gzip.open(path, "wb", 1) as file:
         file.writelines(b"1,2\n" * 10**6 for _ in range(500))
     yield "gzip that unpacks to 2 GB", "", {}

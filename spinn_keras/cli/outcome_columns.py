@@ -104,7 +104,7 @@ def read_outcome(
         coding = Coding(options.event_value, options.censored_value, known)
         return targets.survival(samples, names, coding), task
     if len(names) > 1:
-        return as_dense(samples.typed(names, numeric=names)), task
+        return as_dense(samples.known(names)), task
     if task == "auto" or FAMILIES[task].target.holds_labels:
         return targets.single_target(samples, names[0], task)
     return read_column(samples, names[0], FAMILIES[task].target), task
@@ -128,7 +128,7 @@ def read_column(samples: Samples, name: str, column: Column) -> np.ndarray:
             )
         faults = targets.gaps(samples, [name], as_words=True)
     else:
-        values = samples.typed([name], numeric=[name]).to_numpy()[:, 0]
+        values = samples.known([name]).to_numpy()[:, 0]
         faults = column.faults(values)
     if faults.any():
         row = int(faults.argmax())

@@ -54,7 +54,7 @@ def prediction_columns(
         absent = len(set(selected) - set(samples.names))
         few = options.labels is None and (absent < len(selected) or absent <= 3)
         samples.require(selected, " If it is in a second table, pass --labels." if few else "")
-        samples.require_repeats_as_in(selected, summary["feature_names"])
+        samples.require_single(selected, summary["feature_names"])
         names = selected
     else:
         names = _by_position(samples, summary, options)
@@ -64,7 +64,7 @@ def prediction_columns(
     }
     numeric = [name for name in names if name not in known]
     labels = pd.DataFrame({name: _labels(samples, name, own) for name, own in known.items()})
-    X = pd.concat([as_dense(samples.typed(numeric, numeric=numeric)), labels], axis=1)[names]
+    X = pd.concat([as_dense(samples.known(numeric)), labels], axis=1)[names]
     # A labels file may well list more samples than there are to predict.
     lacking = samples.unmatched("predicted with gaps for its columns")[:1]
     for sentence in samples.notes + (lacking if samples.without_labels else []):

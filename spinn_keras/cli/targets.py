@@ -33,7 +33,7 @@ def holds_words(table: Table, name: str) -> bool:
     if isinstance(table.cells[name].dtype, pd.CategoricalDtype):
         return True
     text = table.text(name)
-    values, stray = parse_numbers(text.to_numpy(), table.marks)
+    values, stray = parse_numbers(text, table.marks)
     words = text[stray]
     # "<60" and ">60" are classes, but a column of many values like "12%" is not.
     if words.nunique() > _FEW_VALUES and words.map(cells.looks_like_number).mean() > 0.5:
@@ -73,7 +73,7 @@ def single_target(samples: Samples, name: str, task: str) -> tuple[np.ndarray, s
     """Numbers or class labels, and the task. `task` may be "auto" only if they are no words."""
     table = samples.part_with(name)
     if task != "classification":
-        values = samples.typed([name], numeric=[name]).to_numpy()[:, 0]
+        values = samples.known([name]).to_numpy()[:, 0]
         distinct = np.unique(values)
         if task == "regression" or len(distinct) != 2:
             if (
@@ -140,7 +140,7 @@ def known_classes(samples: Samples, name: str, classes: Sequence[str]) -> np.nda
 def survival(samples: Samples, names: Sequence[str], coding: Coding) -> pd.DataFrame:
     """From the columns `names`: the time, the event and any entry."""
     time, event, *entry = names
-    times = samples.typed([time, *entry], numeric=[time, *entry])[[time, *entry]].to_numpy(float)
+    times = samples.known([time, *entry]).to_numpy(float)
     for name, own in zip([time, *entry], times.T, strict=True):
         if (own < 0).any():
             table, row = samples.part_with(name), int(np.argmax(own < 0))

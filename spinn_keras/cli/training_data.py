@@ -176,9 +176,9 @@ def _check_roles(samples: Samples, options: argparse.Namespace) -> None:
 def _read_features(samples: Samples, options: argparse.Namespace, notes: list[str]) -> Frame:
     others = [*outcome_names(options), *_side_columns(options).values(), options.group_by]
     asked_for = [*options.keep, *options.categorical, *(options.label_columns or ())]
-    names, left_out = samples.features([*others, *options.drop], asked_for)
+    chosen, left_out = samples.features([*others, *options.drop], asked_for)
     notes += left_out
-    X = samples.typed(names, options.categorical)
+    X = chosen.typed(options.categorical)
     is_empty = X.count().to_numpy() == 0
     empty = X.columns[is_empty]
     if len(kept := empty.intersection(options.keep)):
@@ -228,7 +228,7 @@ def _read_test(
     outcomes, names = outcome_names(options), training.X.columns.tolist()
     grouping = [] if options.group_by in (None, samples.id_name) else [options.group_by]
     samples.require([*outcomes, *_side_columns(options).values(), *grouping, *names])
-    samples.require_repeats_as_in([*outcomes, *grouping, *names], names)
+    samples.require_single([*outcomes, *grouping, *names], names)
     samples = outcome_columns.complete_rows(samples, training.task, options, training.notes)
     groups = read_groups(samples, options.group_by)
     pairs = ("ID", ids, samples.ids), (f"{options.group_by!r} label", training.groups, groups)
@@ -248,7 +248,7 @@ def _read_test(
         name: training.X[name].cat.categories
         for name in training.X.columns[is_category(training.X)]
     }
-    X = samples.typed(names, known, numeric=set(names) - set(known))
+    X = samples.known(names, known)
     training.notes.extend(features.describe_gaps(X, "The test set"))
     return HeldOutData(
         X.set_axis(row_names(samples)),

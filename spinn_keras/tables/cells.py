@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import pandas as pd
@@ -14,28 +14,30 @@ class Pattern:
     """A test of a whole cell in any letter case: of one by Python, or of many at once by Arrow."""
 
     def __init__(self, pattern: str) -> None:
-        self._pattern = re.compile(f"(?i)^(?:{pattern})$")
+        self._pattern = re.compile(f"(?i:^(?:{pattern})$)")
+
+    def __or__(self, other: "Pattern") -> "Pattern":
+        return Pattern(f"{self._pattern.pattern}|{other._pattern.pattern}")
 
     def __call__(self, cell: str) -> bool:
         return self._pattern.fullmatch(cell) is not None
 
     def among(self, cells: Collection[str]) -> np.ndarray:
-        text = cells if isinstance(cells, pa.Array) else pa.array(cells, pa.string())
+        text = cells if isinstance(cells, pa.Array) else pa.array(cells, pa.large_string())
         return np.array(pc.match_substring_regex(text, self._pattern.pattern), bool)
 
 
 # As the archives of sequences, and QIIME 2, explain a gap.
 INSDC_GAPS = ["not applicable", "missing", "not collected", "not provided", "restricted access"]
 # The usual words; those of cBioPortal and the GDC; and a spreadsheet's errors, in any language.
-_GAPS = (
+is_missing = Pattern(
     r"|na|n/a|n\.a\.|<na>|nan|null|missing|\\n|\?|\."
     r"|\[(not (available|applicable|evaluated)|unknown|pending|discrepancy|completed|null)\]|'--"
     r"|#n[av]|#[^\s#/.][/.][^\s#/.]|#[^\s#]+[!?]|#yok|#getting_data|err:5\d\d"
 )
-is_missing = Pattern(_GAPS)
 # These are real labels beside "Mild" or "+", and gaps only beside numbers.
-is_missing_number = Pattern(
-    f"{_GAPS}|none|not available|not reported|{'|'.join(INSDC_GAPS)}|-+|–|—"
+is_missing_number = is_missing | Pattern(
+    f"none|not available|not reported|{'|'.join(INSDC_GAPS)}|-+|–|—"
 )
 # Also 1,234.5, 12%, <0.1 and 5 mg, which must not pass for categories.
 looks_like_number = Pattern(
@@ -46,10 +48,12 @@ is_beyond_limit = Pattern(
     r"([<>≤≥]=?|below|above|under)\s*([lu]?l?o[dq]|[lm]?dl|(the )?(detection|limit|range).*)"
     r"|b?[lu]?l?o[dq]|bdl|b[lq][lq]|n\.?/?d\.?|oor\s*[<>]?|undetermined|(un|not )detect(ed|able)"
 )
+# A measured value, whether or not it can be read as a number.
+is_reading = looks_like_number | is_beyond_limit
 MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 looks_like_date = Pattern(
     rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){{1,2}}|\d\d?:\d\d(:\d\d)?"
-    rf"|\d\d?[- ]?{MONTH}[- ]?\d\d+|{MONTH} \d\d?,? \d{{4}})([T :].*)?"
+    rf"|PT\d+H\d+M[\d.]+S|\d\d?[- ]?{MONTH}[- ]?\d\d+|{MONTH} \d\d?,? \d{{4}})([T :].*)?"
 )
 # R and pandas give no name to the column of row names, and make one up on reading it.
 is_unnamed = Pattern(r"|Unnamed: \d+(\.\d+)?|\.\.\.\d+|__index_level_\d+__")
@@ -62,11 +66,6 @@ is_counting_total = Pattern(
 UNSAVED_FORMULA = "=(no saved value)"
 
 
-def is_reading(cell: str) -> bool:
-    """Whether it stands for a measured value, whether or not it can be read as a number."""
-    return looks_like_number(cell) or is_beyond_limit(cell)
-
-
 def as_text(value: object) -> str:
     if isinstance(value, str):
         return value.strip()
@@ -75,12 +74,25 @@ def as_text(value: object) -> str:
     return "" if pd.isna(value) is True else str(value)
 
 
+def as_texts(cells: pd.Series) -> pd.Series:
+    """`as_text` of each. Text stays in Arrow, where pandas holds it there."""
+    if pd.api.types.infer_dtype(cells) == "string":
+        return cells.fillna("").astype(str).str.strip()
+    return pd.Series(list(map(as_text, cells.tolist())), cells.index, str, cells.name)
+
+
 def as_label(value: object, decimal: str | None = ".") -> str:
     """One spelling for 1, 1.0 and "1.00", whatever file they came through. "01" stays."""
     text = unicodedata.normalize("NFC", " ".join(as_text(value).split()))
     if decimal and re.fullmatch(rf"-?(0|[1-9]\d*)[{decimal}]\d+", text):
         return text.replace(",", ".").rstrip("0").rstrip(".")
     return text.capitalize() if text.lower() in ("true", "false") else text
+
+
+def in_any_case(names: pd.Index, wanted: Iterable[str | None]) -> np.ndarray:
+    """Which `names` are among the `wanted`."""
+    keys = pd.Index(list(filter(None, wanted)), str).str.lower()
+    return names.str.lower().isin(keys) if len(keys) else np.zeros(len(names), bool)
 
 
 def case_twins(labels: list[str]) -> tuple[str, str] | None:

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from typing import NoReturn, TypeAlias
 
 import numpy as np
@@ -19,6 +19,8 @@ from spinn_keras.tables.table import Table
 Categorical: TypeAlias = Collection[Hashable] | Mapping[Hashable, Collection[str]]
 
 _FEW_LABELS, _MOST_LABELS = 20, 1000
+# A column of so many rows is parsed by itself, so that its text can stay in Arrow.
+_LONG = 10_000
 _TRUTH = {"true": 1.0, "false": 0.0}
 
 
@@ -34,15 +36,13 @@ def typed_columns(
     Text columns are judged by their cells, unless `categorical` or `numeric` names them. Numbers
     with a stray word, infinities, dates and IDs raise a ValueError that names `source`.
     """
-    row_word = "line" if frame.index.name == "line" else "row"
-    table = Table(str(source), frame, row_word=row_word, is_file=False)
+    table = Table(str(source), frame, row_word="row", is_file=False)
     return typed(table, categorical, numeric)
 
 
 def typed(table: Table, categorical: Categorical = (), numeric: Collection[Hashable] = ()) -> Frame:
     frame = table.cells
-    names = frame.columns.astype(object)  # Those of the dtype `str` are slow to look up.
-    must_be_numbers, as_labels = names.isin(list(numeric)), names.isin(list(categorical))
+    must_be_numbers, as_labels = table.are_named(numeric), table.are_named(categorical)
     as_labels |= is_category(frame) & ~must_be_numbers
     known = categorical if isinstance(categorical, Mapping) else {}
     is_unchecked = is_sparse(frame)
@@ -75,50 +75,54 @@ def typed(table: Table, categorical: Categorical = (), numeric: Collection[Hasha
     others = interleaved(pd.DataFrame(values, copy=False), has_labels, pd.DataFrame(labelled))
     done = interleaved(frame, is_open, others.set_axis(frame.index))
     is_unchecked[places[has_labels]] = True
-    _require_finite(table, done, np.flatnonzero(~is_unchecked))
+    _require_finite(table, done, ~is_unchecked)
     return done.set_axis(frame.columns, axis=1)
 
 
-def _require_finite(table: Table, done: Frame, positions: np.ndarray) -> None:
-    for own in (positions[block] for block in blocks(len(positions), len(done) + 1)):
-        if (is_infinite := np.isinf(done.iloc[:, own].to_numpy())).any():
-            column, row = np.argwhere(is_infinite.T)[0]
-            cell, name = table.cells.iloc[row, own[column]], table.cells.columns[own[column]]
-            place = table.place(row, name)
+def _require_finite(table: Table, done: Frame, is_checked: np.ndarray) -> None:
+    for run in (run for run in _runs(is_checked) if is_checked[run.start]):
+        if (is_infinite := np.isinf(done.iloc[:, run].to_numpy())).any():
+            column, row = np.argwhere(is_infinite.T)[0] + (run.start, 0)
+            cell, place = table.cells.iloc[row, column], table.place(row, table.columns[column])
             raise ValueError(f"{table.source} has an infinite value ({cell}) in {place}.")
 
 
 def interleaved(frame: Frame, replaced: np.ndarray, others: pd.DataFrame) -> Frame:
-    """The columns of `frame`, with the `others` in the places `replaced`.
-
-    Run by run, because reordering or dropping columns splits pandas' block into thousands.
-    """
+    """The columns of `frame`, with the `others` in the places `replaced`."""
     if not replaced.any():
         return frame
-    edges, before = [0, *np.flatnonzero(np.diff(replaced)) + 1, len(replaced)], replaced.cumsum()
-    runs = [
-        others.iloc[:, before[start] - 1 : before[stop - 1]]
-        if replaced[start]
-        else frame.iloc[:, start:stop]
-        for start, stop in itertools.pairwise(edges)
-    ]
-    return side_by_side(runs)
+    before, parts = np.r_[0, replaced.cumsum()], []
+    for run in _runs(replaced):
+        own = slice(before[run.start], before[run.stop])
+        parts.append(others.iloc[:, own] if replaced[run.start] else frame.iloc[:, run])
+    return side_by_side(parts)
+
+
+def _runs(marks: np.ndarray) -> Iterator[slice]:
+    """Of equal marks. Any other choice of columns copies pandas' block, or splits it in many."""
+    starts = np.flatnonzero(np.diff(marks, prepend=~marks[:1]))
+    return itertools.starmap(slice, itertools.pairwise([*starts, len(marks)]))
+
+
+def span(places: np.ndarray) -> np.ndarray | slice:
+    """Where sorted `places` are evenly spaced, a slice picks them with no copy."""
+    steps = np.diff(places) if len(places) > 1 else np.ones(1, int)
+    are_even = len(places) and (steps == steps[0]).all()
+    return slice(places[0], places[-1] + 1, steps[0]) if are_even else places
 
 
 def as_numbers(table: Table, unless: np.ndarray | bool = False) -> tuple[np.ndarray, np.ndarray]:
     """`parse_numbers` for a table, but for the columns `unless`."""
     frame = table.cells
-    has_numbers = has_dtype(frame, lambda own: own.kind in "biuf")
+    is_number = has_dtype(frame, lambda own: own.kind in "biuf")
     values, stray = np.zeros(frame.shape, order="F"), np.zeros(frame.shape, bool, order="F")
+    numbers, texts = (np.flatnonzero(own & ~np.asarray(unless)) for own in (is_number, ~is_number))
     # Many columns at a time: a pandas call for each of 12,000 takes seconds, and all take room.
-    for kind in (has_numbers, ~has_numbers):
-        positions = np.flatnonzero(kind & ~np.asarray(unless))
-        for own in (positions[block] for block in blocks(len(positions), len(frame) + 1)):
-            if kind is has_numbers:
-                values[:, own] = frame.iloc[:, own].to_numpy(np.float64, na_value=np.nan)
-            else:
-                text = frame.iloc[:, own].to_numpy(object).T
-                values.T[own], stray.T[own] = parse_numbers(text, table.marks)
+    for own in (span(numbers[block]) for block in blocks(len(numbers), len(frame) + 1)):
+        values[:, own] = frame.iloc[:, own].to_numpy(np.float64, na_value=np.nan)
+    several = (texts[block] for block in blocks(len(texts), len(frame) + 1))
+    for own in texts if len(frame) > _LONG else several:
+        values[:, own], stray[:, own] = parse_numbers(frame.iloc[:, own], table.marks)
     return values, stray
 
 
@@ -174,12 +178,9 @@ def _remedies(table: Table, name: str) -> tuple[str, str, str]:
     if_categories = " If the column holds categories, "
     if not table.is_file:
         return "drop it", "drop it", f"{if_categories}give it the dtype 'category'."
-    drop = Argument("drop", [name])
-    return (
-        Advice("pass ", drop),
-        Advice("pass ", Argument("id", name), ", or else ", drop),
-        Advice(if_categories, "pass ", Argument("categorical", [name]), "."),
-    )
+    drop, force = Argument("drop", [name]), Argument("categorical", [name])
+    name_rows = Advice("pass ", Argument("id", name), ", or else ", drop)
+    return Advice("pass ", drop), name_rows, Advice(if_categories, "pass ", force, ".")
 
 
 def _refuse_cell(table: Table, row: int, position: int, advice: str = "") -> NoReturn:

@@ -7,7 +7,6 @@ import csv
 import io
 import itertools
 import re
-import threading
 from dataclasses import replace
 from typing import IO
 
@@ -30,7 +29,6 @@ _SEPARATORS = "\t;,|"
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-32"]
 _LIKELY = [*_UNICODE, "iso2022_jp_2", "iso2022_jp_ext", "iso2022_kr", "cp1252"]
 _PASS_ENCODING = Advice("pass ", Argument("encoding"), ", such as cp1251 or utf-16-le.")
-_ROW_END = b"\x1e"
 # GEO quotes each value of these lines, but does not double the quotes within one.
 _LOOSE_LINE = re.compile(rb"^!S(eries|ample)_\w+\t.*", re.MULTILINE)
 
@@ -50,14 +48,13 @@ def read_delimited(file: IO[bytes], source: str, request: Request) -> Rows:
             guess = f"{source} is not in UTF-8, and was read as {encoding}. If names look wrong, "
             table = table.noting(Advice(guess, _PASS_ENCODING))
     fault = f"{source} has bytes that are no {encoding} text. Save it as CSV in UTF-8, or "
-    unreadable, lock = ValueError(Advice(fault, _PASS_ENCODING)), threading.Lock()
-    file.seek(0)
-    top = file.read(starts[:3][-1])
+    unreadable, shared = ValueError(Advice(fault, _PASS_ENCODING)), pa.PythonFile(file, "r")
+    top = shared.read_at(starts[:3][-1], 0)
     try:
         is_old_mac = top.count(b"\r") > 2 * top.count(b"\n")
         if is_old_mac or codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
             limits.check_size(source, n_bytes=4 * starts[-1])
-            text = (top + file.read()).decode(encoding)
+            text = shared.read_at(starts[-1], 0).decode(encoding)
             file = io.BytesIO((text.replace("\r", "\n") if is_old_mac else text).encode())
             rows = read_delimited(file, source, replace(request, encoding="utf-8"))
             return rows._replace(outline=table)
@@ -68,16 +65,15 @@ def read_delimited(file: IO[bytes], source: str, request: Request) -> Rows:
     separator = _separator(top.decode("utf-8-sig", "replace"), source)
 
     def load(block: int) -> Block:
-        with lock:
-            file.seek(starts[block])
-            content = file.read(starts[block + 1] - starts[block]).removeprefix(codecs.BOM_UTF8)
+        content = shared.read_at(starts[block + 1] - starts[block], starts[block])
+        content, line = content.removeprefix(codecs.BOM_UTF8), lines[block]
         if b"!" in content:
             content = _LOOSE_LINE.sub(lambda loose: loose[0].replace(b'"', b""), content)
         if b"\0" in content:
             raise unreadable
-        line = lines[block]
         try:
-            return _plain_rows(content, separator, line) or _rows(content, separator, line, source)
+            plain = separator != " " and _plain_rows(content, separator, line)
+            return plain or _rows(content, separator, line, source)
         except UnicodeError as error:
             raise unreadable from error
 
@@ -86,32 +82,35 @@ def read_delimited(file: IO[bytes], source: str, request: Request) -> Rows:
 
 def _plain_rows(content: bytes, separator: str, line: int) -> Block | None:
     """None unless each row is one line, and its quotes stand right at the separators."""
-    if separator == " " or (b'"' in content and f'{separator} "'.encode() in content):
-        return None
-    lines = content.removesuffix(b"\n").split(b"\n")
+    codes = np.frombuffer(content if content.endswith(b"\n") else content + b"\n", np.uint8)
+    offsets = np.r_[0, np.flatnonzero(codes == ord("\n")) + 1].astype(np.int32)
+    lines = pa.StringArray.from_buffers(len(offsets) - 1, *map(pa.py_buffer, (offsets, codes)))
     with contextlib.suppress(pa.ArrowInvalid):
+        lines.validate(full=True)
         if b'"' in content:
-            rows = _unquoted(lines, separator)
+            rows = _quoted_rows(codes.copy(), separator)
         else:
-            rows = pc.split_pattern(pc.ascii_rtrim(pa.array(lines, pa.string()), "\r"), separator)
-        return (line + np.arange(len(rows)), rows) if len(rows) == len(lines) else None
+            rows = pc.split_pattern(pc.ascii_rtrim(lines, "\r\n"), separator)
+        return (line + np.arange(len(rows)), rows) if rows and len(rows) == len(lines) else None
     return None
 
 
-def _unquoted(lines: list[bytes], separator: str) -> pa.ListArray:
+def _quoted_rows(codes: np.ndarray, separator: str) -> pa.ListArray | None:
     """Arrow is given a cell a line. Its cost for each column would else outweigh the cells'."""
-    marked = (b"\n" + _ROW_END + b"\n").join([*lines, b""])
+    ends = np.flatnonzero((codes == ord(separator)) | (codes == ord("\n")))
+    quotes = np.flatnonzero(codes == ord('"'))
+    n_before = np.bincount(np.searchsorted(ends, quotes), minlength=len(ends)).cumsum()
+    ends = ends[n_before & 1 == 0]
+    offsets = np.r_[0, np.flatnonzero(codes[ends] == ord("\n")) + 1].astype(np.int32)
+    codes[ends] = ord("\n")
     cells = arrow_csv.read_csv(
-        pa.py_buffer(marked.translate(bytes.maketrans(separator.encode(), b"\n"))),
-        arrow_csv.ReadOptions(use_threads=False, block_size=len(marked), column_names=["c"]),
+        pa.py_buffer(codes),
+        arrow_csv.ReadOptions(use_threads=False, block_size=len(codes), column_names=["c"]),
         arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
         arrow_csv.ConvertOptions(column_types={"c": pa.string()}),
     )[0].combine_chunks()
-    ends = np.flatnonzero(np.array(is_end := pc.equal(cells, _ROW_END.decode())))
-    cells = cells.filter(pc.invert(is_end))
-    if b"\n" in cells.buffers()[2].to_pybytes():
-        cells = pc.replace_substring(cells, "\n", separator)
-    return pa.ListArray.from_arrays(np.r_[0, ends - np.arange(len(ends))].astype(np.int32), cells)
+    is_whole = len(cells) == len(ends) and not (codes[quotes[::2] - 1] == ord(" ")).any()
+    return pa.ListArray.from_arrays(offsets, cells) if is_whole else None
 
 
 def _rows(content: bytes, separator: str, first_line: int, source: str) -> Block:

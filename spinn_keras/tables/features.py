@@ -14,13 +14,14 @@ from spinn_keras.tables.table import Table, count, examples
 COUNTER, SORTED = "with nothing but numbers for the rows", "sorted"
 # With fewer rows, a measurement can count up by chance.
 _FEWEST_ROWS = 10
-_names_id = cells.Pattern(
+_names_id = cells.is_unnamed | cells.Pattern(
     r"#|index|idx|level_0|(.*[ _.-])?id|mrn|eid|n[or]\.|row[ _.]?names?"
     r"|(row|record|serial|sample|pat|patient|subject|participant|case)"
     r"[ _.-]?(id|no\.?|nr\.?|num|number)?"
 )
 # What Excel makes of the gene MARCH1, if not a whole date.
 _is_short_date = cells.Pattern(rf"\d\d?[-. ]+{cells.MONTH}|{cells.MONTH}[-. ]\d\d")
+_is_date = cells.looks_like_date | _is_short_date
 
 
 def idle_columns(table: Table) -> dict[str, str]:
@@ -30,7 +31,7 @@ def idle_columns(table: Table) -> dict[str, str]:
         SORTED: shares.index,
         "with a total of the counting tool": names[cells.is_counting_total.among(names)],
         "with a summary of the features": _summaries(table),
-        "with no name before the others": names[:1].intersection([""]),
+        "with no name before the others": names[:1][names[:1] == ""],
         # A few rows may have been deleted.
         COUNTER: [*names[numbered_ids(table)], *shares.index[shares >= 0.8]],
     }
@@ -40,19 +41,15 @@ def idle_columns(table: Table) -> dict[str, str]:
 @np.errstate(all="ignore")
 def numbered_ids(table: Table) -> np.ndarray:
     """Which columns hold whole numbers, and have no name, or that of an ID and many values."""
-    names = np.array(list(map(str, table.columns.tolist())), object)
-    found = (unnamed := cells.is_unnamed.among(names)) | _names_id.among(names)
+    names = table.columns.map(str) if table.columns.dtype != "str" else table.columns
+    found = _names_id.among(names)
     # Most IDs show at once that they are words.
     found[found.copy()] = ~as_numbers(table.holding(table.cells.iloc[:1, found]))[1].any(axis=0)
     values, stray = as_numbers(table.only(found))
     are_whole = (np.isnan(values) | (values == values.round())).all(axis=0) & ~stray.any(axis=0)
+    fewest = np.where(cells.is_unnamed.among(names[found]), 1, _FEWEST_ROWS)
     # An index may also be a score, whose values repeat.
-    is_index = [name.lower() == "index" for name in names[found]]
-    fewest = np.select(
-        [unnamed[found], np.array(is_index, bool)],
-        [1, max(len(values), _FEWEST_ROWS)],
-        _FEWEST_ROWS,
-    )
+    fewest[cells.Pattern("index").among(names[found])] = max(len(values), _FEWEST_ROWS)
     found[found.copy()] = are_whole & (pd.DataFrame(values).nunique().to_numpy() >= fewest)
     return found
 
@@ -61,8 +58,9 @@ def numbered_ids(table: Table) -> np.ndarray:
 def _shares_of_unit_steps(table: Table) -> pd.Series:
     """In each column of whole numbers that only rise or only fall."""
     found = ~is_sparse(table.cells) & (len(table.cells) >= _FEWEST_ROWS)
-    for rows in (slice(_FEWEST_ROWS), slice(None)):
-        values = as_numbers(table.holding(table.cells.iloc[rows, found]))[0]
+    # A few rows rule out most columns.
+    for n_rows in (4, _FEWEST_ROWS, len(table.cells)):
+        values = as_numbers(table.holding(table.cells.iloc[:n_rows]).only(found))[0].copy("C")
         steps = np.diff(values, axis=0)
         are_sorted = (steps > 0).all(axis=0) | (steps < 0).all(axis=0)
         found[found.copy()] = (own := are_sorted & (values == values.round()).all(axis=0))
@@ -98,7 +96,7 @@ def describe_categories(X: Frame) -> list[str]:
 
 def describe_dates(names: pd.Index) -> list[str]:
     """Where most of the names are dates, they are meant to be."""
-    dates = names[_is_short_date.among(names) | cells.looks_like_date.among(names)]
+    dates = names[_is_date.among(names)]
     finding = (
         f"Excel seems to have turned the names of {count(len(dates), 'feature')} into dates, as it "
         f"does MARCH1 and SEPT2: {examples(dates)}. Take the names from the original file."

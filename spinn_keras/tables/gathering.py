@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from spinn_keras._utils.advice import Advice, Argument
@@ -53,7 +54,7 @@ def read_samples(path: FilePath, request: Request) -> Samples:
 
 def _alone(data: Table, asked: set[str | None], request: Request) -> Samples:
     samples, id, first = _described(data, {request.id, *asked}), request.id, data.columns[0]
-    id = request.usual_id if id is None and request.usual_id in samples.names else id
+    id = request.usual_id if id is None and samples.names.isin([request.usual_id]).any() else id
     names_rows = is_unnamed(first) and data.idle.get(first) != features.COUNTER
     has_ids = id is not None or data.column_lines is not None or names_rows
     return _identified(samples, id, request.usual_id) if has_ids else samples
@@ -70,13 +71,13 @@ def _joined(data: Table, labels: Table, asked: set[str | None], request: Request
     require_columns(labels.cells, [key], labels.source, "" if request.labels_id else advice)
     if request.label_columns is None and not labels.annotations:
         asked |= set(labels.columns) - counters
-    samples = samples.joined(labels.only(labels.columns.isin([key, *asked])), key)
+    samples = samples.joined(labels.only(labels.are_named([key, *asked])), key)
     return samples if request.keep_unmatched else samples.matched()
 
 
 def _described(data: Table, asked: Collection[str | None]) -> Samples:
-    lacking = [name for name in asked if name not in data.columns]
-    own = data.annotations and data.annotations.only(data.annotations.columns.isin(lacking))
+    lacking = set(asked).difference(data.columns[data.are_named(asked)])
+    own = data.annotations and data.annotations.only(data.annotations.are_named(lacking))
     return Samples((data, own) if own and own.cells.shape[1] else (data,), None)
 
 
@@ -86,7 +87,7 @@ def _keys(
     """The columns of IDs in the data and in the labels. `None` is the data's own row names."""
     id, labels_id, usual_id = request.id, request.labels_id, request.usual_id
     data, names = samples.parts[0], labels.columns.tolist()
-    is_upright, own = data.column_lines is None, samples.names
+    is_upright, own = data.column_lines is None, samples.names.tolist()
     if id is None and (labels_id or usual_id in names) and (usual_id in own or not is_upright):
         id = usual_id
     first = names[0]
@@ -107,11 +108,11 @@ def _identified(samples: Samples, id: str | None, name: str | None, advice: str 
     """Without an `id`, the header of a transposed table or else the first column, under `name`."""
     data, names = samples.parts[0], samples.names
     if data.column_lines is not None and id not in names[data.cells.shape[1] :]:
-        ids = pd.Series(data.cells.index, dtype=object, name=(name or "id") if id is None else id)
+        ids = pd.Series(data.cells.index, dtype=str, name=(name or "id") if id is None else id)
         return replace(samples, ids=ids)
     if id is None:
-        id = next((each for each in (name, "id") if each and each not in names), names[0])
-        data = data.holding(data.cells.rename(columns={names[0]: id}))
+        id = next((each for each in (name, "id") if each and (names != each).all()), names[0])
+        data = data.holding(data.cells.set_axis(data.columns[1:].insert(0, id), axis=1))
         samples = replace(samples, parts=(data, *samples.parts[1:]))
     samples.require([id], advice)
     samples.require_single([id])
@@ -197,16 +198,17 @@ def read_data(
     samples = read_samples(path, request)
     samples.require(named)
     samples.require_single(named)
-    names, notes = samples.features(drop, [*named, *(request.label_columns or ())])
+    chosen, notes = samples.features(drop, [*named, *(request.label_columns or ())])
     for sentence in samples.unmatched() + samples.notes + notes:
         warnings.warn(sentence, stacklevel=2)
-    frame = samples.typed([name for name in names if name not in text], categorical)
+    frame = chosen.without(text).typed(categorical)
     notes = features.describe_dates(frame.columns) + features.describe_gaps(frame, str(path))
     for sentence in notes + features.describe_categories(frame):
         warnings.warn(sentence, stacklevel=2)
-    for position, name in sorted((names.index(name), name) for name in {*text} & {*names}):
-        table = samples.part_with(name)
-        frame.insert(position, name, table.text(name).mask(table.gaps(name)).set_axis(frame.index))
+    for position in np.flatnonzero((names := chosen.names).isin(text)).tolist():
+        table = samples.part_with(name := names[position])
+        written = table.text(name).astype(object).mask(table.gaps(name))
+        frame.insert(position, name, written.set_axis(frame.index))
     frame.index = frame.index if samples.ids is None else pd.Index(samples.ids, dtype=str)
     return frame
 

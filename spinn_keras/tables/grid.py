@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from spinn_keras._utils.frames import Frame
 from spinn_keras.tables import limits
 from spinn_keras.tables.cells import as_text
-from spinn_keras.tables.columns import as_numbers, interleaved
-from spinn_keras.tables.numerals import Marks, marks_of, parse_text
+from spinn_keras.tables.columns import as_numbers, interleaved, span
+from spinn_keras.tables.numerals import Marks, marks_of, parse_numbers, parse_text
 from spinn_keras.tables.rows import Row, Rows
 from spinn_keras.tables.table import Table, count, examples
 
@@ -30,21 +30,21 @@ class Grid:
         self._is_row: dict[int, bool] = {}
         blocks, shape = range(len(file.first_lines) - 1), (file.first_lines[-1], self._width)
         limits.check_size(file.outline.source, n_cells=shape[0] * shape[1])
-        tops = (self._cells(block)[1] for block in blocks)
-        top = next(filter(len, tops), pa.array([], pa.string()))
+        top = next(filter(len, (self._cells(n)[1] for n in blocks)), pa.array([], pa.string()))
         sample = top[: max(20_000, 3 * self._width) // self._width * self._width]
         decimal = file.request.decimal
         marks = Marks(decimal, True) if decimal else marks_of(top[:_MOST_VOTES], file.separator)
         self.outline = replace(file.outline, marks=marks)
         stray = parse_text(sample, marks)[1].reshape(-1, self._width)
-        kept = file.request.are_written(self.header) | (np.arange(self._width) < 2)
+        kept = file.request.are_written(pd.Index(self.header, str)) | (np.arange(self._width) < 2)
         self._has_words = stray.sum(axis=0) > np.where(kept, 0, len(stray) / 2)
         self._is_kept = kept | self._has_words
         # Each of the file's lines has its row in these.
         self._values, self._stray = np.empty(shape), np.empty(shape, bool)
-        self._text = np.empty((shape[0], self._is_kept.sum()), object)
         with ThreadPoolExecutor(min(pa.cpu_count(), _MOST_THREADS)) as threads:
-            self.lines = np.concatenate(list(threads.map(self._read, blocks)))
+            self._held = list(threads.map(self._read, blocks))
+        pa.default_memory_pool().release_unused()
+        self.lines = np.concatenate([lines for lines, _ in self._held])
         empty_rows = sorted(filter(self._is_row.__getitem__, self._is_row))
         self.outline = replace(self.outline, empty_lines=empty_rows)
         last = max([0, *self.lines[-1:], *empty_rows[-1:]])
@@ -55,44 +55,58 @@ class Grid:
 
     def numbers(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """As `parse_numbers` gives them."""
+        self._parse_words(np.arange(self._width), rows)
         return self._values[self.lines[rows]], self._stray[self.lines[rows]]
 
     def text(self, columns: np.ndarray, rows: np.ndarray | slice = _ALL) -> np.ndarray:
-        """The stripped cells of these columns, in these sorted rows."""
-        lines = self.lines[rows]
-        if self._is_kept[columns].all() or not len(lines):
-            return self._text[np.ix_(lines, np.cumsum(self._is_kept)[columns] - 1)]
-        blocks = np.unique(np.searchsorted(self._file.first_lines, lines, "right") - 1)
-        wanted = (
-            (cells, np.isin(own, lines).nonzero()[0]) for own, cells in map(self._cells, blocks)
-        )
-        return np.concatenate([self._strings(cells, own, columns) for cells, own in wanted])
+        """The stripped cells of these columns, in these sorted rows. Equal ones share a string."""
+        coded = self._strings(columns, lines := self.lines[rows]).dictionary_encode()
+        words = coded.dictionary.to_numpy(zero_copy_only=False)
+        return words[coded.indices.to_numpy()].reshape(len(lines), len(columns))
+
+    def written(self, columns: np.ndarray) -> pd.DataFrame:
+        """As `text`, for whole columns, which stay in Arrow."""
+        cells, n = self._strings(columns, self.lines), len(columns)
+        return pd.DataFrame({j: cells[j::n].to_pandas() for j in range(n)})
 
     def frame(self, columns: np.ndarray, transpose: bool, written: np.ndarray) -> Frame:
         """Its columns are numbers, unless they hold a word or are marked as `written`."""
-        rows, own = _span(self.lines), _span(columns)
+        if transpose:
+            self._parse_words(columns, _ALL)
+        rows, own = span(self.lines), span(columns)
         values, stray = self._values[rows][:, own], self._stray[rows][:, own]
         is_text = written | stray.any(axis=int(transpose))
         if transpose:
-            values, words = values.T, self.text(columns, is_text).T
+            values, texts = values.T, pd.DataFrame(self.text(columns, is_text).T, dtype=object)
         else:
-            words = self.text(columns[is_text])
-        texts = pd.DataFrame(words, dtype=object, copy=False)
+            texts = self.written(columns[is_text])
         return interleaved(pd.DataFrame(values, copy=False), is_text, texts)
 
-    def _read(self, block: int) -> np.ndarray:
+    def _read(self, block: int) -> tuple[np.ndarray, pa.Array]:
         lines, cells = self._cells(block)
         parsed = parse_text(cells, self.outline.marks, np.tile(~self._has_words, len(lines)))
         self._values[lines], self._stray[lines] = (a.reshape(-1, self._width) for a in parsed)
-        self._text[lines] = self._strings(cells, np.arange(len(lines)), self._is_kept.nonzero()[0])
-        return lines
+        starts = np.arange(len(lines)) * self._width
+        return lines, cells.take((starts[:, None] + np.flatnonzero(self._is_kept)).ravel())
 
-    def _strings(self, cells: pa.Array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Equal cells share a string."""
-        chosen = cells.take((rows[:, None] * self._width + columns).ravel())
-        coded = pc.utf8_trim_whitespace(chosen).dictionary_encode()
-        words = coded.dictionary.to_numpy(zero_copy_only=False)
-        return words[coded.indices.to_numpy()].reshape(len(rows), len(columns))
+    def _parse_words(self, columns: np.ndarray, rows: np.ndarray | slice) -> None:
+        """Until then, each cell in a column of words counts as one."""
+        own = columns[self._has_words[columns]]
+        places, text = np.ix_(self.lines[rows], own), self.text(own, rows)
+        self._values[places], self._stray[places] = parse_numbers(text, self.outline.marks)
+
+    def _strings(self, columns: np.ndarray, lines: np.ndarray) -> pa.Array:
+        """In reading order."""
+        is_held = self._is_kept[columns].all()
+        is_there = self._is_kept if is_held else np.ones(self._width, bool)
+        places, parts = np.cumsum(is_there)[columns] - 1, []
+        edges = np.searchsorted(lines, self._file.first_lines)
+        for block in np.flatnonzero(np.diff(edges)).tolist() if len(columns) else ():
+            own, cells = self._held[block] if is_held else self._cells(block)
+            starts = np.searchsorted(own, lines[edges[block] : edges[block + 1]]) * is_there.sum()
+            parts.append(cells.take((starts[:, None] + places).ravel()))
+        whole = pa.chunked_array(parts, pa.string()).cast(pa.large_string()).combine_chunks()
+        return pc.utf8_trim_whitespace(whole)
 
     def _cells(self, block: int) -> tuple[np.ndarray, pa.Array]:
         """The lines with data, and their cells in reading order, as many a line as the header's."""
@@ -144,14 +158,12 @@ class Stored:
         cells = self._cells.iloc[:, columns].loc[self.lines[rows]]
         return np.frompyfunc(as_text, 1, 1)(np.asarray(cells, object))
 
+    def written(self, columns: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame(self.text(columns), dtype=str)
+
     def frame(self, columns: np.ndarray, transpose: bool, written: np.ndarray) -> Frame:
-        frame = self._cells.iloc[-len(self.lines) :, _span(columns)]
+        frame = self._cells.iloc[-len(self.lines) :, span(columns)]
         return frame.T if transpose else frame
 
 
 Body = Grid | Stored
-
-
-def _span(places: np.ndarray) -> np.ndarray | slice:
-    """Where they follow one another, a slice picks them with no copy."""
-    return slice(places[0], places[-1] + 1) if places[-1] - places[0] < len(places) else places

@@ -32,10 +32,8 @@ def arrange(file: Rows) -> Grid:
     if start:
         table = table.noting(f"The header of {source} is {word} {line}: the title was skipped.")
     if _lacks_row_names(header, below):
-        header = ["", *header]
-        table = table.noting(
-            f"The header of {source} is one cell short: its first column names the rows."
-        )
+        note = f"The header of {source} is one cell short: its first column names the rows."
+        header, table = ["", *header], table.noting(note)
     return Grid(file._replace(outline=table), (line, header))
 
 

@@ -88,34 +88,45 @@ def annotation_columns(body: Body, columns: np.ndarray) -> np.ndarray:
     return is_known | is_prose
 
 
-def other_kinds(body: Body, columns: np.ndarray, request: Request) -> tuple[np.ndarray, list[str]]:
-    """Where each sample has several columns, which do not hold its values; and all their IDs."""
-    names = [body.header[column] for column in columns]
+def of_one_kind(body: Body, columns: np.ndarray, request: Request) -> tuple[np.ndarray, pd.Index]:
+    """The `columns` and their IDs. Of several for each sample, only the one with its values."""
+    names, source = pd.Index(body.header, object)[columns], body.outline.source
     steps = () if request.measure == "all" or body.outline.annotations else (1, -1)
-    for kinds in filter(None, (_kinds(names, step) for step in steps)):
-        values = body.numbers(spread(len(body.lines)))[0].T[columns]
-        firsts = np.isin(np.arange(len(names)), list(next(iter(kinds.values()))))
-        words = [" ".join(_BETWEEN_WORDS.split(kind)).lower() for kind in kinds]
-        is_named = any(re.search(f"{_QUALITY}|{_MEASURE}", kind.lower()) for kind in kinds)
-        is_named |= all(re.search(_PART, each) for each in words)
-        is_apart = are_unlike(values, firsts) | np.isnan(values).all(axis=1)
-        differ = any(is_apart[list(own)].all() for own in kinds.values())
-        differ |= is_named and all(are_unlike(values, ~firsts)[firsts])
-        are_kinds = is_named or ((differ or _diverge(values, kinds)) and len(kinds) <= firsts.sum())
-        n_listed = sum(names[j] in (request.listed or ()) for own in kinds.values() for j in own)
+    for kinds in filter(None, (_kinds(names.tolist(), step) for step in steps)):
+        are_kinds, differ = _are_kinds(body.numbers(spread(len(body.lines)))[0].T[columns], kinds)
+        stems, listed = next(iter(kinds.values())).values(), request.listed or ()
+        n_listed = sum(names[j] in listed for own in kinds.values() for j in own)
+        are_kinds |= not n_listed and any(stem in listed for stem in stems)
+        choose = f"{examples(kinds, 10)}. Name the one to read with ", Argument("measure")
+        apart = ". If each column is a sample, pass ", Argument("measure", "all"), "."
         chosen = [kind for kind in kinds if kind.lower() == str(request.measure).lower()]
-        if not chosen and (n_listed > firsts.sum() or not are_kinds):
+        if not chosen and (n_listed > len(stems) or not are_kinds):
+            if not listed and len(kinds) <= len(stems) and not "".join(kinds).isdecimal():
+                doubt = f"Read each column of {source} as a sample, though they may be of kinds: "
+                body.outline = body.outline.noting(Advice(doubt, *choose, *apart))
             continue
         chosen = chosen or [k for k in kinds if not (differ and re.search(_QUALITY, k.lower()))]
         if len(chosen) != 1:
-            fault = f"Each sample of {body.outline.source} has columns of several kinds: "
-            choose = f"{examples(kinds, 10)}. Name the one to read with ", Argument("measure")
-            apart = ". If each column is a sample, pass ", Argument("measure", "all"), "."
+            fault = f"Each sample of {source} has columns of several kinds: "
             raise ValueError(Advice(fault, *choose, *apart))
-        others = [place for kind in kinds if kind != chosen[0] for place in kinds[kind]]
-        ids = [kinds[chosen[0]].get(place, name) for place, name in enumerate(names)]
-        return np.isin(np.arange(len(names)), others), ids
-    return np.zeros(len(names), bool), names
+        others = sorted(place for kind in kinds if kind != chosen[0] for place in kinds[kind])
+        cause = "of another kind than the samples' values"
+        body.outline = body.outline.noting_left_out(names[others], "column", cause)
+        ids = pd.Index([kinds[chosen[0]].get(place, name) for place, name in enumerate(names)])
+        return np.delete(columns, others), ids.delete(others)
+    return columns, names
+
+
+def _are_kinds(values: np.ndarray, kinds: dict[str, dict[int, str]]) -> tuple[bool, bool]:
+    """Whether their names or values say so, and whether one kind is far from another."""
+    firsts = np.isin(np.arange(len(values)), list(next(iter(kinds.values()))))
+    words = [" ".join(_BETWEEN_WORDS.split(kind)).lower() for kind in kinds]
+    is_named = any(re.search(f"{_QUALITY}|{_MEASURE}", kind.lower()) for kind in kinds)
+    is_named |= all(re.search(_PART, each) for each in words)
+    is_apart = are_unlike(values, firsts) | np.isnan(values).all(axis=1)
+    differ = any(is_apart[list(own)].all() for own in kinds.values())
+    differ |= is_named and all(are_unlike(values, ~firsts)[firsts])
+    return is_named or (len(kinds) <= firsts.sum() and (differ or _diverge(values, kinds))), differ
 
 
 @np.errstate(all="ignore")
@@ -161,20 +172,20 @@ def _cuts(name: str, known: set[str], step: int) -> list[tuple[str, ...]]:
     return [*dict.fromkeys(cuts[::step] + unmarked[::step]), (name, "")]
 
 
-def feature_names(body: Body, about: np.ndarray) -> tuple[np.ndarray, int]:
+def feature_names(body: Body, about: np.ndarray) -> tuple[pd.Index, int]:
     """The names, and which of the columns `about` the features they are from.
 
     It is the first, unless that only numbers the rows and words follow, as R and pandas save them.
     cBioPortal leaves the symbol of some genes empty, and gives their number beside it.
     """
-    text, place = body.text(about[:3]), 0
-    if len(about) > 1 and all(map(str.isdecimal, text[:, 0])):
-        counts, words = np.sort(text[:, 0].astype(float)), text[:, 1]
+    text, place = body.written(about[:3]), 0
+    if len(about) > 1 and text[0].str.isdecimal().all():
+        counts, words = np.sort(text[0].astype(float)), text[1]
         are_rows = counts[0] <= 1 and (np.diff(counts) == 1).all()
-        are_names = not (any(map(is_missing, words)) or all(map(looks_like_number, words)))
+        are_names = not (is_missing.among(words).any() or looks_like_number.among(words).all())
         place = int(are_names and (are_rows or is_unnamed(body.header[about[0]])))
-    names, beside = text[:, place], text[:, : place + 2][:, -1]
-    return np.where(names == "", beside, names), place
+    names = text[place].where(text[place] != "", text.get(place + 1, ""))
+    return pd.Index(names).rename(None), place
 
 
 def _is_counted(body: Body) -> bool:

@@ -11,23 +11,24 @@ import numpy as np
 import pandas as pd
 
 from spinn_keras._utils.advice import Advice, Argument
-from spinn_keras._utils.frames import is_sparse
-from spinn_keras.tables.cells import Pattern, as_text, is_missing
-from spinn_keras.tables.columns import as_numbers
+from spinn_keras._utils.frames import has_dtype, is_sparse
+from spinn_keras._utils.sparse_table import SparseTable
+from spinn_keras.tables.cells import Pattern, as_text, as_texts, is_missing
+from spinn_keras.tables.columns import as_numbers, span
 from spinn_keras.tables.request import Request
 from spinn_keras.tables.table import Table, examples
 
-_EMPTY, _SUMS_UP, _ABOUT = "with no values", "with a summary", "about the features"
-_DOUBTFUL = "that may be no sample, and that the labels lack"
-_SUMMARY = (
+_ASKED, _EMPTY, _SUMS_UP = "on request", "with no values", "with a summary"
+_ABOUT, _DOUBTFUL = "about the features", "that may be no sample, and that the labels lack"
+_CAUSES = _ASKED, _EMPTY, _SUMS_UP, _ABOUT, _DOUBTFUL
+_names_summary = Pattern(
     r"(.*[ _.-])?(base ?)?(mean|average|avg|ave ?expr|median|(sub)?totals?|sum|variance|mittelwert"
     r"|summe|gesamt|moyenne|promedio|std?\.? ?dev(iation)?|standard (deviation|error)|m(in|ax)imum)"
     r"([ _.:(±].*)?"
 )
 # With those that are also initials, names, diagnoses and genes.
-may_be_summary = Pattern(
+may_be_summary = _names_summary | Pattern(
     r"(.*\W)?(s\.?d|std|s\.?e\.?m?|min|max|n|count|cv|var|range|iqr|q[123]|\d\d%)(\W.*)?"
-    f"|{_SUMMARY}"
 )
 _ANNOTATION = (
     r"\b((gene|transcript|probe)?(ids?|names?|symbol|(bio)?type|length)|description|title|gene|len"
@@ -38,27 +39,29 @@ _ANNOTATION = (
 
 
 def without_non_samples(table: Table, id: str | None, request: Request, keep_empty: bool) -> Table:
-    # Each row of a sparse matrix is a sample, whose values are zeros at the least.
-    if is_sparse(table.cells).any() and not request.drop_samples:
+    is_empty = table.cells.stores_only_gaps() if isinstance(table.cells, SparseTable) else True
+    if not (np.any(is_empty) or request.drop_samples):
         return table
     labels, label_column = _labels(table, id)
-    is_upright = table.column_lines is None
-    measures = np.flatnonzero(~is_sparse(table.cells) & (table.columns != label_column))
-    some = table.holding(table.cells.iloc[:, measures[spread(len(measures), len(labels))]])
+    is_upright, is_measure = table.column_lines is None, table.columns != label_column
+    measures = np.flatnonzero(is_measure & ~is_sparse(table.cells))
+    some = table.holding(table.cells.iloc[:, span(measures[spread(len(measures), len(labels))])])
     values, stray = as_numbers(some)
-    causes = np.where(labels.isin(request.drop_samples), "on request", "").astype(object)
-    may_be_empty = np.isnan(values).all(axis=1) & ~stray.any(axis=1) & (len(measures) > 1)
-    if is_upright and may_be_empty.any():
+    causes = pd.Categorical.from_codes(np.zeros(len(labels), np.int8), ["", *_CAUSES])
+    is_empty = is_empty & np.isnan(values).all(axis=1) & ~stray.any(axis=1) & (is_measure.sum() > 1)
+    if is_upright and is_empty.any():
         is_footnote = labels.str.contains(r"\D \D")
-        may_be_empty &= is_footnote if keep_empty else ~labels.duplicated(keep=False)
-    for row in np.flatnonzero(may_be_empty & (causes == "")):
-        if all(is_missing(as_text(cell)) for cell in table.cells.iloc[row, measures]):
-            causes[row] = _EMPTY
+        is_empty &= is_footnote if keep_empty else ~labels.duplicated(keep=False)
+    for row in np.flatnonzero(is_empty):
+        is_empty[row] = all(is_missing(as_text(cell)) for cell in table.cells.iloc[row, measures])
+    causes[is_empty], causes[labels.isin(request.drop_samples)] = _EMPTY, _ASKED
     if table.annotations is None:
-        rows = causes == ""
-        causes[rows] = _causes(labels[rows], values[rows], is_upright)
-    is_open = np.isin(causes, [_ABOUT, _DOUBTFUL])
-    causes[labels.isin(request.keep_samples) | (labels.isin(request.listed or ()) & is_open)] = ""
+        rows = np.flatnonzero(causes == "")
+        for cause, own in _causes(labels.iloc[span(rows)], values[span(rows)], is_upright).items():
+            causes[rows[own]] = cause
+    is_open = np.flatnonzero(causes.isin([_ABOUT, _DOUBTFUL]))
+    causes[[row for row in is_open if labels[row] in (request.listed or ())]] = ""
+    causes[labels.isin(request.keep_samples)] = ""
     if (doubtful := causes == _DOUBTFUL).any() and request.listed is None:
         names = labels[doubtful].unique().tolist()[:10]
         place = f", from {table.row_word} {table.cells.index[doubtful][0]}" if is_upright else ""
@@ -70,13 +73,12 @@ def without_non_samples(table: Table, id: str | None, request: Request, keep_emp
         raise ValueError(Advice(fault, drop, ", or else ", keep, "."))
     if not (stays := causes == "").any():
         raise ValueError(f"{table.source} has no sample with values, beside {examples(labels)}.")
-    for cause in pd.unique(causes[~stays]):
+    for cause in causes[~stays].unique():
         noun = "row" if is_upright else "column"
         table = table.noting_left_out(labels[causes == cause], noun, cause)
     if request.drop_samples and not labels.isin(request.drop_samples).any():
-        table = table.noting(
-            f"{table.source} has no sample named {examples(request.drop_samples)}."
-        )
+        unknown = examples(request.drop_samples)
+        table = table.noting(f"{table.source} has no sample named {unknown}.")
     about = table.annotations and table.annotations.where(stays)
     return replace(table.where(stays), annotations=about, n_empty=int((causes == _EMPTY).sum()))
 
@@ -84,27 +86,28 @@ def without_non_samples(table: Table, id: str | None, request: Request, keep_emp
 def _labels(table: Table, id: str | None) -> tuple[pd.Series, str | None]:
     """The IDs, or else the first columns of words, where a label such as Mean would stand."""
     if table.column_lines is not None:
-        return pd.Series(table.cells.index, dtype=object), None
-    firsts = (name for name, dtype in table.cells.dtypes.iloc[:2].items() if dtype.kind == "O")
-    names = [*table.columns[table.columns == id], *firsts]
-    labels = pd.Series("", range(len(table.cells)), object)
-    for name in dict.fromkeys(names):
-        labels = labels.where(
-            labels != "", np.array([*map(as_text, table.cells[name].tolist())], object)
-        )
-    return labels, next(iter(names), None)
+        return pd.Series(table.cells.index, dtype=str), None
+    firsts = np.flatnonzero(has_dtype(table.cells.iloc[:0, :2], lambda own: own.kind == "O"))
+    places = list(dict.fromkeys([*np.flatnonzero(table.columns == id), *firsts]))
+    if not places:
+        return pd.Series("", range(len(table.cells)), str), None
+    labels, *others = (as_texts(table.cells.iloc[:, j]).reset_index(drop=True) for j in places)
+    for other in others:
+        labels = labels.where(labels != "", other)
+    return labels, table.columns[places[0]]
 
 
-def _causes(labels: pd.Series, values: np.ndarray, is_upright: bool) -> np.ndarray:
-    """Why each row is no sample, or an empty string."""
+def _causes(labels: pd.Series, values: np.ndarray, is_upright: bool) -> dict[str, np.ndarray]:
+    """The rows that are no samples. Of two causes, the later holds."""
     is_unnumbered = Pattern(r"\D*").among(labels)
     is_odd = is_unnumbered & (is_unnumbered.sum() < len(labels) / 2)
     # Among categories "average" may be one, and among IDs "SD-01" may have many like it.
     is_maybe = may_be_summary.among(labels)
     shapes = labels[is_maybe].str.replace(r"\d+", "0", regex=True)
-    most = 4 if labels.nunique() > len(labels) / 2 else 1
+    most = 4 if is_maybe.any() and labels.nunique() > len(labels) / 2 else 1
     is_maybe[is_maybe.copy()] = is_odd[is_maybe] | (shapes.map(shapes.value_counts()) <= most)
-    is_sure = is_maybe & is_unnumbered & Pattern(_SUMMARY).among(labels)
+    is_sure = is_maybe & is_unnumbered
+    is_sure[is_sure] = _names_summary.among(labels[is_sure])
     is_column = np.full(len(labels), not is_upright)
     is_about = is_column if is_upright else np.array([*map(names_annotation, labels)], bool)
     # What follows a summary at the end may be more of them, in any language.
@@ -112,17 +115,15 @@ def _causes(labels: pd.Series, values: np.ndarray, is_upright: bool) -> np.ndarr
     is_sure |= np.logical_or.accumulate(is_last & is_sure)
     is_usual = ~(is_sure | is_maybe | is_about)
     differs = are_unlike(values, is_usual & ~is_odd)
-    are_fractions = ~((values < 0) | (values > 1)).any(axis=1)
-    differs |= is_about & are_fractions & Pattern(r".*p\W?val.*").among(labels)
+    are_fractions = ~(abs(values[is_about] - 0.5) > 0.5).any(axis=1)
+    differs[is_about] |= are_fractions & Pattern(r".*p\W?val.*").among(labels[is_about])
     is_outer = is_odd & (is_last | np.logical_and.accumulate(is_odd))
     is_doubtful = is_sure | (is_about & is_outer) | (differs & (is_maybe | (is_odd & is_column)))
-    is_doubtful |= is_outer & is_column & np.isnan(values).all(axis=1)
-    is_doubtful[is_usual] |= _are_computed(values[is_usual])
+    is_doubtful[is_outer] |= np.isnan(values[is_outer]).all(axis=1) & is_column[is_outer]
+    is_doubtful[is_usual] |= _are_computed(usual := values[span(np.flatnonzero(is_usual))])
     is_summary = is_sure | is_maybe
-    is_summary[is_summary] = are_summaries(values[is_summary], values[is_usual])
-    return np.select(
-        [is_summary, is_about & differs, is_doubtful], [_SUMS_UP, _ABOUT, _DOUBTFUL], ""
-    )
+    is_summary[is_summary] = are_summaries(values[is_summary], usual)
+    return {_DOUBTFUL: is_doubtful, _ABOUT: is_about & differs, _SUMS_UP: is_summary}
 
 
 def names_annotation(name: str) -> bool:
@@ -166,10 +167,13 @@ def _are_computed(values: np.ndarray) -> np.ndarray:
     """Whatever its name, a row near the end may hold the means or the sums of ten or more above."""
     found, values = np.zeros(len(values), bool), values[:, :30]
     with warnings.catch_warnings(action="ignore"):
+        is_known = np.isfinite(values)
+        total, n = values.sum(axis=0, where=is_known), np.count_nonzero(is_known, axis=0)
         for row in range(max(10, len(values) - 5), len(values)):
             slack = np.nanstd(values[spread(row)], axis=0) / 20
             n_known = (np.isfinite(values[row]) & (slack > 0)).sum()
-            for exact in (np.nanmean(values[:row], axis=0), np.nansum(values[:row], axis=0)):
+            sums, counts = total - np.nansum(values[row:], axis=0), n - is_known[row:].sum(axis=0)
+            for exact in (sums / counts, sums):
                 agrees = _agree(values[row], exact, slack)
                 # A row of zeros is near the means of any rare features.
                 found[row] |= n_known == agrees.sum() and np.count_nonzero(values[row, agrees]) >= 3

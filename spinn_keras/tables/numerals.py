@@ -1,12 +1,13 @@
 """From the text of many cells to numbers, by a file's marks for fractions and thousands."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spinn_keras.tables.cells import Pattern, as_text, is_missing_number
+from spinn_keras.tables.cells import as_texts, is_missing_number
 
 _EXPONENT, _SPACES = r"([eE][+−-]?\d+)?", " '’\u00a0\u2009\u202f"
 _OTHER_MARK = bytes.maketrans(b".,", b",.")
@@ -25,10 +26,10 @@ def marks_of(text: pa.Array, separator: str) -> Marks:
     found, certain, proven = {}, {}, {}
     for mark, other in (".,", ",."):
         marked = text.filter(pc.match_substring(text, mark))
-        found[mark] = _count(marked, rf"[\d{_SPACES}]*[{mark}]\d+{_EXPONENT}")
-        # Both marks in one number, or one of them twice.
-        proven[other] = _count(marked, rf"{_grouped(mark)}([{other}]\d+|[{mark}]\d\d\d)")
-        certain[mark] = found[mark] - _count(marked, rf"[1-9]\d?\d?[{mark}]\d\d\d")
+        found[mark] = _matches(marked, rf"[\d{_SPACES}]*[{mark}]\d+{_EXPONENT}").true_count
+        both_or_twice = rf"{_grouped(mark)}([{other}]\d+|[{mark}]\d\d\d)"
+        proven[other] = _matches(marked, both_or_twice).true_count
+        certain[mark] = found[mark] - _matches(marked, rf"[1-9]\d?\d?[{mark}]\d\d\d").true_count
     # Semicolons come from countries where 1.234 is a thousand and more.
     if not separator or (separator != ";" and not proven[","]):
         certain["."] = found["."]
@@ -41,43 +42,47 @@ def marks_of(text: pa.Array, separator: str) -> Marks:
     return Marks(None if separator == ";" or any(found.values()) else ".")
 
 
-def parse_numbers(cells: np.ndarray, marks: Marks) -> tuple[np.ndarray, np.ndarray]:
+def parse_numbers(cells: Any, marks: Marks) -> tuple[np.ndarray, np.ndarray]:
     """The cells in float64, NaN where there is no number, and which of those are no gap either."""
-    try:
-        text = pa.array(cells.ravel(), pa.string(), from_pandas=True).fill_null("")
-    except (pa.ArrowTypeError, pa.ArrowInvalid):
-        text = pa.array(map(as_text, cells.ravel()), pa.string())
-    values, stray = parse_text(text, marks)
+    flat = cells if isinstance(cells, pd.Series) else pd.Series(np.asarray(cells, object).ravel())
+    column = pa.table({"": as_texts(flat)})[0]
+    values, stray = parse_text(column.cast(pa.string()).combine_chunks(), marks)
     return values.reshape(cells.shape), stray.reshape(cells.shape)
 
 
 def parse_text(
-    text: pa.StringArray, marks: Marks, likely: np.ndarray | bool = True
+    text: pa.StringArray, marks: Marks, is_read: np.ndarray | bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
-    """As `parse_numbers`. It is quick if the `likely` cells that end in a digit all are numbers."""
+    """As `parse_numbers`, for the cells `is_read`. It is quick if numbers alone end in a digit."""
     _, offsets, content = text.buffers()
-    if marks.decimal == ",":
-        content = pa.py_buffer(content.to_pybytes().translate(_OTHER_MARK))
-    pointed = pa.StringArray.from_buffers(len(text), offsets, content, offset=text.offset)
     try:
         ends = np.frombuffer(offsets, np.int32)[text.offset :][: len(text) + 1]
         last = np.frombuffer(content, np.uint8).take(ends[1:] - 1)
-        is_plain = (last - ord("0") < 10) & (np.diff(ends) > 0) & likely & bool(marks.decimal)
+        is_plain = (last - ord("0") < 10) & (np.diff(ends) > 0) & is_read & bool(marks.decimal)
+        if marks.decimal == ",":
+            content = pa.py_buffer(content.to_pybytes().translate(_OTHER_MARK))
         # The others are nulls here. Arrow converts to the last bit, which pandas does not.
         parts = (pa.py_buffer(ends), content, pa.array(is_plain).buffers()[1])
         numbers = pa.StringArray.from_buffers(len(text), *parts).cast(pa.float64())
         values, is_open = numbers.to_numpy(zero_copy_only=False, writable=True), ~is_plain
     except (pa.ArrowInvalid, IndexError):
         values, is_open = np.full(len(text), np.nan), np.ones(len(text), bool)
-    whole = rf"(\d+|{_grouped(_SPACES + ',' if marks.grouped else _SPACES)})"
-    number = rf"({whole}\.?|{whole}?\.\d+)" if marks.decimal else whole
-    rest, places = pc.utf8_trim_whitespace(pointed.filter(is_open)), np.flatnonzero(is_open)
-    is_number = Pattern(f"[+−-]?({number}{_EXPONENT}|inf(inity)?)").among(rest)
-    digits = pc.replace_substring_regex(rest.filter(is_number), f"[,{_SPACES}]", "")
-    values[places[is_number]] = pc.replace_substring(digits, "−", "-").cast(pa.float64()).to_numpy()
-    is_open[places[is_number]] = False
-    is_open[is_open] = ~is_missing_number.among(pc.utf8_trim_whitespace(text.filter(is_open)))
+    if len(places := np.flatnonzero(is_open & is_read)):
+        rest = text.take(places).dictionary_encode()
+        parsed = _parse_any(pc.utf8_trim_whitespace(rest.dictionary), marks)
+        values[places], is_open[places] = (each[rest.indices.to_numpy()] for each in parsed)
     return values, is_open
+
+
+def _parse_any(text: pa.StringArray, marks: Marks) -> tuple[np.ndarray, np.ndarray]:
+    point, other = ",." if marks.decimal == "," else ".,"
+    whole = rf"(\d+|{_grouped(_SPACES + other if marks.grouped else _SPACES)})"
+    number = rf"({whole}[{point}]?|{whole}?[{point}]\d+)" if marks.decimal else whole
+    is_number = _matches(text, f"({number}{_EXPONENT}|(?i:inf(inity)?))")
+    digits = pc.if_else(is_number, text, "nan")
+    for old, new in ((f"[{other}{_SPACES}]", ""), ("−", "-"), (",", ".")):
+        digits = pc.replace_substring_regex(digits, old, new)
+    return digits.cast(pa.float64()).to_numpy(), ~(is_missing_number.among(text) | is_number)
 
 
 def _grouped(marks: str) -> str:
@@ -85,5 +90,5 @@ def _grouped(marks: str) -> str:
     return rf"[1-9]\d?\d?([{marks}]\d\d\d?)*[{marks}]\d\d\d"
 
 
-def _count(text: pa.Array, pattern: str) -> int:
-    return pc.match_substring_regex(text, f"^[+−-]?{pattern}$").true_count
+def _matches(text: pa.Array, pattern: str) -> pa.BooleanArray:
+    return pc.match_substring_regex(text, f"^[+−-]?{pattern}$")

@@ -45,9 +45,9 @@ def read_labels(path: FilePath, request: Request) -> Table:
 
 
 def upright(body: Body, request: Request) -> Table:
-    table, columns = _outline(body, is_upright=True)
-    names = pd.Index(body.header, object)[columns]
-    if names.has_duplicates and all(map(cells.looks_like_number, names)):
+    columns, table = _used_columns(body, is_upright=True), body.outline
+    names = pd.Index(body.header, str)[columns]
+    if all(map(cells.looks_like_number, names)) and names.has_duplicates:
         raise ValueError(f"{table.source} needs a header: it begins with numbers.")
     written = request.are_written(names)
     # Either may be the key.
@@ -57,34 +57,28 @@ def upright(body: Body, request: Request) -> Table:
 
 def transposed(body: Body, request: Request) -> Table:
     """The first column becomes the header, and the header the index."""
-    table, columns = _outline(body, is_upright=False)
-    source, first, others = table.source, columns[0], columns[1:]
-    if table.annotations and not matrices.has_features_in_rows(body):
+    columns = _used_columns(body, is_upright=False)
+    source, first, others = body.outline.source, columns[0], columns[1:]
+    if body.outline.annotations and not matrices.has_features_in_rows(body):
         raise ValueError(Advice(f"{source} has a row for each sample: leave out ", TRANSPOSE, "."))
     matrices.require_names(body, columns)
-    is_other_kind, ids = matrices.other_kinds(body, others, request)
-    describes = matrices.annotation_columns(body, others) & ~is_other_kind
-    describes &= ~pd.Index(ids, object).isin(request.keep_samples)
-    if (is_no_sample := describes | is_other_kind).all():
+    samples, ids = matrices.of_one_kind(body, others, request)
+    describes = matrices.annotation_columns(body, samples) & ~ids.isin(request.keep_samples)
+    if describes.all():
         raise ValueError(f"{source} has no column of a sample, so it cannot be transposed.")
-    about = np.array([first, *others[describes]])
-    names, naming = matrices.feature_names(body, about)
-    for cause, own in (
-        ("about the features", np.delete(about, naming)),
-        ("of another kind than the samples' values", others[is_other_kind]),
-    ):
-        table = table.noting_left_out([body.header[column] for column in own], "column", cause)
-    lines, names = body.lines, pd.Index(names, object)
-    if "" in names:
-        place = f"column {body.header[first]!r}, {table.row_word} {lines[names == ''][0]}"
+    names, naming = matrices.feature_names(body, about := np.r_[first, samples[describes]])
+    unread = [body.header[column] for column in np.delete(about, naming)]
+    table = body.outline.noting_left_out(unread, "column", "about the features")
+    for line in body.lines[names == ""][:1]:
+        place = f"column {body.header[first]!r}, {table.row_word} {line}"
         raise ValueError(f"{source} has no feature name in {place}.")
-    frame = body.frame(others[~is_no_sample], True, request.are_written(names))
-    table = _labelled(table.holding(frame), pd.Index(ids)[~is_no_sample], names)
-    return replace(table, column_lines=pd.Series(lines, table.columns))
+    frame = body.frame(samples[~describes], True, request.are_written(names))
+    table = _labelled(table.holding(frame), ids[~describes], names)
+    return replace(table, column_lines=pd.Series(body.lines, table.columns))
 
 
-def _outline(body: Body, is_upright: bool) -> tuple[Table, np.ndarray]:
-    """A table with no cells yet, and the columns with a name or content. Skips rows of units."""
+def _used_columns(body: Body, is_upright: bool) -> np.ndarray:
+    """Those with a name or content. The `body` loses its rows of units."""
     table, used = body.outline, np.array([name != "" for name in body.header])
     if not len(body.lines):
         advice = Advice(" If they are in another file, give this one as ", Argument("labels"), ".")
@@ -100,17 +94,17 @@ def _outline(body: Body, is_upright: bool) -> tuple[Table, np.ndarray]:
     columns, lines = np.flatnonzero(used), body.lines
     if n_units := 0 if table.annotations else rows_of_units(body, columns, is_upright):
         place = f"{table.row_word} {examples(lines[:n_units].tolist())} of {table.source}"
-        table = table.noting(f"Skipped {place}, which has units or other words above numbers.")
-        body.lines = lines[n_units:]
-    return table, columns
+        note = f"Skipped {place}, which has units or other words above numbers."
+        body.outline, body.lines = table.noting(note), lines[n_units:]
+    return columns
 
 
 def _labelled(table: Table, index: np.ndarray | pd.Index, names: pd.Index) -> Table:
     """The second column of a name becomes `name (2)`, and so on."""
-    if cells.UNSAVED_FORMULA in names:
+    if (names == cells.UNSAVED_FORMULA).any():
         raise ValueError(f"{table.source} has formulas with no saved value as names. {RECALCULATE}")
     table.cells.index, table.cells.columns = pd.Index(index), names
-    if not names.has_duplicates:
+    if len(names.array.unique()) == len(names):  # An Index would make a Python string of each.
         return table
     distinct, numbers = names.tolist(), dict[str, int]()
     for place in np.flatnonzero(names.duplicated()):
@@ -118,7 +112,7 @@ def _labelled(table: Table, index: np.ndarray | pd.Index, names: pd.Index) -> Ta
         while distinct[place] in names:
             numbers[name] = numbers.get(name, 1) + 1
             distinct[place] = f"{name} ({numbers[name]})"
-    table.cells.columns = pd.Index(distinct, object)
+    table.cells.columns = pd.Index(distinct, str)
     note = (
         f"{table.source} repeats {count(len(numbers), 'name')}: {examples(numbers)}. They are "
         f"told apart by their order, as in {f'{next(iter(numbers))} (2)'!r}."

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from spinn_keras._utils.advice import Advice, Argument
-from spinn_keras.tables.cells import is_unnamed
+from spinn_keras.tables.cells import in_any_case, is_unnamed
 
 FilePath = str | PathLike[str]
 TRANSPOSE = Argument("transpose", True)
@@ -49,8 +49,6 @@ class Request:
         if self.labels is None and self.labels_id is not None:
             raise ValueError(Advice(Argument("labels_id"), " needs ", Argument("labels"), "."))
 
-    def are_written(self, names: Sequence[str]) -> np.ndarray:
+    def are_written(self, names: pd.Index) -> np.ndarray:
         keys = [*(self.written or ()), self.id, self.labels_id, self.usual_id]
-        folded = pd.Index(list(map(str.casefold, names)), object)
-        is_asked = folded.isin([key.casefold() for key in keys if key]) | (self.written is None)
-        return is_asked | is_unnamed.among(names)
+        return in_any_case(names, keys) | is_unnamed.among(names) | (self.written is None)

@@ -47,8 +47,7 @@ class Rows(NamedTuple):
 def top_of(rows: Iterable[Row]) -> list[Row]:
     top: list[Row] = []
     for line, cells in rows:
-        if any(cells):
-            top.append((line, cells))
+        top.append((line, cells))
         if len(top) == _TOP_ROWS or (len(top) > 7 and len(top) * len(cells) > _TOP_CELLS):
             break
     return top

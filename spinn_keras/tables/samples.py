@@ -31,8 +31,8 @@ class Samples:
         return len(self.parts[0].cells)
 
     @property
-    def names(self) -> list[str]:
-        return [name for part in self.parts for name in part.columns.tolist()]
+    def names(self) -> pd.Index:
+        return self.parts[0].columns.append([part.columns for part in self.parts[1:]])
 
     @property
     def source(self) -> str:
@@ -59,17 +59,17 @@ class Samples:
         return sentences
 
     def require(self, names: Sequence[str], advice: str = "") -> None:
-        if not (missing := set(names).difference(known := self.names)):
+        found = (part.columns[part.are_named(names)].tolist() for part in self.parts)
+        if not (missing := set(names).difference(*found)):
             return
         data = self.parts[0]
         first_row = set(map(str, data.cells.iloc[:1].to_numpy(object).flat))
-        if data.column_lines is not None:
-            if missing & set(data.cells.index):
-                advice = Advice(" It is in the header, so leave out ", TRANSPOSE, ".")
-        elif len(missing & set(data.text(data.columns[0]))) > len(missing) / 2:
+        if (is_turned := data.column_lines is not None) and missing & set(data.cells.index):
+            advice = Advice(" It is in the header, so leave out ", TRANSPOSE, ".")
+        if not is_turned and len(missing & set(data.text(data.columns[0]))) > len(missing) / 2:
             place = " It is in the first column: "
             advice = Advice(place, "if the features are rows, pass ", TRANSPOSE, ".")
-        if data.column_lines is None and missing & first_row:
+        if not is_turned and missing & first_row:
             place = f" It is in {data.row_word} {data.cells.index[0]}: "
             advice = Advice(place, "if that is the header, delete what is above it.", advice)
         for part in self.parts:
@@ -77,23 +77,19 @@ class Samples:
                 listed = examples([name for name in part.annotations.columns if name], 20)
                 advice = Advice(advice, f" {part.source} describes its samples by {listed}.")
         notes = (f" {note}" for note in data.notes)
-        require_columns(set(known), names, self.source, Advice(advice, *notes))
+        require_columns(set(self.names), names, self.source, Advice(advice, *notes))
 
-    def require_single(self, names: Iterable[str | None]) -> None:
+    def require_single(self, names: Iterable[str | None], trained: Collection[str] = ()) -> None:
+        """Only a name that the `trained` table repeated too can be told apart by order."""
         for name, part in itertools.product(names, self.parts):
-            if name in part.repeated:
+            if name in part.repeated and f"{name} (2)" not in trained:
                 raise ValueError(
                     f"{part.source} has more than one column named {name!r}, so it is not clear "
                     "which is meant. Rename or delete all but one."
                 )
 
-    def require_repeats_as_in(self, names: Iterable[str], trained: Iterable[str]) -> None:
-        """Of `names`, only one that the `trained` table repeated can be told apart by order."""
-        known = set(trained)
-        self.require_single(name for name in names if f"{name} (2)" not in known)
-
     def part_with(self, name: str) -> Table:
-        return next(part for part in self.parts if name in part.columns)
+        return next(part for part in self.parts if part.are_named([name]).any())
 
     def where(self, rows: np.ndarray) -> Self:
         if rows.all():
@@ -116,14 +112,14 @@ class Samples:
 
     def features(
         self, without: Collection[str | None], asked_for: Collection[str] = ()
-    ) -> tuple[list[str], list[str]]:
+    ) -> tuple[Self, list[str]]:
         """All columns but these, the ID and those that measure nothing; and notes on the last."""
         data, notes = self.parts[0], list[str]()
-        is_a_feature_too = data.column_lines is not None and self.id_name in data.columns
+        is_a_feature_too = data.column_lines is not None and data.are_named([self.id_name]).any()
         others = {*without, None if is_a_feature_too else self.id_name}
         idle, spared = collections.defaultdict(list), {*others, *asked_for}
         for part in self.parts:
-            for name in (name for name in part.idle if name in part.columns and name not in spared):
+            for name in part.columns[part.are_named(part.idle.keys() - spared)]:
                 idle[part.idle[name]].append(name)
         for cause, own in idle.items():
             if cause == SORTED:
@@ -133,18 +129,22 @@ class Samples:
             note = f"Left out {count(len(own), noun)} {cause}: {examples(own)}. For a feature, "
             notes.append(Advice(note, "pass ", Argument("keep", own[:5]), "."))
             others.update(own)
-        names = [name for name in self.names if name not in others]
-        if "" in names:
+        if ((features := self.without(others)).names == "").any():
             part = self.part_with("")
             fault = f"Column {part.columns.get_loc('') + 1} of {part.source} has no name."
             raise ValueError(Advice(fault, " If it names the rows, pass ", Argument("id", ""), "."))
-        return names, notes
+        return features, notes
 
-    def typed(
-        self, names: Sequence[str], categorical: Categorical = (), numeric: Collection[str] = ()
-    ) -> Frame:
-        parts = (part.only(part.columns.astype(object).isin(names)) for part in self.parts)
-        frames = [typed(part, categorical=categorical, numeric=numeric) for part in parts]
-        joined = side_by_side([frame.set_axis(pd.RangeIndex(len(self))) for frame in frames])
-        joined = joined if joined.columns.tolist() == list(names) else joined[list(names)]
-        return joined.set_axis(pd.Index(names), axis=1)
+    def without(self, names: Collection[str | None]) -> Self:
+        parts = tuple(part.only(~part.are_named(names)) for part in self.parts)
+        return dataclasses.replace(self, parts=parts)
+
+    def typed(self, categorical: Categorical = (), numeric: Collection[str] = ()) -> Frame:
+        frames = [typed(part, categorical, numeric) for part in self.parts]
+        return side_by_side([frame.set_axis(pd.RangeIndex(len(self))) for frame in frames])
+
+    def known(self, names: Sequence[str], categorical: Categorical = ()) -> Frame:
+        """These columns in this order, as numbers but for the `categorical`."""
+        own = tuple(part.only(part.are_named(names)) for part in self.parts)
+        frame = type(self)(own, None).typed(categorical, set(names).difference(categorical))
+        return frame if frame.columns.tolist() == list(names) else frame[list(names)]

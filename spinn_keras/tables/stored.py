@@ -12,7 +12,7 @@ from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.extras import require
 from spinn_keras._utils.sparse_table import SparseTable
 from spinn_keras.tables import limits
-from spinn_keras.tables.cells import as_text
+from spinn_keras.tables.cells import as_text, as_texts
 from spinn_keras.tables.grid import Stored
 from spinn_keras.tables.table import Table, examples
 from spinn_keras.tables.unpacking import naming_damage
@@ -46,9 +46,8 @@ def _with_stored_types(dataset: pq.ParquetDataset) -> pd.DataFrame:
         return frame.reset_index(drop=True)
     names = [name or "" for name in frame.index.names]
     # set_index(drop=False) stores a column twice.
-    return frame.drop(columns=frame.index.names, errors="ignore").reset_index(
-        names=names, allow_duplicates=True
-    )
+    frame = frame.drop(columns=frame.index.names, errors="ignore")
+    return frame.reset_index(names=names, allow_duplicates=True)
 
 
 def read_h5ad(file: IO[bytes], source: str, layers: list[str]) -> Stored:
@@ -68,16 +67,13 @@ def read_h5ad(file: IO[bytes], source: str, layers: list[str]) -> Stored:
         parts = list(store.get("obsm") or store)
         if name in held:
             matrix, genes = found[name], "raw/var" if name == "raw" else "var"
-            limits.check_size(
-                source, n_cells=(matrix if hasattr(matrix, "size") else matrix["data"]).size
-            )
+            values = matrix if hasattr(matrix, "size") else matrix["data"]
+            limits.check_size(source, n_cells=values.size)
             matrix, obs, var = map(read_elem, (matrix, store["obs"], store[genes]))
             if matrix.shape != (len(obs), len(var)):
                 raise ValueError("its matrix does not fit obs and var")
-            if issparse(
-                matrix
-            ):  # SciPy trusts the positions, and a wrong one would end the process.
-                matrix.check_format()
+            if issparse(matrix):
+                matrix.check_format()  # SciPy trusts positions: a wrong one ends the process.
     if name not in held:
         fault = f"{source} has no matrix X, only {examples(held or parts)}."
         hint = Advice(" Name one with ", Argument("sheet"), ".") if held else ""
@@ -87,4 +83,4 @@ def read_h5ad(file: IO[bytes], source: str, layers: list[str]) -> Stored:
     X.insert(0, "", about.iloc[:, 0])
     notes = () if name == "X" else (f"Read the layer {name!r} of {source}.",)
     outline = Table(source, row_word="row", notes=notes).described_by(about)
-    return Stored(["", *map(as_text, var.index.tolist())], X, outline)
+    return Stored(["", *as_texts(var.index.to_series()).tolist()], X, outline)

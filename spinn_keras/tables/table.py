@@ -12,7 +12,7 @@ import pandas as pd
 
 from spinn_keras._utils.advice import Advice
 from spinn_keras._utils.frames import Frame
-from spinn_keras.tables.cells import UNSAVED_FORMULA, as_text, is_missing
+from spinn_keras.tables.cells import UNSAVED_FORMULA, as_texts, in_any_case, is_missing
 from spinn_keras.tables.numerals import Marks
 
 RECALCULATE = "Open the workbook in a spreadsheet program, and save it again."
@@ -49,6 +49,10 @@ class Table:
     def columns(self) -> pd.Index:
         return self.cells.columns
 
+    def are_named(self, names: Collection[Hashable]) -> np.ndarray:
+        """Which columns have these names. pandas is slow to look many up in the dtype `str`."""
+        return (self.columns.astype(object) if len(names) > 100 else self.columns).isin(names)
+
     def described_by(self, about: pd.DataFrame) -> Self:
         cells = about.loc[:, ~about.columns.duplicated()].set_axis(pd.RangeIndex(1, len(about) + 1))
         return replace(self, annotations=Table(self.source, cells, row_word="sample"))
@@ -72,7 +76,7 @@ class Table:
     def respelled(self, names: dict[str, str]) -> Self:
         """The keys of `names` become their values, with a note."""
         about = self.annotations and self.annotations.respelled(names)
-        if not (own := self.columns[self.columns.isin(names)].tolist()):
+        if not (own := self.columns[self.are_named(names)].tolist()):
             return replace(self, annotations=about)
         note = f"Read {examples(own)} of {self.source} as {examples([names[n] for n in own])}."
         return replace(
@@ -86,16 +90,15 @@ class Table:
 
     def text(self, name: str) -> pd.Series:
         """One column as written."""
-        column = self.cells[name]
-        text = pd.Series([as_text(cell) for cell in column.tolist()], column.index, object, name)
-        self.require_saved(text.to_numpy() == UNSAVED_FORMULA, name)
+        text = as_texts(self.cells[name])
+        self.require_saved(np.asarray(text == UNSAVED_FORMULA), name)
         return text
 
     def gaps(self, name: str) -> np.ndarray:
         """Where one column has no value. A category of its dtype is a value, even if it is NA."""
         text = self.text(name)
         is_declared = isinstance(self.cells[name].dtype, pd.CategoricalDtype)
-        return (text == "" if is_declared else text.map(is_missing)).to_numpy(bool)
+        return np.asarray(text == "") if is_declared else is_missing.among(text)
 
     def require_saved(self, is_unsaved: np.ndarray, name: Hashable) -> None:
         if is_unsaved.any():
@@ -136,10 +139,10 @@ def other_cases(asked: Iterable[str | None], *tables: Table | None) -> dict[str,
     """The names that stand, in another letter case and with no rival, for `asked` ones."""
     parts = [part for table in tables if table for part in (table, table.annotations) if part]
     wanted = set(filter(None, asked))
-    known = {name for part in parts if wanted for name in part.columns.tolist()}
+    known = {name for part in parts for name in part.columns[in_any_case(part.columns, wanted)]}
     spellings = collections.defaultdict(list)
-    for name in known | wanted if wanted - known else ():
-        spellings[name.casefold()].append(name)
+    for name in known | wanted:
+        spellings[name.lower()].append(name)
     pairs = (sorted(each, key=wanted.__contains__) for each in spellings.values() if len(each) == 2)
     return {old: new for old, new in pairs if old not in wanted and new not in known}
 

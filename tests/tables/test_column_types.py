@@ -89,3 +89,13 @@ def test_names_order_and_index_stay_and_typing_twice_changes_nothing():
 def test_clinical_codes_and_dates_do_not_pass_for_categories(values, cause):
     with pytest.raises(ValueError, match=cause):
         typed(values)
+
+
+def test_long_columns_of_text_are_read_as_short_ones_are():
+    short = pd.DataFrame({"a": [" 1.5", "NA", "−2", None], "b": ["x", "y ", "", "x"]})
+    short["c"] = pd.Series([1, "2", None, 0.5], dtype=object)
+    long = pd.concat([short] * 3000, ignore_index=True)
+    expected = {"a": [1.5, np.nan, -2, np.nan], "b": pd.Categorical(["x", "y", None, "x"])}
+    expected = pd.DataFrame(expected | {"c": [1, 2, np.nan, 0.5]})
+    for frame in (short, long):
+        pd.testing.assert_frame_equal(typed_columns(frame, "X")[:4], expected)

@@ -119,6 +119,23 @@ def test_blocks_keep_spellings_and_lines(write, monkeypatch):
         read_data(name)
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ('"x","y"', ["x", "y"]),
+        ('"x, y","a ""b"", c"', ["x, y", 'a "b", c']),
+        ('5" wide,3" high', ['5" wide', '3" high']),
+        ('5" wide,"x,y"', ['5" wide', "x,y"]),
+        ('x, "y,z"', ["x", "y,z"]),
+        ('"x\ny",z', ["x\ny", "z"]),
+    ],
+)
+def test_a_quote_encloses_a_cell_only_at_its_start(write, cells, expected, end):
+    found = read_data(write(f"n,a,b{end}1.5,{cells}{end}2.5,{cells}"), text=["a", "b"])
+    assert found.to_numpy().tolist() == [[1.5, *expected], [2.5, *expected]]
+
+
 def test_python_hears_every_note_of_the_command(parse):
     Path("data.csv").write_text("Study\ny,größe,sex\n0.5,1,F\n\n0.7,,M\n0.1,4,F\n", "cp1252")
     with pytest.warns(UserWarning) as caught:

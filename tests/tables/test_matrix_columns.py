@@ -123,6 +123,24 @@ def test_two_samples_of_one_patient_are_no_kinds(matrix, pair):
     assert samples_of(of_kinds((pair[0], matrix), (pair[1], matrix + 9))).shape == (30, 16)
 
 
+def test_where_names_and_values_leave_it_open_the_labels_or_a_note_tell(matrix, write):
+    def notes(**given):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            assert len(read_data("data.csv", transpose=True, **given)) == 16
+        return " ".join(str(each.message) for each in caught)
+
+    def labels_of(ids):
+        return write("id,y\n" + "".join(f"{id},0.5\n" for id in ids), "labels.csv")
+
+    (both := of_kinds(("{}_x", matrix), ("{}_y", matrix + 9))).to_csv("data.csv")
+    assert "kinds: 'x', 'y'. Name the one to read with `measure`" in notes()
+    assert notes(measure="all") == notes(labels=labels_of(both)) == ""
+    with pytest.raises(ValueError, match=r"several kinds: 'x', 'y'.*`measure`"):
+        notes(labels=labels_of(matrix))
+    of_kinds(("{}_1", matrix), ("{}_2", matrix + 9)).to_csv("data.csv")
+    assert notes() == ""
+
+
 @pytest.mark.parametrize(
     ("corner", "numbers", "names"),
     [

@@ -100,11 +100,29 @@ def test_a_refused_change_leaves_it_as_it_was():
     pd.testing.assert_frame_equal(table.iloc[:, 1:].to_dense(), frame.iloc[:, 1:])
 
 
-def test_a_sample_is_left_out_only_on_request():
-    name = write(values=VALUES * (np.arange(120) != 5)[:, None])
-    assert read_data(name).index.tolist() == IDS
+@pytest.mark.parametrize("form", [csr_matrix, csc_matrix])
+def test_a_sample_of_gaps_is_left_out_and_one_of_zeros_only_on_request(form):
+    values = VALUES.copy()
+    values.loc["c5"], values.loc["c6"], values.loc["c7", :"g28"] = 0, np.nan, np.nan
+    values.loc["c8"] = [np.nan] * 29 + [1]
+    name = write(values=values, form=form)
+    with pytest.warns(UserWarning, match="with no values: 'c6'[.]"):
+        assert read_data(name).index.tolist() == [id for id in IDS if id != "c6"]
     found = read_data(name, drop_samples="c0", label_columns="age")
-    assert found["age"].to_dict() == OBS.age[1:].to_dict()
+    assert found["age"].to_dict() == OBS.age.drop(["c0", "c6"]).to_dict()
+
+
+def test_transform_converts_only_the_selected_columns(monkeypatch):
+    table, frame = both()
+    y, _ = table.pop("status"), frame.pop("status")
+    fit, to_pandas = SpinnClassifier(keep="site", **QUICK).fit(table, y), SparseTable.to_pandas
+    names, seen = fit.get_feature_names_out().tolist(), []
+    monkeypatch.setattr(SparseTable, "to_pandas", lambda X: seen.extend(X) or to_pandas(X))
+    found = fit.transform(table)
+    assert seen == list(found) == names and len(names) < len(GENES)
+    pd.testing.assert_frame_equal(found.astype(frame[names].dtypes), frame[names])
+    with pytest.raises(ValueError, match="g0"):
+        fit.transform(table.drop(columns="g0"))
 
 
 def test_the_stored_matrix_is_not_copied():

@@ -1,13 +1,11 @@
 import re
 import zipfile
+from pathlib import Path
 
-import numpy as np
 import openpyxl
 import pytest
-from python_calamine import CalamineWorkbook
 
 from spinn_keras.tables import limits, read_data
-from spinn_keras.tables.sheets import read_sheets
 
 # The notes of the reader have tests of their own.
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -100,26 +98,17 @@ def test_a_merged_cell_and_a_formula_in_an_open_document():
         read_data(open_document(header + rows))
 
 
-def test_an_open_document_gives_what_calamine_reads():
-    def typed(kind, value, shown):
-        return ods_cell(shown, value).replace('"string"', repr(kind))
-
-    note = "<office:annotation><text:p>a remark</text:p></office:annotation><text:p>"
-    cells = [
-        ods_cell('a<text:s text:c="2"/><text:span>b</text:span></text:p><text:p>c'),
-        ods_cell("x").replace("<text:p>", note),
-        ods_cell("", 'table:number-columns-repeated="2"'),
-        typed("float", 'office:value="1234.5678" table:number-columns-repeated="2"', "1.234,57"),
-        typed("percentage", 'office:value="0.12"', "12 %"),
-        typed("date", 'office:date-value="2024-01-02"', "2.1.24"),
-        typed("boolean", 'office:boolean-value="true"', "WAHR"),
-    ]
-    name = open_document(ods_row(ods_cell(""), times=3) + ods_row(*cells, times=2))
-    expected = CalamineWorkbook.from_path(name).get_sheet_by_index(0, load_merged_cells=False)
-    with open(name, "rb") as file:
-        found = read_sheets(file, "ods", name, None)["A"].cells
-    lowered = np.vectorize(lambda cell: str(cell).lower())
-    assert (lowered(found) == lowered(np.array(expected.to_python(False), object))).all()
+def test_a_file_that_libreoffice_saved():
+    """It has merged cells, formulas, four kinds of error, remarks, a link and a group of rows."""
+    path, times = Path(__file__).with_name("libreoffice.ods"), ["date", "time", "dur"]
+    found = read_data(path, id="id", drop=times, text="txt")
+    assert found.index.tolist() == [f"p{row}" for row in range(6)]
+    assert found.site.tolist() == ["north"] * 6 and found.b.tolist() == [1, 3, 5, 7, 9, 11]
+    assert found.err.dropna().to_dict() == {"p2": 0.5, "p5": 0.5} and found["empty"].isna().all()
+    assert found.loc["p1", ["flag", "pct", "txt"]].tolist() == [0, 0.12, "two  spaces\nand a line"]
+    for name in times:
+        with pytest.raises(ValueError, match=f"dates or times.*column {name!r}, row 2"):
+            read_data(path, id="id", drop=[other for other in times if other != name])
 
 
 def test_formulas_with_no_saved_value_are_named_if_they_are_read():
@@ -133,7 +122,11 @@ def test_formulas_with_no_saved_value_are_named_if_they_are_read():
     assert read_data(rewritten(name, empty_value, "<v>7</v>")).b.tolist() == [7, 7]
 
 
-@pytest.mark.parametrize(("text", "times"), [("1", 1_048_576), ("x" * 1000, 100)])
+@pytest.mark.parametrize(
+    ("text", "times"),
+    [("1", 1_048_576), ("x" * 1000, 100), ('<text:s text:c="1000"/>', 100)],
+    ids=["rows", "text", "spaces"],
+)
 def test_a_small_open_document_that_repeats_itself_is_refused_unread(text, times):
     rows = ods_row(ods_cell(text, 'table:number-columns-repeated="16384"'), times=times)
     with pytest.raises(ValueError, match="too large"):
@@ -162,15 +155,11 @@ def test_tags_may_have_a_prefix_and_an_empty_text_is_a_saved_value():
 @pytest.mark.parametrize(
     ("attributes", "shown", "expected"),
     [
-        ('office:value-type="float" office:value="0"', ".", 0.0),
-        ('office:value-type="float" office:value="0" table:formula="of:=1/0"', "#DIV/0!", "#N/A"),
-        (
-            'office:value-type="string" xmlns:calc="calc" calc:value-type="error"',
-            "Fehler:502",
-            "#N/A",
-        ),
-        ('table:formula="of:=&quot;&quot;"', "", ""),
-        ('office:value-type="time" office:time-value="PT36H30M20S"', "36", "36:30:20"),
+        ('office:value-type="float" office:value="0" table:formula="of:=0"', ".", "0"),
+        ('office:value-type="float" office:value="0" table:formula="of:=1/0"', "#DIV/0!", "gap"),
+        ('table:formula="of:=x" xmlns:calc="calc" calc:value-type="error"', "Fehler:502", "gap"),
+        ('table:formula="of:=&quot;&quot;"', "", "gap"),
+        ('office:value-type="float" office:value="1234.5678"', "1.234,57", "1234.5678"),
         ('office:date-value="2024-01-02T10:00:00"', "2.1.", "2024-01-02 10:00:00"),
         ('office:value-type="boolean" office:boolean-value="true"', "WAHR", "True"),
     ],
@@ -178,9 +167,11 @@ def test_tags_may_have_a_prefix_and_an_empty_text_is_a_saved_value():
 def test_a_cell_of_an_open_document_gives_its_value_however_it_is_shown(
     attributes, shown, expected
 ):
+    attributes += ' table:number-columns-repeated="2"'
     cell = f"<table:table-cell {attributes}><text:p>{shown}</text:p></table:table-cell>"
-    with open(open_document(ods_row(cell, ods_cell("x"))), "rb") as file:
-        assert read_sheets(file, "ods", "data.ods", None)["A"].cells[0, 0] == expected
+    rows = ods_row(*map(ods_cell, "abc")) + ods_row(ods_cell("x"), cell, times=2)
+    found = read_data(open_document(rows), text=["b", "c"], keep_samples="x")
+    assert found[["b", "c"]].fillna("gap").to_numpy().tolist() == [[expected] * 2] * 2
 
 
 def test_the_values_kept_for_a_link_are_no_sheet():
