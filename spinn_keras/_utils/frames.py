@@ -22,7 +22,7 @@ def is_sparse(frame: Frame) -> np.ndarray:
 
 def has_dtype(frame: Frame, test: Callable[[Any], bool]) -> np.ndarray:
     """Which columns pass. Thousands in a row share one dtype, which is tested once."""
-    runs = [list(run) for _, run in itertools.groupby(frame.dtypes.tolist(), id)]
+    runs = [list(run) for _, run in itertools.groupby(frame.dtypes.tolist())]
     return np.array([test(run[0]) for run in runs], bool).repeat(np.array([*map(len, runs)], int))
 
 

@@ -201,6 +201,18 @@ class SparseTable:
         """The columns that are of the matrix, by rows or by columns as that is."""
         return _part(self._matrix, self._rows, self._places[self.is_stored])
 
+    def stores_only_gaps(self) -> np.ndarray:
+        """Which rows have NaN in every column of the matrix."""
+        stored = self.stored()
+        # What rules out nearly all rows without a pass over the values.
+        if stored.format == "csr":
+            found = np.diff(stored.indptr) >= stored.shape[1]
+        else:
+            found = np.isnan(stored[:, :1].toarray()).all(axis=1)
+        for row in np.flatnonzero(found):
+            found[row] = np.isnan(stored[[row]].toarray()).all()
+        return found
+
     def _added(self, values: Any) -> int:
         """The place of a new column among the others."""
         self._others = self._others.copy(deep=False)
@@ -208,7 +220,8 @@ class SparseTable:
         return ~n_others
 
     def _dense_part(self) -> pd.DataFrame:
-        return self._others.iloc[:, ~self._places[~self.is_stored]]
+        own = ~self._places[~self.is_stored]
+        return self._others if _is_all(own, self._others.shape[1]) else self._others.iloc[:, own]
 
     def _order(self) -> np.ndarray:
         """Where each column is, if those of the matrix come first."""
