@@ -1,5 +1,6 @@
 """The function that scores a candidate: one path for each fold, all in step."""
 
+import math
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from spinn_keras.solver.network import Network
 from spinn_keras.solver.path import Path
 from spinn_keras.solver.problem import Candidate, Problem
 from spinn_keras.solver.sample import Sample, most_held
+from spinn_keras.solver.screening import slowness
 from spinn_keras.solver.strengths import schedule
 
 _MOST_TRACED = 200
@@ -177,5 +179,8 @@ def _is_past_its_best(
     if problem.family.is_censored and last.candidate.is_convex:
         # A lasso often orders the rows best well after its likelihood has turned.
         waited = min(waited, len(scores) - 1 - int(np.argmax([each.accuracy for each in scores])))
+    if not is_worse:
+        # The differences between near copies enter at strengths that are lower by this factor.
+        waited -= round(math.log(Sample.of(problem).once(slowness), 1 / policy.STRENGTH_RATIO))
     is_level = not is_worse and sizes[-1] <= sizes[best] + policy.FEW_INPUTS
     return waited >= (policy.LEVEL_PATIENCE if is_level else policy.PATIENCE)

@@ -19,9 +19,13 @@ def fold_samples(problem: Problem) -> list[Sample]:
 
 def validate(problem: Problem, fold_outputs: Sequence[np.ndarray]) -> tuple[PerFold, PerFold]:
     """The loss of each fold, and its accuracy or concordance where the family has one."""
-    outputs = np.stack(list(map(Sample.in_target_units, fold_samples(problem), fold_outputs)))
-    train, test = np.stack([list(map(problem.weights_of, fold)) for fold in problem.folds], axis=1)
-    return problem.family.validate(outputs, problem.targets, train, test)
+    return _scores(problem, list(map(Sample.in_target_units, fold_samples(problem), fold_outputs)))
+
+
+def training_loss(problem: Problem, outputs: np.ndarray) -> float:
+    """That of a fit on all rows, measured on the folds as a validation loss is."""
+    losses, _ = _scores(problem, [Sample.of(problem).in_target_units(outputs)] * len(problem.folds))
+    return float(np.mean(losses))
 
 
 def mean_null_loss(problem: Problem) -> float:
@@ -34,3 +38,8 @@ def mean_null_loss(problem: Problem) -> float:
 def kept_rows(problem: Problem, fold: int) -> np.ndarray:
     """The rows whose outputs a score keeps: all that validation reads."""
     return np.arange(problem.n_rows) if problem.family.couples_rows else problem.folds[fold][1]
+
+
+def _scores(problem: Problem, outputs: list[np.ndarray]) -> tuple[PerFold, PerFold]:
+    train, test = np.stack([list(map(problem.weights_of, fold)) for fold in problem.folds], axis=1)
+    return problem.family.validate(np.stack(outputs), problem.targets, train, test)

@@ -155,6 +155,11 @@ class Sample:
         sums *= self.scaling[inputs]
         return sums.T
 
+    def first_merits(self) -> np.ndarray:
+        """How much the constant model misses each input, for its penalty factor."""
+        sizes = np.linalg.norm(self.correlate(self.residuals * self.shares), axis=1)
+        return sizes / np.maximum(self.factors, 1e-30)
+
     def loss(self, outputs: np.ndarray) -> float:
         """The training loss of standardised `outputs`."""
         return self._loss.value(outputs[None].astype(np.float64)).item()
@@ -188,8 +193,7 @@ class Sample:
         """
         problem, inputs = self.problem, np.flatnonzero(self.scaling)
         if len(inputs) > (room := most_held(problem.n_rows)):
-            sizes = np.linalg.norm(self.correlate(self.residuals * self.shares), axis=1)
-            merits = (sizes / np.maximum(self.factors, 1e-30))[inputs]
+            merits = self.first_merits()[inputs]
             inputs = np.sort(inputs[np.argsort(-merits, kind="stable")[:room]])
         places = np.full(problem.n_inputs, -1, np.int32)
         places[inputs] = np.arange(len(inputs))

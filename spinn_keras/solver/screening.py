@@ -1,13 +1,16 @@
-"""The inputs that a dense start begins with: those that act alone, squared or in a pair."""
+"""A first look at the inputs: which of them act alone, squared or in a pair, and how alike."""
 
 import numpy as np
 
 from spinn_keras.core.matrices import blocks
+from spinn_keras.solver import policy
 from spinn_keras.solver.problem import BARRING_FACTOR
 from spinn_keras.solver.sample import Sample
 
 # Pairs are tried among this many inputs, which costs its square for each row.
 _MOST_PAIRED = 256
+# Exact copies would ask for endless precision.
+_MOST_SLOWNESS = 10
 
 
 def screen(sample: Sample, count: int) -> np.ndarray:
@@ -19,6 +22,22 @@ def screen(sample: Sample, count: int) -> np.ndarray:
     chosen = np.union1d(chosen, np.flatnonzero(problem.nearly_free))
     chosen = problem.with_whole_groups(chosen)
     return chosen[sample.scaling[chosen] > 0]
+
+
+def slowness(sample: Sample) -> int:
+    """How many times less a step gains, where the leading inputs are nearly one, as in a spectrum.
+
+    What they share sets the step size, while the signal lies in their differences. Accelerated
+    steps slow down by the root of that ratio.
+    """
+    usable = np.flatnonzero(sample.scaling > 0)
+    if len(usable) < 2:
+        return 1
+    leading = usable[np.argsort(-sample.first_merits()[usable], kind="stable")]
+    columns = sample.columns(leading[: policy.CONCAVE_INPUTS])
+    variances = np.linalg.eigvalsh((columns * sample.shares) @ columns.T)
+    unshared = variances[:-1].mean() / variances.mean()
+    return int(max(unshared, _MOST_SLOWNESS**-2) ** -0.5)
 
 
 def _evidence(sample: Sample) -> np.ndarray:

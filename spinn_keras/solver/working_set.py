@@ -11,6 +11,7 @@ from spinn_keras.solver.network import Network
 from spinn_keras.solver.objective import Objective
 from spinn_keras.solver.problem import Candidate
 from spinn_keras.solver.sample import Sample
+from spinn_keras.solver.screening import slowness
 
 # A working set at most doubles, but always has room for this many more: a check costs many steps.
 _LEAST_ROOM = 16
@@ -89,13 +90,14 @@ class Scope:
 class Solver:
     """Minimises a candidate's objective for a batch: a network for each of `scopes`.
 
-    `precision` divides the problem's `tol`.
+    `precision` divides the problem's `tol`, or the `slowness` of the data if that is more.
     """
 
     def __init__(self, scopes: Sequence[Scope], candidate: Candidate, precision: float = 1) -> None:
         self.scopes, self._candidate = list(scopes), candidate
         self._problem = scopes[0].sample.problem
-        self._tol = self._problem.tol / precision
+        needed = min(scope.sample.once(slowness) for scope in scopes)
+        self._tol = self._problem.tol / max(precision, needed)
         if not candidate.is_convex:
             self._tol *= max(policy.MANY_ROWS / self._problem.n_observations, 1) + 1
 

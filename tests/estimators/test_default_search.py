@@ -19,6 +19,7 @@ from spinn_keras.solver.limits import without_chance_inputs
 from spinn_keras.solver.network import empty_network
 from spinn_keras.solver.problem import Candidate
 from spinn_keras.solver.sample import Sample
+from spinn_keras.solver.screening import slowness
 from spinn_keras.solver.working_set import Scope, Solver
 
 
@@ -182,3 +183,46 @@ def test_the_lasso_finds_its_list_among_correlated_features_at_the_default_toler
     support = SpinnRegressor(**lasso, strength=0.02, random_state=0).fit(X, y).get_support()
     exact = Lasso(0.01, tol=1e-10, max_iter=100_000).fit(scale(X), scale(y)).coef_ != 0
     assert np.sum(support != exact) <= 3
+
+
+def spectra(rng, n_rows):
+    """Three broad bands on a baseline that swamps them."""
+    amounts, channels = rng.normal(size=(n_rows, 3)), np.linspace(0, 1, 40)
+    bands = np.exp(-np.square((channels - np.array([[0.2], [0.5], [0.8]])) / 0.2))
+    X = rng.normal(size=(n_rows, 1)) + 0.03 * amounts @ bands
+    return X + 1e-4 * rng.normal(size=X.shape), amounts[:, 0]
+
+
+def test_only_inputs_that_are_nearly_one_ask_for_more_precision(wide):
+    def slowness_of(X, y):
+        return slowness(Sample.of(SpinnRegressor().prepare(Data(X, y)).problem))
+
+    X, noise = wide
+    shared = np.random.default_rng(1).normal(size=(90, 1))
+    assert slowness_of(X, noise) == slowness_of(X + shared, noise) == 1
+    assert slowness_of(np.column_stack([X[:, 0], np.ones((90, 3))]), noise) == 1
+    # Inputs that share 20 parts of 21 leave √21 = 4.6.
+    assert slowness_of(X + np.sqrt(20) * shared / shared.std(), noise) == 4
+    assert slowness_of(*spectra(np.random.default_rng(0), 90)) == 10
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_signal_in_the_differences_of_near_copies_is_found(seed):
+    X, y = spectra(np.random.default_rng(seed), 400)
+    fit = SpinnRegressor(hidden_units=(), concavity=0, random_state=0).fit(X[:120], y[:120])
+    assert fit.score(X[120:], y[120:]) > 0.95
+
+
+def test_a_final_fit_that_lost_the_signal_gives_way_to_the_next_choice(signal, monkeypatch):
+    model = SpinnRegressor(hidden_units=(), random_state=0)
+    assert model.fit(*signal).best_params_["concavity"] > 0
+    run = refit.FinalFit.run
+
+    def concave_one_fails(job, study):
+        return run(replace(job, strength=1e3) if job.candidate.concavity else job, study)
+
+    monkeypatch.setattr(refit.FinalFit, "run", concave_one_fails)
+    assert model.fit(*signal).best_params_["concavity"] == 0
+    assert model.score(*signal) > 0.5
+    with pytest.warns(EmptyModelWarning):
+        assert model.set_params(concavity=20).fit(*signal).best_params_["concavity"] == 20
