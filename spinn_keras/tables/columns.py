@@ -121,8 +121,8 @@ def as_numbers(table: Table, unless: np.ndarray | bool = False) -> tuple[np.ndar
     for own in (span(numbers[block]) for block in blocks(len(numbers), len(frame) + 1)):
         values[:, own] = frame.iloc[:, own].to_numpy(np.float64, na_value=np.nan)
     several = (texts[block] for block in blocks(len(texts), len(frame) + 1))
-    for own in texts if len(frame) > _LONG else several:
-        values[:, own], stray[:, own] = parse_numbers(frame.iloc[:, own], table.marks)
+    for part in texts if len(frame) > _LONG else several:
+        values[:, part], stray[:, part] = parse_numbers(frame.iloc[:, part], table.marks)
     return values, stray
 
 

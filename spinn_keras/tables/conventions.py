@@ -88,16 +88,12 @@ def _read_gct(file: Rows) -> Body:
             raise ValueError
         about = pd.DataFrame({header[0]: header[own]} | fields, dtype=object)
     except (ValueError, StopIteration) as error:
-        raise ValueError(
-            f"{source} begins as a GCT file, but its header does not fit the sizes in its second "
-            f"{word}."
-        ) from error
+        fault = f"its header does not fit the sizes in its second {word}"
+        raise ValueError(f"{source} begins as a GCT file, but {fault}.") from error
     body = arrange(file._replace(outline=file.outline.described_by(about), header=(line, header)))
     if (n_read := len(body.lines)) != n_features:
-        raise ValueError(
-            f"{source} has {n_read:,} features, and its second {word} says {n_features:,}. It is "
-            "cut short, or was edited."
-        )
+        fault = f"{source} has {n_read:,} features, and its second {word} says {n_features:,}"
+        raise ValueError(f"{fault}. It is cut short, or was edited.")
     return body
 
 

@@ -25,6 +25,7 @@ from spinn_keras.tables.unpacking import pieces
 
 # In the order that settles a tie: commas also occur in the numbers of the first two kinds.
 _SEPARATORS = "\t;,|"
+_LF = ord("\n")
 # A table has too few words to tell one country's encoding from another's. ISO 2022 names its own.
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-32"]
 _LIKELY = [*_UNICODE, "iso2022_jp_2", "iso2022_jp_ext", "iso2022_kr", "cp1252"]
@@ -82,8 +83,11 @@ def read_delimited(file: IO[bytes], source: str, request: Request) -> Rows:
 
 def _plain_rows(content: bytes, separator: str, line: int) -> Block | None:
     """None unless each row is one line, and its quotes stand right at the separators."""
-    codes = np.frombuffer(content if content.endswith(b"\n") else content + b"\n", np.uint8)
-    offsets = np.r_[0, np.flatnonzero(codes == ord("\n")) + 1].astype(np.int32)
+    content = content if content.endswith(b"\n") else content + b"\n"
+    if b'"' in content and _are_quotes_idle(np.frombuffer(content, np.uint8), separator):
+        content = content.replace(b'"', b"")
+    codes = np.frombuffer(content, np.uint8)
+    offsets = np.r_[0, np.flatnonzero(codes == _LF) + 1].astype(np.int32)
     lines = pa.StringArray.from_buffers(len(offsets) - 1, *map(pa.py_buffer, (offsets, codes)))
     with contextlib.suppress(pa.ArrowInvalid):
         lines.validate(full=True)
@@ -95,14 +99,20 @@ def _plain_rows(content: bytes, separator: str, line: int) -> Block | None:
     return None
 
 
+def _are_quotes_idle(codes: np.ndarray, separator: str) -> bool:
+    """Whether each pair begins a cell and holds no end of one, as those around R's names do."""
+    quotes, is_end = np.flatnonzero(codes == ord('"')), (codes == ord(separator)) | (codes == _LF)
+    return is_end[quotes[::2] - 1].all() and not np.logical_or.reduceat(is_end, quotes)[::2].any()
+
+
 def _quoted_rows(codes: np.ndarray, separator: str) -> pa.ListArray | None:
     """Arrow is given a cell a line. Its cost for each column would else outweigh the cells'."""
-    ends = np.flatnonzero((codes == ord(separator)) | (codes == ord("\n")))
+    ends = np.flatnonzero((codes == ord(separator)) | (codes == _LF))
     quotes = np.flatnonzero(codes == ord('"'))
     n_before = np.bincount(np.searchsorted(ends, quotes), minlength=len(ends)).cumsum()
     ends = ends[n_before & 1 == 0]
-    offsets = np.r_[0, np.flatnonzero(codes[ends] == ord("\n")) + 1].astype(np.int32)
-    codes[ends] = ord("\n")
+    offsets = np.r_[0, np.flatnonzero(codes[ends] == _LF) + 1].astype(np.int32)
+    codes[ends] = _LF
     cells = arrow_csv.read_csv(
         pa.py_buffer(codes),
         arrow_csv.ReadOptions(use_threads=False, block_size=len(codes), column_names=["c"]),

@@ -24,12 +24,11 @@ def read_parquet(file: IO[bytes] | Path, source: str) -> Stored:
         dataset = pq.ParquetDataset(file)
         parts = [fragment.metadata for fragment in dataset.fragments]
         groups = [part.row_group(i) for part in parts for i in range(part.num_row_groups)]
-        n_bytes = sum(group.total_byte_size for group in groups)
-        n_cells = sum(group.num_rows * group.num_columns for group in groups)
         # Arrow would fill a column that a part lacks with gaps, or drop one that the first lacks.
         if len({frozenset(part.schema.names) for part in parts}) > 1:
             raise ValueError("its parts have different columns")
-        limits.check_size(source, n_bytes=3 * n_bytes, n_cells=n_cells)
+        n_cells = sum(part.num_rows * part.num_columns for part in parts)
+        limits.check_size(source, 3 * sum(group.total_byte_size for group in groups), n_cells)
         frame = _with_stored_types(dataset)
     if not (names := list(map(as_text, frame.columns.tolist()))):
         raise ValueError(f"{source} has no columns.")

@@ -70,10 +70,10 @@ def pieces(file: IO[bytes], source: object) -> Iterator[tuple[bytes, int]]:
     sizes, most_bytes, free = np.zeros(3, np.int64), 1 << 26, limits.available_memory()
     while piece := file.read(BLOCK_BYTES) + file.readline(most_bytes):
         # A line may end within quotes. If none closes them soon, it was an inch sign or the like.
-        is_open, more = b'"' in piece and piece.count(b'"') % 2 == 1, list[bytes]()
+        is_open, more = np.count_nonzero(np.frombuffer(piece, "B") == ord('"')) % 2, list[bytes]()
         while is_open and len(more) < 100:
             more.append(file.readline(most_bytes))
-            is_open ^= more[-1].count(b'"') % 2 == 1
+            is_open ^= more[-1].count(b'"') % 2
         codes = np.frombuffer(piece := b"".join([piece, *more]), np.uint8)
         n_lines, start = int(np.count_nonzero(codes == ord("\n"))), piece[:_SAMPLE_BYTES]
         sizes += len(piece), max(map(start.count, b",\t;| ")) * len(piece) // len(start), n_lines
