@@ -54,7 +54,7 @@ class FitGuide(callbacks.Callback):
         self._judges = [each for each in self._others if _is_judge(each)]
         self._is_cutting = False
         self._first_epoch: int | None = None
-        self._batches = 0
+        self._first_count = 0
         # The last epoch and its logs, if the judges did not see it.
         self._unjudged: tuple[int, Logs] | None = None
 
@@ -64,19 +64,16 @@ class FitGuide(callbacks.Callback):
 
     def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
         if self._first_epoch is None:
-            self._first_epoch = epoch
+            self._first_epoch, self._first_count = epoch, self._count_batches()
             self._plan(self.params.get("steps"), epoch)
         self._is_cutting = bool(self._judges) and self._optimizer.is_cutting()
         self._hold_judges(self._is_cutting)
-
-    def on_train_batch_begin(self, batch: int, logs: Logs = None) -> None:
-        self._batches = batch + 1
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
         logs = {} if logs is None else logs
         logs.update(active_input_logs(self.model))
         if epoch == self._first_epoch and not self.params.get("steps"):
-            self._plan(self._batches, epoch)
+            self._plan(self._count_batches() - self._first_count, epoch)
         # Before its first step an optimizer may not know its layers.
         is_held = self._is_cutting or (bool(self._judges) and self._optimizer.is_cutting())
         self._hold_judges(is_held)
@@ -95,6 +92,11 @@ class FitGuide(callbacks.Callback):
         # In place and behind the guide, so that it holds for the event that is being passed on.
         held = set(map(id, self._judges)) if is_held else set()
         self._list.callbacks[1:] = [each for each in self._others if id(each) not in held]
+
+    def _count_batches(self) -> int:
+        # A callback hears only of executions, and each of those can hold many batches.
+        updates = int(keras.ops.convert_to_numpy(self._optimizer.iterations))
+        return updates * (self._optimizer.gradient_accumulation_steps or 1)
 
     def _plan(self, batches: int | None, first_epoch: int) -> None:
         optimizer, steps = self._optimizer, None

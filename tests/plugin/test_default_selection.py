@@ -1,10 +1,12 @@
 """The layer as it comes, among groups and stock callbacks."""
 
+import warnings
 from pathlib import Path
 
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from keras import callbacks, layers
 from keras.optimizers import Adam
 from packaging.version import Version
@@ -84,6 +86,17 @@ def test_a_cut_that_the_last_layout_saved_goes_on():
     model = keras.models.load_model(Path(__file__).parents[1] / "released" / "mid_cut_5.keras")
     assert int(model.optimizer.iterations) == 300 and len(support(model)) == 30
     model.fit(X, Y, **QUICK | {"epochs": 5})
+    assert support(model) == [5, 9, 17]
+
+
+def test_the_batches_of_a_dataset_of_unknown_length_are_counted_in_its_first_epoch():
+    model, _ = network(ProximalOptimizer(Adam(3e-3)))
+    batches = tf.data.Dataset.from_tensor_slices((X, Y)).filter(lambda *_: True).batch(40).cache()
+    # All 40 are in one execution.
+    with warnings.catch_warnings(action="ignore"):
+        model.fit(batches, epochs=20, shuffle=False, verbose=0)
+    (plan,) = (each for each in model.optimizer.variables if each.name == "cut_plan")
+    assert plan.numpy().tolist() == [400, 40]
     assert support(model) == [5, 9, 17]
 
 
