@@ -63,11 +63,16 @@ class State(NamedTuple):
     set_aside: Tensor
     settled: Tensor
 
+    @property
+    def any_bias(self) -> Tensor:
+        return 0 if self.bias is None else self.bias
+
+    def number(self, name: str) -> Tensor:
+        return self.numbers[NUMBERS.index(name)]
+
     def unpacked(self) -> dict[str, Tensor]:
-        values = [
-            *ops.unstack(self.numbers, len(NUMBERS)),
-            *ops.unstack(self.of_rows, len(OF_ROWS)),
-        ]
+        numbers, of_rows = map(ops.convert_to_tensor, (self.numbers, self.of_rows))
+        values = [*ops.unstack(numbers, len(NUMBERS)), *ops.unstack(of_rows, len(OF_ROWS))]
         return dict(zip(NUMBERS + OF_ROWS, values, strict=True)) | self._asdict()
 
     def parts(self, *kinds: Any) -> list[Any]:
@@ -82,6 +87,9 @@ class State(NamedTuple):
         for field, names in (("numbers", NUMBERS), ("of_rows", OF_ROWS)):
             values[field] = ops.stack([values[name] for name in names])
         return State(*map(values.get, State._fields))
+
+    def weighted(self, kernel: Tensor, bias: Tensor) -> "State":
+        return self._replace(kernel=kernel, bias=None if self.bias is None else bias)
 
     def update(self, function: Callable[["State"], "State"]) -> None:
         """For a state of variables: assigns what `function` makes of their values."""
@@ -133,7 +141,7 @@ class ProximalUpdate:
 
     @property
     def progress(self) -> Tensor:
-        return self._variables.numbers[NUMBERS.index("progress")]
+        return self._variables.number("progress")
 
     def weights(self) -> tuple[Tensor, Tensor | None]:
         """Copies of the kernel and the bias, since PyTorch updates in place."""
@@ -150,9 +158,7 @@ class ProximalUpdate:
         is_rescaled: Tensor,
     ) -> None:
         """Follows an update at `rate`. `gradients` are by the ids of their variables."""
-        layer, variables = self.layer, self._variables
-        if id(variables.bias) not in gradients:
-            variables = variables._replace(bias=None)
+        layer, variables = self.layer, self._trained(id(self.layer.bias) in gradients)
         no_slope = ops.zeros(layer.kernel.shape[1:], layer.kernel.dtype)
         slopes = gradients[id(layer.kernel)], gradients.get(id(variables.bias), no_slope)
 
@@ -163,7 +169,7 @@ class ProximalUpdate:
             own_rate = ops.cast(rate, layer.kernel.dtype)
 
             def step_sizes() -> tuple[Tensor, Tensor, Tensor]:
-                earlier = variables.numbers[NUMBERS.index("earlier_rates")]
+                earlier = variables.number("earlier_rates")
                 return *self._sizes.carried(own_rate, earlier), self._sizes.divisor()
 
             # Only a penalty needs them.
@@ -200,13 +206,17 @@ class ProximalUpdate:
         layer, goal = self.layer, goal_of(self.layer)
         if not self.is_cutting() or n_groups_in_use(layer) <= goal:
             return
-        self._variables.update(lambda state: _cut_at_once(state, Rows.of(layer), goal))
+        variables = self._trained(layer.bias is not None and layer.bias.trainable)
+        variables.update(lambda state: _cut_at_once(state, Rows.of(layer), goal))
         warnings.warn(
             f"Training ended too early for layer '{layer.name}' to select its inputs by steps, so "
             "it was cut at once: its inputs may be wrong, and it predicts worse than it could. "
             "Train on: the cut goes on where it was.",
             stacklevel=2,
         )
+
+    def _trained(self, with_bias: bool) -> State:
+        return self._variables if with_bias else self._variables._replace(bias=None)
 
 
 def goal_of(layer: SparseInputDense) -> float:
@@ -226,7 +236,7 @@ def _follow(
 ) -> State:
     dtype, before = state.kernel.dtype, update.before
     values, (cut,) = Values.of(settings, dtype), state.parts(Cut)
-    earlier = ops.where(update.moved, update.earlier_rates, state.unpacked()["earlier_rates"])
+    earlier = ops.where(update.moved, update.earlier_rates, state.number("earlier_rates"))
     state = state.changed(earlier_rates=earlier)
     goal, in_use, n_groups = values.goal(rows.count()), rows.in_use(before), rows.count()
     count = rows.count(in_use)
@@ -269,16 +279,15 @@ def _follow(
 
 def _is_striding(state: State, is_rescaled: Tensor) -> Tensor:
     """Whether this step is one of a cut's, between two reviews."""
-    seen, period = (state.numbers[NUMBERS.index(name)] for name in ("seen", "period"))
-    return (seen + 1 < period) & ~is_rescaled
+    tally, stride = state.parts(Tally, Stride)
+    return ~(stride.is_over(tally.seen) | is_rescaled)
 
 
 def _stride_on(state: State, kernel: Tensor, gradients: tuple[Tensor, Tensor], rows: Rows) -> State:
     """A step from `kernel`, in place of the optimizer's."""
     tally, stride = state.parts(Tally, Stride)
     tally = tally.after(rows, gradients, kernel, stride.means, stride.weight)
-    kernel, bias = stride.take(tally, kernel, 0 if state.bias is None else state.bias)
-    return state.changed(tally, kernel=kernel, bias=None if state.bias is None else bias)
+    return state.changed(tally).weighted(*stride.take(tally, kernel, state.any_bias))
 
 
 def _review(
@@ -287,8 +296,7 @@ def _review(
     """The first step of a new `Stride`, from the state's kernel."""
     cut, tally, record, stride = state.parts(Cut, Tally, Record, Stride)
     probe = stride.applied_probe(tally.seen)
-    kernel = state.kernel / (1 + probe)[:, None]
-    bias = stride.recentred(0 if state.bias is None else state.bias, kernel - state.kernel)
+    kernel, bias = stride.unprobed(tally, state.kernel, state.any_bias)
 
     is_stale = (cut.progress <= 0) | (record.age <= 0) | update.is_rescaled
     tally = Tally(*(ops.where(is_stale, 0, each) for each in tally))
@@ -313,18 +321,17 @@ def _review(
         is_new & (record.age < _FIRST_LOOK) & (cut.progress > 0) & (cut.progress < _LONGEST_WAIT)
     )
     kernel, bias = ops.where(is_waiting, state.kernel, kernel), ops.where(is_waiting, 0, bias)
-    return state.changed(
-        cut, tally, record, stride, kernel=kernel, bias=None if state.bias is None else bias
-    )
+    return state.changed(cut, tally, record, stride).weighted(kernel, bias)
 
 
 def _cut_at_once(state: State, rows: Rows, goal: float) -> State:
     tally, record, stride = state.parts(Tally, Record, Stride)
-    kernel, zero = state.kernel / (1 + stride.applied_probe(tally.seen))[:, None], 0 * tally.seen
+    kernel, bias = stride.unprobed(tally, state.kernel, state.any_bias)
+    zero = ops.zeros_like(tally.seen)
     reading = record.read(rows, tally.level, zero, kernel.shape[1])
     kept = kernel * survivors(rows, reading, kernel, zero + goal)[:, None]
     aside = state.set_aside + kernel - kept
-    return state.changed(kernel=kept, set_aside=aside, period=zero, probe=0 * stride.probe)
+    return state.changed(set_aside=aside, period=zero, probe=0 * stride.probe).weighted(kept, bias)
 
 
 def _not_zero(kernel: Tensor) -> Tensor:
@@ -347,7 +354,7 @@ def _proximal_step(
     step = rate / ops.maximum(shared, 1e-15)
     kernel = penalty.prox(before - step[:, None] * gradient, step)
     # One minibatch's gradient is noisy enough to revive most useless inputs at every step.
-    seen = ops.minimum(state.unpacked()["n_gradients"] + 1, _GRADIENT_MEMORY)
+    seen = ops.minimum(state.number("n_gradients") + 1, _GRADIENT_MEMORY)
     mean = state.mean_gradient + (gradient - state.mean_gradient) / seen
     wanted = ops.cast(penalty.optimality_gap(before, mean) > 0, kernel.dtype)
     free = ops.maximum(in_use, wanted)

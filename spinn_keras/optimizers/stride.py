@@ -40,14 +40,17 @@ class Stride(NamedTuple):
         """How far the kernel and the bias go down the mean gradient, as for centred inputs."""
         unit = ops.rsqrt(ops.maximum(tally.level, self.lowest_level))
         centred = tally.mean_gradient - self.means[:, None] * tally.mean_bias_gradient
-        return centred * (self.paces * unit)[:, None], tally.mean_bias_gradient * (
-            self.bias_pace * unit
-        )
+        bias_step = tally.mean_bias_gradient * (self.bias_pace * unit)
+        return centred * (self.paces * unit)[:, None], bias_step
 
     def take(self, tally: Tally, kernel: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
         step, bias_step = self.descent(tally)
         new = (kernel - step) * (self.kept * (1 + self.applied_probe(tally.seen)))[:, None]
         return new, self.recentred(bias - bias_step, new - kernel)
+
+    def unprobed(self, tally: Tally, kernel: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+        new = kernel / (1 + self.applied_probe(tally.seen))[:, None]
+        return new, self.recentred(bias, new - kernel)
 
     def recentred(self, bias: Tensor, change: Tensor) -> Tensor:
         """The bias under which a `change` of the kernel leaves the units' mean inputs alone."""
