@@ -165,7 +165,9 @@ class SparseInputDense(keras.layers.Layer):
         if not (hasattr(inputs, "dense_shape") or hasattr(inputs, "nse")):
             in_use = ops.any(ops.not_equal(self.kernel, 0), axis=1)
             # Only the gaps: a dropped input needs its gradient to return.
-            inputs = ops.where(ops.logical_or(in_use, ops.isfinite(inputs)), inputs, 0)
+            passes = ops.cast(ops.logical_or(in_use, ops.isfinite(inputs)), self.compute_dtype)
+            # On TensorFlow this is faster than `where`.
+            inputs = ops.divide_no_nan(inputs, passes)
         outputs = ops.matmul(inputs, self.kernel)
         if self.bias is not None:
             outputs = ops.add(outputs, self.bias)
