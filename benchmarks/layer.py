@@ -3,9 +3,11 @@
 python benchmarks/layer.py --data FOLDER
 """
 
+import threading
 import time
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +33,7 @@ ARCHITECTURES = [
 # Each is tried under the first and the last architecture in turn.
 HARDER = ["correlated", "unscaled", "1,000 rows", "classes"]
 MICE_SIZES = (10, 50)
+TIMINGS = 2
 PARTS = ["recovery", "harder", "mice", "time"]
 
 
@@ -108,10 +111,29 @@ def measure(problem: str, method: str, seed: int, data: Path) -> dict[str, float
     }
 
 
+class _Clock(keras.callbacks.Callback):
+    """Times the epochs of one among several fits, which take turns so that drift hits all alike."""
+
+    def __init__(self, floor: threading.Lock, next_round: threading.Barrier) -> None:
+        super().__init__()
+        self._floor, self._next_round = floor, next_round
+        self.seconds: list[float] = []
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self._floor.release()
+        self._next_round.wait(timeout=300)
+        self._floor.acquire()
+        self.seconds.append(-time.perf_counter())
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self.seconds[-1] += time.perf_counter()
+
+
 def _time(kind: str, training: dict[str, Any]) -> dict[str, float]:
-    """The median epoch, under Keras's defaults. The models take turns, so that drift hits all."""
+    """`Dense`'s median epoch under Keras's defaults, and the median ratio of the others' to it."""
     firsts = {
         "Dense": (layers.Dense(64), None),
+        "Another Dense": (layers.Dense(64), None),
         "During the cut": (SparseInputDense(64, max_features=N_TRUE), 10**6),
         "During the default's cut": (SparseInputDense(64), 10**6),
         "After the cut": (SparseInputDense(64, max_features=N_TRUE), 10),
@@ -121,16 +143,17 @@ def _time(kind: str, training: dict[str, Any]) -> dict[str, float]:
     for name, (_, steps) in firsts.items():
         stock = keras.optimizers.AdamW(3e-3)
         models[name].compile(ProximalOptimizer(stock, steps) if steps else stock, "mse")
-    seconds: dict[str, list[float]] = {name: [] for name in models}
-    for name in [*models] * 9:
-        times = seconds[name]
-        clock = keras.callbacks.LambdaCallback(
-            on_epoch_begin=lambda *_, times=times: times.append(-time.perf_counter()),
-            on_epoch_end=lambda *_, times=times: times.append(times.pop() + time.perf_counter()),
-        )
-        with warnings.catch_warnings(action="ignore"):
-            models[name].fit(**training, epochs=2, batch_size=BATCH, callbacks=[clock], verbose=0)
-    return {name: float(np.median(times)) for name, times in seconds.items()}
+    floor, next_round = threading.Lock(), threading.Barrier(len(models))
+
+    def timed(model: keras.Model) -> list[float]:
+        clock = _Clock(floor, next_round)
+        with floor:
+            model.fit(**training, epochs=EPOCHS, batch_size=BATCH, callbacks=[clock], verbose=0)
+        return clock.seconds
+
+    with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(len(models)) as pool:
+        epochs = pd.DataFrame(dict(zip(models, pool.map(timed, models.values()), strict=True)))
+    return epochs.div(epochs["Dense"], axis=0).assign(Dense=epochs["Dense"]).median().to_dict()
 
 
 def _mice(method: str, seed: int, data: Path) -> dict[str, float]:
@@ -208,9 +231,9 @@ def main() -> None:
         harness.print_table(cells.reset_index().to_dict("records"))
     if "time" in options.parts:
         options.jobs = 1
-        times = run(ARCHITECTURES, ["time"], 1).set_index("problem").iloc[:, 2:]
-        ratios = times.div(times["Dense"], axis=0).assign(Dense=times["Dense"])
-        harness.print_table(ratios.round(2).reset_index().to_dict("records"))
+        fits = run(ARCHITECTURES, ["time"], TIMINGS).drop(columns=["method", "seed"])
+        times = fits.groupby("problem", sort=False).mean()
+        harness.print_table(times.round(2).reset_index().to_dict("records"))
 
 
 if __name__ == "__main__":
