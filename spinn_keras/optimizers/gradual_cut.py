@@ -61,9 +61,9 @@ _COOLING = 0.2
 # labels, so its bar is lower by their luck to the second power.
 _BAR, _ALLOWANCE = 1.1, 0.25
 # Normalisation undoes any change in the size of a row that has its units to itself, so its standard
-# error seems endless. Beside a clear signal, a group also stays if it is within this factor of the
-# largest, and as far above a typical one.
-_LARGE_RATIO = 10
+# error seems endless, and it shrinks. Beside a clear signal, a group also stays if it is within
+# this factor of the largest, and the second above a typical one.
+_BELOW_LARGEST, _ABOVE_TYPICAL = 20, 10
 # A standard error is at least this share of the strongest group. With no noise to go by, it is the
 # second, and the third takes the place of `_BAR`.
 _LEAST_ERROR, _USUAL_ERROR, _NOISELESS_BAR = 0.005, 0.15, 0.04
@@ -257,7 +257,7 @@ def _matters(rows: Rows, reading: Reading, norms: Tensor, sizes: Tensor) -> Tens
     ) ** _ALLOWANCE
     bar = ops.cast(ops.where(reading.batches > 0, _BAR, _NOISELESS_BAR), impacts.dtype)
     standing = _standing(rows, reading, impacts, sizes) * allowance
-    large = ops.maximum(ops.max(norms) / _LARGE_RATIO, rows.typical(norms**2) * _LARGE_RATIO)
+    large = ops.maximum(ops.max(norms) / _BELOW_LARGEST, rows.typical(norms**2) * _ABOVE_TYPICAL)
     is_large = (norms > large) & (ops.max(standing) > _KNEE)
     return (standing > bar) | is_large | (impacts >= ops.max(impacts)) | (rows.factors == 0)
 
