@@ -110,8 +110,9 @@ class Solver:
             self._check(self._descend(networks, active, strength, max_steps=0)[1], sparse_strength)
         # The margin matches the accuracy of the descent, whose gradient the check relies on.
         threshold, n_steps = sparse_strength * (1 + 20 * self._tol), 0
+        tried, room = set[bytes](), _LEAST_ROOM
         while True:
-            chosen = self._working_sets(networks, sparse_strength)
+            chosen = self._working_sets(networks, sparse_strength, room)
             solutions, first_sums = self._descend(networks, chosen, strength, spent=n_steps)
             networks, n_steps = [each.network for each in solutions], solutions[0].iterations
             self._check(first_sums, sparse_strength)
@@ -119,18 +120,24 @@ class Solver:
             settled = not any(scope.n_pressing(inputs, threshold) for scope, inputs in pairs)
             if settled or not solutions[0].converged:
                 return solutions
+            # On a large table most pressures are estimates. Wrong ones would fill each set anew.
+            if (key := np.concatenate(chosen).tobytes()) in tried:
+                room *= 4
+            tried.add(key)
 
     def shrink(self, networks: Sequence[Network], strength: float) -> list[Solution]:
         """As `solve`, with a ridge in the place of Ω: every input of a scope stays in use."""
         whole = [scope.working_set(scope.inputs, len(scope.inputs)) for scope in self.scopes]
         return self._descend(networks, whole, strength, only_shrinks=True)[0]
 
-    def _working_sets(self, networks: Sequence[Network], threshold: float) -> list[np.ndarray]:
+    def _working_sets(
+        self, networks: Sequence[Network], threshold: float, room: int
+    ) -> list[np.ndarray]:
         """All have the size that the neediest asks for, since the batch is padded to it anyway."""
         pairs, size = list(zip(self.scopes, networks, strict=True)), 0
         for scope, network in pairs:
             n_active, n_pressing = len(network.inputs), scope.n_pressing(network.inputs, threshold)
-            size = max(size, n_active + min(n_pressing, max(n_active, _LEAST_ROOM)))
+            size = max(size, n_active + min(n_pressing, max(n_active, room)))
         return [scope.working_set(network.inputs, size) for scope, network in pairs]
 
     def _check(self, first_sums: np.ndarray, sparse_strength: float) -> None:

@@ -206,6 +206,20 @@ def test_a_wide_batch_of_sparse_inputs_gives_the_products_of_the_dense_one(scale
     np.testing.assert_allclose(sparse.products(per_row), dense.products(per_row), atol=2e-3)
 
 
+def test_overestimated_inputs_neither_stall_a_solve_nor_crowd_out_a_true_one():
+    class Overestimating(Scope):
+        def check(self, *arguments):
+            super().check(*arguments)
+            self.pressure[100:300] = 0.81
+
+    sample, lasso = Sample(make_problem()), Candidate(1, 0, (), direct=True)
+    empty = empty_network((), True, 1, np.zeros(1))
+    (exact,) = Solver([Scope(sample)], lasso).solve([empty], 0.7)
+    (misled,) = Solver([Overestimating(sample)], lasso).solve([empty], 0.7)
+    assert misled.converged and misled.iterations < 200
+    assert misled.network.inputs.tolist() == exact.network.inputs.tolist() != []
+
+
 def test_more_steps_never_raise_the_objective():
     empty = empty_network((8,), True, 1, np.zeros(1))
     start, values = seed_dead_units(empty, "tanh", np.random.default_rng(0), 8), []
