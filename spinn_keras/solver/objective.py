@@ -112,8 +112,7 @@ class Objective:
             kernels[member, np.searchsorted(inputs, network.inputs)] = network.weights[0]
             factors[member, : len(inputs)] = samples[member].factors[inputs]
             if problem.group_ids is not None:
-                own = np.unique(problem.group_ids[inputs], return_inverse=True)[1]
-                group_ids[member, : len(inputs)] = member * size[1] + own
+                group_ids[member, : len(inputs)] = member * size[1] + problem.group_places(inputs)
         groups = None if problem.group_ids is None else group_ids
         self._unweighted = SparseGroupPenalty(0, candidate.group_ratio, factors, groups, NUMPY_OPS)
 

@@ -13,7 +13,7 @@ from spinn_keras.solver.problem import Candidate
 from spinn_keras.solver.sample import Sample
 from spinn_keras.solver.screening import slowness
 
-# A working set at most doubles, but always has room for this many more: a check costs many steps.
+# A working set may double, and always has room for this many more: a check costs many steps.
 _LEAST_ROOM = 16
 
 
