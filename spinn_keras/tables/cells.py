@@ -90,9 +90,12 @@ def as_label(value: object, decimal: str | None = ".") -> str:
 
 
 def in_any_case(names: pd.Index, wanted: Iterable[str | None]) -> np.ndarray:
-    """Which `names` are among the `wanted`."""
-    keys = pd.Index(list(filter(None, wanted)), str).str.lower()
-    return names.str.lower().isin(keys) if len(keys) else np.zeros(len(names), bool)
+    """Which `names` are among the `wanted`. Arrow can fold the case only of ASCII."""
+    text, keys = pa.array(names, pa.large_string()), {name.casefold() for name in wanted if name}
+    found = np.array(pc.is_in(pc.ascii_lower(text), pa.array(keys, text.type)))
+    beyond = ~np.array(pc.string_is_ascii(text))
+    found[beyond] = [name.casefold() in keys for name in names[beyond].tolist()]
+    return found
 
 
 def case_twins(labels: list[str]) -> tuple[str, str] | None:

@@ -142,7 +142,7 @@ def other_cases(asked: Iterable[str | None], *tables: Table | None) -> dict[str,
     known = {name for part in parts for name in part.columns[in_any_case(part.columns, wanted)]}
     spellings = collections.defaultdict(list)
     for name in known | wanted:
-        spellings[name.lower()].append(name)
+        spellings[name.casefold()].append(name)
     pairs = (sorted(each, key=wanted.__contains__) for each in spellings.values() if len(each) == 2)
     return {old: new for old, new in pairs if old not in wanted and new not in known}
 

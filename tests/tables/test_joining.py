@@ -100,3 +100,13 @@ def test_a_name_in_another_letter_case_is_found_unless_it_has_a_rival(write):
         assert found.index.tolist() == found.status.tolist() == ["01", "02"]
     with pytest.raises(ValueError, match="no column 'age'"):
         read_data(data, drop=["age"])
+
+
+@pytest.mark.parametrize("transpose", [False, True])
+@pytest.mark.parametrize(("own", "asked"), [("Straße", "STRASSE"), ("STRASSE", "straße")])
+def test_a_name_is_found_where_its_capitals_are_other_letters(write, own, asked, transpose):
+    rows = [["id", own, "dose"], ["a", "01", "1.5"], ["b", "02", "2.5"]]
+    text = "\n".join(map(",".join, zip(*rows, strict=True) if transpose else rows))
+    with pytest.warns(UserWarning, match=f"Read '{own}' of data.csv as '{asked}'"):
+        found = read_data(write(text), id="id", text=asked, transpose=transpose)
+    assert found[asked].tolist() == ["01", "02"]
