@@ -45,7 +45,7 @@ class FinalFit:
             solver = Solver([Scope(sample)], candidate, _CONVEX_PRECISION)
             restarts = solver.solve([restarts[0].network], self.strength)
         restarts = within_limit(samples, candidate, restarts, self.strength)
-        best = min(restarts, key=lambda each: each.objective)
+        best = _best(sample, candidate, restarts)
         if study.space.average and len(restarts) > 1:
             yield _mean(self._on_agreed_inputs(sample, restarts, best) or [best])
         else:
@@ -70,6 +70,20 @@ class FinalFit:
             return restarts
         inputs = [agreed] * len(restarts)
         return sound(refit_on(samples, self.candidate, restarts, self.strength, inputs))
+
+
+def _best(sample: Sample, candidate: Candidate, restarts: Sequence[Solution]) -> Solution:
+    """That of lowest objective, unless it owes its lead to more inputs that gain as noise would.
+
+    A concave penalty charges little for an input once it is in, whether it is noise or not.
+    """
+    lowest, *others = sorted(restarts, key=lambda each: each.objective)
+    n_groups = sample.problem.n_groups
+    for other in others if candidate.concavity else ():
+        extra = n_groups(lowest.network.inputs) - n_groups(other.network.inputs)
+        if extra > max(sample.gain_over_chance(other.outputs, lowest.outputs), 0):
+            return other
+    return lowest
 
 
 def _agreed_inputs(sample: Sample, restarts: Sequence[Solution]) -> np.ndarray:
