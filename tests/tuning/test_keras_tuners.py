@@ -18,7 +18,7 @@ from sklearn.model_selection import KFold
 
 from spinn_keras import GISTSequential, SparseInputDense
 from spinn_tuning import RaySearch, SpinnHyperModel, tune_model
-from spinn_tuning.common.model_fits import ModelFits, Rows, data_loss
+from spinn_tuning.common.model_fits import ModelFits, Rows, data_loss, split_data
 from spinn_tuning.common.scores import LOSS, Metric, choose
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:keras_tuner")
@@ -119,10 +119,10 @@ def test_the_best_restart_is_kept(signal, without_ray):
     options = {"validation_split": 0.3, "epochs": 1}
     tuned = tune_model(build, *signal, search=search, n_restarts=2, **options)
     seed = np.random.RandomState(0).randint(2**31 - 1)
-    fits = ModelFits.prepare(build, *signal, 5, 2, seed, options)
-    better, worse = sorted(fits.restart(tuned.config, number) for number in range(2))
-    assert better.objective < worse.objective
-    np.testing.assert_equal(tuned.model.get_weights(), better.model.get_weights())
+    fits = ModelFits(build, *split_data(Rows.of(*signal), options, 5, seed), {"epochs": 1}, 2, seed)
+    (lower, better), (higher, _) = sorted(fits.restart(tuned.config, number) for number in range(2))
+    assert lower < higher
+    np.testing.assert_equal(tuned.model.get_weights(), better.get_weights())
 
 
 def test_the_score_holds_no_penalty(signal):
@@ -172,7 +172,7 @@ def test_groups_and_copies_stay_in_one_fold_and_bad_data_is_refused(signal):
     groups = np.arange(90) // 3
     thrice = {"images": X[groups].reshape(90, 4, 5), "site": groups.astype(str)}
     for x, options in [(X, {"groups": groups}), (thrice, {})]:
-        for train, test in ModelFits.prepare(build, x, y, 3, 1, 0, options).folds:
+        for train, test in split_data(Rows.of(x, y), options, cv=3, seed=0)[2]:
             assert not set(groups[train]) & set(groups[test])
     with pytest.raises(ValueError, match="differ in their number of rows"):
         tune_model(build, X, y[1:])
@@ -189,15 +189,33 @@ def test_trials_share_their_folds_and_log_to_tensorboard(signal, tmp_path):
     assert sum(b"strength" in log for log in logs) == 2
 
 
+@pytest.mark.parametrize("held_out", [{}, {"validation_split": 0.3}], ids=["folds", "split"])
+def test_trials_share_the_rows_of_a_dataset_that_shuffles_anew(held_out, signal, tmp_path):
+    rows = tf.data.Dataset.from_tensor_slices(signal).shuffle(90, seed=0).batch(30)
+    hypermodel = SpinnHyperModel(build, {"strength": 0.1, "unused": [1, 2]}, cv=2)
+    tuner = keras_tuner.GridSearch(hypermodel, "val_loss", directory=tmp_path)
+    tuner.search(rows, epochs=1, **held_out)
+    first, second = (trial.score for trial in tuner.oracle.trials.values())
+    assert first is not None and first == second
+
+
+def test_a_second_search_takes_its_own_data(signal):
+    X, y = signal
+    hypermodel, hp = SpinnHyperModel(build, {"strength": 0.1}), keras_tuner.HyperParameters()
+    usual, shifted = (
+        hypermodel.fit(hp, hypermodel.build(hp), X, y, validation_data=(X, targets), epochs=1)
+        for targets in (y, y + 10)
+    )
+    assert usual["val_loss"] < 10 < shifted["val_loss"]
+
+
 def test_a_table_with_flags_is_fitted_and_class_weights_count_in_the_objective(signal):
     table, labels = pd.DataFrame(signal[0]), (signal[1] > 0).astype(int)
     table[19] = table[19] > 0
-    objectives = [
-        ModelFits.prepare(build, table, labels, 2, 1, 0, {"epochs": 1, **weights})
-        .restart({"strength": 0.1, "rate": 0.01}, 0)
-        .objective
-        for weights in ({"class_weight": {1: 5.0}}, {"sample_weight": 1.0 + 4 * labels})
-    ]
+    objectives = []
+    for weights, options in [(None, {"class_weight": {1: 5.0}}), (1.0 + 4 * labels, {})]:
+        fits = ModelFits(build, Rows.of(table, labels, weights), None, [], options, 1, 0)
+        objectives.append(fits.restart({"strength": 0.1, "rate": 0.01}, 0)[0])
     assert objectives[0] == pytest.approx(objectives[1], rel=1e-5)
 
 

@@ -2,17 +2,16 @@
 
 import math
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any
 
 import keras
 import numpy as np
 import pandas as pd
 from sklearn.utils.multiclass import type_of_target
 
-from spinn_keras._utils import arguments
 from spinn_keras.layers.diagnostics import active_input_logs
 from spinn_keras.layers.sparse_input_dense import penalty_value
 from spinn_keras.models.rows import (
@@ -30,79 +29,84 @@ from .scores import LOSS, Metric, Split
 from .spaces import Config
 from .training import Build, OnEpoch, built_model, sparse_layers, train
 
-_FIT_DEFAULTS = {"epochs": 50, "verbose": 0}
+_DATA_OPTIONS = ("sample_weight", "validation_data", "validation_split", "groups")
 
 
-class Fit(NamedTuple):
-    """A trained model, and its training loss with all penalties."""
+def split_data(data: Rows, options: Config, cv: Cv, seed: int) -> tuple[Rows, Rows | None, Folds]:
+    """The training rows, and either validation rows or folds."""
+    _, validation, share, groups = map(options.get, _DATA_OPTIONS)
+    if validation is not None:
+        return data, Rows.of_validation(validation), []
+    if share:
+        return *data.split(share), []
+    labels = keras.tree.flatten(data.y)[0]
+    stratify = type_of_target(labels) == "binary" or labels.dtype.kind in "iu"
+    stratify = stratify and labels.size == len(labels)
+    folds = make_folds(cv, _as_table(data.x), labels, groups, stratify=stratify, seed=seed)
+    return data, None, folds
 
-    objective: float
-    model: keras.Model
+
+def training_options(x: Arrays, options: Config) -> Config:
+    """The options of `keras.Model.fit` that are not about the data, with their defaults."""
+    defaults = {"epochs": 50, "verbose": 0}
+    if is_batched(x):
+        defaults["batch_size"] = batch_size_of(x)
+    return defaults | {name: each for name, each in options.items() if name not in _DATA_OPTIONS}
 
 
 @dataclass(frozen=True)
 class ModelFits:
-    """A model-building function with its data. A fit depends on its config and number alone."""
+    """A model-building function with its data. A fit depends on its config and numbers alone.
+
+    Folds count from 1, and fold 0 is all the training rows.
+    """
 
     build: Build
     data: Rows
     validation: Rows | None
     folds: Folds
+    fit_options: Config
     n_restarts: int
     seed: int
-    fit_options: Config
     metric: Metric = LOSS
-
-    @classmethod
-    def prepare(
-        cls,
-        build: Build,
-        x: Arrays,
-        y: Arrays | None,
-        cv: Cv,
-        n_restarts: int,
-        seed: int,
-        options: Config,
-        metric: Metric = LOSS,
-    ) -> "ModelFits":
-        """`options` are those of `keras.Model.fit`, and `groups`."""
-        options = _FIT_DEFAULTS | options
-        if is_batched(x):
-            options.setdefault("batch_size", batch_size_of(x))
-        data = Rows.of(x, y, options.pop("sample_weight", None))
-        given, groups = options.pop("validation_data", None), options.pop("groups", None)
-        validation = None if given is None else Rows.of_validation(given)
-        if (share := options.pop("validation_split", 0)) and validation is None:
-            data, validation = data.split(share)
-        folds = []
-        if validation is None:
-            labels = keras.tree.flatten(data.y)[0]
-            stratify = type_of_target(labels) == "binary" or labels.dtype.kind in "iu"
-            stratify = stratify and labels.size == len(labels)
-            folds = make_folds(cv, _as_table(data.x), labels, groups, stratify=stratify, seed=seed)
-        n_restarts = arguments.count("n_restarts", n_restarts)
-        return cls(build, data, validation, folds, n_restarts, seed, options, metric)
 
     def validate(
         self, config: Config, on_epoch: OnEpoch | None = None
-    ) -> Iterator[tuple[Split, Fit]]:
-        """For each split, the best restart on its training rows and how it validates.
+    ) -> Iterator[tuple[Split, keras.Model]]:
+        """For each split, how the best restart on its training rows validates, and that restart.
 
         With a validation set, `on_epoch` hears of the first restart's epochs.
         """
         if self.validation is not None:
-            fit = self._best(config, self.data, 0, on_epoch)
-            yield self._scored(fit.model, self.validation, config), fit
-        for fold, (training, held_out) in enumerate(self.folds, 1):
-            fit = self._best(config, self.data.take(training), fold)
-            yield self._scored(fit.model, self.data.take(held_out), config), fit
+            model = self.best_restart(config, 0, on_epoch)
+            yield self._scored(model, self.validation, config), model
+        for fold, (_, held_out) in enumerate(self.folds, 1):
+            model = self.best_restart(config, fold)
+            yield self._scored(model, self.data.take(held_out), config), model
 
-    def restart(self, config: Config, number: int) -> Fit:
-        """One fit on all the training rows."""
-        return self._fit(config, self.data, 0, number)
+    def best_restart(
+        self, config: Config, fold: int = 0, on_epoch: OnEpoch | None = None
+    ) -> keras.Model:
+        numbers = range(self.n_restarts)
+        fits = (self.restart(config, n, fold, None if n else on_epoch) for n in numbers)
+        return best_of(fits, config)
 
-    def best_restart(self, config: Config) -> Fit:
-        return self._best(config, self.data, 0)
+    def restart(
+        self, config: Config, number: int, fold: int = 0, on_epoch: OnEpoch | None = None
+    ) -> tuple[float, keras.Model]:
+        """The training loss with all penalties, and the trained model."""
+        rows = self.data.take(self.folds[fold - 1][0]) if fold else self.data
+        with _seeded(np.random.SeedSequence([self.seed, fold, number]).generate_state(1)[0] >> 1):
+            model = built_model(self.build, config)
+            try:
+                train(model, rows, self.validation, self.fit_options, on_epoch)
+            except FloatingPointError:  # Another restart may do.
+                return math.inf, model
+        penalty = sum(float(penalty_value(e, e.kernel.dtype)) for e in sparse_layers(model))
+        if class_weight := self.fit_options.get("class_weight"):
+            rows = rows._replace(sample_weight=_class_weights(rows.y, class_weight))
+        objective = data_loss(model, rows, regularizers=True) + penalty
+        return objective if math.isfinite(objective) else math.inf, model
 
     def set_weights(self, model: keras.Model, weights: list[np.ndarray]) -> None:
         model(self.data.take(slice(1)).tensors().x)  # A subclassed model has no weights before.
@@ -110,37 +114,18 @@ class ModelFits:
 
     def _scored(self, model: keras.Model, rows: Rows, config: Config) -> Split:
         loss, error = loss_and_error(model, rows)
-        split = Split(_finite(loss, config), count_inputs(model), error)
+        split = Split(_finite(loss, config), active_input_logs(model)["active_inputs"], error)
         if self.metric == LOSS:
             return split
         error = 0.0 if self.folds else self.metric.error(model, rows)
         return split._replace(metric=_finite(self.metric.measure(model, rows), config), error=error)
 
-    def _best(self, config: Config, rows: Rows, fold: int, on_epoch: OnEpoch | None = None) -> Fit:
-        numbers = range(self.n_restarts)
-        fits = (self._fit(config, rows, fold, n, None if n else on_epoch) for n in numbers)
-        fit = min(fits, key=lambda each: each.objective)
-        _finite(fit.objective, config)
-        return fit
 
-    def _fit(
-        self, config: Config, rows: Rows, fold: int, number: int, on_epoch: OnEpoch | None = None
-    ) -> Fit:
-        with _seeded(np.random.SeedSequence([self.seed, fold, number]).generate_state(1)[0] >> 1):
-            model = built_model(self.build, config)
-            try:
-                train(model, rows, self.validation, self.fit_options, on_epoch)
-            except FloatingPointError:  # Another restart may do.
-                return Fit(math.inf, model)
-        penalty = sum(float(penalty_value(e, e.kernel.dtype)) for e in sparse_layers(model))
-        if class_weight := self.fit_options.get("class_weight"):
-            rows = rows._replace(sample_weight=_class_weights(rows.y, class_weight))
-        objective = data_loss(model, rows, regularizers=True) + penalty
-        return Fit(objective if math.isfinite(objective) else math.inf, model)
-
-
-def count_inputs(model: keras.Model) -> int:
-    return active_input_logs(model)["active_inputs"]
+def best_of(fits: Iterable[tuple[float, Any]], config: Config) -> Any:
+    """Of pairs like those of `restart`, the fit with the lowest objective."""
+    objective, fit = min(fits, key=lambda each: each[0])
+    _finite(objective, config)
+    return fit
 
 
 def _as_table(x: Arrays) -> np.ndarray:

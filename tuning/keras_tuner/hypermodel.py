@@ -9,9 +9,11 @@ import keras_tuner
 import numpy as np
 
 from spinn_keras._utils import arguments
+from spinn_keras.layers.diagnostics import active_input_logs
+from spinn_keras.models.rows import Arrays, Rows, is_batched
 from spinn_keras.search.folds import Cv, Folds, Seed, draw_seed
 
-from ..common.model_fits import Arrays, ModelFits, count_inputs
+from ..common.model_fits import ModelFits, split_data, training_options
 from ..common.scores import LOSS, SELECTION_RULES, Metric, choose, summary
 from ..common.spaces import DEFAULT_SPACE, Config, Range, Space, is_tunes, normalised, range_of
 from ..common.training import Build, built_model
@@ -59,11 +61,12 @@ class SpinnHyperModel(keras_tuner.HyperModel):
         mode: str = "auto",
     ) -> None:
         super().__init__()
-        self._build_model, self._cv, self._n_restarts = build, cv, n_restarts
+        self._build_model, self._cv = build, cv
+        self._n_restarts = arguments.count("n_restarts", n_restarts)
         self._space = normalised(DEFAULT_SPACE if space is None else space, _Choices)
         self._seed, self._metric = draw_seed(random_state), Metric.of(metric, mode)
         self._objective = "val_loss" if self._metric == LOSS else self._metric.name
-        self._split_data: tuple[object, ...] = ()
+        self._given: tuple[object, ...] = ()
         self._folds: Folds = []
 
     def config(self, hp: keras_tuner.HyperParameters) -> Config:
@@ -102,7 +105,7 @@ class SpinnHyperModel(keras_tuner.HyperModel):
         fits = self._prepare(x, y, fit_options)
         try:
             splits, validated = zip(*fits.validate(config), strict=True)
-            final = (fits.best_restart(config) if fits.folds else validated[0]).model
+            final = fits.best_restart(config) if fits.folds else validated[0]
         except FloatingPointError as error:
             raise keras_tuner.errors.FailedTrialError(str(error)) from error
         fits.set_weights(model, final.get_weights())
@@ -111,7 +114,7 @@ class SpinnHyperModel(keras_tuner.HyperModel):
             "val_loss": means["loss"],
             self._objective: means[self._metric.name],
             f"{self._objective}_error": means["standard_error"],
-            "active_inputs": float(count_inputs(model)),
+            "active_inputs": float(active_input_logs(model)["active_inputs"]),
         }
         # The tuner's callbacks save the model at its best epoch. They see only the finished one.
         callbacks = keras.callbacks.CallbackList(tuners, model=model)
@@ -127,14 +130,16 @@ class SpinnHyperModel(keras_tuner.HyperModel):
         return dict(zip(names, values, strict=True))
 
     def _prepare(self, x: Arrays, y: Arrays | None, options: Config) -> ModelFits:
-        """The trials of a search share their folds: `cv` may shuffle anew, or be a generator."""
-        data = (x, y, options.get("groups"))
-        known = self._folds and all(map(operator.is_, data, self._split_data))
-        cv = self._folds if known else self._cv
-        settings = (self._n_restarts, self._seed, options, self._metric)
-        fits = ModelFits.prepare(self._build_model, x, y, cv, *settings)
-        self._split_data, self._folds = data, fits.folds
-        return fits
+        """The trials of a search share their rows and folds: a dataset or `cv` may shuffle anew."""
+        given = (x, y, options.get("groups"))
+        is_same = self._given and all(map(operator.is_, given, self._given))
+        if not (is_same and is_batched(x)):
+            self._rows = Rows.of(x, y, options.get("sample_weight"))
+        cv = self._folds if is_same and self._folds else self._cv
+        data, validation, self._folds = split_data(self._rows, options, cv, self._seed)
+        self._given = given
+        settings = (training_options(x, options), self._n_restarts, self._seed, self._metric)
+        return ModelFits(self._build_model, data, validation, self._folds, *settings)
 
 
 class _Choices(list[object]):

@@ -11,11 +11,11 @@ from tqdm.auto import tqdm
 
 from spinn_keras._utils import arguments
 from spinn_keras._utils.executor import Finished
-from spinn_keras.models.rows import data_loss
+from spinn_keras.models.rows import Arrays, Rows, data_loss
 from spinn_keras.search.cross_validation import gather_scores
 from spinn_keras.search.folds import Cv, Seed, draw_seed
 
-from ..common.model_fits import Arrays, ModelFits
+from ..common.model_fits import ModelFits, best_of, split_data, training_options
 from ..common.scores import LOSS, SELECTION_RULES, Metric, Split, choose, summary
 from ..common.spaces import Config
 from ..common.training import Build, built_model, precision, start_afresh
@@ -87,8 +87,9 @@ def tune_model(
     """
     arguments.option("selection", selection, SELECTION_RULES)
     search, seed = search or RaySearch(), draw_seed(random_state)
-    judge = Metric.of(metric, mode)
-    fits = ModelFits.prepare(build, x, y, cv, n_restarts, seed, fit_options, judge)
+    judge, n_restarts = Metric.of(metric, mode), arguments.count("n_restarts", n_restarts)
+    data = split_data(Rows.of(x, y, fit_options.get("sample_weight")), fit_options, cv, seed)
+    fits = ModelFits(build, *data, training_options(x, fit_options), n_restarts, seed, judge)
     identity = {"kind of model": "KerasModels", **fields_of(fits), "precision": precision()}
     workload = Workload(
         partial(_run, fits, precision()),
@@ -107,10 +108,7 @@ def tune_model(
         rows: list[Any] = gather_scores([_row(trials, each, fits) for each in outcomes])
         best = rows[choose(rows, judge, selection)]
         restarts = trials.run([{**best["config"], RESTART: n} for n in range(n_restarts)])
-    finals = [trials.finished(each, tuple).result() for each in restarts]
-    objective, weights = min(finals, key=lambda final: final[0])
-    if not math.isfinite(objective):
-        raise FloatingPointError(f"The final fit diverged with {best['config']}.")
+    weights = best_of((trials.finished(each, tuple).result() for each in restarts), best["config"])
     model = built_model(build, best["config"])
     fits.set_weights(model, weights)
     return TunedModel(model, best["config"], best["loss"], pd.DataFrame(rows))
@@ -137,9 +135,9 @@ def _run(fits: ModelFits, dtypes: list[str], config: Config, report: Report) -> 
         tell([Split(loss, logs["active_inputs"], metric=value)], epoch=logs["epoch"])
 
     splits = []
-    for split, fit in fits.validate(config, on_epoch):
+    for split, model in fits.validate(config, on_epoch):
         splits.append(split)
-        epoch = {} if fits.folds else {"epoch": fit.model.history.epoch[-1] + 1}
+        epoch = {} if fits.folds else {"epoch": model.history.epoch[-1] + 1}
         tell(splits, tuple(split), **epoch)
 
 
