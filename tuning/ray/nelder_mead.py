@@ -56,32 +56,22 @@ class NelderMeadSearcher(Searcher):
         self._losses[self._running.pop(trial_id)].append(result["loss"] if result else 1e300)
 
 
-class _Unknown(Exception):
-    """Carries the first point whose loss SciPy asks for and we lack."""
-
-
 def _next_point(n_axes: int, losses: list[float]) -> np.ndarray | None:
     """A point of the unit cube, or `None` at convergence. SciPy cannot be paused, so it is run
-    again on the losses so far."""
+    again on the losses so far, until it asks for one more."""
     if not n_axes:
         return None if losses else np.empty(0)
-    known = iter(losses)
+    known, asked = iter(losses), []
 
     def loss_at(point: np.ndarray) -> float:
-        loss = next(known, None)
-        if loss is None:
-            raise _Unknown(point)
-        return loss
+        asked.append(point.copy())
+        return next(known, 0.0)
 
     simplex = 0.4 + _FIRST_STEP * np.eye(n_axes + 1, n_axes, k=-1)
     options = {"initial_simplex": simplex, "xatol": _SMALLEST_STEP, "fatol": math.inf}
-    try:
-        minimize(
-            loss_at, simplex[0], method="Nelder-Mead", bounds=[(0, 1)] * n_axes, options=options
-        )
-    except _Unknown as unknown:
-        return unknown.args[0]
-    return None
+    options["maxfev"] = len(losses) + 1
+    minimize(loss_at, simplex[0], method="Nelder-Mead", bounds=[(0, 1)] * n_axes, options=options)
+    return asked[len(losses)] if len(asked) > len(losses) else None
 
 
 def _value_at(name: str, domain: Domain, share: float) -> object:
