@@ -53,7 +53,7 @@ def side_by_side(frames: Sequence[Frame]) -> Frame:
         return pd.concat(frames, axis=1)
     stored = [is_sparse(each) & isinstance(each, SparseTable) for each in frames]
     others = [each.iloc[:, ~own] for each, own in zip(frames, stored, strict=True)]
-    return SparseTable.of(
+    return SparseTable(
         hstack(matrices, "csr") if matrices[1:] else matrices[0],
         pd.concat(others, axis=1),
         frames[0].columns.append([each.columns for each in frames[1:]]),
@@ -68,7 +68,7 @@ def one_below_another(frames: Sequence[Frame]) -> Frame:
         return pd.concat(frames)
     matrix = vstack([_sparse_table(each.iloc[:, stored]).to_scipy() for each in frames], "csr")
     others = pd.concat([each.iloc[:, ~stored] for each in frames])
-    return SparseTable.of(matrix, others, frames[0].columns, stored)
+    return SparseTable(matrix, others, frames[0].columns, stored)
 
 
 def _sparse_table(frame: Frame) -> SparseTable:
@@ -76,4 +76,4 @@ def _sparse_table(frame: Frame) -> SparseTable:
         return frame
     stored = is_sparse(frame)
     matrix = frame.iloc[:, stored].sparse.to_coo() if stored.any() else (len(frame), 0)
-    return SparseTable.of(csr_array(matrix), frame.iloc[:, ~stored], frame.columns, stored)
+    return SparseTable(csr_array(matrix), frame.iloc[:, ~stored], frame.columns, stored)

@@ -31,23 +31,14 @@ class SparseTable:
 
     ndim = 2
 
-    def __init__(self, matrix: csr_array | csc_array) -> None:
-        n_rows, n_columns = matrix.shape
-        self._columns: pd.Index = pd.RangeIndex(n_columns)
-        self._matrix, self._rows = matrix, np.arange(n_rows)
-        self._others = pd.DataFrame(index=pd.RangeIndex(n_rows))
-        # From 0 up for the columns of the matrix, and from -1 down for the others.
-        self._places = np.arange(n_columns)
-
-    @classmethod
-    def of(
-        cls, matrix: Any, others: pd.DataFrame, columns: pd.Index, is_stored: np.ndarray
-    ) -> Self:
+    def __init__(
+        self, matrix: Any, others: pd.DataFrame, columns: pd.Index, is_stored: np.ndarray
+    ) -> None:
         """Of the `columns`, the matrix has those marked `is_stored`. `others` has the index."""
-        table = cls(matrix)
-        table._columns, table._others = columns, others
-        table._places = np.where(is_stored, np.cumsum(is_stored) - 1, -np.cumsum(~is_stored))
-        return table
+        self._matrix, self._rows = matrix, np.arange(matrix.shape[0])
+        self._columns, self._others = columns, others
+        # From 0 up for the columns of the matrix, and from -1 down for the others.
+        self._places = np.where(is_stored, np.cumsum(is_stored) - 1, -np.cumsum(~is_stored))
 
     @property
     def columns(self) -> pd.Index:
@@ -234,7 +225,7 @@ class SparseTable:
     def _select(self, rows: Any, columns: Any = slice(None)) -> Any:
         rows, columns = np.arange(len(self))[rows], np.arange(self.shape[1])[columns]
         table, own = self.copy(), np.atleast_1d(rows)
-        table._rows, table._others = self._rows[own], _rows_of(self._others, own)
+        table._rows, table._others = self._rows[own], self._others.iloc[own]
         table._places = np.atleast_1d(self._places[columns])
         table.columns = self.columns[np.atleast_1d(columns)]
         if not table.is_stored.any():
@@ -252,10 +243,6 @@ def _positions(labels: pd.Index) -> pd.Series:
 
 def _is_all(positions: np.ndarray, n: int) -> bool:
     return np.array_equal(positions, np.arange(n))
-
-
-def _rows_of(frame: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
-    return frame if _is_all(rows, len(frame)) else frame.iloc[rows]
 
 
 def _part(matrix: Any, rows: np.ndarray | None = None, columns: np.ndarray | None = None) -> Any:

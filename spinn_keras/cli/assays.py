@@ -3,13 +3,15 @@
 import collections
 import dataclasses
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from spinn_keras.tables.gathering import read_samples
+from spinn_keras.tables.grid import Body
 from spinn_keras.tables.joining import near_miss
 from spinn_keras.tables.reading import opened
 from spinn_keras.tables.request import Request
@@ -20,17 +22,6 @@ Blocks = Mapping[str, Sequence[str]]
 _PACKINGS = (".gz", ".bz2", ".xz", ".zip", ".zst")
 
 
-class File(NamedTuple):
-    path: str
-    header: list[str]
-    sheet: list[str]
-
-    @property
-    def stem(self) -> str:
-        path = Path(self.path)
-        return Path(path.stem).stem if path.suffix.lower() in _PACKINGS else path.stem
-
-
 def read_assays(
     paths: Sequence[str], reading: Mapping[str, Any], trained: Blocks | None = None
 ) -> tuple[Samples, Blocks]:
@@ -38,35 +29,29 @@ def read_assays(
 
     One file alone has no blocks. Of several, a name that two share gets its block's before it.
     """
-    if len(paths) == 1 and not trained:
-        return read_samples(paths[0], Request(**reading)), {}
-    files = _files([*paths, *filter(None, [reading["labels"]])], reading)
+    request = Request(**reading)
     features = {name for own in (trained or {}).values() for name in _bare(own)}
-    read = _read_each(files, len(paths), reading, features)
+    with ExitStack() as stack:
+        files = [stack.enter_context(opened(path, request)) for path in paths]
+        if len(paths) == 1 and not trained:
+            return read_samples(files[0], request), {}
+        if request.labels:
+            files.append(stack.enter_context(opened(request.labels, request)))
+        read = _read_each(files, len(paths), reading, features)
     keys = (each.id_name for each in read[::-1] if each.parts[0].column_lines is None)
     id_name = reading["id"] or reading.get("usual_id") or next(keys, None)
     samples = _joined(read[: len(paths)], id_name)
     if reading["labels"]:
         samples = _with_labels(samples, read[-1], reading)
         samples = samples if reading.get("keep_unmatched") else samples.matched()
-    blocks = _block_names(files, samples.parts, trained or {})
+    blocks = _block_names(samples.parts, trained or {})
     parts = _told_apart(samples.parts, blocks, trained)
     columns = (part.columns.tolist() for part in parts)
     return dataclasses.replace(samples, parts=parts), dict(zip(blocks, columns, strict=True))
 
 
-def _files(paths: Sequence[str], reading: Mapping[str, Any]) -> list[File]:
-    """Workbooks take the sheets in turn."""
-    request, files = Request(**reading), []
-    for path in paths:
-        sheets = list(request.sheet)
-        with opened(path, request) as body:
-            files.append(File(path, list(body.header), sheets[: len(sheets) - len(request.sheet)]))
-    return files
-
-
 def _read_each(
-    files: list[File], n_assays: int, reading: Mapping[str, Any], features: set[str]
+    files: list[Body], n_assays: int, reading: Mapping[str, Any], features: set[str]
 ) -> list[Samples]:
     """The files that name the outcome go first: their IDs show which way the others lie."""
     given, named = reading["id"] or reading.get("usual_id"), features | {*_bare(reading["wanted"])}
@@ -89,12 +74,13 @@ def _read_each(
         )
         if key is None and file.header[0] not in features:
             key = file.header[0]
-        options |= {"sheet": file.sheet, "transpose": transpose, "written": written}
+        options |= {"transpose": transpose, "written": written}
         options["usual_id"] = None if transpose else key
         options["keep_unmatched"] = is_labels or len(files) == 1
-        read[number] = samples = read_samples(file.path, Request(**options))
+        read[number] = samples = read_samples(file, Request(**options))
         if samples.ids is None and len(files) > 1:
-            raise ValueError(f"{file.path} has no column of IDs to join by. Name it with --id.")
+            fault = f"{samples.source} has no column of IDs to join by."
+            raise ValueError(f"{fault} Name it with --id.")
         ids.update(() if samples.ids is None else samples.ids)
         keys.append(samples.id_name)
     return [read[number] for number in range(len(files))]
@@ -122,9 +108,7 @@ def _joined(assays: list[Samples], id_name: str | None) -> Samples:
         if len(lacking := every[rows < 0]):
             lack = f"{table.source} lacks {count(len(lacking), 'sample')}"
             table = table.noting(f"{lack}, kept with gaps for its features: {examples(lacking)}.")
-        # No line is numbered 0.
-        lines = np.where(rows >= 0, table.cells.index[rows].astype(object), 0)
-        parts.append(table.holding(table.cells.reindex(lines)))
+        parts.append(table.aligned(rows))
     return Samples(tuple(parts), every.rename(id_name or first.name))
 
 
@@ -140,7 +124,7 @@ def _with_labels(samples: Samples, labels: Samples, reading: Mapping[str, Any]) 
     return dataclasses.replace(joined, parts=(*samples.parts, joined.parts[-1]))
 
 
-def _block_names(files: list[File], parts: Sequence[Table], trained: Blocks) -> list[str]:
+def _block_names(parts: Sequence[Table], trained: Blocks) -> list[str]:
     """A file is named by its stem, or as the trained block whose features it has."""
 
     def likeness(part: Table, block: str) -> float:
@@ -148,12 +132,14 @@ def _block_names(files: list[File], parts: Sequence[Table], trained: Blocks) -> 
         return len(own & theirs) / len(own | theirs)
 
     names = []
-    for file, part in zip(files, parts, strict=True):
+    for part in parts:
+        path = Path(part.source)
+        stem = Path(path.stem).stem if path.suffix.lower() in _PACKINGS else path.stem
         alike = [block for block in trained if likeness(part, block) > 0.1]
-        nearest = max(alike, key=lambda block: likeness(part, block), default=file.stem)
-        names.append(file.stem if file.stem in trained else nearest)
+        nearest = max(alike, key=lambda block: likeness(part, block), default=stem)
+        names.append(stem if stem in trained else nearest)
     for name in (name for name, times in collections.Counter(names).items() if times > 1):
-        twins = " and ".join(f.path for f, own in zip(files, names, strict=True) if own == name)
+        twins = " and ".join(p.source for p, own in zip(parts, names, strict=True) if own == name)
         raise ValueError(f"{twins} would both be the block {name!r}. Name each file by its block.")
     return names
 

@@ -35,9 +35,9 @@ is_missing = Pattern(
     r"|\[(not (available|applicable|evaluated)|unknown|pending|discrepancy|completed|null)\]|'--"
     r"|#n[av]|#[^\s#/.][/.][^\s#/.]|#[^\s#]+[!?]|#yok|#getting_data|err:5\d\d"
 )
-# These are real labels beside "Mild" or "+", and gaps only beside numbers.
+# These are real labels beside "Mild" or "+", and gaps only beside numbers. C writes the last.
 is_missing_number = is_missing | Pattern(
-    f"none|not available|not reported|{'|'.join(INSDC_GAPS)}|-+|–|—"
+    rf"none|not available|not reported|{'|'.join(INSDC_GAPS)}|-+|–|—|[+-]?nan(\(\w*\))?"
 )
 # Also 1,234.5, 12%, <0.1 and 5 mg, which must not pass for categories.
 looks_like_number = Pattern(

@@ -106,16 +106,21 @@ def _runs(marks: np.ndarray) -> Iterator[slice]:
 
 def span(places: np.ndarray) -> np.ndarray | slice:
     """Where sorted `places` are evenly spaced, a slice picks them with no copy."""
-    steps = np.diff(places) if len(places) > 1 else np.ones(1, int)
-    are_even = len(places) and (steps == steps[0]).all()
-    return slice(places[0], places[-1] + 1, steps[0]) if are_even else places
+    if not len(places):
+        return places
+    first, last = places[0], places[-1]
+    step = (last - first) // max(len(places) - 1, 1) or 1
+    are_even = last - first == len(places) - 1 or (np.diff(places) == step).all()
+    return slice(first, last + 1, step) if are_even else places
 
 
 def as_numbers(table: Table, unless: np.ndarray | bool = False) -> tuple[np.ndarray, np.ndarray]:
     """`parse_numbers` for a table, but for the columns `unless`."""
     frame = table.cells
-    is_number = has_dtype(frame, lambda own: own.kind in "biuf")
     values, stray = np.zeros(frame.shape, order="F"), np.zeros(frame.shape, bool, order="F")
+    if has_dtype(frame, lambda own: own == np.float64).all() and not np.any(unless):
+        return frame.to_numpy(np.float64), stray
+    is_number = has_dtype(frame, lambda own: own.kind in "biuf")
     numbers, texts = (np.flatnonzero(own & ~np.asarray(unless)) for own in (is_number, ~is_number))
     # Many columns at a time: a pandas call for each of 12,000 takes seconds, and all take room.
     for own in (span(numbers[block]) for block in blocks(len(numbers), len(frame) + 1)):

@@ -6,12 +6,12 @@ import re
 import numpy as np
 import pandas as pd
 
-from spinn_keras.tables.cells import INSDC_GAPS, is_missing, looks_like_number
+from spinn_keras.tables.cells import INSDC_GAPS, Pattern, is_missing, looks_like_number
 from spinn_keras.tables.columns import are_few
 from spinn_keras.tables.grid import Body, Stored
 from spinn_keras.tables.layout import arrange
 from spinn_keras.tables.numerals import parse_numbers
-from spinn_keras.tables.rows import Row, Rows, top_of
+from spinn_keras.tables.rows import Rows, top_of
 
 _BEGIN, _END = "!series_matrix_table_begin", "!series_matrix_table_end"
 _ACCESSION = ("geo_accession", "Sample_geo_accession")
@@ -21,17 +21,17 @@ _TRAIT = re.compile(r"((?:\([^()]*\)|[^:])*+):(.*)")
 
 
 def by_convention(file: Rows) -> Body:
-    top = top_of(file.filled())
-    firsts = [cells[0] for _, cells in top] or [""]
+    firsts = [cells[0] for _, cells in top_of(file.filled())] or [""]
     if firsts[0].startswith(("!Series_", "!Sample_", _BEGIN)):
         return _read_series_matrix(file)
     if any(map(_QIIME_SIGN.fullmatch, firsts)):
-        return _read_qiime(file, top)
+        return _read_qiime(file)
     n_comments = next((row for row, first in enumerate(firsts) if first[:1] != "#"), 0)
-    for _, cells in top[:n_comments]:
+    for _, cells in itertools.islice(file.filled(), n_comments):
         types = {place: cell.lstrip("#").upper() for place, cell in enumerate(cells) if cell}
         if {*types.values()} <= {"STRING", "NUMBER", "BOOLEAN"}:
-            return _with_types(arrange(file._replace(header=top[n_comments])), types, {})
+            header = next(itertools.islice(file.filled(), n_comments, None))
+            return _with_types(arrange(file._replace(header=header)), types, {})
     return _read_gct(file) if firsts[0] in ("#1.2", "#1.3") else _widened(arrange(file))
 
 
@@ -62,7 +62,8 @@ def _read_series_matrix(file: Rows) -> Body:
         taken.add(short.lower())
     line, header = next(rows, (0, []))
     ids = list(filter(None, header[1:]))
-    if not ids or _END not in (cells[0] for _, cells in file.filled(-2)):
+    last_blocks = (file.load(block)[1] for block in range(len(file.first_lines) - 1)[-2:])
+    if not (ids and any(Pattern(rf"\s*{_END}\s*").among(b.values).any() for b in last_blocks)):
         raise ValueError(f"{source} is cut short: it has no table from {_BEGIN} to {_END}.")
     listed = list(fields["geo_accession"].values()) or ids
     if sorted(listed) != sorted(ids):
@@ -97,11 +98,13 @@ def _read_gct(file: Rows) -> Body:
     return body
 
 
-def _read_qiime(file: Rows, top: list[Row]) -> Body:
+def _read_qiime(file: Rows) -> Body:
     """Lines such as `#q2:types` follow the header at once. Any other `#` begins a comment."""
+    top = top_of(file.filled())
     given = {cells[0].lower(): cells for _, cells in top if cells[0].lower().startswith("#q2:")}
     headers = (row for row in top if re.match(r"[^#]|#(Sample|OTU) ?ID$", row[1][0]))
-    body = arrange(file._replace(header=next(headers, top[0]), comment="#", is_ragged=True))
+    file = file._replace(comment="#", is_ragged=True, content=None)
+    body = arrange(file._replace(header=next(headers, top[0])))
     types, schemes = (dict(enumerate(given.get(f"#q2:{n}", ()))) for n in ("types", "missing"))
     return _with_types(body, types, schemes) if given else body
 

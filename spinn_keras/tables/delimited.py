@@ -4,28 +4,30 @@ import codecs
 import collections
 import contextlib
 import csv
+import functools
 import io
 import itertools
 import re
 from dataclasses import replace
-from typing import IO
+from typing import IO, Any
 
 import chardet
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.tables import limits
+from spinn_keras.tables.numerals import translated
 from spinn_keras.tables.request import Request
 from spinn_keras.tables.rows import Block, Rows, block_of
 from spinn_keras.tables.table import Table
-from spinn_keras.tables.unpacking import pieces
+from spinn_keras.tables.unpacking import occurrences, pieces
 
 # In the order that settles a tie: commas also occur in the numbers of the first two kinds.
 _SEPARATORS = "\t;,|"
-_LF = ord("\n")
+# No text in UTF-8 has this byte.
+_END_OF_ROW = b"\xff"
 # A table has too few words to tell one country's encoding from another's. ISO 2022 names its own.
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-32"]
 _LIKELY = [*_UNICODE, "iso2022_jp_2", "iso2022_jp_ext", "iso2022_kr", "cp1252"]
@@ -65,62 +67,57 @@ def read_delimited(file: IO[bytes], source: str, request: Request) -> Rows:
         raise ValueError(f"There is no text encoding named {encoding!r}.") from error
     separator = _separator(top.decode("utf-8-sig", "replace"), source)
 
-    def load(block: int) -> Block:
+    def content_of(block: int) -> bytes:
         content = shared.read_at(starts[block + 1] - starts[block], starts[block])
-        content, line = content.removeprefix(codecs.BOM_UTF8), lines[block]
+        content = content.removeprefix(codecs.BOM_UTF8)
         if b"!" in content:
             content = _LOOSE_LINE.sub(lambda loose: loose[0].replace(b'"', b""), content)
         if b"\0" in content:
             raise unreadable
+        return content if content.endswith(b"\n") else content + b"\n"
+
+    @functools.lru_cache(1)
+    def load(block: int) -> Block:
+        content, own = content_of(block), np.arange(lines[block], lines[block + 1])
+        if (rows := _plain_rows(content, separator)) and len(rows) == len(own):
+            return own, rows
         try:
-            plain = separator != " " and _plain_rows(content, separator, line)
-            return plain or _rows(content, separator, line, source)
+            return _rows(content, separator, lines[block], source)
         except UnicodeError as error:
             raise unreadable from error
 
-    return Rows(load, [*lines[:-1], lines[-1] + 1], table, request, separator)
+    return Rows(load, lines, table, request, separator, content_of)
 
 
-def _plain_rows(content: bytes, separator: str, line: int) -> Block | None:
-    """None unless each row is one line, and its quotes stand right at the separators."""
-    content = content if content.endswith(b"\n") else content + b"\n"
-    if b'"' in content and _are_quotes_idle(np.frombuffer(content, np.uint8), separator):
-        content = content.replace(b'"', b"")
-    codes = np.frombuffer(content, np.uint8)
-    offsets = np.r_[0, np.flatnonzero(codes == _LF) + 1].astype(np.int32)
-    lines = pa.StringArray.from_buffers(len(offsets) - 1, *map(pa.py_buffer, (offsets, codes)))
-    with contextlib.suppress(pa.ArrowInvalid):
-        lines.validate(full=True)
-        if b'"' in content:
-            rows = _quoted_rows(codes.copy(), separator)
-        else:
-            rows = pc.split_pattern(pc.ascii_rtrim(lines, "\r\n"), separator)
-        return (line + np.arange(len(rows)), rows) if rows and len(rows) == len(lines) else None
-    return None
+def read_csv(
+    content: bytes, separator: str, is_text: np.ndarray, gaps: list[Any], decimal: str = "."
+) -> pa.RecordBatch | None:
+    """None if a row or a number does not fit. Arrow neither skips spaces nor minds a lone quote."""
+    n_quotes = occurrences(content, b'"')
+    if separator == " " or n_quotes % 2 or (n_quotes and b" " in content and b' "' in content):
+        return None
+    types = {str(j): pa.string() if own else pa.float64() for j, own in enumerate(is_text)}
+    whole = arrow_csv.ReadOptions(use_threads=False, block_size=len(content), column_names=[*types])
+    dialect = arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False)
+    cells = arrow_csv.ConvertOptions(column_types=types, null_values=gaps, decimal_point=decimal)
+    cells.strings_can_be_null = _END_OF_ROW in gaps
+    try:
+        table = arrow_csv.read_csv(pa.py_buffer(content), whole, dialect, cells)
+    except pa.ArrowInvalid:
+        return None
+    return table.combine_chunks().to_batches()[0]
 
 
-def _are_quotes_idle(codes: np.ndarray, separator: str) -> bool:
-    """Whether each pair begins a cell and holds no end of one, as those around R's names do."""
-    quotes, is_end = np.flatnonzero(codes == ord('"')), (codes == ord(separator)) | (codes == _LF)
-    return is_end[quotes[::2] - 1].all() and not np.logical_or.reduceat(is_end, quotes)[::2].any()
-
-
-def _quoted_rows(codes: np.ndarray, separator: str) -> pa.ListArray | None:
-    """Arrow is given a cell a line. Its cost for each column would else outweigh the cells'."""
-    ends = np.flatnonzero((codes == ord(separator)) | (codes == _LF))
-    quotes = np.flatnonzero(codes == ord('"'))
-    n_before = np.bincount(np.searchsorted(ends, quotes), minlength=len(ends)).cumsum()
-    ends = ends[n_before & 1 == 0]
-    offsets = np.r_[0, np.flatnonzero(codes[ends] == _LF) + 1].astype(np.int32)
-    codes[ends] = _LF
-    cells = arrow_csv.read_csv(
-        pa.py_buffer(codes),
-        arrow_csv.ReadOptions(use_threads=False, block_size=len(codes), column_names=["c"]),
-        arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
-        arrow_csv.ConvertOptions(column_types={"c": pa.string()}),
-    )[0].combine_chunks()
-    is_whole = len(cells) == len(ends) and not (codes[quotes[::2] - 1] == ord(" ")).any()
-    return pa.ListArray.from_arrays(offsets, cells) if is_whole else None
+def _plain_rows(content: bytes, separator: str) -> pa.ListArray | None:
+    """Rows of one line and any length. Arrow gets a cell a line, and a null after each row."""
+    mark = separator.encode()
+    swap = bytes.maketrans(mark + b"\n\r\0", b"\n" + mark + b"\0\r")
+    folded = content.replace(b"\n", mark + _END_OF_ROW + mark).translate(swap)
+    if not (found := read_csv(folded, separator, np.ones(1, bool), [_END_OF_ROW])):
+        return None
+    ends, cells = np.flatnonzero(found[0].is_null()), found[0].drop_null()
+    cells = translated(cells, swap) if b'"' in content or b"\r" in content else cells
+    return pa.ListArray.from_arrays(np.r_[0, ends - np.arange(len(ends))], cells)
 
 
 def _rows(content: bytes, separator: str, first_line: int, source: str) -> Block:

@@ -11,6 +11,7 @@ from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.frames import Frame
 from spinn_keras.tables import features, reading
 from spinn_keras.tables.cells import as_text, is_unnamed
+from spinn_keras.tables.grid import Body
 from spinn_keras.tables.matrices import has_features_in_rows
 from spinn_keras.tables.non_samples import without_non_samples
 from spinn_keras.tables.request import TRANSPOSE, FilePath, Request
@@ -23,20 +24,19 @@ _ON_JOINING = Advice(
 )
 
 
-def read_samples(path: FilePath, request: Request) -> Samples:
+def read_samples(body: Body, request: Request) -> Samples:
     """With `label_columns`, the labels give only those, and `wanted` ones that the data lack."""
     id, labels_id, label_columns = request.id, request.labels_id, request.label_columns
     own_id, labels = request.usual_id if id is None else id, None
-    with reading.opened(path, request) as body:
-        if request.labels is not None:
-            labels = reading.read_labels(request.labels, request)
-            labels = _screened(labels, labels_id or id, request, keep_empty=True)
-            keys = labels.columns.isin([own_id, labels_id, *labels.columns[:2]])
-            request = replace(request, listed={*map(as_text, labels.only(keys).cells.values.flat)})
-        # A column that is asked for says more of the layout than the format's usual one.
-        is_implied = {id, *request.wanted}.isdisjoint(body.header) and has_features_in_rows(body)
-        turn = reading.transposed if request.transpose or is_implied else reading.upright
-        data = _screened(turn(body, request), own_id, request, request.keep_unmatched)
+    if request.labels is not None:
+        labels = reading.read_labels(request.labels, request)
+        labels = _screened(labels, labels_id or id, request, keep_empty=True)
+        keys = labels.columns.isin([own_id, labels_id, *labels.columns[:2]])
+        request = replace(request, listed={*map(as_text, labels.only(keys).cells.values.flat)})
+    # A column that is asked for says more of the layout than the format's usual one.
+    is_implied = {id, *request.wanted}.isdisjoint(body.header) and has_features_in_rows(body)
+    turn = reading.transposed if request.transpose or is_implied else reading.upright
+    data = _screened(turn(body, request), own_id, request, request.keep_unmatched)
     asked = {*request.wanted, *(label_columns or ())}
     if labels is None:
         if label_columns and not data.annotations:
@@ -195,7 +195,8 @@ def read_data(
         wanted=named,
         written=[*categorical, *text],
     )
-    samples = read_samples(path, request)
+    with reading.opened(path, request) as body:
+        samples = read_samples(body, request)
     samples.require(named)
     samples.require_single(named)
     chosen, notes = samples.features(drop, [*named, *(request.label_columns or ())])

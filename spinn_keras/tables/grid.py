@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -10,18 +11,21 @@ import pyarrow.compute as pc
 
 from spinn_keras._utils.frames import Frame
 from spinn_keras.tables import limits
-from spinn_keras.tables.cells import as_text
+from spinn_keras.tables.cells import Pattern, as_text
 from spinn_keras.tables.columns import as_numbers, interleaved, span
-from spinn_keras.tables.numerals import Marks, marks_of, parse_numbers, parse_text
+from spinn_keras.tables.delimited import read_csv
+from spinn_keras.tables.numerals import Marks, marks_of, parse_text
 from spinn_keras.tables.rows import Row, Rows
 from spinn_keras.tables.table import Table, count, examples
 
-_MOST_THREADS, _MOST_VOTES = 8, 1_000_000
+_MOST_THREADS = 8
 _ALL = slice(None)
+_may_begin_no_data = Pattern(r"[\W_]*|\s*!.*")
 
 
 class Grid:
-    """It holds the text of two columns, the written ones and those of words. The rest is reread."""
+    """It keeps the text of the first column, the written ones and those of words, and parses it
+    on demand. Of the others it keeps the numbers, and reads the text again on demand."""
 
     def __init__(self, file: Rows, header: Row) -> None:
         self._file, (self._header_line, self.header), self._width = file, header, len(header[1])
@@ -33,16 +37,20 @@ class Grid:
         top = next(filter(len, (self._cells(n)[1] for n in blocks)), pa.array([], pa.string()))
         sample = top[: max(20_000, 3 * self._width) // self._width * self._width]
         decimal = file.request.decimal
-        marks = Marks(decimal, True) if decimal else marks_of(top[:_MOST_VOTES], file.separator)
+        marks = Marks(decimal, True) if decimal else marks_of(top, file.separator)
         self.outline = replace(file.outline, marks=marks)
-        stray = parse_text(sample, marks)[1].reshape(-1, self._width)
-        kept = file.request.are_written(pd.Index(self.header, str)) | (np.arange(self._width) < 2)
+        values, stray = parse_text(sample, marks)
+        self._gaps = ["", "NA", *sample.filter(np.isnan(values) & ~stray).unique().to_pylist()]
+        stray = stray.reshape(-1, self._width)
+        kept = file.request.are_written(pd.Index(self.header, str))
+        kept[: 1 if file.request.labels is None else 2] = True
         self._has_words = stray.sum(axis=0) > np.where(kept, 0, len(stray) / 2)
         self._is_kept = kept | self._has_words
-        # Each of the file's lines has its row in these.
-        self._values, self._stray = np.empty(shape), np.empty(shape, bool)
+        # Each of the file's lines has its row in these. NumPy is slow to pass along short rows.
+        order: Literal["C", "F"] = "F" if self._width < limits.MANY_COLUMNS.start else "C"
+        self._values, self._stray = np.empty(shape, order=order), np.zeros(shape, bool, order)
         with ThreadPoolExecutor(min(pa.cpu_count(), _MOST_THREADS)) as threads:
-            self._held = list(threads.map(self._read, blocks))
+            self._held = list(threads.map(lambda n: self._convert(n) or self._parse(n), blocks))
         pa.default_memory_pool().release_unused()
         self.lines = np.concatenate([lines for lines, _ in self._held])
         empty_rows = sorted(filter(self._is_row.__getitem__, self._is_row))
@@ -55,58 +63,76 @@ class Grid:
 
     def numbers(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """As `parse_numbers` gives them."""
-        self._parse_words(np.arange(self._width), rows)
-        return self._values[self.lines[rows]], self._stray[self.lines[rows]]
+        self._parse_kept(np.arange(self._width), lines := self.lines[rows])
+        return self._values[lines], self._stray[lines]
 
     def text(self, columns: np.ndarray, rows: np.ndarray | slice = _ALL) -> np.ndarray:
         """The stripped cells of these columns, in these sorted rows. Equal ones share a string."""
         coded = self._strings(columns, lines := self.lines[rows]).dictionary_encode()
-        words = coded.dictionary.to_numpy(zero_copy_only=False)
+        words = pc.utf8_trim_whitespace(coded.dictionary).to_numpy(zero_copy_only=False)
         return words[coded.indices.to_numpy()].reshape(len(lines), len(columns))
 
-    def written(self, columns: np.ndarray) -> pd.DataFrame:
-        """As `text`, for whole columns, which stay in Arrow."""
-        cells, n = self._strings(columns, self.lines), len(columns)
-        return pd.DataFrame({j: cells[j::n].to_pandas() for j in range(n)})
-
-    def frame(self, columns: np.ndarray, transpose: bool, written: np.ndarray) -> Frame:
+    def frame(self, columns: np.ndarray, transpose: bool, written: np.ndarray | bool) -> Frame:
         """Its columns are numbers, unless they hold a word or are marked as `written`."""
-        if transpose:
-            self._parse_words(columns, _ALL)
+        known = np.asarray(written if transpose else written | self._has_words[columns])
+        self._parse_kept(columns if transpose else columns[~known], self.lines)
         rows, own = span(self.lines), span(columns)
         values, stray = self._values[rows][:, own], self._stray[rows][:, own]
-        is_text = written | stray.any(axis=int(transpose))
+        is_text = np.logical_or(known, stray.any(axis=int(transpose)))
         if transpose:
             values, texts = values.T, pd.DataFrame(self.text(columns, is_text).T, dtype=object)
         else:
-            texts = self.written(columns[is_text])
+            cells, n = self._strings(columns[is_text], self.lines), is_text.sum()
+            texts = pd.DataFrame({j: cells[j::n].to_pandas() for j in range(n)})
         return interleaved(pd.DataFrame(values, copy=False), is_text, texts)
 
-    def _read(self, block: int) -> tuple[np.ndarray, pa.Array]:
+    def _convert(self, block: int) -> tuple[np.ndarray, pa.Array] | None:
+        """As `_parse`, by Arrow alone, unless a cell or a row needs a closer look."""
+        file, decimal = self._file, self.outline.marks.decimal
+        (first, end), numeric = file.first_lines[block : block + 2], np.flatnonzero(~self._is_kept)
+        is_worth_it = len(numeric) and self._width < limits.MANY_COLUMNS.stop
+        if not (file.content and decimal and is_worth_it and first > self._header_line):
+            return None
+        # A quote that is left open swallows the empty row that is added here.
+        content = file.content(block) + b"\n"
+        found = read_csv(content, file.separator, self._is_kept, self._gaps, decimal)
+        if not found or len(found := found[:-1]) != end - first:
+            return None
+        numbers = found.select(numeric.tolist()).to_tensor(null_to_nan=True, row_major=False)
+        self._values[first:end, span(numeric)] = numbers
+        if _may_begin_no_data.among(found[0].filter(np.isnan(numbers).all(axis=1))).any():
+            return None
+        texts = found.select(np.flatnonzero(self._is_kept).tolist()).columns
+        by_rows = np.arange(len(texts) * len(found)).reshape(len(texts), -1).T.ravel()
+        return np.arange(first, end), pa.concat_arrays(texts).take(by_rows)
+
+    def _parse(self, block: int) -> tuple[np.ndarray, pa.Array]:
+        """Fills in its numbers, and gives its lines with data and their kept cells."""
         lines, cells = self._cells(block)
-        parsed = parse_text(cells, self.outline.marks, np.tile(~self._has_words, len(lines)))
-        self._values[lines], self._stray[lines] = (a.reshape(-1, self._width) for a in parsed)
+        parsed = parse_text(cells, self.outline.marks, np.tile(~self._is_kept, len(lines)))
+        rows = span(lines)
+        self._values[rows], self._stray[rows] = (a.reshape(-1, self._width) for a in parsed)
         starts = np.arange(len(lines)) * self._width
         return lines, cells.take((starts[:, None] + np.flatnonzero(self._is_kept)).ravel())
 
-    def _parse_words(self, columns: np.ndarray, rows: np.ndarray | slice) -> None:
-        """Until then, each cell in a column of words counts as one."""
-        own = columns[self._has_words[columns]]
-        places, text = np.ix_(self.lines[rows], own), self.text(own, rows)
-        self._values[places], self._stray[places] = parse_numbers(text, self.outline.marks)
+    def _parse_kept(self, columns: np.ndarray, lines: np.ndarray) -> None:
+        if len(own := columns[self._is_kept[columns]]):
+            parsed = parse_text(self._strings(own, lines).cast(pa.string()), self.outline.marks)
+            places = np.ix_(lines, own)
+            self._values[places], self._stray[places] = (a.reshape(-1, len(own)) for a in parsed)
 
     def _strings(self, columns: np.ndarray, lines: np.ndarray) -> pa.Array:
         """In reading order."""
         is_held = self._is_kept[columns].all()
         is_there = self._is_kept if is_held else np.ones(self._width, bool)
         places, parts = np.cumsum(is_there)[columns] - 1, []
-        edges = np.searchsorted(lines, self._file.first_lines)
-        for block in np.flatnonzero(np.diff(edges)).tolist() if len(columns) else ():
-            own, cells = self._held[block] if is_held else self._cells(block)
-            starts = np.searchsorted(own, lines[edges[block] : edges[block + 1]]) * is_there.sum()
-            parts.append(cells.take((starts[:, None] + places).ravel()))
-        whole = pa.chunked_array(parts, pa.string()).cast(pa.large_string()).combine_chunks()
-        return pc.utf8_trim_whitespace(whole)
+        is_wanted = np.zeros(len(self._values), bool)
+        is_wanted[span(lines)] = len(columns) > 0
+        for block, (own, held) in enumerate(self._held):
+            if len(starts := np.flatnonzero(is_wanted[span(own)]) * is_there.sum()):
+                cells = held if is_held else self._cells(block)[1]
+                parts.append(cells.take((starts[:, None] + places).ravel()))
+        return pa.chunked_array(parts, pa.string()).cast(pa.large_string()).combine_chunks()
 
     def _cells(self, block: int) -> tuple[np.ndarray, pa.Array]:
         """The lines with data, and their cells in reading order, as many a line as the header's."""
@@ -158,10 +184,7 @@ class Stored:
         cells = self._cells.iloc[:, columns].loc[self.lines[rows]]
         return np.frompyfunc(as_text, 1, 1)(np.asarray(cells, object))
 
-    def written(self, columns: np.ndarray) -> pd.DataFrame:
-        return pd.DataFrame(self.text(columns), dtype=str)
-
-    def frame(self, columns: np.ndarray, transpose: bool, written: np.ndarray) -> Frame:
+    def frame(self, columns: np.ndarray, transpose: bool, written: np.ndarray | bool) -> Frame:
         frame = self._cells.iloc[-len(self.lines) :, span(columns)]
         return frame.T if transpose else frame
 

@@ -19,36 +19,27 @@ _STEMS = (
 )
 
 
-def align(
-    data: Table, ids: pd.Series, labels: Table, key: str
-) -> tuple[Table, np.ndarray, tuple[str, ...]]:
-    """`labels` with a row for each of `ids`, which of those it had, and the IDs left over."""
-    label_ids = labels.text(key)
+def matching_rows(data: Table, ids: pd.Series, labels: Table, label_ids: pd.Series) -> np.ndarray:
+    """The position in `labels` of each of `ids`, or -1."""
     data.require_distinct(ids)
     labels.require_distinct(label_ids)
-    cells = labels.cells.drop(columns=key)
-    if len(clashes := cells.columns.intersection(data.columns)):
+    if len(clashes := labels.columns.drop(label_ids.name).intersection(data.columns)):
         raise ValueError(
             f"{data.source} and {labels.source} both have {count(len(clashes), 'column')} named "
             f"{examples(clashes)}. Rename or delete one of each pair."
         )
-    rows = pd.Index(label_ids).get_indexer(ids)
-    other_key = _other_key(ids, labels) if (rows < 0).all() else ""
+    if (rows := pd.Index(label_ids).get_indexer(ids)).max() >= 0:
+        return rows
+    other_key = _other_key(ids, labels)
     for pattern in () if other_key else _STEMS:
-        if (rows < 0).all():
-            stems = ids.astype(object).str.replace(re.compile(f"^{pattern}$"), r"\1", regex=True)
-            rows = pd.Index(label_ids).get_indexer(stems) if stems.is_unique else rows
-    matched = rows >= 0
-    if not matched.any():
-        fault = (
-            f"{data.source} and {labels.source} have no ID in common. The first has "
-            f"{examples(ids, 3)}; the second, in column {key!r}, {examples(label_ids, 3)}."
-        )
-        hint = other_key or near_miss(ids.tolist(), label_ids.tolist())
-        raise ValueError(Advice(fault, hint))
-    # No line is numbered 0, so an ID without labels gets a row of gaps.
-    cells = cells.reindex(np.where(matched, cells.index[rows], 0))
-    return labels.holding(cells), matched, tuple(np.delete(label_ids.to_numpy(), rows[matched]))
+        stems = ids.astype(object).str.replace(re.compile(f"^{pattern}$"), r"\1", regex=True)
+        if stems.is_unique and (rows := pd.Index(label_ids).get_indexer(stems)).max() >= 0:
+            return rows
+    fault = (
+        f"{data.source} and {labels.source} have no ID in common. The first has "
+        f"{examples(ids, 3)}; the second, in column {label_ids.name!r}, {examples(label_ids, 3)}."
+    )
+    raise ValueError(Advice(fault, other_key or near_miss(ids.tolist(), label_ids.tolist())))
 
 
 def _other_key(ids: pd.Series, labels: Table) -> str:

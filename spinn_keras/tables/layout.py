@@ -34,6 +34,7 @@ def arrange(file: Rows) -> Grid:
     if _lacks_row_names(header, below):
         note = f"The header of {source} is one cell short: its first column names the rows."
         header, table = ["", *header], table.noting(note)
+    del top, below  # Those of a wide file take as much room as its numbers.
     return Grid(file._replace(outline=table), (line, header))
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.tables.cells import (
+    as_texts,
     is_counting_total,
     is_missing,
     is_reading,
@@ -178,13 +179,19 @@ def feature_names(body: Body, about: np.ndarray) -> tuple[pd.Index, int]:
     It is the first, unless that only numbers the rows and words follow, as R and pandas save them.
     cBioPortal leaves the symbol of some genes empty, and gives their number beside it.
     """
-    text, place = body.written(about[:3]), 0
-    if len(about) > 1 and text[0].str.isdecimal().all():
-        counts, words = np.sort(text[0].astype(float)), text[1]
+
+    def text(place: int) -> pd.Series:
+        return as_texts(body.frame(about[[place]], False, True).iloc[:, 0])
+
+    names, place = text(0), 0
+    if len(about) > 1 and names.str.isdecimal().all():
+        counts, words = np.sort(names.astype(float)), text(1)
         are_rows = counts[0] <= 1 and (np.diff(counts) == 1).all()
         are_names = not (is_missing.among(words).any() or looks_like_number.among(words).all())
-        place = int(are_names and (are_rows or is_unnamed(body.header[about[0]])))
-    names = text[place].where(text[place] != "", text.get(place + 1, ""))
+        if are_names and (are_rows or is_unnamed(body.header[about[0]])):
+            names, place = words, 1
+    if len(about) > place + 1 and (names == "").any():
+        names = names.where(names != "", text(place + 1))
     return pd.Index(names).rename(None), place
 
 

@@ -99,10 +99,12 @@ def _labels(table: Table, id: str | None) -> tuple[pd.Series, str | None]:
 
 def _causes(labels: pd.Series, values: np.ndarray, is_upright: bool) -> dict[str, np.ndarray]:
     """The rows that are no samples. Of two causes, the later holds."""
+    is_maybe = may_be_summary.among(labels)
+    if is_upright and not is_maybe.any():
+        return {_DOUBTFUL: _are_computed(values)}
     is_unnumbered = Pattern(r"\D*").among(labels)
     is_odd = is_unnumbered & (is_unnumbered.sum() < len(labels) / 2)
     # Among categories "average" may be one, and among IDs "SD-01" may have many like it.
-    is_maybe = may_be_summary.among(labels)
     shapes = labels[is_maybe].str.replace(r"\d+", "0", regex=True)
     most = 4 if is_maybe.any() and labels.nunique() > len(labels) / 2 else 1
     is_maybe[is_maybe.copy()] = is_odd[is_maybe] | (shapes.map(shapes.value_counts()) <= most)

@@ -11,6 +11,7 @@ from spinn_keras.tables.cells import as_texts, is_missing_number
 
 _EXPONENT, _SPACES = r"([eE][+−-]?\d+)?", " '’\u00a0\u2009\u202f"
 _OTHER_MARK = bytes.maketrans(b".,", b",.")
+_ONES = bytes.maketrans(b"23456789", b"1" * 8)
 
 
 class Marks(NamedTuple):
@@ -22,14 +23,15 @@ class Marks(NamedTuple):
 
 def marks_of(text: pa.Array, separator: str) -> Marks:
     """The mark that most fractions use, where any of them could be no count of thousands."""
-    text = pc.utf8_trim_whitespace(text)
+    # With one digit for all but 0, most numbers share their spelling with many.
+    spellings, times = translated(text, _ONES).value_counts().flatten()
+    spellings, times = pc.utf8_trim_whitespace(spellings), times.to_numpy()
     found, certain, proven = {}, {}, {}
     for mark, other in (".,", ",."):
-        marked = text.filter(pc.match_substring(text, mark))
-        found[mark] = _matches(marked, rf"[\d{_SPACES}]*[{mark}]\d+{_EXPONENT}").true_count
+        found[mark] = times @ _matches(spellings, rf"[\d{_SPACES}]*[{mark}]\d+{_EXPONENT}")
         both_or_twice = rf"{_grouped(mark)}([{other}]\d+|[{mark}]\d\d\d)"
-        proven[other] = _matches(marked, both_or_twice).true_count
-        certain[mark] = found[mark] - _matches(marked, rf"[1-9]\d?\d?[{mark}]\d\d\d").true_count
+        proven[other] = times @ _matches(spellings, both_or_twice)
+        certain[mark] = found[mark] - times @ _matches(spellings, rf"[1-9]\d?\d?[{mark}]\d\d\d")
     # Semicolons come from countries where 1.234 is a thousand and more.
     if not separator or (separator != ";" and not proven[","]):
         certain["."] = found["."]
@@ -54,13 +56,12 @@ def parse_text(
     text: pa.StringArray, marks: Marks, is_read: np.ndarray | bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
     """As `parse_numbers`, for the cells `is_read`. It is quick if numbers alone end in a digit."""
-    _, offsets, content = text.buffers()
+    with_points = translated(text, _OTHER_MARK) if marks.decimal == "," else text
+    _, offsets, content = with_points.buffers()
     try:
         ends = np.frombuffer(offsets, np.int32)[text.offset :][: len(text) + 1]
         last = np.frombuffer(content, np.uint8).take(ends[1:] - 1)
         is_plain = (last - ord("0") < 10) & (np.diff(ends) > 0) & is_read & bool(marks.decimal)
-        if marks.decimal == ",":
-            content = pa.py_buffer(content.to_pybytes().translate(_OTHER_MARK))
         # The others are nulls here. Arrow converts to the last bit, which pandas does not.
         parts = (pa.py_buffer(ends), content, pa.array(is_plain).buffers()[1])
         numbers = pa.StringArray.from_buffers(len(text), *parts).cast(pa.float64())
@@ -90,5 +91,12 @@ def _grouped(marks: str) -> str:
     return rf"[1-9]\d?\d?([{marks}]\d\d\d?)*[{marks}]\d\d\d"
 
 
-def _matches(text: pa.Array, pattern: str) -> pa.BooleanArray:
-    return pc.match_substring_regex(text, f"^[+−-]?{pattern}$")
+def _matches(text: pa.Array, pattern: str) -> np.ndarray:
+    return np.array(pc.match_substring_regex(text, f"^[+−-]?{pattern}$"))
+
+
+def translated(text: pa.StringArray, table: bytes) -> pa.StringArray:
+    """As `bytes.translate` of each cell, in one pass over them all."""
+    valid, offsets, content = text.buffers()
+    content = pa.py_buffer(bytes(content or b"").translate(table))
+    return pa.StringArray.from_buffers(len(text), offsets, content, valid, offset=text.offset)

@@ -103,7 +103,7 @@ def _labelled(table: Table, index: np.ndarray | pd.Index, names: pd.Index) -> Ta
     """The second column of a name becomes `name (2)`, and so on."""
     if (names == cells.UNSAVED_FORMULA).any():
         raise ValueError(f"{table.source} has formulas with no saved value as names. {RECALCULATE}")
-    table.cells.index, table.cells.columns = pd.Index(index), names
+    table.cells.index, table.cells.columns = pd.Index(index, copy=False), names
     if len(names.array.unique()) == len(names):  # An Index would make a Python string of each.
         return table
     distinct, numbers = names.tolist(), dict[str, int]()

@@ -23,6 +23,7 @@ class Rows(NamedTuple):
         first_lines: That of each block which `load` gives, and one past the last.
         outline: A table with no cells yet, for the file's name and the notes on it. If it has
             `annotations`, the features are in rows, and those samples in the last columns.
+        content: The text of a block, where any full row with a number in it is data.
         comment: What begins a row that is no data.
         is_ragged: Whether the format lets a row leave out its last, empty cells.
     """
@@ -32,13 +33,14 @@ class Rows(NamedTuple):
     outline: Table
     request: Request
     separator: str = ""
+    content: Callable[[int], bytes] | None = None
     header: Row | None = None
     comment: str = ""
     is_ragged: bool = False
 
-    def filled(self, first_block: int = 0) -> Iterator[Row]:
-        """The rows with content, stripped. This is slow, and meant for the ends of a file."""
-        for block in range(len(self.first_lines) - 1)[first_block:]:
+    def filled(self) -> Iterator[Row]:
+        """The rows with content, stripped. This is slow, and meant for the top of a file."""
+        for block in range(len(self.first_lines) - 1):
             for line, row in zip(*self.load(block), strict=True):
                 if any(cells := [cell.strip() for cell in row.values.to_pylist()]):
                     yield int(line), cells

@@ -11,9 +11,10 @@ import pandas as pd
 
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.frames import Frame, side_by_side
+from spinn_keras.tables.cells import as_text
 from spinn_keras.tables.columns import Categorical, typed
 from spinn_keras.tables.features import SORTED
-from spinn_keras.tables.joining import align, near_miss
+from spinn_keras.tables.joining import matching_rows, near_miss
 from spinn_keras.tables.request import TRANSPOSE
 from spinn_keras.tables.table import Table, count, examples, require_columns
 
@@ -63,7 +64,7 @@ class Samples:
         if not (missing := set(names).difference(*found)):
             return
         data = self.parts[0]
-        first_row = set(map(str, data.cells.iloc[:1].to_numpy(object).flat))
+        first_row = set(map(as_text, data.cells.iloc[:1].to_numpy(object).flat))
         if (is_turned := data.column_lines is not None) and missing & set(data.cells.index):
             advice = Advice(" It is in the header, so leave out ", TRANSPOSE, ".")
         if not is_turned and len(missing & set(data.text(data.columns[0]))) > len(missing) / 2:
@@ -102,8 +103,10 @@ class Samples:
         """Rows that the labels lack stay, with gaps."""
         assert self.ids is not None
         type(self)((labels,), None).require_single([key])
-        aligned, matched, without_data = align(self.parts[0], self.ids, labels, key)
-        return type(self)((*self.parts, aligned), self.ids, tuple(self.ids[~matched]), without_data)
+        rows = matching_rows(self.parts[0], self.ids, labels, label_ids := labels.text(key))
+        parts = (*self.parts, labels.only(labels.columns != key).aligned(rows))
+        without_data = np.delete(label_ids.to_numpy(), rows[rows >= 0])
+        return type(self)(parts, self.ids, tuple(self.ids[rows < 0]), tuple(without_data))
 
     def matched(self) -> Self:
         """Without the rows that the labels lack."""

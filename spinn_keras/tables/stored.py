@@ -77,9 +77,12 @@ def read_h5ad(file: IO[bytes], source: str, layers: list[str]) -> Stored:
         fault = f"{source} has no matrix X, only {examples(held or parts)}."
         hint = Advice(" Name one with ", Argument("sheet"), ".") if held else ""
         raise ValueError(Advice(fault, hint))
-    X = SparseTable(matrix) if issparse(matrix) else pd.DataFrame(matrix, copy=False)
     about = obs.reset_index(names=obs.index.name or "", allow_duplicates=True)
-    X.insert(0, "", about.iloc[:, 0])
+    ids, places = about.iloc[:, :1], pd.RangeIndex(len(var) + 1)
+    if issparse(matrix):
+        X = SparseTable(matrix, ids, places, places > 0)
+    else:
+        X = pd.concat([ids, pd.DataFrame(matrix, copy=False)], axis=1)
     notes = () if name == "X" else (f"Read the layer {name!r} of {source}.",)
     outline = Table(source, row_word="row", notes=notes).described_by(about)
     return Stored(["", *as_texts(var.index.to_series()).tolist()], X, outline)

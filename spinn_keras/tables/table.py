@@ -67,6 +67,10 @@ class Table:
     def where(self, rows: np.ndarray) -> Self:
         return self if rows.all() else self.holding(self.cells.iloc[rows])
 
+    def aligned(self, rows: np.ndarray) -> Self:
+        """The rows at these positions, and one of gaps for each -1, since no line is numbered 0."""
+        return self.holding(self.cells.reindex(np.append(self.cells.index, 0)[rows]))
+
     def holding(self, cells: Frame) -> Self:
         return replace(self, cells=cells)
 

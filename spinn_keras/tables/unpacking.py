@@ -16,7 +16,7 @@ from spinn_keras.tables import limits
 from spinn_keras.tables.table import examples
 
 BLOCK_BYTES = 1 << 20
-_MOST_LAYERS, _SAMPLE_BYTES = 3, 1 << 15
+_MOST_LAYERS, _SAMPLE_BYTES, _LONGEST_LINE = 3, 1 << 15, 1 << 26
 _SIGNATURES = {
     b"\x1f\x8b": "gzip",
     **{b"BZh%d1AY" % level: "bzip2" for level in range(1, 10)},
@@ -67,19 +67,28 @@ def opened(path: Path) -> Iterator[tuple[IO[bytes], str]]:
 
 def pieces(file: IO[bytes], source: object) -> Iterator[tuple[bytes, int]]:
     """Whole rows of text and the number of their lines, for as long as all would fit in memory."""
-    sizes, most_bytes, free = np.zeros(3, np.int64), 1 << 26, limits.available_memory()
-    while piece := file.read(BLOCK_BYTES) + file.readline(most_bytes):
+    sizes, size, free = np.zeros(3, np.int64), BLOCK_BYTES, limits.available_memory()
+    # Until it has freed a larger buffer, glibc asks the system anew for that of each piece.
+    np.empty(8 * BLOCK_BYTES, np.uint8)
+    while piece := file.read(size) + file.readline(_LONGEST_LINE):
         # A line may end within quotes. If none closes them soon, it was an inch sign or the like.
-        is_open, more = np.count_nonzero(np.frombuffer(piece, "B") == ord('"')) % 2, list[bytes]()
+        is_open, more = occurrences(piece, b'"') % 2, list[bytes]()
         while is_open and len(more) < 100:
-            more.append(file.readline(most_bytes))
+            more.append(file.readline(_LONGEST_LINE))
             is_open ^= more[-1].count(b'"') % 2
-        codes = np.frombuffer(piece := b"".join([piece, *more]), np.uint8)
-        n_lines, start = int(np.count_nonzero(codes == ord("\n"))), piece[:_SAMPLE_BYTES]
-        sizes += len(piece), max(map(start.count, b",\t;| ")) * len(piece) // len(start), n_lines
-        n_bytes, n_cells, n_rows = sizes.tolist()
-        limits.check_size(source, n_bytes, n_cells, n_rows, free)
+        piece, start = b"".join([piece, *more]), piece[:_SAMPLE_BYTES]
+        n_lines = occurrences(piece, b"\n") + (not piece.endswith(b"\n"))
+        n_cells = max(map(start.count, b",\t;| ")) * len(piece) // len(start)
+        sizes += len(piece), n_cells, n_lines
+        n_bytes, all_cells, n_rows = sizes.tolist()
+        limits.check_size(source, n_bytes, all_cells, n_rows, free)
         yield piece, n_lines
+        size = BLOCK_BYTES * (2 if n_cells // n_lines in limits.MANY_COLUMNS else 1)
+
+
+def occurrences(piece: bytes, mark: bytes) -> int:
+    """Of one byte, in a fraction of the time of `bytes.count`."""
+    return mark in piece and int(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord(mark)))
 
 
 def _kind(file: IO[bytes]) -> str:

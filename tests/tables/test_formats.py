@@ -77,6 +77,7 @@ def test_numbers_are_read_to_the_last_bit(write):
         ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "2 cells in line 3, but 3 in its header"),
         ("a,b\n1,2\n4,5,6\n7,8\n", "3 cells in line 3, but 2 in its header"),
         ('a,b\n1,"x\n2,y\n', "not closed, or a cell that is too long, in line 2"),
+        ('a,b\n1,"5"x"\n2,y\n', "not closed, or a cell that is too long, in line 2"),
         ("a,b\nx,1\ny,2\nTotal,7\n", "no sample: 'Total', from line 4"),
         ('a,b\n1,"x\n2,"y\n3,z\n', "not closed, or a cell that is too long, in line 2"),
         ("a;b\n1,5;2\n1.234;3\n", "'1.234', which is not a number, in column 'a', line 3"),

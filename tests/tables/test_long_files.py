@@ -1,0 +1,95 @@
+"""Below its first block Arrow converts a file, which must give what a look at each cell gives."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from spinn_keras.cli.training_data import read_training_data
+from spinn_keras.tables import grid, read_data, reading, unpacking
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+ROWS = [f"s{row},{row * 7 % 11}.5,{row % 5},{'FM'[row % 2]}" for row in range(60)]
+CELLS = [
+    *("", "NA", "n/a", ".", "-", "NAN", "-nan", "nan(ind)", "inf", "-Infinity", "1e999"),
+    *("+1", "1.", ".5", "1E-3", "1e", "0x1F", "1_0", "1d3", "1f", "--1", "007", "9" * 20),
+    *(" 2 ", "\t2", "−3", "1 234", "<LOD", "true", '"3"', '""', '"NA"', ' "4"', '"4" '),
+]
+LINES = [
+    *("", " ", ",,,", "---,,,", "# checked", "Source: our lab", "s99,,,", "Mean,5.5,2,"),
+    *("s99,1,2", "s99,1,2,F,3", "s99,1,2,F,", "s98,1,2\ns99,1,2,F,F", "s98,1,2,F\rs99,1,2,F"),
+    *('"s,99",1,2,F', '"s\n99",1,2,F', '"s\r99",1,2,F', ' "s99",1,2, "F"', 's99" x,1,2,F'),
+    *('s99,1,2,"F', 's99",1,2,"F', '"s99,1,2,"F"', " s99 ,1,2, F"),
+]
+
+
+def outcome(name, **given):
+    with warnings.catch_warnings(record=True, action="always") as notes:
+        try:
+            return read_data(name, **given).to_csv(), [str(note.message) for note in notes]
+        except ValueError as error:
+            return str(error)
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Gives a list that grows by each block that Arrow did not convert."""
+    monkeypatch.setattr(unpacking, "BLOCK_BYTES", 150)
+    parsed, parse = [], grid.Grid._parse
+    monkeypatch.setattr(grid.Grid, "_parse", lambda own, n: parsed.append(n) or parse(own, n))
+    return parsed
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize(("separator", "decimal"), [",.", "\t.", ";,"])
+@pytest.mark.parametrize("ids", ["s{}", '"s,{}"'])
+def test_arrow_converts_a_clean_file(write, small_blocks, ids, separator, decimal, end):
+    values = np.random.default_rng(0).normal(size=(60, 3))
+    values[::4, 1] = np.nan
+    rows = [[ids.format(row), *map(repr, own)] for row, own in enumerate(values.tolist())]
+    text = end.join(map(separator.join, [["id", *"abc"], *rows]))
+    found = read_data(write(text.replace(".", decimal).replace("nan", "-")), id="id")
+    np.testing.assert_array_equal(found, values)
+    assert found.index[-1] == ids.format(59).strip('"') and small_blocks == [0]
+
+
+@pytest.mark.parametrize("line", [*LINES, *(f"s99,{cell},2,F" for cell in CELLS)])
+@pytest.mark.parametrize("row", [40, 60])
+def test_an_odd_line_gives_the_same_far_down(write, request, line, row):
+    name = write("\n".join(["id,a,b,sex", *ROWS[:row], line, *ROWS[row:]]))
+    expected = outcome(name, id="id")
+    parsed = request.getfixturevalue("small_blocks")
+    assert outcome(name, id="id") == expected and len(parsed) <= 2
+
+
+@pytest.mark.parametrize("cell", ["-nan", "-nan(ind)"])
+def test_the_nan_of_c_is_a_gap(write, cell):
+    found = read_data(write(f"a,b\n1,2\n{cell},3\n4,5\n"))
+    assert found.a.isna().tolist() == [False, True, False]
+
+
+def test_a_comment_of_qiime_with_numbers_is_no_sample(write, small_blocks):
+    rows = "\n".join(["sample-id,a,b,sex", *ROWS, "#s99,1,2,F"]).replace(",", "\t")
+    assert len(read_data(write(rows), id="sample-id")) == 60
+
+
+def test_a_wide_file_has_quotes_and_names_its_short_row(write):
+    names, ids = [f"c{j}" for j in range(2000)], ["a,1", 'b "2"', "c3"]
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(3, 2000)), ids, names)
+    text = table.rename_axis("id").to_csv(lineterminator="\r\n")
+    pd.testing.assert_frame_equal(read_data(write(text), id="id"), table.rename_axis("id"))
+    header, first, second, third = text.splitlines()
+    with pytest.raises(ValueError, match="2,000 cells in line 3, but 2,001"):
+        read_data(write("\n".join([header, first, second.rpartition(",")[0], third + ",1"])))
+
+
+def test_each_of_several_files_is_parsed_once(write, parse, monkeypatch):
+    parsed, arrange = [], reading.by_convention
+    monkeypatch.setattr(reading, "by_convention", lambda file: parsed.append(0) or arrange(file))
+    write("\n".join(["id,a,b,sex", *ROWS]), "rna.csv")
+    write("\n".join(["id,c,d,site", *ROWS[::-1]]), "protein.csv")
+    data = read_training_data(parse("rna.csv protein.csv --target b"))
+    assert data.blocks == {"rna": ["a", "sex"], "protein": ["c", "d", "site"]} and len(parsed) == 2
+    assert data.X.a.equals(data.X.c)
