@@ -93,8 +93,9 @@ def read_csv(
     content: bytes, separator: str, is_text: np.ndarray, gaps: list[Any], decimal: str = "."
 ) -> pa.RecordBatch | None:
     """None if a row or a number does not fit. Arrow neither skips spaces nor minds a lone quote."""
-    n_quotes = occurrences(content, b'"')
-    if separator == " " or n_quotes % 2 or (n_quotes and b" " in content and b' "' in content):
+    n_quotes, after_spaces = occurrences(content, b'"'), rb'(^|[%b\n]) +"' % separator.encode()
+    is_spaced = n_quotes and b" " in content and b' "' in content
+    if separator == " " or n_quotes % 2 or (is_spaced and re.search(after_spaces, content)):
         return None
     types = {str(j): pa.string() if own else pa.float64() for j, own in enumerate(is_text)}
     whole = arrow_csv.ReadOptions(use_threads=False, block_size=len(content), column_names=[*types])

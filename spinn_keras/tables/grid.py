@@ -180,6 +180,7 @@ class Stored:
     def numbers(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return as_numbers(self.outline.holding(self._cells.loc[self.lines[rows]]))
 
+    @np.errstate(invalid="ignore")
     def text(self, columns: np.ndarray, rows: np.ndarray | slice = _ALL) -> np.ndarray:
         cells = self._cells.iloc[:, columns].loc[self.lines[rows]]
         return np.frompyfunc(as_text, 1, 1)(np.asarray(cells, object))

@@ -328,3 +328,8 @@ def test_separators_inside_names_do_not_mislead(write, text):
 def test_a_title_as_wide_as_the_header_is_named(write):
     with pytest.raises(ValueError, match="It is in line 2: if that is the header"):
         read_data(write("My study,May,draft\nid,a,b\nx,1,2\ny,3,4\n"), id="id")
+
+
+def test_quotes_that_are_not_doubled_do_not_stop_a_matrix(write):
+    name = write('gene\tabout\ts1\ts2\nA\t"the "big" one"\t1\t2\nB\t"small"\t3\t4\n')
+    assert read_data(name, transpose=True).to_dict("list") == {"A": [1, 2], "B": [3, 4]}
