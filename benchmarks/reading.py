@@ -71,7 +71,7 @@ def large_files(path: Path, cohorts: bool) -> Iterator[tuple[str, str, dict[str,
     texts += [((20_000, 900), "%.0f", ",", tall), ((20_000, 900), "%.15f", ",", wide)]
     texts += [((300_000, 40), "%.4f", ",", wide), ((300_000, 40), "%.4f", "\t", tall)]
     texts += [((300_000, 40), "%.0f", ",", wide), ((1_000_000, 10), "%.4f", ",", wide)]
-    texts += [((1_000_000, 10), "%.4f", "\t", tall), ((100, 100_000), "%.4f", ",", wide)]
+    texts += [((1_000_000, 10), "%.4f", "\t", tall)]
     if cohorts:
         texts += [((60_660, 1_100), "%.4f", "\t", tall), ((450_000, 300), "%.4f", "\t", tall)]
     for shape, form, separator, given in texts:
