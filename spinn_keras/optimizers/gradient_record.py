@@ -139,11 +139,13 @@ class Record(NamedTuple):
         def averaged(old: Tensor, total: Tensor) -> Tensor:
             return old + (total / level - tally.seen * old) / ops.minimum(age, _LONG_MEMORY)
 
-        powers = ops.sum(tally.mean_gradient * tally.mean_gradient, axis=1)
+        powers = ops.sum(tally.mean_gradient * tally.mean_gradient, axis=1) / level
+        # It sets the size of the steps, and on full batches the level moves too fast for a lag.
+        recency = ops.minimum(tally.seen / ops.minimum(age, SHORT_MEMORY), 1)
         new = self._replace(
             age=age * ops.sign(tally.level),
             peak=ops.maximum(self.peak * ops.sign(self.age), level),
-            power=averaged(self.power, powers * tally.seen),
+            power=self.power + recency * (powers - self.power),
             jitter=averaged(self.jitter, tally.noise),
             bias_jitter=averaged(self.bias_jitter, tally.bias_noise),
             shared_jitter=averaged(self.shared_jitter, tally.shared_noise),

@@ -46,23 +46,27 @@ _SHRINKAGE = 0.35
 # A step leaves at least this share of a row, so that an embedding below it still learns.
 _LEAST_KEPT = 0.5
 # Between these shares of the cut, the shrinkage rises to what chance gives a group...
-_RISE_BEGINS, _RISE_ENDS = 0.4, 0.7
+_RISE_BEGINS, _RISE_ENDS = 0.4, 0.85
 # ...in standard errors this · √(its labels) + √(the second · log(groups)).
 _MARGIN, _TAIL = 1.3, 0.6
 # An embedding's table learns too late to get more than this share of that.
 _LEARNT = 0.7
 # With no goal, the shrinkage sets in from this share, as even effects grow from the random start...
 _ONSET = 0.2
-# ...a group at this multiple of chance is spared half of what lies above the second...
-_KNEE, _LEAST_SHRINKAGE = 2.5, 0.1
+# ...the steps are this many times as long, so that their noise keeps rows from being memorised...
+_AUTO_PACE = 2
+# ...a group at this multiple of chance is spared half of the shrinkage above the second...
+_BAR, _LEAST_SHRINKAGE = 1.3, 0.1
+# ...but less where more than this many are there, as all are once the rows are known by heart...
+_CROWD = 10
 # ...the steps die away over this last share of the cut...
 _COOLING = 0.2
-# ...and a group stays if it is then at this multiple. Shrinkage has taken more from one of many
-# labels, so its bar is lower by their luck to the second power.
-_BAR, _ALLOWANCE = 1.1, 0.25
+# ...and a group stays if it is then at `_BAR`. Shrinkage has taken more from one of many labels,
+# so its bar is lower by their luck to this power.
+_ALLOWANCE = 0.25
 # Normalisation undoes any change in the size of a row that has its units to itself, so its standard
-# error seems endless, and it shrinks. Beside a clear signal, a group also stays if it is within
-# this factor of the largest, and the second above a typical one.
+# error seems endless, and it shrinks. Beside a signal at twice the bar, a group also stays if it is
+# within this factor of the largest, and the second above a typical one.
 _BELOW_LARGEST, _ABOVE_TYPICAL = 20, 10
 # A standard error is at least this share of the strongest group. With no noise to go by, it is the
 # second, and the third takes the place of `_BAR`.
@@ -168,7 +172,7 @@ def review(
     )
     loud = allowed * kernel.shape[0] / n_groups
     pace = _RATE * NOISE_LEFT * ops.sqrt(hurry * ops.minimum(_MOST_LOUD_INPUTS / loud, 1))
-    pace = pace * ops.where(is_auto, ops.minimum(remaining / _COOLING + 0.1, 1), 1)
+    pace = pace * ops.where(is_auto, _AUTO_PACE * ops.minimum(remaining / _COOLING + 0.1, 1), 1)
     if is_last:
         pace = pace * _gauge(rows, kernel, scales)
     # Columns that are always zero do not count. In the end a group steps as far as one number.
@@ -193,9 +197,7 @@ def review(
     places = ops.cast(ops.stack([allowed, size - 1, size]), "int32")
     bar, last_in, first_out = ops.unstack(ops.take(rows.ranked(scores), places), 3)
     shrinkage = _SHRINKAGE + rise * _excess(rows, reading, sizes, is_auto)
-    # Many columns can stand out by fitting noise, and must not be spared for that.
-    knee = _KNEE * ops.where(rows.table_rows > 0, 1, sizes**0.25)
-    spared = ops.where(is_auto, (_standing(rows, reading, impacts, sizes) / knee) ** 2, 0)
+    spared = ops.where(is_auto, _sparing(rows, reading, impacts, sizes), 0)
     shrinkage = _LEAST_SHRINKAGE + (shrinkage - _LEAST_SHRINKAGE) / (1 + spared)
     onset = ops.minimum(_ONSET + (1 - _ONSET) * cut.progress / _RISE_BEGINS, 1)
     shrinkage = shrinkage * ops.where(is_auto, onset, 1)
@@ -250,6 +252,15 @@ def _standing(rows: Rows, reading: Reading, impacts: Tensor, sizes: Tensor) -> T
     return errors / _by_chance(rows, _labels(rows, sizes))
 
 
+def _sparing(rows: Rows, reading: Reading, impacts: Tensor, sizes: Tensor) -> Tensor:
+    """The odds of the shrinkage that a group is spared to that which it gets."""
+    standing = _standing(rows, reading, impacts, sizes) / _BAR
+    crowding = ops.maximum(rows.count(ops.minimum(standing, 1) ** 4) / _CROWD, 1)
+    # Many columns can stand out by fitting noise, and must not be spared for that.
+    luck = ops.where(rows.table_rows > 0, 1, sizes**0.25)
+    return (standing / crowding / luck) ** 2
+
+
 def _matters(rows: Rows, reading: Reading, norms: Tensor, sizes: Tensor) -> Tensor:
     impacts = norms * reading.effects
     allowance = (
@@ -258,7 +269,7 @@ def _matters(rows: Rows, reading: Reading, norms: Tensor, sizes: Tensor) -> Tens
     bar = ops.cast(ops.where(reading.batches > 0, _BAR, _NOISELESS_BAR), impacts.dtype)
     standing = _standing(rows, reading, impacts, sizes) * allowance
     large = ops.maximum(ops.max(norms) / _BELOW_LARGEST, rows.typical(norms**2) * _ABOVE_TYPICAL)
-    is_large = (norms > large) & (ops.max(standing) > _KNEE)
+    is_large = (norms > large) & (ops.max(standing) > 2 * _BAR)
     return (standing > bar) | is_large | (impacts >= ops.max(impacts)) | (rows.factors == 0)
 
 

@@ -47,8 +47,10 @@ def test_the_default_finds_the_inputs_under_normalisation_on_any_scale(scale):
 
 
 def test_the_default_finds_the_inputs_of_a_target_far_from_zero():
-    model, _ = network(Adam(3e-3))
-    history = model.fit(X, Y - 100, callbacks=[ProximalCallback()], **QUICK).history
+    # Finding the level takes some of the cut, and in 500 steps the even effect is often missed.
+    model, _ = network(Adam(3e-3), units=32)
+    settings = QUICK | {"epochs": 40}
+    history = model.fit(X, Y - 100, callbacks=[ProximalCallback()], **settings).history
     assert support(model) == [5, 9, 17]
     # A straight line would leave over half of the variance.
     assert history["loss"][-1] < 0.35 * Y.var()
@@ -70,6 +72,18 @@ def test_the_default_finds_the_inputs_of_prices_after_a_min_max_scaler():
     model, _ = network(ProximalOptimizer(Adam(3e-3), cut_steps=900), units=32)
     model.fit((X - X.min(0)) / np.ptp(X, axis=0), 3e5 + 5e4 * Y, **QUICK)
     assert support(model) == [5, 9, 17]
+
+
+def test_on_full_batches_the_default_drops_the_noise():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(400, 100)).astype("float32")
+    y = x[:, 5] + np.tanh(2 * x[:, 9]) - x[:, 17] + 0.5 * rng.normal(size=400)
+    model = keras.Sequential([keras.Input((100,)), SparseInputDense(32, "relu"), layers.Dense(1)])
+    model.compile(ProximalOptimizer("adam"), "mse")
+    model.optimizer.plan_cut(400, steps_per_epoch=1)
+    for _ in range(420):
+        model.train_on_batch(x, y)
+    assert {5, 9, 17} <= set(support(model)) and len(support(model)) <= 6
 
 
 def test_on_pure_noise_the_default_keeps_only_the_input_that_it_must():
