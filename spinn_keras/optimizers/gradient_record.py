@@ -151,7 +151,8 @@ class Record(NamedTuple):
             shared_jitter=averaged(self.shared_jitter, tally.shared_noise),
         )
         at_random = rows.total(ops.sum(kernel * kernel, axis=1) * new._centred(means)) / units
-        effect = ops.divide_no_nan(tally.slope_noise / level, at_random * (tally.seen - 1))
+        # A column of rounding errors underflows here, out of the sight of `divide_no_nan`.
+        effect = tally.slope_noise / (level * at_random * (tally.seen - 1) + TINY)
         # A group that has just shrunk would pass the most that is possible.
         effect = ops.minimum(effect, units * rows.total(ops.ones_like(effect)))
         weight = ops.minimum(2 * (tally.seen - 1) / ops.minimum(age, 2 * _EFFECT_MEMORY), 1)

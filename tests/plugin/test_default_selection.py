@@ -86,6 +86,14 @@ def test_on_full_batches_the_default_drops_the_noise():
     assert {5, 9, 17} <= set(support(model)) and len(support(model)) <= 6
 
 
+def test_columns_of_rounding_errors_do_not_upset_the_cut():
+    x = X.copy()
+    x[:, 20:] *= np.logspace(-12, -18, 10, dtype="float32")
+    model, _ = network(Adam(3e-3))
+    model.fit(x, Y / 100, callbacks=[ProximalCallback()], **QUICK)
+    assert support(model) == [5, 9, 17]
+
+
 def test_on_pure_noise_the_default_keeps_only_the_input_that_it_must():
     model, _ = network(Adam(3e-3))
     model.fit(
