@@ -5,7 +5,7 @@ from spinn_keras._utils.memory import available_memory, in_units
 # In bytes: a number with the copies that reading makes, and a row's name with its index.
 _CELL, _ROW = 24, 400
 # Arrow has a cost for each column of a block. A larger block repays it for so many, and no more.
-MANY_COLUMNS = range(100, 1500)
+MANY_COLUMNS = range(100, 500)
 
 
 class TooLargeError(ValueError):
