@@ -114,11 +114,15 @@ class ModelFits:
 
     def _scored(self, model: keras.Model, rows: Rows, config: Config) -> Split:
         loss, error = loss_and_error(model, rows)
-        split = Split(_finite(loss, config), active_input_logs(model)["active_inputs"], error)
+        split = Split(_finite(loss, config), count_inputs(model), error)
         if self.metric == LOSS:
             return split
         error = 0.0 if self.folds else self.metric.error(model, rows)
         return split._replace(metric=_finite(self.metric.measure(model, rows), config), error=error)
+
+
+def count_inputs(model: keras.Model) -> int:
+    return active_input_logs(model)["active_inputs"]
 
 
 def best_of(fits: Iterable[tuple[float, Any]], config: Config) -> Any:

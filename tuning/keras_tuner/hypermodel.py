@@ -9,11 +9,10 @@ import keras_tuner
 import numpy as np
 
 from spinn_keras._utils import arguments
-from spinn_keras.layers.diagnostics import active_input_logs
 from spinn_keras.models.rows import Arrays, Rows, is_batched
 from spinn_keras.search.folds import Cv, Folds, Seed, draw_seed
 
-from ..common.model_fits import ModelFits, split_data, training_options
+from ..common.model_fits import ModelFits, count_inputs, split_data, training_options
 from ..common.scores import LOSS, SELECTION_RULES, Metric, choose, summary
 from ..common.spaces import DEFAULT_SPACE, Config, Range, Space, is_tunes, normalised, range_of
 from ..common.training import Build, built_model
@@ -114,7 +113,7 @@ class SpinnHyperModel(keras_tuner.HyperModel):
             "val_loss": means["loss"],
             self._objective: means[self._metric.name],
             f"{self._objective}_error": means["standard_error"],
-            "active_inputs": float(active_input_logs(model)["active_inputs"]),
+            "active_inputs": float(count_inputs(model)),
         }
         # The tuner's callbacks save the model at its best epoch. They see only the finished one.
         callbacks = keras.callbacks.CallbackList(tuners, model=model)
