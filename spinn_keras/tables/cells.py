@@ -23,8 +23,17 @@ class Pattern:
         return self._pattern.fullmatch(cell) is not None
 
     def among(self, cells: Collection[str]) -> np.ndarray:
-        text = cells if isinstance(cells, pa.Array) else pa.array(cells, pa.large_string())
-        return np.array(pc.match_substring_regex(text, self._pattern.pattern), bool)
+        text, pattern = in_arrow(cells), self._pattern.pattern
+        if len(text) > 1000:  # Most often none matches, which one search of all shows sooner.
+            lines = pc.binary_join(pa.ListArray.from_arrays([0, len(text)], text), in_arrow(["\n"]))
+            if pc.match_substring_regex(lines, f"(?m){pattern}")[0].as_py() is False:
+                return np.zeros(len(text), bool)
+        return np.array(pc.match_substring_regex(text, pattern), bool)
+
+
+def in_arrow(cells: Collection[str]) -> pa.LargeStringArray:
+    text = pa.array(cells, pa.large_string())
+    return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
 
 
 # As the archives of sequences, and QIIME 2, explain a gap.
@@ -91,7 +100,9 @@ def as_label(value: object, decimal: str | None = ".") -> str:
 
 def in_any_case(names: pd.Index, wanted: Iterable[str | None]) -> np.ndarray:
     """Which `names` are among the `wanted`. Arrow can fold the case only of ASCII."""
-    text, keys = pa.array(names, pa.large_string()), {name.casefold() for name in wanted if name}
+    if not (keys := {name.casefold() for name in wanted if name}):
+        return np.zeros(len(names), bool)
+    text = pa.array(names, pa.large_string())
     found = np.array(pc.is_in(pc.ascii_lower(text), pa.array(keys, text.type)))
     beyond = ~np.array(pc.string_is_ascii(text))
     found[beyond] = [name.casefold() in keys for name in names[beyond].tolist()]

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import NoReturn, TypeAlias
 
 import numpy as np
@@ -13,7 +13,7 @@ from spinn_keras._utils.frames import Frame, has_dtype, is_category, is_sparse, 
 from spinn_keras.core.matrices import blocks
 from spinn_keras.tables import cells
 from spinn_keras.tables.numerals import parse_numbers
-from spinn_keras.tables.table import Table
+from spinn_keras.tables.table import Table, span
 
 # The names of columns, perhaps each with the labels that a model knows.
 Categorical: TypeAlias = Collection[Hashable] | Mapping[Hashable, Collection[str]]
@@ -80,38 +80,24 @@ def typed(table: Table, categorical: Categorical = (), numeric: Collection[Hasha
 
 
 def _require_finite(table: Table, done: Frame, is_checked: np.ndarray) -> None:
-    for run in (run for run in _runs(is_checked) if is_checked[run.start]):
-        if (is_infinite := np.isinf(done.iloc[:, run].to_numpy())).any():
-            column, row = np.argwhere(is_infinite.T)[0] + (run.start, 0)
-            cell, place = table.cells.iloc[row, column], table.place(row, table.columns[column])
-            raise ValueError(f"{table.source} has an infinite value ({cell}) in {place}.")
+    if (is_infinite := np.asarray(np.isinf(table.holding(done).only(is_checked).cells))).any():
+        column, row = np.argwhere(is_infinite.T)[0]
+        written = table.only(is_checked).cells.iloc[:, column]
+        place = table.place(row, written.name)
+        raise ValueError(f"{table.source} has an infinite value ({written.iloc[row]}) in {place}.")
 
 
 def interleaved(frame: Frame, replaced: np.ndarray, others: pd.DataFrame) -> Frame:
     """The columns of `frame`, with the `others` in the places `replaced`."""
     if not replaced.any():
         return frame
+    # Any choice of columns but a run of them copies pandas' block, or splits it in many.
+    starts = np.flatnonzero(np.diff(replaced, prepend=~replaced[0]))
     before, parts = np.r_[0, replaced.cumsum()], []
-    for run in _runs(replaced):
-        own = slice(before[run.start], before[run.stop])
-        parts.append(others.iloc[:, own] if replaced[run.start] else frame.iloc[:, run])
+    for start, end in itertools.pairwise([*starts, len(replaced)]):
+        own = slice(before[start], before[end])
+        parts.append(others.iloc[:, own] if replaced[start] else frame.iloc[:, start:end])
     return side_by_side(parts)
-
-
-def _runs(marks: np.ndarray) -> Iterator[slice]:
-    """Of equal marks. Any other choice of columns copies pandas' block, or splits it in many."""
-    starts = np.flatnonzero(np.diff(marks, prepend=~marks[:1]))
-    return itertools.starmap(slice, itertools.pairwise([*starts, len(marks)]))
-
-
-def span(places: np.ndarray) -> np.ndarray | slice:
-    """Where sorted `places` are evenly spaced, a slice picks them with no copy."""
-    if not len(places):
-        return places
-    first, last = places[0], places[-1]
-    step = (last - first) // max(len(places) - 1, 1) or 1
-    are_even = last - first == len(places) - 1 or (np.diff(places) == step).all()
-    return slice(first, last + 1, step) if are_even else places
 
 
 def as_numbers(table: Table, unless: np.ndarray | bool = False) -> tuple[np.ndarray, np.ndarray]:

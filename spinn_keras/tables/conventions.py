@@ -8,10 +8,10 @@ import pandas as pd
 
 from spinn_keras.tables.cells import INSDC_GAPS, Pattern, is_missing, looks_like_number
 from spinn_keras.tables.columns import are_few
-from spinn_keras.tables.grid import Body, Stored
+from spinn_keras.tables.grid import Body, Grid, Stored
 from spinn_keras.tables.layout import arrange
 from spinn_keras.tables.numerals import parse_numbers
-from spinn_keras.tables.rows import Rows, top_of
+from spinn_keras.tables.rows import Row, Rows, top_of
 
 _BEGIN, _END = "!series_matrix_table_begin", "!series_matrix_table_end"
 _ACCESSION = ("geo_accession", "Sample_geo_accession")
@@ -21,18 +21,18 @@ _TRAIT = re.compile(r"((?:\([^()]*\)|[^:])*+):(.*)")
 
 
 def by_convention(file: Rows) -> Body:
-    firsts = [cells[0] for _, cells in top_of(file.filled())] or [""]
+    top = top_of(file.filled())
+    firsts = [cells[0] for _, cells in top] or [""]
     if firsts[0].startswith(("!Series_", "!Sample_", _BEGIN)):
         return _read_series_matrix(file)
     if any(map(_QIIME_SIGN.fullmatch, firsts)):
-        return _read_qiime(file)
+        return _read_qiime(file, top)
     n_comments = next((row for row, first in enumerate(firsts) if first[:1] != "#"), 0)
-    for _, cells in itertools.islice(file.filled(), n_comments):
+    for _, cells in top[:n_comments]:
         types = {place: cell.lstrip("#").upper() for place, cell in enumerate(cells) if cell}
         if {*types.values()} <= {"STRING", "NUMBER", "BOOLEAN"}:
-            header = next(itertools.islice(file.filled(), n_comments, None))
-            return _with_types(arrange(file._replace(header=header)), types, {})
-    return _read_gct(file) if firsts[0] in ("#1.2", "#1.3") else _widened(arrange(file))
+            return _with_types(Grid(file, top[n_comments]), types, {})
+    return _read_gct(file) if firsts[0] in ("#1.2", "#1.3") else _widened(arrange(file, top))
 
 
 def _read_series_matrix(file: Rows) -> Body:
@@ -41,9 +41,7 @@ def _read_series_matrix(file: Rows) -> Body:
     traits: dict[tuple[str, str], dict[int, set[str]]] = {}
     own: dict[tuple[str, str], dict[int, set[str]]] = {_ACCESSION: {}}
     rows, source = file.filled(), file.outline.source
-    for _, (name, *values) in rows:
-        if name == _BEGIN:
-            break
+    for _, (name, *values) in itertools.takewhile(lambda row: row[1][0] != _BEGIN, rows):
         for sample, value in enumerate(values if name.startswith("!Sample_") else ()):
             found, names = own, (name.removeprefix("!Sample_"), name[1:])
             if name.startswith("!Sample_characteristics") and (pair := _TRAIT.fullmatch(value)):
@@ -71,7 +69,7 @@ def _read_series_matrix(file: Rows) -> Body:
     about = pd.DataFrame(fields, range(len(ids)), dtype=object).assign(geo_accession=listed)
     about = about.iloc[[*map({id: row for row, id in enumerate(listed)}.get, ids)]]
     outline = file.outline.described_by(about)
-    return arrange(file._replace(outline=outline, header=(line, header), comment=_END))
+    return Grid(file._replace(outline=outline, comment=_END), (line, header))
 
 
 def _read_gct(file: Rows) -> Body:
@@ -91,20 +89,18 @@ def _read_gct(file: Rows) -> Body:
     except (ValueError, StopIteration) as error:
         fault = f"its header does not fit the sizes in its second {word}"
         raise ValueError(f"{source} begins as a GCT file, but {fault}.") from error
-    body = arrange(file._replace(outline=file.outline.described_by(about), header=(line, header)))
+    body = Grid(file._replace(outline=file.outline.described_by(about)), (line, header))
     if (n_read := len(body.lines)) != n_features:
         fault = f"{source} has {n_read:,} features, and its second {word} says {n_features:,}"
         raise ValueError(f"{fault}. It is cut short, or was edited.")
     return body
 
 
-def _read_qiime(file: Rows) -> Body:
+def _read_qiime(file: Rows, top: list[Row]) -> Body:
     """Lines such as `#q2:types` follow the header at once. Any other `#` begins a comment."""
-    top = top_of(file.filled())
     given = {cells[0].lower(): cells for _, cells in top if cells[0].lower().startswith("#q2:")}
     headers = (row for row in top if re.match(r"[^#]|#(Sample|OTU) ?ID$", row[1][0]))
-    file = file._replace(comment="#", is_ragged=True, content=None)
-    body = arrange(file._replace(header=next(headers, top[0])))
+    body = Grid(file._replace(comment="#", is_ragged=True, content=None), next(headers, top[0]))
     types, schemes = (dict(enumerate(given.get(f"#q2:{n}", ()))) for n in ("types", "missing"))
     return _with_types(body, types, schemes) if given else body
 

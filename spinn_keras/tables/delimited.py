@@ -8,6 +8,7 @@ import functools
 import io
 import itertools
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import IO, Any
 
@@ -65,7 +66,7 @@ def read_delimited(file: IO[bytes], source: str, request: Request) -> Rows:
         raise unreadable from error
     except LookupError as error:
         raise ValueError(f"There is no text encoding named {encoding!r}.") from error
-    separator = _separator(top.decode("utf-8-sig", "replace"), source)
+    separator = _separator(io.TextIOWrapper(io.BytesIO(top), "utf-8-sig", "replace", ""), source)
 
     def content_of(block: int) -> bytes:
         content = shared.read_at(starts[block + 1] - starts[block], starts[block])
@@ -90,17 +91,17 @@ def read_delimited(file: IO[bytes], source: str, request: Request) -> Rows:
 
 
 def read_csv(
-    content: bytes, separator: str, is_text: np.ndarray, gaps: list[Any], decimal: str = "."
+    content: bytes, separator: str, types: list[pa.DataType], gaps: list[Any], decimal: str = "."
 ) -> pa.RecordBatch | None:
     """None if a row or a number does not fit. Arrow neither skips spaces nor minds a lone quote."""
     n_quotes, after_spaces = occurrences(content, b'"'), rb'(^|[%b\n]) +"' % separator.encode()
     is_spaced = n_quotes and b" " in content and b' "' in content
     if separator == " " or n_quotes % 2 or (is_spaced and re.search(after_spaces, content)):
         return None
-    types = {str(j): pa.string() if own else pa.float64() for j, own in enumerate(is_text)}
-    whole = arrow_csv.ReadOptions(use_threads=False, block_size=len(content), column_names=[*types])
+    named = {str(j): own for j, own in enumerate(types)}
+    whole = arrow_csv.ReadOptions(use_threads=False, block_size=len(content), column_names=[*named])
     dialect = arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False)
-    cells = arrow_csv.ConvertOptions(column_types=types, null_values=gaps, decimal_point=decimal)
+    cells = arrow_csv.ConvertOptions(column_types=named, null_values=gaps, decimal_point=decimal)
     cells.strings_can_be_null = _END_OF_ROW in gaps
     try:
         table = arrow_csv.read_csv(pa.py_buffer(content), whole, dialect, cells)
@@ -114,7 +115,7 @@ def _plain_rows(content: bytes, separator: str) -> pa.ListArray | None:
     mark = separator.encode()
     swap = bytes.maketrans(mark + b"\n\r\0", b"\n" + mark + b"\0\r")
     folded = content.replace(b"\n", mark + _END_OF_ROW + mark).translate(swap)
-    if not (found := read_csv(folded, separator, np.ones(1, bool), [_END_OF_ROW])):
+    if not (found := read_csv(folded, separator, [pa.string()], [_END_OF_ROW])):
         return None
     ends, cells = np.flatnonzero(found[0].is_null()), found[0].drop_null()
     cells = translated(cells, swap) if b'"' in content or b"\r" in content else cells
@@ -138,11 +139,11 @@ def _rows(content: bytes, separator: str, first_line: int, source: str) -> Block
     return block_of(rows)
 
 
-def _separator(text: str, source: str) -> str:
+def _separator(lines: Iterable[str], source: str) -> str:
     """The one that cuts the most rows at the top into the same number of cells."""
+    text = "".join(top := list(itertools.islice(filter(str.strip, lines), 100)))
     if re.match(r"\s*<(\?xml|!doctype|html|table|meta)", text, re.IGNORECASE):
         raise ValueError(f"{source} is a web page or XML. Open it in Excel, and save it as CSV.")
-    top = list(itertools.islice(filter(str.strip, io.StringIO(text, newline="")), 100))
 
     def shape(separator: str) -> tuple[int, int]:
         widths: collections.Counter[int] = collections.Counter()

@@ -19,6 +19,7 @@ _names_id = cells.is_unnamed | cells.Pattern(
     r"|(row|record|serial|sample|pat|patient|subject|participant|case)"
     r"[ _.-]?(id|no\.?|nr\.?|num|number)?"
 )
+_may_be_idle = _names_id | cells.is_counting_total
 # What Excel makes of the gene MARCH1, if not a whole date.
 _is_short_date = cells.Pattern(rf"\d\d?[-. ]+{cells.MONTH}|{cells.MONTH}[-. ]\d\d")
 _is_date = cells.looks_like_date | _is_short_date
@@ -26,50 +27,50 @@ _is_date = cells.looks_like_date | _is_short_date
 
 def idle_columns(table: Table) -> dict[str, str]:
     """Each with its cause. Those that are only `SORTED` stay features."""
-    names, shares = table.columns, _shares_of_unit_steps(table)
+    named = table.only(_may_be_idle.among(table.columns))
+    names, shares = named.columns, _shares_of_unit_steps(table)
     found = {
         SORTED: shares.index,
         "with a total of the counting tool": names[cells.is_counting_total.among(names)],
         "with a summary of the features": _summaries(table),
-        "with no name before the others": names[:1][names[:1] == ""],
+        "with no name before the others": {""}.intersection(table.columns[:1]),
         # A few rows may have been deleted.
-        COUNTER: [*names[numbered_ids(table)], *shares.index[shares >= 0.8]],
+        COUNTER: [*names[numbered_ids(named)], *shares.index[shares >= 0.8]],
     }
     return {name: cause for cause, own in found.items() for name in own}
 
 
-@np.errstate(all="ignore")
 def numbered_ids(table: Table) -> np.ndarray:
     """Which columns hold whole numbers, and have no name, or that of an ID and many values."""
     names = table.columns.map(str) if table.columns.dtype != "str" else table.columns
     found = _names_id.among(names)
-    # Most IDs show at once that they are words.
-    found[found.copy()] = ~as_numbers(table.holding(table.cells.iloc[:1, found]))[1].any(axis=0)
-    values, stray = as_numbers(table.only(found))
-    are_whole = (np.isnan(values) | (values == values.round())).all(axis=0) & ~stray.any(axis=0)
+    # Most IDs show in a row that they are words.
+    for n_rows in (1, len(table.cells)):
+        values, stray = as_numbers(table.holding(table.cells.iloc[:n_rows]).only(found))
+        found[found.copy()] = (own := ~(stray | (values > np.floor(values))).any(axis=0))
     fewest = np.where(cells.is_unnamed.among(names[found]), 1, _FEWEST_ROWS)
     # An index may also be a score, whose values repeat.
     fewest[cells.Pattern("index").among(names[found])] = max(len(values), _FEWEST_ROWS)
-    found[found.copy()] = are_whole & (pd.DataFrame(values).nunique().to_numpy() >= fewest)
+    found[found.copy()] = pd.DataFrame(values[:, own]).nunique().to_numpy() >= fewest
     return found
 
 
-@np.errstate(all="ignore")
 def _shares_of_unit_steps(table: Table) -> pd.Series:
     """In each column of whole numbers that only rise or only fall."""
     found = ~is_sparse(table.cells) & (len(table.cells) >= _FEWEST_ROWS)
     # A few rows rule out most columns.
-    for n_rows in (4, _FEWEST_ROWS, len(table.cells)):
-        values = as_numbers(table.holding(table.cells.iloc[:n_rows]).only(found))[0].copy("C")
-        steps = np.diff(values, axis=0)
-        are_sorted = (steps > 0).all(axis=0) | (steps < 0).all(axis=0)
-        found[found.copy()] = (own := are_sorted & (values == values.round()).all(axis=0))
-    return pd.Series((abs(steps[:, own]) == 1).sum(axis=0) / len(steps), table.columns[found])
+    for n_rows in (_FEWEST_ROWS, len(table.cells)):
+        values = as_numbers(table.holding(table.cells.iloc[:n_rows]).only(found))[0]
+        own = np.all(values[1:] > values[:-1], axis=0) | np.all(values[1:] < values[:-1], axis=0)
+        own[own] = (values[:, own] == values[:, own].round()).all(axis=0)
+        found[found.copy()] = own
+    steps = np.diff(values[:, own], axis=0)
+    return pd.Series((abs(steps) == 1).sum(axis=0) / len(steps), table.columns[found])
 
 
 def _summaries(table: Table) -> list[str]:
     """The last rows of a transposed table. By name alone, Mean could be a feature of an image."""
-    last = list(itertools.takewhile(may_be_summary, table.columns[::-1]))[::-1]
+    last = list(itertools.takewhile(may_be_summary, reversed(table.columns)))[::-1]
     if table.column_lines is None or not last:
         return []
     above, below = np.hsplit(as_numbers(table.holding(table.cells.iloc[:10]))[0], [-len(last)])

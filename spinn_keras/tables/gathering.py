@@ -54,7 +54,8 @@ def read_samples(body: Body, request: Request) -> Samples:
 
 def _alone(data: Table, asked: set[str | None], request: Request) -> Samples:
     samples, id, first = _described(data, {request.id, *asked}), request.id, data.columns[0]
-    id = request.usual_id if id is None and samples.names.isin([request.usual_id]).any() else id
+    if id is None and any(part.are_named([request.usual_id]).any() for part in samples.parts):
+        id = request.usual_id
     names_rows = is_unnamed(first) and data.idle.get(first) != features.COUNTER
     has_ids = id is not None or data.column_lines is not None or names_rows
     return _identified(samples, id, request.usual_id) if has_ids else samples

@@ -2,7 +2,6 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -11,12 +10,13 @@ import pyarrow.compute as pc
 
 from spinn_keras._utils.frames import Frame
 from spinn_keras.tables import limits
-from spinn_keras.tables.cells import Pattern, as_text
-from spinn_keras.tables.columns import as_numbers, interleaved, span
+from spinn_keras.tables.cells import Pattern, as_text, is_unnamed
+from spinn_keras.tables.columns import as_numbers, interleaved
 from spinn_keras.tables.delimited import read_csv
 from spinn_keras.tables.numerals import Marks, marks_of, parse_text
 from spinn_keras.tables.rows import Row, Rows
-from spinn_keras.tables.table import Table, count, examples
+from spinn_keras.tables.table import Table, count, examples, span
+from spinn_keras.tables.unpacking import WIDE
 
 _MOST_THREADS = 8
 _ALL = slice(None)
@@ -42,17 +42,15 @@ class Grid:
         values, stray = parse_text(sample, marks)
         self._gaps = ["", "NA", *sample.filter(np.isnan(values) & ~stray).unique().to_pylist()]
         stray = stray.reshape(-1, self._width)
-        kept = file.request.are_written(pd.Index(self.header, str))
+        kept = file.request.are_written(pd.Index(self.header, str)) | is_unnamed.among(self.header)
         kept[: 1 if file.request.labels is None else 2] = True
         self._has_words = stray.sum(axis=0) > np.where(kept, 0, len(stray) / 2)
-        self._is_kept = kept | self._has_words
-        # Each of the file's lines has its row in these. NumPy is slow to pass along short rows.
-        order: Literal["C", "F"] = "F" if self._width < limits.MANY_COLUMNS.start else "C"
-        self._values, self._stray = np.empty(shape, order=order), np.zeros(shape, bool, order)
+        self._is_kept, self._are_whole = kept | self._has_words, True
+        # Each of the file's lines has its row in these. pandas keeps each column in one piece.
+        self._values, self._stray = np.empty(shape, order="F"), np.zeros(shape, bool, order="F")
         with ThreadPoolExecutor(min(pa.cpu_count(), _MOST_THREADS)) as threads:
             self._held = list(threads.map(lambda n: self._convert(n) or self._parse(n), blocks))
-        pa.default_memory_pool().release_unused()
-        self.lines = np.concatenate([lines for lines, _ in self._held])
+        self.lines = np.r_[tuple(lines for lines, _ in self._held)]
         empty_rows = sorted(filter(self._is_row.__getitem__, self._is_row))
         self.outline = replace(self.outline, empty_lines=empty_rows)
         last = max([0, *self.lines[-1:], *empty_rows[-1:]])
@@ -84,36 +82,44 @@ class Grid:
         else:
             cells, n = self._strings(columns[is_text], self.lines), is_text.sum()
             texts = pd.DataFrame({j: cells[j::n].to_pandas() for j in range(n)})
+        pa.default_memory_pool().release_unused()
         return interleaved(pd.DataFrame(values, copy=False), is_text, texts)
 
-    def _convert(self, block: int) -> tuple[np.ndarray, pa.Array] | None:
+    def _convert(self, block: int) -> tuple[slice, pa.Array] | None:
         """As `_parse`, by Arrow alone, unless a cell or a row needs a closer look."""
         file, decimal = self._file, self.outline.marks.decimal
         (first, end), numeric = file.first_lines[block : block + 2], np.flatnonzero(~self._is_kept)
-        is_worth_it = len(numeric) and self._width < limits.MANY_COLUMNS.stop
+        is_worth_it = len(numeric) and self._width < WIDE
         if not (file.content and decimal and is_worth_it and first > self._header_line):
             return None
         # A quote that is left open swallows the empty row that is added here.
         content = file.content(block) + b"\n"
-        found = read_csv(content, file.separator, self._is_kept, self._gaps, decimal)
+        # Whole numbers convert faster, until a block has others. Arrow would take 0x1F for one.
+        self._are_whole &= not any(x in content and b"0" + x in content for x in (b"x", b"X"))
+        for number in (pa.int32(), pa.float64()) if self._are_whole else (pa.float64(),):
+            types = [pa.string() if own else number for own in self._is_kept]
+            if found := read_csv(content, file.separator, types, self._gaps, decimal):
+                break
+            self._are_whole = False
         if not found or len(found := found[:-1]) != end - first:
             return None
         numbers = found.select(numeric.tolist()).to_tensor(null_to_nan=True, row_major=False)
         self._values[first:end, span(numeric)] = numbers
-        if _may_begin_no_data.among(found[0].filter(np.isnan(numbers).all(axis=1))).any():
+        is_empty = np.isnan(numbers).all(axis=1)
+        if is_empty.any() and _may_begin_no_data.among(found[0].filter(is_empty)).any():
             return None
-        texts = found.select(np.flatnonzero(self._is_kept).tolist()).columns
-        by_rows = np.arange(len(texts) * len(found)).reshape(len(texts), -1).T.ravel()
-        return np.arange(first, end), pa.concat_arrays(texts).take(by_rows)
+        texts = pa.concat_arrays(found.select(np.flatnonzero(self._is_kept).tolist()).columns)
+        by_rows = np.arange(len(texts)).reshape(-1, len(found)).T.ravel()
+        return slice(first, end), texts.take(by_rows) if len(texts) > len(found) else texts
 
-    def _parse(self, block: int) -> tuple[np.ndarray, pa.Array]:
+    def _parse(self, block: int) -> tuple[np.ndarray | slice, pa.Array]:
         """Fills in its numbers, and gives its lines with data and their kept cells."""
         lines, cells = self._cells(block)
         parsed = parse_text(cells, self.outline.marks, np.tile(~self._is_kept, len(lines)))
         rows = span(lines)
         self._values[rows], self._stray[rows] = (a.reshape(-1, self._width) for a in parsed)
         starts = np.arange(len(lines)) * self._width
-        return lines, cells.take((starts[:, None] + np.flatnonzero(self._is_kept)).ravel())
+        return rows, cells.take((starts[:, None] + np.flatnonzero(self._is_kept)).ravel())
 
     def _parse_kept(self, columns: np.ndarray, lines: np.ndarray) -> None:
         if len(own := columns[self._is_kept[columns]]):
@@ -129,9 +135,10 @@ class Grid:
         is_wanted = np.zeros(len(self._values), bool)
         is_wanted[span(lines)] = len(columns) > 0
         for block, (own, held) in enumerate(self._held):
-            if len(starts := np.flatnonzero(is_wanted[span(own)]) * is_there.sum()):
+            if len(starts := np.flatnonzero(is_wanted[own]) * is_there.sum()):
                 cells = held if is_held else self._cells(block)[1]
-                parts.append(cells.take((starts[:, None] + places).ravel()))
+                is_whole = len(starts) == len(cells) and len(places) == 1
+                parts.append(cells if is_whole else cells.take((starts[:, None] + places).ravel()))
         return pa.chunked_array(parts, pa.string()).cast(pa.large_string()).combine_chunks()
 
     def _cells(self, block: int) -> tuple[np.ndarray, pa.Array]:

@@ -10,7 +10,7 @@ from spinn_keras.tables.cells import (
     looks_like_number,
 )
 from spinn_keras.tables.grid import Body, Grid
-from spinn_keras.tables.rows import Rows, top_of
+from spinn_keras.tables.rows import Row, Rows
 
 # What stands in place of an ID, in a row that describes the columns.
 _names_units = Pattern(r"\W*(units?|einheit(en)?|unit[éàe]s?|unidad(es)?)\W*")
@@ -22,19 +22,19 @@ _is_unit = Pattern(
 )
 
 
-def arrange(file: Rows) -> Grid:
-    table, top = file.outline, [file.header] if file.header else top_of(file.filled())
-    source, word = table.source, table.row_word
+def arrange(file: Rows, top: list[Row]) -> Grid:
+    """It uses up the `top` rows: those of a wide file take as much room as its numbers."""
+    table, source, word = file.outline, file.outline.source, file.outline.row_word
     if not top:
         raise ValueError(f"{source} has no header: it is empty.")
-    start = 0 if file.header else title_rows([cells for _, cells in top])
-    (line, header), below = top[start], [cells for _, cells in top[start + 1 :]]
+    start = title_rows([cells for _, cells in top])
+    line, header = top[start]
     if start:
         table = table.noting(f"The header of {source} is {word} {line}: the title was skipped.")
-    if _lacks_row_names(header, below):
+    if _lacks_row_names(header, [cells for _, cells in top[start + 1 :]]):
         note = f"The header of {source} is one cell short: its first column names the rows."
         header, table = ["", *header], table.noting(note)
-    del top, below  # Those of a wide file take as much room as its numbers.
+    top.clear()
     return Grid(file._replace(outline=table), (line, header))
 
 

@@ -4,12 +4,6 @@ from spinn_keras._utils.memory import available_memory, in_units
 
 # In bytes: a number with the copies that reading makes, and a row's name with its index.
 _CELL, _ROW = 24, 400
-# Arrow has a cost for each column of a block. A larger block repays it for so many, and no more.
-MANY_COLUMNS = range(100, 500)
-
-
-class TooLargeError(ValueError):
-    pass
 
 
 def check_size(
@@ -17,7 +11,7 @@ def check_size(
 ) -> None:
     free = free or available_memory()
     if (needed := max(n_bytes, _CELL * n_cells + _ROW * n_rows)) > free:
-        raise TooLargeError(
+        raise ValueError(
             f"{source} is too large: reading it needs over {in_units(needed)} of memory, and "
             f"{in_units(free)} is free. Keep fewer rows or columns, or give the job more memory."
         )

@@ -14,9 +14,9 @@ from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.frames import has_dtype, is_sparse
 from spinn_keras._utils.sparse_table import SparseTable
 from spinn_keras.tables.cells import Pattern, as_text, as_texts, is_missing
-from spinn_keras.tables.columns import as_numbers, span
+from spinn_keras.tables.columns import as_numbers
 from spinn_keras.tables.request import Request
-from spinn_keras.tables.table import Table, examples
+from spinn_keras.tables.table import Table, examples, span
 
 _ASKED, _EMPTY, _SUMS_UP = "on request", "with no values", "with a summary"
 _ABOUT, _DOUBTFUL = "about the features", "that may be no sample, and that the labels lack"
@@ -59,7 +59,7 @@ def without_non_samples(table: Table, id: str | None, request: Request, keep_emp
         rows = np.flatnonzero(causes == "")
         for cause, own in _causes(labels.iloc[span(rows)], values[span(rows)], is_upright).items():
             causes[rows[own]] = cause
-    is_open = np.flatnonzero(causes.isin([_ABOUT, _DOUBTFUL]))
+    is_open = np.flatnonzero((causes == _ABOUT) | (causes == _DOUBTFUL))
     causes[[row for row in is_open if labels[row] in (request.listed or ())]] = ""
     causes[labels.isin(request.keep_samples)] = ""
     if (doubtful := causes == _DOUBTFUL).any() and request.listed is None:

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spinn_keras.tables.cells import as_texts, is_missing_number
+from spinn_keras.tables.cells import as_texts, in_arrow, is_missing_number
 
 _EXPONENT, _SPACES = r"([eE][+−-]?\d+)?", " '’\u00a0\u2009\u202f"
 _OTHER_MARK = bytes.maketrans(b".,", b",.")
@@ -47,8 +47,7 @@ def marks_of(text: pa.Array, separator: str) -> Marks:
 def parse_numbers(cells: Any, marks: Marks) -> tuple[np.ndarray, np.ndarray]:
     """The cells in float64, NaN where there is no number, and which of those are no gap either."""
     flat = cells if isinstance(cells, pd.Series) else pd.Series(np.asarray(cells, object).ravel())
-    column = pa.table({"": as_texts(flat)})[0]
-    values, stray = parse_text(column.cast(pa.string()).combine_chunks(), marks)
+    values, stray = parse_text(in_arrow(as_texts(flat)).cast(pa.string()), marks)
     return values.reshape(cells.shape), stray.reshape(cells.shape)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras.tables import cells, matrices, unpacking
@@ -49,7 +50,7 @@ def upright(body: Body, request: Request) -> Table:
     names = pd.Index(body.header, str)[columns]
     if all(map(cells.looks_like_number, names)) and names.has_duplicates:
         raise ValueError(f"{table.source} needs a header: it begins with numbers.")
-    written = request.are_written(names)
+    written = request.are_written(names) | cells.is_unnamed.among(names)
     # Either may be the key.
     written[:2] |= request.labels is not None
     return _labelled(table.holding(body.frame(columns, False, written)), body.lines, names)
@@ -74,7 +75,7 @@ def transposed(body: Body, request: Request) -> Table:
         raise ValueError(f"{source} has no feature name in {place}.")
     frame = body.frame(samples[~describes], True, request.are_written(names))
     table = _labelled(table.holding(frame), ids[~describes], names)
-    return replace(table, column_lines=pd.Series(body.lines, table.columns))
+    return replace(table, column_lines=pd.Series(body.lines, table.columns, copy=False))
 
 
 def _used_columns(body: Body, is_upright: bool) -> np.ndarray:
@@ -104,7 +105,7 @@ def _labelled(table: Table, index: np.ndarray | pd.Index, names: pd.Index) -> Ta
     if (names == cells.UNSAVED_FORMULA).any():
         raise ValueError(f"{table.source} has formulas with no saved value as names. {RECALCULATE}")
     table.cells.index, table.cells.columns = pd.Index(index, copy=False), names
-    if len(names.array.unique()) == len(names):  # An Index would make a Python string of each.
+    if _surely_differ(names) or names.is_unique:
         return table
     distinct, numbers = names.tolist(), dict[str, int]()
     for place in np.flatnonzero(names.duplicated()):
@@ -118,3 +119,14 @@ def _labelled(table: Table, index: np.ndarray | pd.Index, names: pd.Index) -> Ta
         f"told apart by their order, as in {f'{next(iter(numbers))} (2)'!r}."
     )
     return replace(table.noting(note), repeated=set(numbers))
+
+
+def _surely_differ(names: pd.Index) -> bool:
+    """By a number for each. A hash table of a million takes as long as reading their file."""
+    text = cells.in_arrow(names)
+    if (width := pc.max(pc.binary_length(text)).as_py() // 4 + 1) > 16:
+        return False
+    words = np.frombuffer(pc.ascii_rpad(text, 4 * width).buffers()[2], np.uint32, len(text) * width)
+    weights = np.random.default_rng(0).integers(2**64, size=width, dtype=np.uint64)
+    (sums := np.einsum("ij,j", words.reshape(-1, width), weights)).sort()
+    return (sums[1:] != sums[:-1]).all()

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from spinn_keras._utils.advice import Advice, Argument
-from spinn_keras.tables.cells import in_any_case, is_unnamed
+from spinn_keras.tables.cells import in_any_case
 
 FilePath = str | PathLike[str]
 TRANSPOSE = Argument("transpose", True)
@@ -51,4 +51,4 @@ class Request:
 
     def are_written(self, names: pd.Index) -> np.ndarray:
         keys = [*(self.written or ()), self.id, self.labels_id, self.usual_id]
-        return in_any_case(names, keys) | is_unnamed.among(names) | (self.written is None)
+        return in_any_case(names, keys) | (self.written is None)

@@ -17,7 +17,7 @@ _TOP_ROWS, _TOP_CELLS = 100, 50_000
 
 
 class Rows(NamedTuple):
-    """Those of one file. A format may say which is the `header`.
+    """Those of one file.
 
     Attributes:
         first_lines: That of each block which `load` gives, and one past the last.
@@ -34,7 +34,6 @@ class Rows(NamedTuple):
     request: Request
     separator: str = ""
     content: Callable[[int], bytes] | None = None
-    header: Row | None = None
     comment: str = ""
     is_ragged: bool = False
 

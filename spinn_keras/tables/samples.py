@@ -117,9 +117,9 @@ class Samples:
         self, without: Collection[str | None], asked_for: Collection[str] = ()
     ) -> tuple[Self, list[str]]:
         """All columns but these, the ID and those that measure nothing; and notes on the last."""
-        data, notes = self.parts[0], list[str]()
-        is_a_feature_too = data.column_lines is not None and data.are_named([self.id_name]).any()
-        others = {*without, None if is_a_feature_too else self.id_name}
+        # A transposed table has its IDs in the header, and may have a feature of their name.
+        has_ids = (p.are_named([self.id_name]).any() for p in self.parts if p.column_lines is None)
+        others, notes = {*without, self.id_name if any(has_ids) else None}, list[str]()
         idle, spared = collections.defaultdict(list), {*others, *asked_for}
         for part in self.parts:
             for name in part.columns[part.are_named(part.idle.keys() - spared)]:

@@ -63,20 +63,18 @@ def read_h5ad(file: IO[bytes], source: str, layers: list[str]) -> Stored:
         name = held[0] if "X" in held or len(held) == 1 else ""
         # A name that is no layer's is left for a workbook of labels.
         name = layers.pop(0) if layers and layers[0] in held else name
-        parts = list(store.get("obsm") or store)
-        if name in held:
-            matrix, genes = found[name], "raw/var" if name == "raw" else "var"
-            values = matrix if hasattr(matrix, "size") else matrix["data"]
-            limits.check_size(source, n_cells=values.size)
-            matrix, obs, var = map(read_elem, (matrix, store["obs"], store[genes]))
-            if matrix.shape != (len(obs), len(var)):
-                raise ValueError("its matrix does not fit obs and var")
-            if issparse(matrix):
-                matrix.check_format()  # SciPy trusts positions: a wrong one ends the process.
-    if name not in held:
-        fault = f"{source} has no matrix X, only {examples(held or parts)}."
-        hint = Advice(" Name one with ", Argument("sheet"), ".") if held else ""
-        raise ValueError(Advice(fault, hint))
+        if name not in held:
+            parts = held or list(store.get("obsm") or store)
+            hint = Advice(" Name one with ", Argument("sheet"), ".") if held else ""
+            raise ValueError(Advice(f"{source} has no matrix X, only {examples(parts)}.", hint))
+        matrix, genes = found[name], "raw/var" if name == "raw" else "var"
+        values = matrix if hasattr(matrix, "size") else matrix["data"]
+        limits.check_size(source, n_cells=values.size)
+        matrix, obs, var = map(read_elem, (matrix, store["obs"], store[genes]))
+        if matrix.shape != (len(obs), len(var)):
+            raise ValueError("its matrix does not fit obs and var")
+        if issparse(matrix):
+            matrix.check_format()  # SciPy trusts positions: a wrong one ends the process.
     about = obs.reset_index(names=obs.index.name or "", allow_duplicates=True)
     ids, places = about.iloc[:, :1], pd.RangeIndex(len(var) + 1)
     if issparse(matrix):

@@ -51,6 +51,8 @@ class Table:
 
     def are_named(self, names: Collection[Hashable]) -> np.ndarray:
         """Which columns have these names. pandas is slow to look many up in the dtype `str`."""
+        if {None}.issuperset(names):
+            return np.zeros(len(self.columns), bool)
         return (self.columns.astype(object) if len(names) > 100 else self.columns).isin(names)
 
     def described_by(self, about: pd.DataFrame) -> Self:
@@ -75,7 +77,7 @@ class Table:
         return replace(self, cells=cells)
 
     def only(self, columns: np.ndarray) -> Self:
-        return self if columns.all() else self.holding(self.cells.iloc[:, columns])
+        return self if columns.all() else self.holding(self.cells.iloc[:, span(*columns.nonzero())])
 
     def respelled(self, names: dict[str, str]) -> Self:
         """The keys of `names` become their values, with a note."""
@@ -129,6 +131,16 @@ class Table:
             )
 
 
+def span(places: np.ndarray) -> np.ndarray | slice:
+    """Where sorted `places` are evenly spaced, a slice picks them with no copy."""
+    if not len(places):
+        return slice(0)
+    first, last = places[0], places[-1]
+    step = (last - first) // max(len(places) - 1, 1) or 1
+    are_even = last - first == len(places) - 1 or (np.diff(places) == step).all()
+    return slice(first, last + 1, step) if are_even else places
+
+
 def require_columns(
     known: Collection[Hashable], names: Sequence[str], source: object, advice: str = ""
 ) -> None:
@@ -144,11 +156,9 @@ def other_cases(asked: Iterable[str | None], *tables: Table | None) -> dict[str,
     parts = [part for table in tables if table for part in (table, table.annotations) if part]
     wanted = set(filter(None, asked))
     known = {name for part in parts for name in part.columns[in_any_case(part.columns, wanted)]}
-    spellings = collections.defaultdict(list)
-    for name in known | wanted:
-        spellings[name.casefold()].append(name)
-    pairs = (sorted(each, key=wanted.__contains__) for each in spellings.values() if len(each) == 2)
-    return {old: new for old, new in pairs if old not in wanted and new not in known}
+    times = collections.Counter(name.casefold() for name in known | wanted)
+    lacking = {name.casefold(): name for name in wanted - known if times[name.casefold()] == 2}
+    return {name: lacking[name.casefold()] for name in known - wanted if name.casefold() in lacking}
 
 
 def suggestion(name: str, known: Iterable[Hashable]) -> str:

@@ -16,7 +16,9 @@ from spinn_keras.tables import limits
 from spinn_keras.tables.table import examples
 
 BLOCK_BYTES = 1 << 20
-_MOST_LAYERS, _SAMPLE_BYTES, _LONGEST_LINE = 3, 1 << 15, 1 << 26
+# Arrow has a cost for each column of a block. A larger block repays it, but not for so many.
+WIDE = 1500
+_MOST_LAYERS, _SAMPLE_BYTES, _LONGEST_LINE = 3, 1 << 13, 1 << 26
 _SIGNATURES = {
     b"\x1f\x8b": "gzip",
     **{b"BZh%d1AY" % level: "bzip2" for level in range(1, 10)},
@@ -35,9 +37,9 @@ def naming_damage(source: object, kind: str) -> Iterator[None]:
     """On bad bytes, the libraries raise errors of any class, which do not name the file."""
     try:
         yield
-    except (MemoryError, limits.TooLargeError):
-        raise
     except Exception as error:
+        if isinstance(error, MemoryError) or str(error).startswith(f"{source} "):
+            raise
         raise ValueError(f"{source} is damaged, or no {kind}: {error}") from error
 
 
@@ -83,7 +85,7 @@ def pieces(file: IO[bytes], source: object) -> Iterator[tuple[bytes, int]]:
         n_bytes, all_cells, n_rows = sizes.tolist()
         limits.check_size(source, n_bytes, all_cells, n_rows, free)
         yield piece, n_lines
-        size = BLOCK_BYTES * (2 if n_cells // n_lines in limits.MANY_COLUMNS else 1)
+        size = BLOCK_BYTES * (1 + width // 300 if (width := n_cells // n_lines) < WIDE else 1)
 
 
 def occurrences(piece: bytes, mark: bytes) -> int:

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from spinn_keras._utils.frames import is_category, is_sparse
 from spinn_keras.cli.training_data import read_training_data
-from spinn_keras.tables import grid, read_data, reading, unpacking
+from spinn_keras.tables import cells, grid, read_data, reading, unpacking
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -62,6 +63,58 @@ def test_an_odd_line_gives_the_same_far_down(write, request, line, row):
     expected = outcome(name, id="id")
     parsed = request.getfixturevalue("small_blocks")
     assert outcome(name, id="id") == expected and len(parsed) <= 2
+
+
+@pytest.mark.parametrize("cell", ["7", "NA", "2.5", "1e3", "+1", "3000000000", "0x1F", "0X1F"])
+def test_whole_numbers_may_be_followed_by_others(write, request, cell):
+    rows = [f"s{row},{cell if row == 40 else row * 7 % 11},{row % 5}" for row in range(80)]
+    name = write("\n".join(["id,a,b", *rows]))
+    expected = outcome(name, id="id")
+    parsed = request.getfixturevalue("small_blocks")
+    assert outcome(name, id="id") == expected and len(parsed) == 1 + ("x" in cell.lower())
+
+
+def test_arrow_converts_a_cohort_in_larger_blocks(write, small_blocks, monkeypatch):
+    monkeypatch.setattr(unpacking, "BLOCK_BYTES", 10_000)
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 1100)).round(3))
+    name = write(table.add_prefix("s").add_prefix("g", axis=0).to_csv())
+    np.testing.assert_array_equal(read_data(name, transpose=True), table.T)
+    assert small_blocks == [0]
+
+
+def matrix(names):
+    return "\n".join(["probe,s1,s2,s3", *(f"{name},1.5,0,2" for name in names)])
+
+
+@pytest.mark.parametrize("form", ["g{}", "é{}", "ENSG{:011}.1", "{}" + "x" * 70])
+def test_among_many_names_a_repeat_a_total_and_a_date_are_found(write, form):
+    names = list(map(form.format, range(1500)))
+    name = write(matrix([*names[:700], "N_unmapped", "1-Mar", names[3], *names[700:]]))
+    with pytest.warns(UserWarning, match="1 feature into dates"):
+        found = read_data(name, transpose=True)
+    assert found.columns.tolist() == [*names[:700], "1-Mar", f"{names[3]} (2)", *names[700:]]
+
+
+@pytest.mark.parametrize("place", [0, 700, 1499])
+@pytest.mark.parametrize("cell", ["", "n/A", "x\nNA", "NA\n", "NAx"])
+def test_a_pattern_says_of_many_cells_what_it_says_of_each(place, cell):
+    many = [cell if row == place else "x" for row in range(1500)]
+    assert cells.is_missing.among(many).tolist() == list(map(cells.is_missing, many))
+
+
+@pytest.mark.parametrize("form", ["g{}", "cg{:08}", "chr1:{}:A:G"])
+def test_distinct_names_need_no_hash_table(form):
+    assert reading._surely_differ(pd.Index(map(form.format, range(50_000))))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "test"), [("category", is_category), (pd.SparseDtype(float, 0), is_sparse)]
+)
+def test_one_column_of_a_very_wide_table_has_its_own_dtype(dtype, test):
+    table = pd.DataFrame(np.ones((2, 20_000)))
+    assert not test(table).any()
+    table[7] = table[7].astype(dtype)
+    assert np.flatnonzero(test(table)).tolist() == [7]
 
 
 @pytest.mark.parametrize("cell", ["-nan", "-nan(ind)"])
