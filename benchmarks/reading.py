@@ -81,6 +81,8 @@ def large_files(path: Path, cohorts: bool) -> Iterator[tuple[str, str, dict[str,
         yield name + (", transposed" if given is tall else ""), separator, given
     write_numbers(path, (300_000, 40), "%.4f", name='"r{}"')
     yield "CSV, 300,000 × 40, 4 decimals, IDs in quotes", ",", wide
+    write_numbers(path, (1_000_000, 10), "%.4f", "\t", "cg{:08}")
+    yield "TSV, 1,000,000 × 10, 4 decimals, transposed, names of probes", "\t", tall
     for n_cells, compression in ((5_000, None), (50_000, None), (50_000, "gzip")):
         write_sparse(path, (n_cells, 20_000), compression)
         yield f"Sparse AnnData, {n_cells:,} × 20,000, {compression or 'not packed'}", "h5ad", {}

@@ -42,6 +42,13 @@ def is_category(frame: Frame) -> np.ndarray:
     return has_dtype(frame, lambda own: isinstance(own, pd.CategoricalDtype))
 
 
+def count_gaps(frame: Frame) -> np.ndarray:
+    """In each column. pandas' own `count` loops over the columns of a table of several dtypes."""
+    if isinstance(frame, SparseTable):
+        return len(frame) - frame.count().to_numpy()
+    return np.count_nonzero(frame.isna().to_numpy(), axis=0)
+
+
 def as_dense(given: Any) -> Any:
     return given.to_dense() if isinstance(given, SparseTable) else given
 

@@ -80,11 +80,12 @@ def typed(table: Table, categorical: Categorical = (), numeric: Collection[Hasha
 
 
 def _require_finite(table: Table, done: Frame, is_checked: np.ndarray) -> None:
-    if (is_infinite := np.asarray(np.isinf(table.holding(done).only(is_checked).cells))).any():
+    places = np.flatnonzero(is_checked)
+    if (is_infinite := np.isinf(done.iloc[:, span(places)]).to_numpy()).any():
         column, row = np.argwhere(is_infinite.T)[0]
-        written = table.only(is_checked).cells.iloc[:, column]
-        place = table.place(row, written.name)
-        raise ValueError(f"{table.source} has an infinite value ({written.iloc[row]}) in {place}.")
+        own = table.cells.iloc[:, places[column]]
+        cell, place = own.iloc[row], table.place(row, own.name)
+        raise ValueError(f"{table.source} has an infinite value ({cell}) in {place}.")
 
 
 def interleaved(frame: Frame, replaced: np.ndarray, others: pd.DataFrame) -> Frame:

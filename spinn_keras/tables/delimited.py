@@ -43,7 +43,9 @@ def read_delimited(file: IO[bytes], source: str, request: Request) -> Rows:
         starts.append(starts[-1] + len(piece))
         lines.append(lines[-1] + n_lines)
         # The first part that is beyond ASCII, or escapes from it, speaks for the file.
-        sample = sample or (b"" if piece.isascii() and b"\x1b" not in piece else piece + b"\n")
+        if not sample and (b"\x1b" in piece or not piece.isascii()):
+            # UTF-32 ends with a whole unit, and a last accent must not pass for a part of UTF-8.
+            sample = piece + (bytes(-len(piece) % 4) if b"\0" in piece else b"\n")
     if (encoding := request.encoding) is None:
         encoding = chardet.detect(sample, max_bytes=1 << 27, include_encodings=_LIKELY)["encoding"]
         if encoding is None:

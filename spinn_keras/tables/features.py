@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pandas as pd
 
-from spinn_keras._utils.frames import Frame, is_category, is_sparse
+from spinn_keras._utils.frames import Frame, count_gaps, is_category, is_sparse
 from spinn_keras.tables import cells
 from spinn_keras.tables.columns import as_numbers
 from spinn_keras.tables.non_samples import are_summaries, may_be_summary
@@ -78,8 +78,7 @@ def _summaries(table: Table) -> list[str]:
 
 
 def describe_gaps(X: Frame, source: str) -> list[str]:
-    gaps = len(X) - X.count().to_numpy()
-    if not gaps.any():
+    if not (gaps := count_gaps(X)).any():
         return []
     return [
         f"{source} has {count(gaps.sum(), 'missing cell')}, in "

@@ -54,7 +54,7 @@ def read_samples(body: Body, request: Request) -> Samples:
 
 def _alone(data: Table, asked: set[str | None], request: Request) -> Samples:
     samples, id, first = _described(data, {request.id, *asked}), request.id, data.columns[0]
-    if id is None and any(part.are_named([request.usual_id]).any() for part in samples.parts):
+    if id is None and not all(part.lacking([request.usual_id]) for part in samples.parts):
         id = request.usual_id
     names_rows = is_unnamed(first) and data.idle.get(first) != features.COUNTER
     has_ids = id is not None or data.column_lines is not None or names_rows
@@ -62,7 +62,7 @@ def _alone(data: Table, asked: set[str | None], request: Request) -> Samples:
 
 
 def _joined(data: Table, labels: Table, asked: set[str | None], request: Request) -> Samples:
-    asked = {request.id, *asked}.difference(data.columns)
+    asked = data.lacking({request.id, *asked})
     offered = set(labels.columns) - {request.id if request.labels_id else None}
     samples = _described(data, asked - offered)
     counters = {n for n, why in labels.idle.items() if why == features.COUNTER and is_unnamed(n)}
@@ -77,8 +77,7 @@ def _joined(data: Table, labels: Table, asked: set[str | None], request: Request
 
 
 def _described(data: Table, asked: Collection[str | None]) -> Samples:
-    lacking = set(asked).difference(data.columns[data.are_named(asked)])
-    own = data.annotations and data.annotations.only(data.annotations.are_named(lacking))
+    own = (about := data.annotations) and about.only(about.are_named(data.lacking(asked)))
     return Samples((data, own) if own and own.cells.shape[1] else (data,), None)
 
 
@@ -88,7 +87,9 @@ def _keys(
     """The columns of IDs in the data and in the labels. `None` is the data's own row names."""
     id, labels_id, usual_id = request.id, request.labels_id, request.usual_id
     data, names = samples.parts[0], labels.columns.tolist()
-    is_upright, own = data.column_lines is None, samples.names.tolist()
+    # Of what may be a million names, only the first and those that may be keys matter.
+    is_upright, own = data.column_lines is None, samples.names
+    own = [own[0], *own[own.isin([usual_id, id, labels_id, *names[:2]])]]
     if id is None and (labels_id or usual_id in names) and (usual_id in own or not is_upright):
         id = usual_id
     first = names[0]

@@ -23,7 +23,7 @@ def matching_rows(data: Table, ids: pd.Series, labels: Table, label_ids: pd.Seri
     """The position in `labels` of each of `ids`, or -1."""
     data.require_distinct(ids)
     labels.require_distinct(label_ids)
-    if len(clashes := labels.columns.drop(label_ids.name).intersection(data.columns)):
+    if len(clashes := data.columns[data.are_named(labels.columns.drop(label_ids.name))]):
         raise ValueError(
             f"{data.source} and {labels.source} both have {count(len(clashes), 'column')} named "
             f"{examples(clashes)}. Rename or delete one of each pair."

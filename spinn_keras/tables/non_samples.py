@@ -166,16 +166,20 @@ def are_summaries(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 
 def _are_computed(values: np.ndarray) -> np.ndarray:
-    """Whatever its name, a row near the end may hold the means or the sums of ten or more above."""
+    """Whatever its name, a row near the end may hold the means, sums or SDs of ten or more."""
     found, values = np.zeros(len(values), bool), values[:, :30]
     with warnings.catch_warnings(action="ignore"):
         is_known = np.isfinite(values)
         total, n = values.sum(axis=0, where=is_known), np.count_nonzero(is_known, axis=0)
         for row in range(max(10, len(values) - 5), len(values)):
-            slack = np.nanstd(values[spread(row)], axis=0) / 20
+            rough = np.nanstd(values[spread(row)], axis=0)
+            slack, is_far = rough / 20, abs(values[row] - rough) > rough / 2
             n_known = (np.isfinite(values[row]) & (slack > 0)).sum()
             sums, counts = total - np.nansum(values[row:], axis=0), n - is_known[row:].sum(axis=0)
-            for exact in (sums / counts, sums):
+            # Small counts may equal their SDs by chance.
+            is_near = not is_far.any() and (values[row] > np.floor(values[row])).any()
+            sds = [np.nanstd(values[:row], axis=0, ddof=1)] if is_near else []
+            for exact in (sums / counts, sums, *sds):
                 agrees = _agree(values[row], exact, slack)
                 # A row of zeros is near the means of any rare features.
                 found[row] |= n_known == agrees.sum() and np.count_nonzero(values[row, agrees]) >= 3

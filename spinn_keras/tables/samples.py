@@ -60,8 +60,7 @@ class Samples:
         return sentences
 
     def require(self, names: Sequence[str], advice: str = "") -> None:
-        found = (part.columns[part.are_named(names)].tolist() for part in self.parts)
-        if not (missing := set(names).difference(*found)):
+        if not (missing := set.intersection(*(part.lacking(names) for part in self.parts))):
             return
         data = self.parts[0]
         first_row = set(map(as_text, data.cells.iloc[:1].to_numpy(object).flat))

@@ -64,7 +64,7 @@ def read_h5ad(file: IO[bytes], source: str, layers: list[str]) -> Stored:
         # A name that is no layer's is left for a workbook of labels.
         name = layers.pop(0) if layers and layers[0] in held else name
         if name not in held:
-            parts = held or list(store.get("obsm") or store)
+            parts = held or list(store.get("obsm", ())) or list(store)
             hint = Advice(" Name one with ", Argument("sheet"), ".") if held else ""
             raise ValueError(Advice(f"{source} has no matrix X, only {examples(parts)}.", hint))
         matrix, genes = found[name], "raw/var" if name == "raw" else "var"

@@ -51,9 +51,12 @@ class Table:
 
     def are_named(self, names: Collection[Hashable]) -> np.ndarray:
         """Which columns have these names. pandas is slow to look many up in the dtype `str`."""
-        if {None}.issuperset(names):
+        if all(name is None for name in names):
             return np.zeros(len(self.columns), bool)
         return (self.columns.astype(object) if len(names) > 100 else self.columns).isin(names)
+
+    def lacking(self, names: Collection[str | None]) -> set[str | None]:
+        return set(names).difference(self.columns[self.are_named(names)].tolist())
 
     def described_by(self, about: pd.DataFrame) -> Self:
         cells = about.loc[:, ~about.columns.duplicated()].set_axis(pd.RangeIndex(1, len(about) + 1))

@@ -262,6 +262,9 @@ def test_anndata_may_have_its_values_in_a_layer(parse):
     with pytest.raises(ValueError, match=r"no matrix X, only 'counts', 'logs'.*`sheet`"):
         read_data("data.h5ad")
     np.testing.assert_array_equal(read_data("data.h5ad", sheet="logs"), np.log(COUNTS))
+    write_h5ad(None)
+    with pytest.raises(ValueError, match=r"no matrix X, only .*'obs'"):
+        read_data("data.h5ad")
     write_h5ad(np.log(COUNTS.to_numpy()), counts=COUNTS.to_numpy())
     np.testing.assert_array_equal(read_data("data.h5ad", sheet="counts"), COUNTS)
 

@@ -204,6 +204,14 @@ def test_an_accent_far_down_a_file_of_excel_is_found(monkeypatch):
     assert read_data("data.csv").b.iloc[-1] == "é"
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+@pytest.mark.parametrize("block_bytes", [21, 1 << 20])
+def test_a_byte_order_mark_names_the_encoding(monkeypatch, encoding, block_bytes):
+    monkeypatch.setattr(unpacking, "BLOCK_BYTES", block_bytes)
+    Path("data.csv").write_bytes(f"\ufeff{CLEAN}".encode(encoding))
+    pd.testing.assert_frame_equal(read_data("data.csv", id="id"), EXPECTED)
+
+
 def test_a_folder_of_parquet_parts_is_one_table():
     Path("data").mkdir()
     Path("data/_SUCCESS").touch()

@@ -1,5 +1,6 @@
 """Below its first block Arrow converts a file, which must give what a look at each cell gives."""
 
+import tracemalloc
 import warnings
 
 import numpy as np
@@ -105,6 +106,20 @@ def test_a_pattern_says_of_many_cells_what_it_says_of_each(place, cell):
 @pytest.mark.parametrize("form", ["g{}", "cg{:08}", "chr1:{}:A:G"])
 def test_distinct_names_need_no_hash_table(form):
     assert reading._surely_differ(pd.Index(map(form.format, range(50_000))))
+
+
+@pytest.mark.skipif(pd.__version__ < "3", reason="Older ones hold text in Python's strings.")
+def test_the_names_of_features_stay_in_arrow(write, monkeypatch):
+    monkeypatch.setattr(unpacking, "BLOCK_BYTES", 1 << 16)
+    name = write(matrix(f"cg{row:08}" for row in range(100_000)))
+    tracemalloc.start()
+    try:
+        found = read_data(name, transpose=True)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    # A string of Python's would add 67 bytes to each feature.
+    assert found.shape == (3, 100_000) and peak < 100 * 100_000
 
 
 @pytest.mark.parametrize(

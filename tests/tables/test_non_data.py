@@ -118,7 +118,7 @@ def test_a_name_or_a_category_may_be_such_a_word(read, table):
     assert len(read(table).X) == 40
 
 
-@pytest.mark.parametrize("statistic", ["mean", "sum"])
+@pytest.mark.parametrize("statistic", ["mean", "sum", "std"])
 def test_a_computed_row_is_named_whatever_its_label(read, table, statistic):
     table.loc[40] = ["keskiarvo", *table.iloc[:, 1:].agg(statistic).round(3)]
     with pytest.raises(ValueError, match="'keskiarvo', from line 42"):
