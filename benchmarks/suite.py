@@ -120,7 +120,7 @@ def tables_in(data: Path) -> list[str]:
     return sorted(file.name.split(".")[0] for file in data.glob("*.csv.gz"))
 
 
-def _kind(y: np.ndarray) -> str:
+def kind_of(y: np.ndarray) -> str:
     if y.ndim > 1:
         return "survival"
     return "one output" if y.dtype.kind == "f" or y.max() == 1 else "more classes"
@@ -128,7 +128,7 @@ def _kind(y: np.ndarray) -> str:
 
 def _truth(y: np.ndarray) -> np.ndarray:
     """What a method predicts. For survival only the shape counts."""
-    return np.eye(y.max() + 1)[y] if _kind(y) == "more classes" else y.reshape(len(y), -1)[:, 0]
+    return np.eye(y.max() + 1)[y] if kind_of(y) == "more classes" else y.reshape(len(y), -1)[:, 0]
 
 
 @cache
@@ -195,7 +195,7 @@ def main() -> None:
     if not (names := tables_in(options.data)):
         parser.error(f"{options.data} has no .csv.gz file")
     for kind, peers in (("one output", PEERS), ("more classes", {}), ("survival", COX_PEERS)):
-        tables = [name for name in names if _kind(read(name, options.data)[1]) == kind]
+        tables = [name for name in names if kind_of(read(name, options.data)[1]) == kind]
         ours = OURS if kind == "one output" else ["default"]
         methods = [m for m in (*ours, "glmnet", *peers) if m in (options.methods or [m])]
         if tables and methods:

@@ -15,8 +15,8 @@ from spinn_keras.optimizers.kernel_rows import Rows
 SHORT_MEMORY = 10
 # ...and the share of one batch's noise that this mean keeps.
 NOISE_LEFT = 0.23
-# The time constants of what is known of each input, and of the effects and the stiffness.
-_LONG_MEMORY, _EFFECT_MEMORY = 200, 100
+# The time constants of what is known of each input, of the effects and of the stiffness.
+_LONG_MEMORY, _EFFECT_MEMORY, _STIFFNESS_MEMORY = 200, 100, 50
 # A model that fits its rows perfectly has no noise left. It counts as this share of the most seen.
 _LOWEST_LEVEL = 0.04
 # With less noise than this in the square of the mean gradient, the batches are as good as full.
@@ -159,7 +159,7 @@ class Record(NamedTuple):
         effect = ops.where(self.age > 0, self.effect + weight * (effect - self.effect), 1)
         probed = rows.count(probe * probe * at_random * effect) * level
         stiffness = ops.divide_no_nan(rows.count(probe * tally.slope), probed)
-        weight = ops.sign(probed) * tally.seen / _EFFECT_MEMORY
+        weight = ops.sign(probed) * tally.seen / _STIFFNESS_MEMORY
         stiffness = (self.stiffness + weight * (stiffness - self.stiffness)) * ops.sign(self.age)
         return new._replace(effect=effect, stiffness=stiffness)
 

@@ -17,7 +17,14 @@ from keras import ops
 
 from spinn_keras._utils.types import Tensor
 from spinn_keras.layers.settings import AUTO
-from spinn_keras.optimizers.gradient_record import NOISE_LEFT, SHORT_MEMORY, TINY, Reading, Tally
+from spinn_keras.optimizers.gradient_record import (
+    NOISE_LEFT,
+    SHORT_MEMORY,
+    TINY,
+    Reading,
+    Record,
+    Tally,
+)
 from spinn_keras.optimizers.kernel_rows import Rows
 from spinn_keras.optimizers.stride import Stride
 
@@ -43,37 +50,39 @@ _FADING = 3
 _PERIOD, _FEWEST_REVIEWS = 12, 50
 # A row shrinks by this share of a typical step. More loses interactions, and less keeps noise.
 _SHRINKAGE = 0.35
-# A step leaves at least this share of a row, so that an embedding below it still learns.
-_LEAST_KEPT = 0.5
+# A step leaves at least this share of a row, so that an embedding below it still learns. With much
+# more, the faded rows of correlated inputs add up to a predictor, and keep the others out.
+_LEAST_KEPT = 0.1
 # Between these shares of the cut, the shrinkage rises to what chance gives a group...
 _RISE_BEGINS, _RISE_ENDS = 0.4, 0.85
 # ...in standard errors this · √(its labels) + √(the second · log(groups)).
-_MARGIN, _TAIL = 1.3, 0.6
+_MARGIN, _TAIL = 1.3, 0.45
 # An embedding's table learns too late to get more than this share of that.
 _LEARNT = 0.7
 # With no goal, the shrinkage sets in from this share, as even effects grow from the random start...
-_ONSET = 0.2
+_ONSET = 0.3
 # ...the steps are this many times as long, so that their noise keeps rows from being memorised
 # (longer ones drown correlated inputs)...
 _AUTO_PACE = 1.4
-# ...a group at this multiple of chance is spared half of the shrinkage above the second...
-_BAR, _LEAST_SHRINKAGE = 1.1, 0.1
-# ...but less where more than this many are there, as all are once the rows are known by heart...
-_CROWD = 10
-# ...the steps die away over this last share of the cut...
+# ...a group is spared shrinkage down to this, at odds of its standing to the second power...
+_LEAST_SHRINKAGE, _SPARING = 0.2, 1.5
+# ...but less where more than this many stand out, as all do once the rows are known by heart...
+_CROWD = 6
+# ...and the steps die away over this last share of the cut.
 _COOLING = 0.2
-# ...and a group stays if it is then at `_BAR`. Shrinkage has taken more from one of many labels,
-# so its bar is lower by their luck to this power.
-_ALLOWANCE = 0.25
 # Normalisation undoes any change in the size of a row that has its units to itself, so its standard
-# error seems endless, and it shrinks. Beside a signal at twice the bar, a group also stays if it is
+# error seems endless, and it shrinks. Beside a signal at twice chance, a group also stays if it is
 # within this factor of the largest, and the second above a typical one.
 _BELOW_LARGEST, _ABOVE_TYPICAL = 20, 10
 # A standard error is at least this share of the strongest group. With no noise to go by, it is the
-# second, and the third takes the place of `_BAR`.
+# second, and a standing of the third is enough.
 _LEAST_ERROR, _USUAL_ERROR, _NOISELESS_BAR = 0.005, 0.15, 0.04
 # A probe moves the groups by this many of a batch's standard errors, and at most by the second.
 _PROBE, _LARGEST_PROBE = 2, 0.5
+# A kernel with no row of this many steps has faded, as on pure noise, and shows no curvature.
+_FADED = 25
+# Where an input's scale seems to grow by more than this between reviews, its row gives way.
+_LARGEST_JUMP = 1.5
 # Under normalisation nothing holds a unit's size, and a tiny one's gradient would drown the others.
 _SMALLEST_UNIT, _FASTEST_GROWTH = 0.3, 1.3
 # An input on a smaller scale than this, beside a typical one, takes no larger steps for it.
@@ -121,7 +130,9 @@ def survivors(rows: Rows, reading: Reading, kernel: Tensor, goal: Tensor) -> Ten
     scores = _scores(rows, norms * reading.effects)
     bar = ops.take(rows.ranked(scores), ops.cast(ops.maximum(goal, 0), "int32"))
     # The standard errors are not known yet.
-    matters = _matters(rows, reading._replace(batches=0 * goal), norms, ops.ones_like(scores))
+    reading = reading._replace(batches=0 * goal)
+    standing = _standing(rows, reading, norms * reading.effects, ops.ones_like(scores))
+    matters = _matters(rows, reading, norms, standing)
     return ops.cast(ops.where(goal > 0, scores > bar, matters), kernel.dtype)
 
 
@@ -135,6 +146,15 @@ def started(rows: Rows, reading: Reading, kernel: Tensor) -> tuple[Tensor, Tenso
     pattern = ops.convert_to_tensor(np.cos(2.4 * np.arange(kernel.shape[1])), kernel.dtype)
     size = ops.sqrt(ops.mean(_unit_sizes(kernel, reading) ** 2))
     return kernel, pattern * size - ops.sum(reading.means[:, None] * kernel, axis=0)
+
+
+def tamed(earlier: Record, record: Record, kernel: Tensor) -> Tensor:
+    """The kernel, with less of each row whose input has proved far larger than it seemed.
+
+    An input that is large only in a few well-fitted rows seems small, until one of them is missed.
+    """
+    kept = _LARGEST_JUMP * ops.sqrt((earlier.jitter + TINY) / (record.jitter + TINY))
+    return kernel * ops.where(earlier.age > SHORT_MEMORY, ops.minimum(kept, 1), 1)[:, None]
 
 
 def propped_up(reading: Reading, kernel: Tensor) -> Tensor:
@@ -172,10 +192,12 @@ def review(
         _FADING * (1 - hurry) / USUAL_STEPS * ops.where(is_auto, 0, ops.sign(rows.factors))
     )
     loud = allowed * kernel.shape[0] / n_groups
-    pace = _RATE * NOISE_LEFT * ops.sqrt(hurry * ops.minimum(_MOST_LOUD_INPUTS / loud, 1))
-    pace = pace * ops.where(is_auto, _AUTO_PACE * ops.minimum(remaining / _COOLING + 0.1, 1), 1)
+    quiet = ops.sqrt(ops.minimum(_MOST_LOUD_INPUTS / loud, 1))
+    pace = _RATE * NOISE_LEFT * ops.sqrt(hurry) * quiet
     if is_last:
         pace = pace * _gauge(rows, kernel, scales)
+    faded = _FADED * pace * kernel.shape[1] ** 0.5
+    pace = pace * ops.where(is_auto, _AUTO_PACE * ops.minimum(remaining / _COOLING + 0.1, 1), 1)
     # Columns that are always zero do not count. In the end a group steps as far as one number.
     sizes = ops.maximum(rows.total(ops.cast(scales > 2 * TINY, kernel.dtype)), 1)
     paces = pace * sizes ** (-(1 + rise) / 4)
@@ -197,8 +219,11 @@ def review(
     scores = _scores(rows, impacts)
     places = ops.cast(ops.stack([allowed, size - 1, size]), "int32")
     bar, last_in, first_out = ops.unstack(ops.take(rows.ranked(scores), places), 3)
-    shrinkage = _SHRINKAGE + rise * _excess(rows, reading, sizes, is_auto)
-    spared = ops.where(is_auto, _sparing(rows, reading, impacts, sizes), 0)
+    standing = _standing(rows, reading, impacts, sizes)
+    # So many inputs would learn the rows by heart while they wait for the rise.
+    risen = ops.where(is_auto, ops.maximum(rise, 1 - quiet), rise)
+    shrinkage = _SHRINKAGE + risen * _excess(rows, reading, sizes, is_auto)
+    spared = ops.where(is_auto, _sparing(rows, standing, sizes), 0)
     shrinkage = _LEAST_SHRINKAGE + (shrinkage - _LEAST_SHRINKAGE) / (1 + spared)
     onset = ops.minimum(_ONSET + (1 - _ONSET) * cut.progress / _RISE_BEGINS, 1)
     shrinkage = shrinkage * ops.where(is_auto, onset, 1)
@@ -207,10 +232,10 @@ def review(
     # before its end is not taken for one from after it.
     kept = ops.maximum(1 - shrinkage / (norms + TINY), _LEAST_KEPT) * fading
     kept = ops.where(rows.total(ops.max(ops.abs(kernel), axis=1)) < 1e-12, 1, kept)
-    stays = ops.where(is_auto, _matters(rows, reading, norms, sizes) | ~is_over, scores > bar)
+    stays = ops.where(is_auto, _matters(rows, reading, norms, standing) | ~is_over, scores > bar)
     # Before the first gradient, as under a last layer of zeros, there are no scores.
     kept = ops.where(age > 0, kept * ops.cast(stays, kernel.dtype), 1)
-    is_probed = is_auto & ~is_over & (reading.batches > 0) & (period > 1)
+    is_probed = is_auto & ~is_over & (reading.batches > 0) & (period > 1) & (ops.max(norms) > faded)
     probe = ops.where(is_probed, _probe(rows, reading, impacts, age), 0)
 
     is_clear = ops.logical_not(is_auto) & (last_in > _CLEAR_LEAD * first_out)
@@ -253,24 +278,19 @@ def _standing(rows: Rows, reading: Reading, impacts: Tensor, sizes: Tensor) -> T
     return errors / _by_chance(rows, _labels(rows, sizes))
 
 
-def _sparing(rows: Rows, reading: Reading, impacts: Tensor, sizes: Tensor) -> Tensor:
+def _sparing(rows: Rows, standing: Tensor, sizes: Tensor) -> Tensor:
     """The odds of the shrinkage that a group is spared to that which it gets."""
-    standing = _standing(rows, reading, impacts, sizes) / _BAR
     crowding = ops.maximum(rows.count(ops.minimum(standing, 1) ** 4) / _CROWD, 1)
     # Many columns can stand out by fitting noise, and must not be spared for that.
     luck = ops.where(rows.table_rows > 0, 1, sizes**0.25)
-    return (standing / crowding / luck) ** 2
+    return (standing / crowding / luck) ** _SPARING
 
 
-def _matters(rows: Rows, reading: Reading, norms: Tensor, sizes: Tensor) -> Tensor:
+def _matters(rows: Rows, reading: Reading, norms: Tensor, standing: Tensor) -> Tensor:
     impacts = norms * reading.effects
-    allowance = (
-        _by_chance(rows, _labels(rows, sizes)) / _by_chance(rows, ops.ones_like(sizes))
-    ) ** _ALLOWANCE
-    bar = ops.cast(ops.where(reading.batches > 0, _BAR, _NOISELESS_BAR), impacts.dtype)
-    standing = _standing(rows, reading, impacts, sizes) * allowance
+    bar = ops.cast(ops.where(reading.batches > 0, 1.0, _NOISELESS_BAR), impacts.dtype)
     large = ops.maximum(ops.max(norms) / _BELOW_LARGEST, rows.typical(norms**2) * _ABOVE_TYPICAL)
-    is_large = (norms > large) & (ops.max(standing) > 2 * _BAR)
+    is_large = (norms > large) & (ops.max(standing) > 2)
     return (standing > bar) | is_large | (impacts >= ops.max(impacts)) | (rows.factors == 0)
 
 

@@ -26,6 +26,7 @@ from spinn_keras.optimizers.gradual_cut import (
     review,
     started,
     survivors,
+    tamed,
 )
 from spinn_keras.optimizers.kernel_rows import Rows
 from spinn_keras.optimizers.step_sizes import StepSizes
@@ -303,8 +304,8 @@ def _review(
     tally = tally.after(
         rows, update.gradients, kernel, stride.means, ops.where(is_stale, 1, stride.weight)
     )
-    record = record._replace(age=ops.where(is_stale, 0, record.age))
-    record = record.after(rows, tally, kernel, stride.means, probe)
+    earlier = record._replace(age=ops.where(is_stale, 0, record.age))
+    record = earlier.after(rows, tally, kernel, stride.means, probe)
     reading = record.read(rows, tally.level, plan.batches, kernel.shape[1])
 
     is_new = (
@@ -312,10 +313,11 @@ def _review(
     )
     first_kernel, first_bias = started(rows, reading, kernel)
     kernel, bias = ops.where(is_new, first_kernel, kernel), ops.where(is_new, first_bias, bias)
-    larger = kernel if is_last else propped_up(reading, kernel)
+    resized = tamed(earlier, record, kernel)
+    resized = resized if is_last else propped_up(reading, resized)
     tally = tally.emptied()
-    stride, cut = review(rows, cut, tally, reading, record.age, plan, goal, larger, is_last)
-    kernel, bias = stride.take(tally, larger, stride.recentred(bias, larger - kernel))
+    stride, cut = review(rows, cut, tally, reading, record.age, plan, goal, resized, is_last)
+    kernel, bias = stride.take(tally, resized, stride.recentred(bias, resized - kernel))
 
     is_waiting = (
         is_new & (record.age < _FIRST_LOOK) & (cut.progress > 0) & (cut.progress < _LONGEST_WAIT)

@@ -86,6 +86,32 @@ def test_on_full_batches_the_default_drops_the_noise():
     assert {5, 9, 17} <= set(support(model)) and len(support(model)) <= 6
 
 
+def held_out_r2(x, y, loss):
+    """That of the default after training on the first 320 rows."""
+    x = ((x - x.mean(axis=0)) / x.std(axis=0)).astype("float32")
+    last = layers.Dense(1, None if loss == "mse" else "sigmoid")
+    model = keras.Sequential([keras.Input(x.shape[1:]), SparseInputDense(32, "relu"), last])
+    model.compile(ProximalOptimizer(Adam(3e-3)), loss, steps_per_execution=10)
+    model.fit(x[:320], y[:320], epochs=50, verbose=0)
+    return 1 - np.mean((model(x[320:]).numpy()[:, 0] - y[320:]) ** 2) / y.var()
+
+
+def test_the_default_keeps_enough_of_many_correlated_inputs():
+    rng = np.random.default_rng(1)
+    # One factor moves all inputs, and each of the five that matter moves 30 of them.
+    factors = rng.normal(size=(1320, 5))
+    x = 1.5 * rng.normal(size=(1320, 1)) + np.tile(factors, 30) + rng.normal(0, 0.5, (1320, 150))
+    y = factors @ [1, -1, 1, -1, 1] + rng.normal(0, 0.8, 1320)
+    assert held_out_r2(x, y, "mse") > 0.5
+
+
+def test_inputs_that_are_rarely_large_do_not_drive_out_the_others():
+    rng = np.random.default_rng(1)
+    x = rng.exponential(size=(1320, 60)) * (rng.random((1320, 60)) < np.geomspace(0.5, 0.01, 60))
+    y = x[:, :30] @ np.tile([3, -3], 15) + rng.logistic(size=1320) > 0
+    assert held_out_r2(x, y.astype("float32"), "binary_crossentropy") > 0.15
+
+
 def test_columns_of_rounding_errors_do_not_upset_the_cut():
     x = X.copy()
     x[:, 20:] *= np.logspace(-12, -18, 10, dtype="float32")
