@@ -100,9 +100,9 @@ def test_the_default_keeps_enough_of_many_correlated_inputs():
     rng = np.random.default_rng(1)
     # One factor moves all inputs, and each of the five that matter moves 30 of them.
     factors = rng.normal(size=(1320, 5))
-    x = 1.5 * rng.normal(size=(1320, 1)) + np.tile(factors, 30) + rng.normal(0, 0.5, (1320, 150))
+    x = 2.5 * rng.normal(size=(1320, 1)) + np.tile(factors, 30) + rng.normal(0, 0.5, (1320, 150))
     y = factors @ [1, -1, 1, -1, 1] + rng.normal(0, 0.8, 1320)
-    assert held_out_r2(x, y, "mse") > 0.5
+    assert held_out_r2(x, y, "mse") > 0.6
 
 
 def test_inputs_that_are_rarely_large_do_not_drive_out_the_others():
