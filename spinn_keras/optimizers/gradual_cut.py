@@ -127,11 +127,12 @@ def is_due(cut: Cut, goal: Tensor, count: Tensor, n_groups: Tensor) -> Tensor:
 def survivors(rows: Rows, reading: Reading, kernel: Tensor, goal: Tensor) -> Tensor:
     """1 for the rows that stay if the cut ends now, and 0 for the others."""
     norms = rows.norms(kernel, reading.scales)
-    scores = _scores(rows, norms * reading.effects)
+    impacts = norms * reading.effects
+    scores = _scores(rows, impacts)
     bar = ops.take(rows.ranked(scores), ops.cast(ops.maximum(goal, 0), "int32"))
     # The standard errors are not known yet.
     reading = reading._replace(batches=0 * goal)
-    standing = _standing(rows, reading, norms * reading.effects, ops.ones_like(scores))
+    standing = _standing(rows, reading, impacts, ops.ones_like(scores))
     matters = _matters(rows, reading, norms, standing)
     return ops.cast(ops.where(goal > 0, scores > bar, matters), kernel.dtype)
 

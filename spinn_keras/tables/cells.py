@@ -102,7 +102,7 @@ def in_any_case(names: pd.Index, wanted: Iterable[str | None]) -> np.ndarray:
     """Which `names` are among the `wanted`. Arrow can fold the case only of ASCII."""
     if not (keys := {name.casefold() for name in wanted if name}):
         return np.zeros(len(names), bool)
-    text = pa.array(names, pa.large_string())
+    text = in_arrow(names)
     found = np.array(pc.is_in(pc.ascii_lower(text), pa.array(keys, text.type)))
     beyond = ~np.array(pc.string_is_ascii(text))
     found[beyond] = [name.casefold() in keys for name in names[beyond].tolist()]

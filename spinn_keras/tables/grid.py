@@ -95,8 +95,10 @@ class Grid:
         # A quote that is left open swallows the empty row that is added here.
         content = file.content(block) + b"\n"
         # Whole numbers convert faster, until a block has others. Arrow would take 0x1F for one.
-        self._are_whole &= not any(x in content and b"0" + x in content for x in (b"x", b"X"))
-        for number in (pa.int32(), pa.float64()) if self._are_whole else (pa.float64(),):
+        as_whole = self._are_whole and not any(
+            x in content and b"0" + x in content for x in (b"x", b"X")
+        )
+        for number in (pa.int32(), pa.float64()) if as_whole else (pa.float64(),):
             types = [pa.string() if own else number for own in self._is_kept]
             if found := read_csv(content, file.separator, types, self._gaps, decimal):
                 break

@@ -14,7 +14,7 @@ from spinn_keras._utils.sparse_table import SparseTable
 from spinn_keras.tables import limits
 from spinn_keras.tables.cells import as_text, as_texts
 from spinn_keras.tables.grid import Stored
-from spinn_keras.tables.table import Table, examples
+from spinn_keras.tables.table import SoundFileError, Table, examples
 from spinn_keras.tables.unpacking import naming_damage
 
 
@@ -66,7 +66,7 @@ def read_h5ad(file: IO[bytes], source: str, layers: list[str]) -> Stored:
         if name not in held:
             parts = held or list(store.get("obsm", ())) or list(store)
             hint = Advice(" Name one with ", Argument("sheet"), ".") if held else ""
-            raise ValueError(Advice(f"{source} has no matrix X, only {examples(parts)}.", hint))
+            raise SoundFileError(Advice(f"{source} has no matrix X, only {examples(parts)}.", hint))
         matrix, genes = found[name], "raw/var" if name == "raw" else "var"
         values = matrix if hasattr(matrix, "size") else matrix["data"]
         limits.check_size(source, n_cells=values.size)

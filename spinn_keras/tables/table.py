@@ -134,6 +134,10 @@ class Table:
             )
 
 
+class SoundFileError(ValueError):
+    """The refusal of a file that is not damaged."""
+
+
 def span(places: np.ndarray) -> np.ndarray | slice:
     """Where sorted `places` are evenly spaced, a slice picks them with no copy."""
     if not len(places):

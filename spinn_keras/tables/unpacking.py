@@ -13,7 +13,7 @@ from typing import IO, Any
 import numpy as np
 
 from spinn_keras.tables import limits
-from spinn_keras.tables.table import examples
+from spinn_keras.tables.table import SoundFileError, examples
 
 BLOCK_BYTES = 1 << 20
 # Arrow has a cost for each column of a block. A larger block repays it, but not for so many.
@@ -37,9 +37,9 @@ def naming_damage(source: object, kind: str) -> Iterator[None]:
     """On bad bytes, the libraries raise errors of any class, which do not name the file."""
     try:
         yield
+    except (MemoryError, SoundFileError):
+        raise
     except Exception as error:
-        if isinstance(error, MemoryError) or str(error).startswith(f"{source} "):
-            raise
         raise ValueError(f"{source} is damaged, or no {kind}: {error}") from error
 
 
