@@ -12,10 +12,9 @@ import pandas as pd
 
 from spinn_keras.tables.gathering import read_samples
 from spinn_keras.tables.grid import Body
-from spinn_keras.tables.joining import near_miss
 from spinn_keras.tables.reading import opened
 from spinn_keras.tables.request import Request
-from spinn_keras.tables.samples import Samples
+from spinn_keras.tables.samples import Samples, near_miss
 from spinn_keras.tables.table import Table, count, examples
 
 Blocks = Mapping[str, Sequence[str]]

@@ -53,8 +53,8 @@ def prediction_columns(
     if "feature_names" in summary:
         absent = len(set(selected) - set(samples.names))
         few = options.labels is None and (absent < len(selected) or absent <= 3)
-        samples.require(selected, " If it is in a second table, pass --labels." if few else "")
-        samples.require_single(selected, summary["feature_names"])
+        advice = " If it is in a second table, pass --labels." if few else ""
+        samples.require(selected, advice, summary["feature_names"])
         names = selected
     else:
         names = _by_position(samples, summary, options)

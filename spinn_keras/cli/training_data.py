@@ -170,7 +170,6 @@ def _check_roles(samples: Samples, options: argparse.Namespace) -> None:
             raise ValueError(f"{first[name]} and {flag} both name the column {name!r}.")
         first[name] = flag
     samples.require([name for name in first if name != samples.id_name])
-    samples.require_single(first)
 
 
 def _read_features(samples: Samples, options: argparse.Namespace, notes: list[str]) -> Frame:
@@ -227,8 +226,7 @@ def _read_test(
         raise ValueError("--test names the training table. It needs rows that the fit never sees.")
     outcomes, names = outcome_names(options), training.X.columns.tolist()
     grouping = [] if options.group_by in (None, samples.id_name) else [options.group_by]
-    samples.require([*outcomes, *_side_columns(options).values(), *grouping, *names])
-    samples.require_single([*outcomes, *grouping, *names], names)
+    samples.require([*outcomes, *_side_columns(options).values(), *grouping, *names], trained=names)
     samples = outcome_columns.complete_rows(samples, training.task, options, training.notes)
     groups = read_groups(samples, options.group_by)
     pairs = ("ID", ids, samples.ids), (f"{options.group_by!r} label", training.groups, groups)

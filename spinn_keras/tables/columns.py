@@ -12,7 +12,6 @@ from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.frames import Frame, has_dtype, is_category, is_sparse, side_by_side
 from spinn_keras.core.matrices import blocks
 from spinn_keras.tables import cells
-from spinn_keras.tables.numerals import parse_numbers
 from spinn_keras.tables.table import Table, span
 
 # The names of columns, perhaps each with the labels that a model knows.
@@ -21,7 +20,6 @@ Categorical: TypeAlias = Collection[Hashable] | Mapping[Hashable, Collection[str
 _FEW_LABELS, _MOST_LABELS = 20, 1000
 # A column of so many rows is parsed by itself, so that its text can stay in Arrow.
 _LONG = 10_000
-_TRUTH = {"true": 1.0, "false": 0.0}
 
 
 def typed_columns(
@@ -56,9 +54,8 @@ def typed(table: Table, categorical: Categorical = (), numeric: Collection[Hasha
         labels = _labels(frame.iloc[:, position], table.marks.decimal, known.get(name, ()))
         table.require_saved(np.asarray(labels == cells.UNSAVED_FORMULA), name)
         if not as_labels[position]:
-            truths = [_TRUTH.get(label.lower()) for label in labels.categories]
-            if None not in truths:
-                values[:, own] = np.array([*truths, np.nan])[labels.codes]
+            if {*labels.categories} <= {"True", "False"}:
+                values[:, own] = np.where(labels.isna(), np.nan, labels == "True")
                 continue
             first_stray = int(stray[:, own].argmax())
             if must_be_numbers[position]:
@@ -114,7 +111,7 @@ def as_numbers(table: Table, unless: np.ndarray | bool = False) -> tuple[np.ndar
         values[:, own] = frame.iloc[:, own].to_numpy(np.float64, na_value=np.nan)
     several = (texts[block] for block in blocks(len(texts), len(frame) + 1))
     for part in texts if len(frame) > _LONG else several:
-        values[:, part], stray[:, part] = parse_numbers(frame.iloc[:, part], table.marks)
+        values[:, part], stray[:, part] = cells.parse_numbers(frame.iloc[:, part], table.marks)
     return values, stray
 
 
@@ -138,14 +135,11 @@ def _require_words(table: Table, position: int, labels: pd.Categorical, first_st
     distinct = labels.categories.tolist()
     rows = np.bincount(labels.codes[labels.codes >= 0], minlength=len(distinct))
     drop, name_rows, force = _remedies(table, str(name))
+    example = f"such as {labels[first_stray]!r} in {table.place(first_stray, name)}"
     is_date = cells.looks_like_date.among(distinct)
     if dtype.kind in "mM" or isinstance(dtype, pd.PeriodDtype) or rows @ is_date > rows.sum() / 2:
-        fault = (
-            f"{table.source} has dates or times, such as {labels[first_stray]!r} in "
-            f"{table.place(first_stray, name)}. Turn them into numbers, such as days since "
-            "diagnosis, or "
-        )
-        raise ValueError(Advice(fault, drop, ".", force))
+        fault = f"{table.source} has dates or times, {example}. Turn them into numbers, such as"
+        raise ValueError(Advice(fault, " days since diagnosis, or ", drop, ".", force))
     is_number = cells.looks_like_number.among(distinct)
     is_assay = is_number.any() and all(map(cells.is_reading, distinct))
     mostly_numbers = rows @ is_number >= rows.sum() / 2 or is_number.mean() > 0.5
@@ -154,8 +148,7 @@ def _require_words(table: Table, position: int, labels: pd.Categorical, first_st
     if not are_few(pd.Series(labels)):
         fault = (
             f"{table.source} has {len(distinct):,} different labels in the {len(labels):,} rows "
-            f"of {name!r}, such as {labels[first_stray]!r} in {table.place(first_stray, name)}: "
-            "too many to be categories. If it names the rows, "
+            f"of {name!r}, {example}: too many to be categories. If it names the rows, "
         )
         raise ValueError(Advice(fault, name_rows, ".", force))
 

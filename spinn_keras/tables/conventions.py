@@ -6,14 +6,14 @@ import re
 import numpy as np
 import pandas as pd
 
-from spinn_keras.tables.cells import INSDC_GAPS, Pattern, is_missing, looks_like_number
+from spinn_keras.tables import cells
+from spinn_keras.tables.cells import is_missing
 from spinn_keras.tables.columns import are_few
 from spinn_keras.tables.grid import Body, Grid, Stored
-from spinn_keras.tables.layout import arrange
-from spinn_keras.tables.numerals import parse_numbers
-from spinn_keras.tables.rows import Row, Rows, top_of
+from spinn_keras.tables.layout import Row, Rows, find_header, top_of
 
 _BEGIN, _END = "!series_matrix_table_begin", "!series_matrix_table_end"
+_is_end = cells.Pattern(rf"\s*{_END}\s*")
 _ACCESSION = ("geo_accession", "Sample_geo_accession")
 _QIIME_SIGN = re.compile(r"(?i:#q2:.*)|#Sample ?ID|sample-id")
 # A key may explain its codes in brackets: `status (0: alive, 1: dead): 1`.
@@ -22,17 +22,21 @@ _TRAIT = re.compile(r"((?:\([^()]*\)|[^:])*+):(.*)")
 
 def by_convention(file: Rows) -> Body:
     top = top_of(file.filled())
-    firsts = [cells[0] for _, cells in top] or [""]
+    firsts = [row[0] for _, row in top] or [""]
     if firsts[0].startswith(("!Series_", "!Sample_", _BEGIN)):
         return _read_series_matrix(file)
     if any(map(_QIIME_SIGN.fullmatch, firsts)):
         return _read_qiime(file, top)
-    n_comments = next((row for row, first in enumerate(firsts) if first[:1] != "#"), 0)
-    for _, cells in top[:n_comments]:
-        types = {place: cell.lstrip("#").upper() for place, cell in enumerate(cells) if cell}
+    n_comments = next((place for place, first in enumerate(firsts) if first[:1] != "#"), 0)
+    for _, row in top[:n_comments]:
+        types = {place: cell.lstrip("#").upper() for place, cell in enumerate(row) if cell}
         if {*types.values()} <= {"STRING", "NUMBER", "BOOLEAN"}:
             return _with_types(Grid(file, top[n_comments]), types, {})
-    return _read_gct(file) if firsts[0] in ("#1.2", "#1.3") else _widened(arrange(file, top))
+    if firsts[0] in ("#1.2", "#1.3"):
+        return _read_gct(file)
+    header, outline = find_header(top, file.outline)
+    del top  # That of a wide file takes half the room of its numbers.
+    return _widened(Grid(file._replace(outline=outline), header))
 
 
 def _read_series_matrix(file: Rows) -> Body:
@@ -58,10 +62,10 @@ def _read_series_matrix(file: Rows) -> Body:
         }
         fields[long if short.lower() in taken else short] = joined
         taken.add(short.lower())
-    line, header = next(rows, (0, []))
+    line, header = next(rows, (0, pd.Index([])))
     ids = list(filter(None, header[1:]))
     last_blocks = (file.load(block)[1] for block in range(len(file.first_lines) - 1)[-2:])
-    if not (ids and any(Pattern(rf"\s*{_END}\s*").among(b.values).any() for b in last_blocks)):
+    if not (ids and any(_is_end.among(block.values).any() for block in last_blocks)):
         raise ValueError(f"{source} is cut short: it has no table from {_BEGIN} to {_END}.")
     listed = list(fields["geo_accession"].values()) or ids
     if sorted(listed) != sorted(ids):
@@ -81,8 +85,8 @@ def _read_gct(file: Rows) -> Body:
         n_annotations, n_about = more or (1, 0)
         own, fields = slice(1 + n_annotations, 1 + n_annotations + n_samples), {}
         for _ in range(n_about):
-            line, cells = next(rows)
-            fields[cells[0]] = cells[own]
+            line, row = next(rows)
+            fields[row[0]] = row[own].where(row[own] != "-666", "")  # CMap's code for a gap.
         if sum(map(bool, header[own.start :])) != n_samples or min(n_annotations, n_samples) < 0:
             raise ValueError
         about = pd.DataFrame({header[0]: header[own]} | fields, dtype=object)
@@ -98,7 +102,7 @@ def _read_gct(file: Rows) -> Body:
 
 def _read_qiime(file: Rows, top: list[Row]) -> Body:
     """Lines such as `#q2:types` follow the header at once. Any other `#` begins a comment."""
-    given = {cells[0].lower(): cells for _, cells in top if cells[0].lower().startswith("#q2:")}
+    given = {row[0].lower(): row for _, row in top if row[0].lower().startswith("#q2:")}
     headers = (row for row in top if re.match(r"[^#]|#(Sample|OTU) ?ID$", row[1][0]))
     body = Grid(file._replace(comment="#", is_ragged=True, content=None), next(headers, top[0]))
     types, schemes = (dict(enumerate(given.get(f"#q2:{n}", ()))) for n in ("types", "missing"))
@@ -110,25 +114,26 @@ def _with_types(body: Body, types: dict[int, str], schemes: dict[int, str]) -> B
     frame = pd.DataFrame(body.text(np.arange(len(body.header))), body.lines - 1, dtype=object)
     for place, text in frame.items():
         kind = types.get(place, "").lower()
-        gaps = ["", *INSDC_GAPS] if schemes.get(place) == "INSDC:missing" else [""]
+        gaps = ["", *cells.INSDC_GAPS] if schemes.get(place) == "INSDC:missing" else [""]
         dtype = "category" if kind == "categorical" else object
         frame[place] = text.mask(text.isin(gaps)).astype(dtype)
         labels = text.mask(is_missing.among(text))
-        if kind == "string" and looks_like_number.among(text).any() and are_few(labels):
+        if kind == "string" and cells.looks_like_number.among(text).any() and are_few(labels):
             frame[place] = labels.astype("category")
     return Stored(body.header, frame, body.outline)
 
 
 def _widened(body: Body) -> Body:
     """The matrix of a cBioPortal file that has a row for each gene and sample."""
-    places, source = {name.lower(): j for j, name in enumerate(body.header)}, body.outline.source
-    genes = [places[name] for name in ("hugo_symbol", "entrez_gene_id") if name in places]
+    known = ["hugo_symbol", "entrez_gene_id", "sample_id", "value", "tumor_sample_barcode"]
+    places = {body.header[j].lower(): j for j in cells.in_any_case(body.header, known).nonzero()[0]}
+    genes, source = [places[name] for name in known[:2] if name in places], body.outline.source
     if genes and "tumor_sample_barcode" in places:
         raise ValueError(f"{source} lists mutations. Make a table of genes by samples from it.")
     if not (genes and {"sample_id", "value"} <= places.keys()):
         return body
     text = body.text(np.array([genes[0], genes[-1], places["sample_id"], places["value"]]))
-    values, stray = parse_numbers(text[:, 3], body.outline.marks)
+    values, stray = cells.parse_numbers(text[:, 3], body.outline.marks)
     long = pd.DataFrame(text[:, :3]).assign(value=values).drop_duplicates()
     for row in [*np.flatnonzero(stray), *long.index[long.duplicated([0, 1, 2])]][:1]:
         raise ValueError(

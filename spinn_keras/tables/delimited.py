@@ -18,12 +18,11 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from spinn_keras._utils.advice import Advice, Argument
-from spinn_keras.tables import limits
-from spinn_keras.tables.numerals import translated
+from spinn_keras.tables.cells import translated
+from spinn_keras.tables.layout import Block, Rows, block_of
 from spinn_keras.tables.request import Request
-from spinn_keras.tables.rows import Block, Rows, block_of
 from spinn_keras.tables.table import Table
-from spinn_keras.tables.unpacking import occurrences, pieces
+from spinn_keras.tables.unpacking import check_size, occurrences, pieces
 
 # In the order that settles a tie: commas also occur in the numbers of the first two kinds.
 _SEPARATORS = "\t;,|"
@@ -59,7 +58,7 @@ def read_delimited(file: IO[bytes], source: str, request: Request) -> Rows:
     try:
         is_old_mac = top.count(b"\r") > 2 * top.count(b"\n")
         if is_old_mac or codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
-            limits.check_size(source, n_bytes=4 * starts[-1])
+            check_size(source, n_bytes=4 * starts[-1])
             text = shared.read_at(starts[-1], 0).decode(encoding)
             file = io.BytesIO((text.replace("\r", "\n") if is_old_mac else text).encode())
             rows = read_delimited(file, source, replace(request, encoding="utf-8"))

@@ -80,11 +80,9 @@ def _summaries(table: Table) -> list[str]:
 def describe_gaps(X: Frame, source: str) -> list[str]:
     if not (gaps := count_gaps(X)).any():
         return []
-    return [
-        f"{source} has {count(gaps.sum(), 'missing cell')}, in "
-        f"{count(len(gaps[gaps > 0]), 'feature')}; the most, {gaps.max():,} of "
-        f"{count(len(X), 'row')}, in {X.columns[gaps.argmax()]!r}."
-    ]
+    amount = f"{count(gaps.sum(), 'missing cell')}, in {count(len(gaps[gaps > 0]), 'feature')}"
+    most = f"{gaps.max():,} of {count(len(X), 'row')}, in {X.columns[gaps.argmax()]!r}"
+    return [f"{source} has {amount}; the most, {most}."]
 
 
 def describe_categories(X: Frame) -> list[str]:

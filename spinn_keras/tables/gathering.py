@@ -34,7 +34,7 @@ def read_samples(body: Body, request: Request) -> Samples:
         keys = labels.columns.isin([own_id, labels_id, *labels.columns[:2]])
         request = replace(request, listed={*map(as_text, labels.only(keys).cells.values.flat)})
     # A column that is asked for says more of the layout than the format's usual one.
-    is_implied = {id, *request.wanted}.isdisjoint(body.header) and has_features_in_rows(body)
+    is_implied = has_features_in_rows(body) and {id, *request.wanted}.isdisjoint(body.header)
     turn = reading.transposed if request.transpose or is_implied else reading.upright
     data = _screened(turn(body, request), own_id, request, request.keep_unmatched)
     asked = {*request.wanted, *(label_columns or ())}
@@ -54,7 +54,7 @@ def read_samples(body: Body, request: Request) -> Samples:
 
 def _alone(data: Table, asked: set[str | None], request: Request) -> Samples:
     samples, id, first = _described(data, {request.id, *asked}), request.id, data.columns[0]
-    if id is None and not all(part.lacking([request.usual_id]) for part in samples.parts):
+    if id is None and request.usual_id is not None and request.usual_id in samples.names:
         id = request.usual_id
     names_rows = is_unnamed(first) and data.idle.get(first) != features.COUNTER
     has_ids = id is not None or data.column_lines is not None or names_rows
@@ -67,8 +67,8 @@ def _joined(data: Table, labels: Table, asked: set[str | None], request: Request
     samples = _described(data, asked - offered)
     counters = {n for n, why in labels.idle.items() if why == features.COUNTER and is_unnamed(n)}
     id, key = _keys(samples, labels, counters, request)
-    advice = Advice(" Name its column of IDs with ", Argument("labels_id"), ".")
     samples = _identified(samples, id, key, _ON_JOINING)
+    advice = Advice(" Name its column of IDs with ", Argument("labels_id"), ".")
     require_columns(labels.cells, [key], labels.source, "" if request.labels_id else advice)
     if request.label_columns is None and not labels.annotations:
         asked |= set(labels.columns) - counters
@@ -87,23 +87,18 @@ def _keys(
     """The columns of IDs in the data and in the labels. `None` is the data's own row names."""
     id, labels_id, usual_id = request.id, request.labels_id, request.usual_id
     data, names = samples.parts[0], labels.columns.tolist()
-    # Of what may be a million names, only the first and those that may be keys matter.
-    is_upright, own = data.column_lines is None, samples.names
-    own = [own[0], *own[own.isin([usual_id, id, labels_id, *names[:2]])]]
-    if id is None and (labels_id or usual_id in names) and (usual_id in own or not is_upright):
+    is_turned, first, own = data.column_lines is not None, names[0], data.columns[0]
+    if id is None and (labels_id or usual_id in names) and (is_turned or usual_id in samples.names):
         id = usual_id
-    first = names[0]
     # R and pandas put row numbers before the IDs.
-    is_numbered = first in counters and len(names) > 1
-    if is_numbered and (names[1] in own or data.cells.index.isin(labels.text(names[1])).any()):
-        first = names[1]
+    for second in names[1:2] if first in counters else ():
+        if second in samples.names or data.cells.index.isin(labels.text(second)).any():
+            first = second
     key = first if id is None or (id not in names and is_unnamed(first)) else id
-    key = key if labels_id is None else labels_id
-    if id is not None or not is_upright:
-        return id, key
-    is_shared = key in own or not (is_unnamed(key) or is_unnamed(own[0]))
-    first_column = None if is_unnamed(own[0]) else own[0]
-    return (key if labels_id is None and is_shared else first_column), key
+    if id is None and not is_turned:
+        is_shared = key in samples.names or not (is_unnamed(key) or is_unnamed(own))
+        id = key if labels_id is None and is_shared else None if is_unnamed(own) else own
+    return id, key if labels_id is None else labels_id
 
 
 def _identified(samples: Samples, id: str | None, name: str | None, advice: str = "") -> Samples:
@@ -117,7 +112,6 @@ def _identified(samples: Samples, id: str | None, name: str | None, advice: str 
         data = data.holding(data.cells.set_axis(data.columns[1:].insert(0, id), axis=1))
         samples = replace(samples, parts=(data, *samples.parts[1:]))
     samples.require([id], advice)
-    samples.require_single([id])
     return replace(samples, ids=samples.part_with(id).text(id).reset_index(drop=True))
 
 
@@ -181,26 +175,14 @@ def read_data(
         >>> y = X.pop("relapse")
     """
     drop, categorical, text, keep = map(_listed, (drop, categorical, text, keep))
+    sheet, keep_samples, drop_samples = map(_listed, (sheet or (), keep_samples, drop_samples))
+    label_columns = None if label_columns is None else _listed(label_columns)
+    given = {name: value for name, value in locals().items() if name in Request.__annotations__}
     named = [*drop, *categorical, *text, *keep]
-    request = Request(
-        id=id,
-        transpose=transpose,
-        labels=labels,
-        sheet=_listed(sheet or ()),
-        decimal=decimal,
-        labels_id=labels_id,
-        label_columns=None if label_columns is None else _listed(label_columns),
-        encoding=encoding,
-        keep_samples=_listed(keep_samples),
-        drop_samples=_listed(drop_samples),
-        measure=measure,
-        wanted=named,
-        written=[*categorical, *text],
-    )
+    request = Request(**given, wanted=named, written=[*categorical, *text])
     with reading.opened(path, request) as body:
         samples = read_samples(body, request)
     samples.require(named)
-    samples.require_single(named)
     chosen, notes = samples.features(drop, [*named, *(request.label_columns or ())])
     for sentence in samples.unmatched() + samples.notes + notes:
         warnings.warn(sentence, stacklevel=2)

@@ -1,5 +1,6 @@
 """The cells below a header: their numbers, and their text where that is wanted."""
 
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -9,16 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spinn_keras._utils.frames import Frame
-from spinn_keras.tables import limits
-from spinn_keras.tables.cells import Pattern, as_text, is_unnamed
+from spinn_keras.tables.cells import Marks, Pattern, as_text, is_unnamed, marks_of, parse_text
 from spinn_keras.tables.columns import as_numbers, interleaved
 from spinn_keras.tables.delimited import read_csv
-from spinn_keras.tables.numerals import Marks, marks_of, parse_text
-from spinn_keras.tables.rows import Row, Rows
+from spinn_keras.tables.layout import Row, Rows
 from spinn_keras.tables.table import Table, count, examples, span
-from spinn_keras.tables.unpacking import WIDE
+from spinn_keras.tables.unpacking import WIDE, check_size
 
-_MOST_THREADS = 8
 _ALL = slice(None)
 _may_begin_no_data = Pattern(r"[\W_]*|\s*!.*")
 
@@ -29,11 +27,11 @@ class Grid:
 
     def __init__(self, file: Rows, header: Row) -> None:
         self._file, (self._header_line, self.header), self._width = file, header, len(header[1])
-        self._named = np.flatnonzero(np.array(self.header, bool))
+        self._named = np.flatnonzero(self.header != "")
         # Of each empty line: it may be a sample if it has separators, or needs none.
         self._is_row: dict[int, bool] = {}
         blocks, shape = range(len(file.first_lines) - 1), (file.first_lines[-1], self._width)
-        limits.check_size(file.outline.source, n_cells=shape[0] * shape[1])
+        check_size(file.outline.source, n_cells=shape[0] * shape[1])
         top = next(filter(len, (self._cells(n)[1] for n in blocks)), pa.array([], pa.string()))
         sample = top[: max(20_000, 3 * self._width) // self._width * self._width]
         decimal = file.request.decimal
@@ -42,13 +40,15 @@ class Grid:
         values, stray = parse_text(sample, marks)
         self._gaps = ["", "NA", *sample.filter(np.isnan(values) & ~stray).unique().to_pylist()]
         stray = stray.reshape(-1, self._width)
-        kept = file.request.are_written(pd.Index(self.header, str)) | is_unnamed.among(self.header)
+        kept = file.request.are_written(self.header) | is_unnamed.among(self.header)
         kept[: 1 if file.request.labels is None else 2] = True
         self._has_words = stray.sum(axis=0) > np.where(kept, 0, len(stray) / 2)
-        self._is_kept, self._are_whole = kept | self._has_words, True
+        self._is_kept = kept | self._has_words
         # Each of the file's lines has its row in these. pandas keeps each column in one piece.
         self._values, self._stray = np.empty(shape, order="F"), np.zeros(shape, bool, order="F")
-        with ThreadPoolExecutor(min(pa.cpu_count(), _MOST_THREADS)) as threads:
+        pa.default_memory_pool().release_unused()
+        # A block at work takes ten times the room of its numbers, so only a few may be.
+        with ThreadPoolExecutor(min(pa.cpu_count(), len(blocks) // 12 + 1)) as threads:
             self._held = list(threads.map(lambda n: self._convert(n) or self._parse(n), blocks))
         self.lines = np.r_[tuple(lines for lines, _ in self._held)]
         empty_rows = sorted(filter(self._is_row.__getitem__, self._is_row))
@@ -62,7 +62,7 @@ class Grid:
     def numbers(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """As `parse_numbers` gives them."""
         self._parse_kept(np.arange(self._width), lines := self.lines[rows])
-        return self._values[lines], self._stray[lines]
+        return self._values[span(lines)], self._stray[span(lines)]
 
     def text(self, columns: np.ndarray, rows: np.ndarray | slice = _ALL) -> np.ndarray:
         """The stripped cells of these columns, in these sorted rows. Equal ones share a string."""
@@ -93,16 +93,8 @@ class Grid:
         if not (file.content and decimal and is_worth_it and first > self._header_line):
             return None
         # A quote that is left open swallows the empty row that is added here.
-        content = file.content(block) + b"\n"
-        # Whole numbers convert faster, until a block has others. Arrow would take 0x1F for one.
-        as_whole = self._are_whole and not any(
-            x in content and b"0" + x in content for x in (b"x", b"X")
-        )
-        for number in (pa.int32(), pa.float64()) if as_whole else (pa.float64(),):
-            types = [pa.string() if own else number for own in self._is_kept]
-            if found := read_csv(content, file.separator, types, self._gaps, decimal):
-                break
-            self._are_whole = False
+        types = [pa.string() if own else pa.float64() for own in self._is_kept]
+        found = read_csv(file.content(block) + b"\n", file.separator, types, self._gaps, decimal)
         if not found or len(found := found[:-1]) != end - first:
             return None
         numbers = found.select(numeric.tolist()).to_tensor(null_to_nan=True, row_major=False)
@@ -125,7 +117,7 @@ class Grid:
 
     def _parse_kept(self, columns: np.ndarray, lines: np.ndarray) -> None:
         if len(own := columns[self._is_kept[columns]]):
-            parsed = parse_text(self._strings(own, lines).cast(pa.string()), self.outline.marks)
+            parsed = parse_text(self._strings(own, lines), self.outline.marks)
             places = np.ix_(lines, own)
             self._values[places], self._stray[places] = (a.reshape(-1, len(own)) for a in parsed)
 
@@ -182,8 +174,9 @@ class Grid:
 class Stored:
     """Cells that a file gives with their types, to be read as a `Grid` is."""
 
-    def __init__(self, header: list[str], cells: Frame, outline: Table) -> None:
-        self.header, self.outline, self.lines = header, outline, cells.index.to_numpy() + 1
+    def __init__(self, header: Iterable[object], cells: Frame, outline: Table) -> None:
+        self.header, self.outline = pd.Index(map(as_text, header), str), outline
+        self.lines = cells.index.to_numpy() + 1
         self._cells = cells.set_axis(self.lines)
 
     def numbers(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

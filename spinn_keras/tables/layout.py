@@ -1,50 +1,91 @@
-"""Finding the header and the data among the rows of a text file or a sheet."""
+"""The rows of a text file or a sheet, and the header among those at the top."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from spinn_keras.tables.cells import (
-    Pattern,
-    is_missing,
-    is_missing_number,
-    is_reading,
-    looks_like_number,
-)
-from spinn_keras.tables.grid import Body, Grid
-from spinn_keras.tables.rows import Row, Rows
+from spinn_keras.tables.cells import is_missing, looks_like_number
+from spinn_keras.tables.request import Request
+from spinn_keras.tables.table import Table
 
-# What stands in place of an ID, in a row that describes the columns.
-_names_units = Pattern(r"\W*(units?|einheit(en)?|unit[éàe]s?|unidad(es)?)\W*")
-# Not those that are also words for a failure, such as nm and n/s.
-_is_unit = Pattern(
-    r"\W*(%|°[cf]|(?-i:[kmµμunp]g|[cm]m|[mµμ][lLM]|I?U|kDa)|mmhg|bpm|(year|month|week|day)s?)\W*"
-    r"|numeric|number|float|double|integer"
-    r"|.*/(?-i:[dmµμu]?[lL]|k?g|m[2²]|min)\W*"
-)
+# The line in the file, and the cells. As Python's strings, a million would outweigh their numbers.
+Row = tuple[int, pd.Index]
+Block = tuple[np.ndarray, pa.ListArray]
+
+_TOP_ROWS, _TOP_CELLS = 100, 50_000
 
 
-def arrange(file: Rows, top: list[Row]) -> Grid:
-    """It uses up the `top` rows: those of a wide file take as much room as its numbers."""
-    table, source, word = file.outline, file.outline.source, file.outline.row_word
+class Rows(NamedTuple):
+    """Those of one file, in blocks that can be read at once, and read again.
+
+    Attributes:
+        first_lines: That of each block which `load` gives, and one past the last.
+        outline: A table with no cells yet, for the file's name and the notes on it. If it has
+            `annotations`, the features are in rows, and those samples in the last columns.
+        content: The text of a block, where any full row with a number in it is data.
+        comment: What begins a row that is no data.
+        is_ragged: Whether the format lets a row leave out its last, empty cells.
+    """
+
+    load: Callable[[int], Block]
+    first_lines: Sequence[int]
+    outline: Table
+    request: Request
+    separator: str = ""
+    content: Callable[[int], bytes] | None = None
+    comment: str = ""
+    is_ragged: bool = False
+
+    def filled(self) -> Iterator[Row]:
+        """The rows with content, stripped. This is slow, and meant for the top of a file."""
+        for block in range(len(self.first_lines) - 1):
+            for line, row in zip(*self.load(block), strict=True):
+                if any(cells := pd.Index(pc.utf8_trim_whitespace(row.values), str)):
+                    yield int(line), cells
+
+
+def block_of(rows: Sequence[tuple[int, list[str]]]) -> Block:
+    cells = pa.array([cells or [""] for _, cells in rows], pa.list_(pa.string()))
+    return np.array([line for line, _ in rows], np.int64), cells
+
+
+def top_of(rows: Iterable[Row]) -> list[Row]:
+    """Of a wide table, just enough rows to outnumber its titles."""
+    top, n_wide = list[Row](), 0
+    for line, cells in rows:
+        top.append((line, cells))
+        n_wide += len(cells) > _TOP_CELLS / _TOP_ROWS
+        is_enough = 2 * n_wide > len(top) + 3 and n_wide * len(cells) > _TOP_CELLS
+        if is_enough or len(top) == _TOP_ROWS:
+            break
+    return top
+
+
+def find_header(top: list[Row], table: Table) -> tuple[Row, Table]:
+    """With the notes on how it was found."""
     if not top:
-        raise ValueError(f"{source} has no header: it is empty.")
+        raise ValueError(f"{table.source} has no header: it is empty.")
     start = title_rows([cells for _, cells in top])
-    line, header = top[start]
+    (line, header), its_name = top[start], f"The header of {table.source}"
     if start:
-        table = table.noting(f"The header of {source} is {word} {line}: the title was skipped.")
+        table = table.noting(f"{its_name} is {table.row_word} {line}: the title was skipped.")
     if _lacks_row_names(header, [cells for _, cells in top[start + 1 :]]):
-        note = f"The header of {source} is one cell short: its first column names the rows."
-        header, table = ["", *header], table.noting(note)
-    top.clear()
-    return Grid(file._replace(outline=table), (line, header))
+        note = f"{its_name} is one cell short: its first column names the rows."
+        header, table = header.insert(0, ""), table.noting(note)
+    return (line, header), table
 
 
-def title_rows(top: list[list[str]]) -> int:
+def title_rows(top: list[pd.Index]) -> int:
     """How many rows come before the header, which is the first about as wide as the data."""
     # The header may be among the lines that begin with #, as QIIME's `#OTU ID` is.
     n_comments = next((row for row, cells in enumerate(top) if cells[0][:1] != "#"), 0)
     if n_comments and _begins_table(top[n_comments:]):
         return n_comments + title_rows(top[n_comments:])
-    widths = [sum(map(bool, cells)) for cells in top]
+    widths = [(cells != "").sum() for cells in top]
     full = sorted(widths)[len(widths) * 3 // 4]
     for start, (cells, width) in enumerate(zip(top, widths, strict=True)):
         lacks_only_a_corner = width == full - 1 and not cells[0]
@@ -57,7 +98,7 @@ def title_rows(top: list[list[str]]) -> int:
     return 0
 
 
-def _begins_table(rows: list[list[str]]) -> bool:
+def _begins_table(rows: list[pd.Index]) -> bool:
     """Whether the first has only names, and the second has numbers."""
     has_numbers = [any(map(looks_like_number, cells)) for cells in rows[:2]]
     if has_numbers != [False, True]:
@@ -67,27 +108,7 @@ def _begins_table(rows: list[list[str]]) -> bool:
     return not any(map(is_missing, [*filter(None, rows[0][:1]), *names]))
 
 
-def rows_of_units(body: Body, columns: np.ndarray, is_upright: bool) -> int:
-    """How many rows under the header describe the columns. Words for numbers do not show that."""
-    top = np.arange(min(len(body.lines), 12))
-    is_number = np.isfinite(body.numbers(top)[0][:, columns])
-    if (n_rows := int(is_number.any(axis=1).argmax())) not in (1, 2, 3):
-        return 0
-    is_numeric, n_found = is_number[n_rows:].mean(axis=0) > 0.5, 0
-    above, below = np.split(body.text(columns, top), [n_rows])
-    for row, texts in enumerate(above, 1):
-        is_word = ~is_missing_number.among(texts)
-        words = texts[is_word & is_numeric]
-        # Whatever stands for its numbers, a row with a label that others have is a sample.
-        if any(map(is_reading, words)) or (below == texts)[:, is_word].any():
-            break
-        is_nameless = not (is_word[0] or is_word[~is_numeric].any())
-        if is_nameless or _names_units(texts[0]) or (is_upright and any(map(_is_unit, words))):
-            n_found = n_found if is_missing.among(texts[is_numeric]).all() else row
-    return n_found
-
-
-def _lacks_row_names(header: list[str], body: list[list[str]]) -> bool:
+def _lacks_row_names(header: pd.Index, body: list[pd.Index]) -> bool:
     """R writes no header cell above its row names."""
     return (
         len(header) > 1  # Or else it may be one column of decimal commas.

@@ -7,14 +7,7 @@ import numpy as np
 import pandas as pd
 
 from spinn_keras._utils.advice import Advice, Argument
-from spinn_keras.tables.cells import (
-    as_texts,
-    is_counting_total,
-    is_missing,
-    is_reading,
-    is_unnamed,
-    looks_like_number,
-)
+from spinn_keras.tables import cells
 from spinn_keras.tables.grid import Body, Grid
 from spinn_keras.tables.non_samples import are_unlike, names_annotation, spread
 from spinn_keras.tables.request import Request
@@ -43,7 +36,7 @@ def has_features_in_rows(body: Body) -> bool:
     """True only for the formats and the tools that never have anything else."""
     if body.outline.annotations:  # GEO and GCT do, and AnnData never.
         return isinstance(body, Grid)
-    names = [name.lower() for name in body.header[is_unnamed(body.header[0]) :][:6]]
+    names = [name.lower() for name in body.header[cells.is_unnamed(body.header[0]) :][:6]]
     return names == _FEATURE_COUNTS or names[0] in _CBIOPORTAL or _is_counted(body)
 
 
@@ -55,9 +48,9 @@ def require_names(body: Body, columns: np.ndarray) -> None:
             f"{table.source} has counts in its first {table.row_word}, and no header. Add one "
             "that names the samples, as htseq-count does when it is asked for a header."
         )
-    shapes = {re.sub(r"\d+", "0", body.header[column]) for column in columns[:3]}
+    shapes = {re.sub(r"\d+", "0", name) for name in body.header[columns[:3]]}
     is_like_the_next = len(columns) > 2 and len(shapes) == 1 and "0" in shapes.pop()
-    if is_like_the_next and all(map(looks_like_number, body.text(columns[:1])[:100, 0])):
+    if is_like_the_next and all(map(cells.looks_like_number, body.text(columns[:1])[:100, 0])):
         raise ValueError(
             f"{table.source} needs the names of the features in its first column, and has what "
             f"seems to be the sample {body.header[columns[0]]!r} there."
@@ -68,7 +61,7 @@ def annotation_columns(body: Body, columns: np.ndarray) -> np.ndarray:
     """Which of `columns` describe the features: by the format, or since they hold words."""
     if about := body.outline.annotations:
         return np.arange(len(columns)) < len(columns) - len(about.cells)
-    names, rows = [body.header[column] for column in columns], spread(len(body.lines))
+    names, rows = body.header[columns].tolist(), spread(len(body.lines))
     fixed = _FEATURE_COUNTS if {*_FEATURE_COUNTS} <= {*map(str.lower, body.header)} else ()
     is_known = np.array([name.lower() in (*fixed, "entrez_gene_id") for name in names], bool)
     values, stray = (each[:, columns] for each in body.numbers(rows))
@@ -84,14 +77,14 @@ def annotation_columns(body: Body, columns: np.ndarray) -> np.ndarray:
     is_prose = n_words > np.where(is_named, 0, n_numbers)
     # A sample whose cells are mostly like <LOD or 1,234 is at fault, and no annotation.
     places = np.flatnonzero(is_prose)
-    for place, cells in zip(places, body.text(columns[places], rows).T, strict=True):
-        is_prose[place] = np.mean(list(map(is_reading, cells[stray[:, place]]))) < 0.5
+    for place, text in zip(places, body.text(columns[places], rows).T, strict=True):
+        is_prose[place] = cells.is_reading.among(text[stray[:, place]]).mean() < 0.5
     return is_known | is_prose
 
 
 def of_one_kind(body: Body, columns: np.ndarray, request: Request) -> tuple[np.ndarray, pd.Index]:
     """The `columns` and their IDs. Of several for each sample, only the one with its values."""
-    names, source = pd.Index(body.header, object)[columns], body.outline.source
+    names, source = body.header[columns].astype(object), body.outline.source
     steps = () if request.measure == "all" or body.outline.annotations else (1, -1)
     for kinds in filter(None, (_kinds(names.tolist(), step) for step in steps)):
         are_kinds, differ = _are_kinds(body.numbers(spread(len(body.lines)))[0].T[columns], kinds)
@@ -181,14 +174,14 @@ def feature_names(body: Body, about: np.ndarray) -> tuple[pd.Index, int]:
     """
 
     def text(place: int) -> pd.Series:
-        return as_texts(body.frame(about[[place]], False, True).iloc[:, 0])
+        return cells.as_texts(body.frame(about[[place]], False, True).iloc[:, 0])
 
     names, place = text(0), 0
     if len(about) > 1 and names.str.isdecimal().all():
         counts, words = np.sort(names.astype(float)), text(1)
         are_rows = counts[0] <= 1 and (np.diff(counts) == 1).all()
-        are_names = not (is_missing.among(words).any() or looks_like_number.among(words).all())
-        if are_names and (are_rows or is_unnamed(body.header[about[0]])):
+        are_none = cells.is_missing.among(words).any() or cells.looks_like_number.among(words).all()
+        if not are_none and (are_rows or cells.is_unnamed(body.header[about[0]])):
             names, place = words, 1
     if len(about) > place + 1 and (names == "").any():
         names = names.where(names != "", text(place + 1))
@@ -197,4 +190,4 @@ def feature_names(body: Body, about: np.ndarray) -> tuple[pd.Index, int]:
 
 def _is_counted(body: Body) -> bool:
     ends = slice(None, None, max(len(body.lines) - 1, 1))
-    return any(map(is_counting_total, body.text(np.array([0]), ends)[:, 0]))
+    return any(map(cells.is_counting_total, body.text(np.array([0]), ends)[:, 0]))

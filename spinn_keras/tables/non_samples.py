@@ -1,4 +1,4 @@
-"""What stands among the samples and is none: summaries, notes, and numbers about the features.
+"""What stands among the samples and is none: units, summaries, notes and annotations.
 
 A name only raises the question, and the values answer it. Where they cannot, the user does.
 """
@@ -13,8 +13,10 @@ import pandas as pd
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.frames import has_dtype, is_sparse
 from spinn_keras._utils.sparse_table import SparseTable
+from spinn_keras.tables import cells
 from spinn_keras.tables.cells import Pattern, as_text, as_texts, is_missing
 from spinn_keras.tables.columns import as_numbers
+from spinn_keras.tables.grid import Body
 from spinn_keras.tables.request import Request
 from spinn_keras.tables.table import Table, examples, span
 
@@ -35,6 +37,14 @@ _ANNOTATION = (
     r"|entrez|chr(om(osome)?)?|seqnames|strand|width|start|end|pos(ition)?|cytoband|taxonomy|gc"
     r"|mass|annotation|weight|(m ?z|rt)(med|min|max)?|retention|npeaks|peptides|coverage|score"
     r"|url|detection|charge|fold ?change|stat|log ?(fc|cpm)|lfc ?se|padj|fdr|[pq] ?val(ue)?)\b"
+)
+# What stands in place of an ID, in a row that describes the columns.
+_names_units = Pattern(r"\W*(units?|einheit(en)?|unit[éàe]s?|unidad(es)?)\W*")
+# Not those that are also words for a failure, such as nm and n/s.
+_is_unit = Pattern(
+    r"\W*(%|°[cf]|(?-i:[kmµμunp]g|[cm]m|[mµμ][lLM]|I?U|kDa)|mmhg|bpm|(year|month|week|day)s?)\W*"
+    r"|numeric|number|float|double|integer"
+    r"|.*/(?-i:[dmµμu]?[lL]|k?g|m[2²]|min)\W*"
 )
 
 
@@ -128,6 +138,26 @@ def _causes(labels: pd.Series, values: np.ndarray, is_upright: bool) -> dict[str
     return {_DOUBTFUL: is_doubtful, _ABOUT: is_about & differs, _SUMS_UP: is_summary}
 
 
+def rows_of_units(body: Body, columns: np.ndarray, is_upright: bool) -> int:
+    """How many rows under the header describe the columns. Words for numbers do not show that."""
+    top = np.arange(min(len(body.lines), 12))
+    is_number = np.isfinite(body.numbers(top)[0])[:, columns]
+    if (n_rows := int(is_number.any(axis=1).argmax())) not in (1, 2, 3):
+        return 0
+    is_numeric, n_found = is_number[n_rows:].mean(axis=0) > 0.5, 0
+    above, below = np.split(body.text(columns, top), [n_rows])
+    for row, texts in enumerate(above, 1):
+        is_word = ~cells.is_missing_number.among(texts)
+        words = texts[is_word & is_numeric]
+        # Whatever stands for its numbers, a row with a label that others have is a sample.
+        if any(map(cells.is_reading, words)) or (below == texts)[:, is_word].any():
+            break
+        is_nameless = not (is_word[0] or is_word[~is_numeric].any())
+        if is_nameless or _names_units(texts[0]) or (is_upright and any(map(_is_unit, words))):
+            n_found = n_found if is_missing.among(texts[is_numeric]).all() else row
+    return n_found
+
+
 def names_annotation(name: str) -> bool:
     """As `log2FoldChange` and `chrom_start` may. Samples are numbered, and so may p-values be."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+|(?<=[Ll]og)(2|10)", " ", name).lower()
@@ -186,8 +216,8 @@ def _are_computed(values: np.ndarray) -> np.ndarray:
     return found
 
 
-def _agree(cells: np.ndarray, exact: np.ndarray, slack: np.ndarray) -> np.ndarray:
+def _agree(found: np.ndarray, exact: np.ndarray, slack: np.ndarray) -> np.ndarray:
     """Whether a cell is the `exact` value as far as its decimals go, and within the `slack`."""
-    errors = abs(cells - exact)
-    rounded = [(cells == cells.round(d)) & (errors <= 0.51 * 10.0**-d) for d in range(10)]
+    errors = abs(found - exact)
+    rounded = [(found == found.round(d)) & (errors <= 0.51 * 10.0**-d) for d in range(10)]
     return (np.any(rounded, axis=0) | (errors < slack / 1000)) & (errors < slack)

@@ -14,10 +14,10 @@ from spinn_keras.tables import cells, matrices, unpacking
 from spinn_keras.tables.conventions import by_convention
 from spinn_keras.tables.delimited import read_delimited
 from spinn_keras.tables.grid import Body
-from spinn_keras.tables.layout import rows_of_units
+from spinn_keras.tables.non_samples import rows_of_units
 from spinn_keras.tables.request import TRANSPOSE, FilePath, Request
 from spinn_keras.tables.stored import read_h5ad, read_parquet
-from spinn_keras.tables.table import RECALCULATE, Table, count, examples
+from spinn_keras.tables.table import RECALCULATE, Table, count, examples, span
 from spinn_keras.tables.workbooks import read_sheet
 
 
@@ -47,7 +47,7 @@ def read_labels(path: FilePath, request: Request) -> Table:
 
 def upright(body: Body, request: Request) -> Table:
     columns, table = _used_columns(body, is_upright=True), body.outline
-    names = pd.Index(body.header, str)[columns]
+    names = body.header[span(columns)]
     if all(map(cells.looks_like_number, names)) and names.has_duplicates:
         raise ValueError(f"{table.source} needs a header: it begins with numbers.")
     written = request.are_written(names) | cells.is_unnamed.among(names)
@@ -68,7 +68,7 @@ def transposed(body: Body, request: Request) -> Table:
     if describes.all():
         raise ValueError(f"{source} has no column of a sample, so it cannot be transposed.")
     names, naming = matrices.feature_names(body, about := np.r_[first, samples[describes]])
-    unread = [body.header[column] for column in np.delete(about, naming)]
+    unread = body.header[np.delete(about, naming)]
     table = body.outline.noting_left_out(unread, "column", "about the features")
     for line in body.lines[names == ""][:1]:
         place = f"column {body.header[first]!r}, {table.row_word} {line}"
@@ -80,7 +80,7 @@ def transposed(body: Body, request: Request) -> Table:
 
 def _used_columns(body: Body, is_upright: bool) -> np.ndarray:
     """Those with a name or content. The `body` loses its rows of units."""
-    table, used = body.outline, np.array([name != "" for name in body.header])
+    table, used = body.outline, np.array(body.header != "")
     if not len(body.lines):
         advice = Advice(" If they are in another file, give this one as ", Argument("labels"), ".")
         fault = f"{table.source} has no rows of data below a header."

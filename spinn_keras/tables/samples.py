@@ -3,7 +3,8 @@
 import collections
 import dataclasses
 import itertools
-from collections.abc import Collection, Iterable, Sequence
+import re
+from collections.abc import Collection, Container, Sequence
 from typing import Self
 
 import numpy as np
@@ -14,9 +15,16 @@ from spinn_keras._utils.frames import Frame, side_by_side
 from spinn_keras.tables.cells import as_text
 from spinn_keras.tables.columns import Categorical, typed
 from spinn_keras.tables.features import SORTED
-from spinn_keras.tables.joining import matching_rows, near_miss
 from spinn_keras.tables.request import TRANSPOSE
 from spinn_keras.tables.table import Table, count, examples, require_columns
+
+# Where a sample's ID holds that of the labels: in a file of reads, or its folder, as featureCounts
+# names it; and in the barcode of a sample, which begins with the patient's.
+_STEMS = (
+    r"(?:.*/)?([^/]*?)(?:[._]?(?:Aligned|sorted\w*+|markdup|dedup|out))*+\.[bs]am",
+    r"(?:.*/)?([^/]+)/[^/]*\.[bs]am",
+    r"(TCGA-\w+-\w+)-.*",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,7 +67,14 @@ class Samples:
             sentences += [f"{lack}: {examples(ids)}.{hint}"] if ids else []
         return sentences
 
-    def require(self, names: Sequence[str], advice: str = "") -> None:
+    def require(self, names: Sequence[str], advice: str = "", trained: Container[str] = ()) -> None:
+        """Each just once. Only a name that the `trained` table repeated too can go by its order."""
+        for name, part in itertools.product(names, self.parts):
+            if name in part.repeated and f"{name} (2)" not in trained:
+                raise ValueError(
+                    f"{part.source} has more than one column named {name!r}, so it is not clear "
+                    "which is meant. Rename or delete all but one."
+                )
         if not (missing := set.intersection(*(part.lacking(names) for part in self.parts))):
             return
         data = self.parts[0]
@@ -79,21 +94,10 @@ class Samples:
         notes = (f" {note}" for note in data.notes)
         require_columns(set(self.names), names, self.source, Advice(advice, *notes))
 
-    def require_single(self, names: Iterable[str | None], trained: Collection[str] = ()) -> None:
-        """Only a name that the `trained` table repeated too can be told apart by order."""
-        for name, part in itertools.product(names, self.parts):
-            if name in part.repeated and f"{name} (2)" not in trained:
-                raise ValueError(
-                    f"{part.source} has more than one column named {name!r}, so it is not clear "
-                    "which is meant. Rename or delete all but one."
-                )
-
     def part_with(self, name: str) -> Table:
         return next(part for part in self.parts if part.are_named([name]).any())
 
     def where(self, rows: np.ndarray) -> Self:
-        if rows.all():
-            return self
         parts = tuple(part.where(rows) for part in self.parts)
         ids = None if self.ids is None else self.ids.iloc[rows].reset_index(drop=True)
         return dataclasses.replace(self, parts=parts, ids=ids)
@@ -101,8 +105,8 @@ class Samples:
     def joined(self, labels: Table, key: str) -> Self:
         """Rows that the labels lack stay, with gaps."""
         assert self.ids is not None
-        type(self)((labels,), None).require_single([key])
-        rows = matching_rows(self.parts[0], self.ids, labels, label_ids := labels.text(key))
+        type(self)((labels,), None).require([key])
+        rows = _matching_rows(self.parts[0], self.ids, labels, label_ids := labels.text(key))
         parts = (*self.parts, labels.only(labels.columns != key).aligned(rows))
         without_data = np.delete(label_ids.to_numpy(), rows[rows >= 0])
         return type(self)(parts, self.ids, tuple(self.ids[rows < 0]), tuple(without_data))
@@ -150,3 +154,48 @@ class Samples:
         own = tuple(part.only(part.are_named(names)) for part in self.parts)
         frame = type(self)(own, None).typed(categorical, set(names).difference(categorical))
         return frame if frame.columns.tolist() == list(names) else frame[list(names)]
+
+
+def _matching_rows(data: Table, ids: pd.Series, labels: Table, label_ids: pd.Series) -> np.ndarray:
+    """The position in `labels` of each of `ids`, or -1."""
+    data.require_distinct(ids)
+    labels.require_distinct(label_ids)
+    if len(clashes := data.columns[data.are_named(labels.columns.drop(label_ids.name))]):
+        raise ValueError(
+            f"{data.source} and {labels.source} both have {count(len(clashes), 'column')} named "
+            f"{examples(clashes)}. Rename or delete one of each pair."
+        )
+    if (rows := pd.Index(label_ids).get_indexer(ids)).max() >= 0:
+        return rows
+    other_key = _other_key(ids, labels)
+    for pattern in () if other_key else _STEMS:
+        stems = ids.astype(object).str.replace(re.compile(f"^{pattern}$"), r"\1", regex=True)
+        if stems.is_unique and (rows := pd.Index(label_ids).get_indexer(stems)).max() >= 0:
+            return rows
+    fault = (
+        f"{data.source} and {labels.source} have no ID in common. The first has "
+        f"{examples(ids, 3)}; the second, in column {label_ids.name!r}, {examples(label_ids, 3)}."
+    )
+    raise ValueError(Advice(fault, other_key or near_miss(ids.tolist(), label_ids.tolist())))
+
+
+def _other_key(ids: pd.Series, labels: Table) -> str:
+    described, wanted = (labels.annotations or labels).cells, set(ids)
+    for name in described.columns[:100]:
+        if len(wanted.intersection(map(as_text, described[name]))) > len(wanted) / 2:
+            return Advice(f" Its column {name!r} has them: pass ", Argument("labels_id", name), ".")
+    return ""
+
+
+def near_miss(these: Sequence[str], those: Sequence[str]) -> str:
+    for simplify, cause in (
+        (lambda id: id.lstrip("0"), "leading zeros, which Excel drops unless a column is text"),
+        (str.lower, "letter case"),
+        (lambda id: re.sub(r"\W", ".", id.removeprefix("X")), "what R changes in a column's name"),
+        (lambda id: re.sub(r"^(TCGA-\w+-\w+).*", r"\1", id), "that one names a patient's sample"),
+    ):
+        simple = {simplify(id): id for id in those}
+        for id in these:
+            if simplify(id) in simple:
+                return f" {id!r} and {simple[simplify(id)]!r} differ only in {cause}."
+    return ""

@@ -11,11 +11,9 @@ from scipy.sparse import issparse
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.extras import require
 from spinn_keras._utils.sparse_table import SparseTable
-from spinn_keras.tables import limits
-from spinn_keras.tables.cells import as_text, as_texts
 from spinn_keras.tables.grid import Stored
-from spinn_keras.tables.table import SoundFileError, Table, examples
-from spinn_keras.tables.unpacking import naming_damage
+from spinn_keras.tables.table import Table, examples
+from spinn_keras.tables.unpacking import SoundFileError, check_size, naming_damage
 
 
 def read_parquet(file: IO[bytes] | Path, source: str) -> Stored:
@@ -28,11 +26,11 @@ def read_parquet(file: IO[bytes] | Path, source: str) -> Stored:
         if len({frozenset(part.schema.names) for part in parts}) > 1:
             raise ValueError("its parts have different columns")
         n_cells = sum(part.num_rows * part.num_columns for part in parts)
-        limits.check_size(source, 3 * sum(group.total_byte_size for group in groups), n_cells)
+        check_size(source, 3 * sum(group.total_byte_size for group in groups), n_cells)
         frame = _with_stored_types(dataset)
-    if not (names := list(map(as_text, frame.columns.tolist()))):
+    if frame.columns.empty:
         raise ValueError(f"{source} has no columns.")
-    return Stored(names, frame, Table(source, row_word="row"))
+    return Stored(frame.columns.tolist(), frame, Table(source, row_word="row"))
 
 
 def _with_stored_types(dataset: pq.ParquetDataset) -> pd.DataFrame:
@@ -57,8 +55,7 @@ def read_h5ad(file: IO[bytes], source: str, layers: list[str]) -> Stored:
 
     silence = warnings.catch_warnings(action="ignore")
     with silence, naming_damage(source, "AnnData file"), h5py.File(file) as store:
-        paths = {"X": "X", **{name: f"layers/{name}" for name in store.get("layers", ())}}
-        found = {name: store.get(path) for name, path in (paths | {"raw": "raw/X"}).items()}
+        found = {"X": store.get("X"), **store.get("layers", {}), "raw": store.get("raw/X")}
         held = [name for name, each in found.items() if each and getattr(each, "shape", True)]
         name = held[0] if "X" in held or len(held) == 1 else ""
         # A name that is no layer's is left for a workbook of labels.
@@ -69,7 +66,7 @@ def read_h5ad(file: IO[bytes], source: str, layers: list[str]) -> Stored:
             raise SoundFileError(Advice(f"{source} has no matrix X, only {examples(parts)}.", hint))
         matrix, genes = found[name], "raw/var" if name == "raw" else "var"
         values = matrix if hasattr(matrix, "size") else matrix["data"]
-        limits.check_size(source, n_cells=values.size)
+        check_size(source, n_cells=values.size)
         matrix, obs, var = map(read_elem, (matrix, store["obs"], store[genes]))
         if matrix.shape != (len(obs), len(var)):
             raise ValueError("its matrix does not fit obs and var")
@@ -83,4 +80,4 @@ def read_h5ad(file: IO[bytes], source: str, layers: list[str]) -> Stored:
         X = pd.concat([ids, pd.DataFrame(matrix, copy=False)], axis=1)
     notes = () if name == "X" else (f"Read the layer {name!r} of {source}.",)
     outline = Table(source, row_word="row", notes=notes).described_by(about)
-    return Stored(["", *as_texts(var.index.to_series()).tolist()], X, outline)
+    return Stored(["", *var.index.tolist()], X, outline)

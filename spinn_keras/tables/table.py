@@ -12,8 +12,7 @@ import pandas as pd
 
 from spinn_keras._utils.advice import Advice
 from spinn_keras._utils.frames import Frame
-from spinn_keras.tables.cells import UNSAVED_FORMULA, as_texts, in_any_case, is_missing
-from spinn_keras.tables.numerals import Marks
+from spinn_keras.tables.cells import UNSAVED_FORMULA, Marks, as_texts, in_any_case, is_missing
 
 RECALCULATE = "Open the workbook in a spreadsheet program, and save it again."
 
@@ -99,7 +98,8 @@ class Table:
 
     def text(self, name: str) -> pd.Series:
         """One column as written."""
-        text = as_texts(self.cells[name])
+        # By its place: pandas would first make a hash table of what may be a million names.
+        text = as_texts(self.cells.iloc[:, self.are_named([name]).nonzero()[0][0]])
         self.require_saved(np.asarray(text == UNSAVED_FORMULA), name)
         return text
 
@@ -134,10 +134,6 @@ class Table:
             )
 
 
-class SoundFileError(ValueError):
-    """The refusal of a file that is not damaged."""
-
-
 def span(places: np.ndarray) -> np.ndarray | slice:
     """Where sorted `places` are evenly spaced, a slice picks them with no copy."""
     if not len(places):
@@ -151,16 +147,15 @@ def span(places: np.ndarray) -> np.ndarray | slice:
 def require_columns(
     known: Collection[Hashable], names: Sequence[str], source: object, advice: str = ""
 ) -> None:
-    missing = [name for name in names if name not in known]
-    if missing:
+    if missing := [name for name in names if name not in known]:
         others = f" (nor {len(missing) - 1} more that are needed)" if len(missing) > 1 else ""
         hint = suggestion(missing[0], set(known) - set(names))
         raise ValueError(Advice(f"{source} has no column {missing[0]!r}{others}.{hint}", advice))
 
 
-def other_cases(asked: Iterable[str | None], *tables: Table | None) -> dict[str, str]:
+def other_cases(asked: Iterable[str | None], *tables: Table) -> dict[str, str]:
     """The names that stand, in another letter case and with no rival, for `asked` ones."""
-    parts = [part for table in tables if table for part in (table, table.annotations) if part]
+    parts = [part for table in tables for part in (table, table.annotations) if part]
     wanted = set(filter(None, asked))
     known = {name for part in parts for name in part.columns[in_any_case(part.columns, wanted)]}
     times = collections.Counter(name.casefold() for name in known | wanted)

@@ -12,8 +12,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from spinn_keras.tables import limits
-from spinn_keras.tables.table import SoundFileError, examples
+from spinn_keras._utils.memory import available_memory, in_units
+from spinn_keras.tables.table import examples
 
 BLOCK_BYTES = 1 << 20
 # Arrow has a cost for each column of a block. A larger block repays it, but not for so many.
@@ -30,6 +30,24 @@ _SIGNATURES = {
 }
 _UNPACKERS: dict[str, Any] = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzma.open}
 _WORKBOOK_PARTS = {"xl/workbook.xml": "xlsx", "content.xml": "ods"}
+# In bytes: a number with the copies that reading makes, and a row's name with its index.
+_CELL, _ROW = 24, 400
+
+
+class SoundFileError(ValueError):
+    """The refusal of a file that is not damaged."""
+
+
+def check_size(
+    source: object, n_bytes: int = 0, n_cells: int = 0, n_rows: int = 0, free: int = 0
+) -> None:
+    """If a file does not fit in memory, a quick refusal beats being killed."""
+    free = free or available_memory()
+    if (needed := max(n_bytes, _CELL * n_cells + _ROW * n_rows)) > free:
+        raise SoundFileError(
+            f"{source} is too large: reading it needs over {in_units(needed)} of memory, and "
+            f"{in_units(free)} is free. Keep fewer rows or columns, or give the job more memory."
+        )
 
 
 @contextmanager
@@ -54,7 +72,7 @@ def opened(path: Path) -> Iterator[tuple[IO[bytes], str]]:
                 copy.write(piece)
             return copy
 
-        limits.check_size(path, n_bytes=path.stat().st_size)
+        check_size(path, n_bytes=path.stat().st_size)
         file: IO[bytes] = files.enter_context(path.open("rb"))
         file = file if path.is_file() else copy_of(file)
         with naming_damage(path, "archive of a table"):
@@ -69,7 +87,7 @@ def opened(path: Path) -> Iterator[tuple[IO[bytes], str]]:
 
 def pieces(file: IO[bytes], source: object) -> Iterator[tuple[bytes, int]]:
     """Whole rows of text and the number of their lines, for as long as all would fit in memory."""
-    sizes, size, free = np.zeros(3, np.int64), BLOCK_BYTES, limits.available_memory()
+    sizes, size, free = np.zeros(3, np.int64), BLOCK_BYTES, available_memory()
     # Until it has freed a larger buffer, glibc asks the system anew for that of each piece.
     np.empty(8 * BLOCK_BYTES, np.uint8)
     while piece := file.read(size) + file.readline(_LONGEST_LINE):
@@ -83,7 +101,7 @@ def pieces(file: IO[bytes], source: object) -> Iterator[tuple[bytes, int]]:
         n_cells = max(map(start.count, b",\t;| ")) * len(piece) // len(start)
         sizes += len(piece), n_cells, n_lines
         n_bytes, all_cells, n_rows = sizes.tolist()
-        limits.check_size(source, n_bytes, all_cells, n_rows, free)
+        check_size(source, n_bytes, all_cells, n_rows, free)
         yield piece, n_lines
         size = BLOCK_BYTES * (1 + width // 300 if (width := n_cells // n_lines) < WIDE else 1)
 

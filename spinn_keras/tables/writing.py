@@ -10,17 +10,14 @@ import pandas as pd
 
 def write_table(table: pd.DataFrame, destination: str | os.PathLike[str] | IO[str]) -> None:
     """Writes a CSV file in which no text can run as a spreadsheet formula."""
-    safe, text = table.copy(), table.columns.tolist()
-    for position, dtype in enumerate(table.dtypes):
-        if dtype.kind not in "biuf":
-            safe.isetitem(position, table.iloc[:, position].astype(object).map(_as_text))
-            text.extend(safe.iloc[:, position].unique())
+    safe, is_text = table.rename(columns=_as_text), [own.kind not in "biuf" for own in table.dtypes]
+    for position in np.flatnonzero(is_text).tolist():
+        safe.isetitem(position, table.iloc[:, position].astype(object).map(_as_text))
     # The csv module leaves a lone "\r" without quotes, and a reader would end the row there.
+    text = [*safe.columns, *safe.loc[:, is_text].to_numpy().flat]
     quoting = csv.QUOTE_NONNUMERIC if any("\r" in str(each) for each in text) else csv.QUOTE_MINIMAL
     # Not pandas' default, os.linesep: on Windows a text stream would add a second "\r" to it.
-    safe.rename(columns=_as_text).to_csv(
-        destination, index=False, encoding="utf-8", lineterminator="\n", quoting=quoting
-    )
+    safe.to_csv(destination, index=False, encoding="utf-8", lineterminator="\n", quoting=quoting)
 
 
 def _as_text(value: object) -> object:

@@ -8,7 +8,7 @@ from scipy.sparse import csr_matrix
 
 from spinn_keras.cli.prediction_data import prediction_columns, read_rows
 from spinn_keras.cli.training_data import read_training_data
-from spinn_keras.tables import limits, read_data
+from spinn_keras.tables import read_data, unpacking
 
 IDS, GENES = [f"S{j}" for j in range(12)], ["GENEA", "MAX", "GENEC"]
 COUNTS = pd.DataFrame(np.random.default_rng(0).poisson(50, (12, 3)), IDS, GENES)
@@ -90,6 +90,12 @@ def test_the_target_may_be_in_the_file_itself(write, parse, kind):
     assert_clean(read_training_data(parse(f"{write(MATRICES[kind])} --target status")))
     with pytest.raises(ValueError, match=r"describes its samples by .*'status'"):
         read_training_data(parse("data.csv --target outcome"))
+
+
+def test_the_code_of_cmap_for_a_gap_is_no_number(write):
+    doses = lines(["dose", -666, -666, -666, *[0.5, 10] * 5, 1])
+    text = MATRICES["GCT 1.3"].replace("2\t1\n", "2\t2\n", 1).replace("status", f"{doses}status")
+    np.testing.assert_array_equal(read_data(write(text), keep="dose").dose[:3], [np.nan, 0.5, 10])
 
 
 def test_fields_of_one_name_in_a_series_are_all_within_reach(write):
@@ -277,7 +283,7 @@ def test_anndata_stays_sparse_and_obs_gives_what_is_asked_for(parse, monkeypatch
     assert list(data.X) == [*GENES, "age"] and data.X.index.tolist() == IDS
     assert data.X[GENES].to_scipy().nnz == np.count_nonzero(thinned) < 20
     np.testing.assert_array_equal(data.X, np.c_[thinned, np.arange(12) % 5])
-    monkeypatch.setattr(limits, "available_memory", lambda: 300)
+    monkeypatch.setattr(unpacking, "available_memory", lambda: 300)
     with pytest.raises(ValueError, match="too large"):
         read_data("data.h5ad")
 

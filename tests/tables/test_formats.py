@@ -13,7 +13,7 @@ from openpyxl.chart import BarChart
 
 from spinn_keras.cli.main import with_flags
 from spinn_keras.cli.training_data import read_training_data
-from spinn_keras.tables import limits, read_data, unpacking, write_table
+from spinn_keras.tables import read_data, unpacking, write_table
 
 CLEAN = "id,gene a,dose,sex\n01,1.5,-2,F\n02,,3,M\n03,0.25,1e3,\n"
 EXPECTED = pd.DataFrame(
@@ -280,7 +280,7 @@ def test_the_limit_is_the_memory_that_the_unpacked_file_needs(monkeypatch, name,
     kind = {".xlsx": "excel", ".parquet": "parquet"}.get(Path(name).suffix, "csv")
     getattr(frame, f"to_{kind}")(name, index=False)
     assert Path(name).stat().st_size < 100_000 and len(read_data(name, id="a")) == 100
-    monkeypatch.setattr(limits, "available_memory", lambda: 100_000)
+    monkeypatch.setattr(unpacking, "available_memory", lambda: 100_000)
     with pytest.raises(ValueError, match=r"too large: reading it needs .* is free"):
         read_data(name, id="a")
 

@@ -161,3 +161,30 @@ def test_each_of_several_files_is_parsed_once(write, parse, monkeypatch):
     data = read_training_data(parse("rna.csv protein.csv --target b"))
     assert data.blocks == {"rna": ["a", "sex"], "protein": ["c", "d", "site"]} and len(parsed) == 2
     assert data.X.a.equals(data.X.c)
+
+
+def test_a_wide_table_is_found_below_many_comments(write):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 8000)).round(2)).add_prefix("g")
+    text = "".join(f"Step {step} of the export\n" for step in range(12)) + table.to_csv(index=False)
+    pd.testing.assert_frame_equal(read_data(write(text)), table)
+
+
+@pytest.mark.skipif(pd.__version__ < "3", reason="Older ones hold text in Python's strings.")
+def test_the_header_of_a_wide_table_stays_in_arrow(write):
+    rows = [["id", *(f"cg{j:08}" for j in range(100_000))]]
+    rows += [[f"s{row}", *[f"{row}.25"] * 100_000] for row in range(8)]
+    name = write("\n".join(map(",".join, rows)))
+    tracemalloc.start()
+    try:
+        found = read_data(name, id="id")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    # The numbers take 64 bytes a column, and each row of Python's strings would take as much.
+    assert found.shape == (8, 100_000) and peak < 3 * 64 * 100_000
+
+
+@pytest.mark.parametrize("space", [" ", "\t", "\u00a0", "\u3000"])
+def test_a_space_around_one_of_many_ids_is_stripped(write, space):
+    name = write("\n".join(["id,a,b,sex", *ROWS, f"s99{space},1,2,F"]))
+    assert read_data(name, id="id").index[-1] == "s99"

@@ -5,7 +5,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from spinn_keras.tables import limits, read_data
+from spinn_keras.tables import read_data, unpacking
 
 # The notes of the reader have tests of their own.
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -138,7 +138,7 @@ def test_a_text_counts_once_for_each_cell_that_shares_it(monkeypatch):
     name = rewritten(workbook([["a"], *[["x"]] * 100]), inline, 't="s"><v>0</v>')
     with zipfile.ZipFile(name, "a") as archive:
         archive.writestr("xl/sharedStrings.xml", f"<sst><si><t>{'x' * 30_000}</t></si></sst>")
-    monkeypatch.setattr(limits, "available_memory", lambda: 20_000_000)
+    monkeypatch.setattr(unpacking, "available_memory", lambda: 20_000_000)
     with pytest.raises(ValueError, match="too large"):
         read_data(name)
 
