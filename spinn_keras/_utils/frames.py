@@ -24,18 +24,18 @@ def is_sparse(frame: Frame) -> np.ndarray:
 
 def has_dtype(frame: Frame, test: Callable[[Any], bool]) -> np.ndarray:
     """Which columns pass. Thousands in a row share one dtype, which is tested once."""
-    if _is_one_array(frame):
+    if frame.shape[1] >= _WIDE and is_one_array(frame):
         return np.full(frame.shape[1], test(np.dtype(np.float64)))
     runs = [list(run) for _, run in itertools.groupby(frame.dtypes.tolist())]
     return np.array([test(run[0]) for run in runs], bool).repeat(np.array([*map(len, runs)], int))
 
 
-def _is_one_array(frame: Frame) -> bool:
-    """Of float64, and too wide to list its dtypes. pandas gives only such as a read-only view."""
-    if isinstance(frame, SparseTable) or frame.shape[1] < _WIDE:
+def is_one_array(frame: Frame) -> bool:
+    """Of float64, so that `to_numpy` needs no copy. This is quicker than to list many dtypes."""
+    if isinstance(frame, SparseTable) or frame.empty:
         return False
-    are_floats = (frame.iloc[:0, :: frame.shape[1] // 10].dtypes == np.float64).all()
-    return are_floats and not frame.iloc[:0].to_numpy().flags.writeable
+    are_floats = (frame.iloc[:0, :: frame.shape[1] // 10 + 1].dtypes == np.float64).all()
+    return are_floats and np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:1].to_numpy())
 
 
 def is_category(frame: Frame) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The memory that this process may still take, whoever sets the limit."""
 
 import contextlib
+import importlib.util
 import sys
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
@@ -13,12 +14,23 @@ _VERSION_1 = "memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_
 _VERSION_2 = "", "memory.max", "memory.current", ""
 
 
-def available_memory() -> int:
-    """In bytes: the least that the machine, a container, a job scheduler or `ulimit` leaves."""
+def available_memory(mapped: int = 0) -> int:
+    """In bytes: the least that the machine, a container, a job scheduler or `ulimit` leaves.
+
+    Args:
+        mapped: The size of libraries that are yet to be loaded, which only `ulimit -v` counts.
+    """
     rooms = [psutil.virtual_memory().available]
     if sys.platform == "linux":
-        rooms += [*_room_in_cgroups(), *_room_under_ulimit()]
+        rooms += [*_room_in_cgroups(), *_room_under_ulimit(mapped)]
     return max(0, min(rooms))
+
+
+def libraries_of(package: str) -> int:
+    """The bytes that importing it maps, by its own libraries and a quarter more for the rest."""
+    spec = importlib.util.find_spec(package)
+    folders = (spec and spec.submodule_search_locations) or ()
+    return sum(each.stat().st_size for own in folders for each in Path(own).glob("*.so.*")) * 5 // 4
 
 
 def in_units(n_bytes: float) -> str:
@@ -47,9 +59,9 @@ def _file_cache(statistics: Path, prefix: str) -> int:
     return sum(int(sizes.get(f"{prefix}{age}_file", 0)) for age in ("active", "inactive"))
 
 
-def _room_under_ulimit() -> Iterator[int]:
+def _room_under_ulimit(mapped: int) -> Iterator[int]:
     process = psutil.Process()
     used = process.memory_info()
-    for resource, size in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+    for resource, size in ((psutil.RLIMIT_AS, used.vms + mapped), (psutil.RLIMIT_DATA, used.data)):
         if (limit := process.rlimit(resource)[0]) != psutil.RLIM_INFINITY:
             yield limit - size

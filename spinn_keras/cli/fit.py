@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from joblib import effective_n_jobs
 
 from spinn_keras._utils.advice import Argument
 from spinn_keras.cli.outcome_columns import outcome_names
@@ -15,6 +16,7 @@ from spinn_keras.families import FAMILIES
 from spinn_keras.families.survival import causes_of
 from spinn_keras.fitting.data import side_keywords
 from spinn_keras.runs.format import check_run_target
+from spinn_keras.search.preparation import check_room_for_job
 from spinn_keras.search.searches import Search
 from spinn_keras.tables.table import examples
 
@@ -34,6 +36,8 @@ def run(options: argparse.Namespace, search: Search | None = None) -> None:
     for note in data.notes:
         print(f"  {note}")
     print(flush=True)
+    n_outer_folds = 0 if data.test else 5 if options.nested is None else options.nested
+    check_room_for_job(data.X, effective_n_jobs(options.n_jobs or -1), n_outer_folds)
 
     # Only now, so that a fault in the input is reported without the wait for TensorFlow.
     from spinn_keras.analysis.leaks import GiveawayError

@@ -19,6 +19,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = parse(argv)
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+    # Arrow's own allocator sets a gigabyte aside, which `ulimit` counts as used.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     os.environ["KERAS_BACKEND"] = "tensorflow"
     # Redirected output has the locale's encoding, which on Windows lacks most of Unicode.
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,17 +10,24 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, diags_array, issparse, sparray, spmatrix, vstack
 
-from spinn_keras._utils.frames import is_sparse
-from spinn_keras._utils.memory import available_memory, in_units
+from spinn_keras._utils.advice import Advice, Argument
+from spinn_keras._utils.frames import Frame, is_category, is_one_array, is_sparse
+from spinn_keras._utils.memory import available_memory, in_units, libraries_of
 from spinn_keras._utils.sparse_table import SparseTable
 from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.core.matrices import Matrix, blocks, column_moments, dense
 from spinn_keras.search.folds import Folds
+from spinn_keras.solver import policy
 from spinn_keras.solver.problem import Intake
 from spinn_keras.solver.sample import most_held
 
 # What a fit takes for a stored value of a sparse matrix, which it turns and scales.
 _STORED_BYTES = 48
+# What the allocator keeps of a finished fit's small arrays, and what TensorFlow takes once loaded.
+_UNRETURNED_BYTES, _TENSORFLOW_BYTES = 250_000_000, 300_000_000
+# What a fitted model and its baselines keep for each feature, such as its name.
+_KEPT_BYTES = 240
+_SCALES = ("none", "rank")
 
 
 class Rows(NamedTuple):
@@ -50,14 +58,9 @@ def check_memory(
 
     `scales` are those of the copies. `logged` says that each fold holds its own dense table.
     """
-    (n_rows, n_inputs), n_copies = X.shape, len(scales)
+    n_rows, n_inputs = X.shape
     needed = _copy_size(X) + logged * 4 * n_rows * n_inputs * (n_folds + 5)
-    if "rank" in scales:
-        needed += 4 * n_copies * n_rows * min(n_inputs, most_held(n_rows)) * (n_folds + 1)
-    width = n_copies * min(n_inputs, 512)
-    per_fold = 32 * n_inputs + 4 * width * n_rows + 4 * n_units * (4 * n_rows + 10 * width)
-    # A default search has some five candidates under way, whatever the number of cores.
-    needed += min(n_jobs, 5) * (n_folds * per_fold + 8 * n_copies * n_inputs * n_units)
+    needed += _search_size(n_rows, n_inputs, n_folds, n_jobs, n_units, scales)
     fit = f"A fit on {n_rows:,} rows and {n_inputs:,} features with {n_units:,} hidden units"
     _require_memory(needed, fit, "A lower `n_jobs` needs a little less.")
 
@@ -67,12 +70,50 @@ def check_room_for_copy(X: Features) -> None:
     _require_memory(_copy_size(X), "A fit", "Keep fewer rows or features.")
 
 
-def _require_memory(needed: int, fit: str, advice: str) -> None:
-    if needed > (free := available_memory()):
-        raise MemoryError(
-            f"{fit} needs about {in_units(needed)} of memory beside the data, and "
-            f"{in_units(free)} is free. {advice}"
-        )
+def check_room_for_job(X: Frame, n_jobs: int, n_outer_folds: int) -> None:
+    """Refuses a whole job at its start, if one of its fits would later find no room.
+
+    That is with the default search, and with one fit at a time.
+    """
+    (n_rows, n_inputs), is_dense = X.shape, not is_sparse(X).any()
+    table = 8 * n_rows * n_inputs if is_dense else _copy_size(X) // 4
+
+    def fit_size(share: float) -> float:
+        search = _search_size(int(share * n_rows) + 1, n_inputs, 5, n_jobs, policy.WIDTH, _SCALES)
+        # Columns that lie apart are first joined, and then twice more to expand categories.
+        joined = share * table * (is_dense and not is_one_array(X))
+        fit = max(joined + share * _copy_size(X) + search, 3 * joined * is_category(X).any())
+        return fit + min(search, _UNRETURNED_BYTES)
+
+    is_due = "tensorflow" not in sys.modules
+    imports, mapped = (_TENSORFLOW_BYTES, libraries_of("tensorflow")) if is_due else (0, 0)
+    # An outer fold has its own copy of its training rows.
+    share = 1 - 1 / n_outer_folds if n_outer_folds else 0
+    alone = imports + fit_size(1) + _KEPT_BYTES * n_inputs
+    in_fold = imports + share * table + fit_size(share) + _KEPT_BYTES * n_inputs * n_outer_folds
+    advice = Advice("Keep fewer rows or features, or give the job more memory.")
+    if alone <= available_memory(mapped):
+        advice = Advice(advice, " It would fit with ", Argument("nested", "0"), ".")
+    job = f"The job on {n_rows:,} rows and {n_inputs:,} features"
+    _require_memory(max(alone, in_fold), job, advice, mapped)
+
+
+def _search_size(
+    n_rows: int, n_inputs: int, n_folds: int, n_jobs: int, n_units: int, scales: Sequence[str]
+) -> int:
+    """What a search holds beside its copy of the data."""
+    n_copies, held = len(scales), min(n_inputs, most_held(n_rows)) if "rank" in scales else 0
+    ranks = 4 * n_copies * n_rows * held * (n_folds + 1)
+    width = n_copies * min(n_inputs, 512)
+    per_fold = 32 * n_inputs + 4 * width * n_rows + 4 * n_units * (4 * n_rows + 10 * width)
+    # A default search has some five candidates under way, whatever the number of cores.
+    return ranks + min(n_jobs, 5) * (n_folds * per_fold + 8 * n_copies * n_inputs * n_units)
+
+
+def _require_memory(needed: float, fit: str, advice: str, mapped: int = 0) -> None:
+    if needed > (free := available_memory(mapped)):
+        fault = f"{fit} needs about {in_units(needed)} of memory beside the data"
+        raise MemoryError(Advice(f"{fault}, and {in_units(free)} is free. ", advice))
 
 
 def room_for_fits(X: Features) -> int:
