@@ -40,7 +40,8 @@ def write_numbers(
     path: Path, shape: tuple[int, int], form: str, separator: str = ",", name: str = "r{}"
 ) -> None:
     """Rows repeat after 200, and a few cells are gaps."""
-    values, block = np.random.default_rng(0).gamma(2, 50, (200, shape[1])), io.BytesIO()
+    values = np.random.default_rng(0).gamma(2, 50, (min(shape[0], 200), shape[1]))
+    block = io.BytesIO()
     values[::7, ::501] = np.nan
     np.savetxt(block, values.round(12), form, separator)
     rows = block.getvalue().replace(b"nan", b"NA").splitlines(keepends=True)
@@ -71,7 +72,7 @@ def large_files(path: Path, cohorts: bool) -> Iterator[tuple[str, str, dict[str,
     texts += [((20_000, 900), "%.0f", ",", tall), ((20_000, 900), "%.15f", ",", wide)]
     texts += [((300_000, 40), "%.4f", ",", wide), ((300_000, 40), "%.4f", "\t", tall)]
     texts += [((300_000, 40), "%.0f", ",", wide), ((1_000_000, 10), "%.4f", ",", wide)]
-    texts += [((1_000_000, 10), "%.4f", "\t", tall)]
+    texts += [((1_000_000, 10), "%.4f", "\t", tall), ((1_000_000, 10), "%.0f", ",", wide)]
     if cohorts:
         texts += [((60_660, 1_100), "%.4f", "\t", tall), ((450_000, 300), "%.4f", "\t", tall)]
     for shape, form, separator, given in texts:
@@ -83,6 +84,10 @@ def large_files(path: Path, cohorts: bool) -> Iterator[tuple[str, str, dict[str,
     yield "CSV, 300,000 × 40, 4 decimals, IDs in quotes", ",", wide
     write_numbers(path, (1_000_000, 10), "%.4f", "\t", "cg{:08}")
     yield "TSV, 1,000,000 × 10, 4 decimals, transposed, names of probes", "\t", tall
+    # Arrow alone needs many gigabytes for so many columns, and is left out.
+    for shape in ((100, 200_000), (10, 1_000_000)):
+        write_numbers(path, shape, "%.4f")
+        yield f"CSV, {shape[0]:,} × {shape[1]:,}, 4 decimals", "", wide
     for n_cells, compression in ((5_000, None), (50_000, None), (50_000, "gzip")):
         write_sparse(path, (n_cells, 20_000), compression)
         yield f"Sparse AnnData, {n_cells:,} × 20,000, {compression or 'not packed'}", "h5ad", {}
@@ -91,28 +96,23 @@ def large_files(path: Path, cohorts: bool) -> Iterator[tuple[str, str, dict[str,
     yield "gzip that unpacks to 2 GB", "", {}
 
 
-def peer_seconds(path: Path, kind: str) -> float:
-    """For Arrow, the better of its own size of block and one that suits wide tables."""
+def peak() -> int:
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
+
+
+def measure_peer(path: Path, kind: str, block_size: int) -> tuple[float, int]:
+    """The seconds, and the bytes beside the imports."""
     if kind == "h5ad":
-        import anndata
-
-        return timeit.timeit(lambda: anndata.read_h5ad(path), number=1)
-    reads = (
-        functools.partial(
-            csv.read_csv, path, csv.ReadOptions(block_size=size), csv.ParseOptions(delimiter=kind)
-        )
-        for size in (1 << 20, 1 << 25)
-    )
-    return min(timeit.timeit(read, number=1) for read in reads)
+        read = functools.partial(importlib.import_module("anndata").read_h5ad, path)
+    else:
+        options = csv.ReadOptions(block_size=block_size), csv.ParseOptions(delimiter=kind)
+        read = functools.partial(csv.read_csv, path, *options)
+    before = peak()
+    return timeit.timeit(read, number=1), peak() - before
 
 
-def measure(path: Path, kind: str, given: dict[str, object]) -> tuple[float, str]:
-    """The seconds, and the memory beside the imports over that of the numbers in float64."""
-
-    def peak() -> float:
-        status = Path("/proc/self/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) * 1024
-
+def measure(path: Path, kind: str, given: dict[str, object]) -> tuple[float, int, int | str]:
+    """As `measure_peer`, and the bytes of the numbers in float64, or else why there are none."""
     if kind == "h5ad":
         importlib.import_module("anndata")
     warnings.simplefilter("ignore")
@@ -122,10 +122,26 @@ def measure(path: Path, kind: str, given: dict[str, object]) -> tuple[float, str
     try:
         X = read_data(path, **given)
     except ValueError as error:
-        return time.perf_counter() - began, "Refused" if "too large" in str(error) else str(error)
-    seconds, taken = time.perf_counter() - began, peak() - before
-    n_numbers = X.nnz if kind == "h5ad" else X.size
-    return seconds, f"{taken / (8 * n_numbers):.1f}"
+        return (
+            time.perf_counter() - began,
+            0,
+            "Refused" if "too large" in str(error) else str(error),
+        )
+    return time.perf_counter() - began, peak() - before, 8 * (X.nnz if kind == "h5ad" else X.size)
+
+
+def compared(path: Path, kind: str, given: dict[str, object]) -> dict[str, object]:
+    """The best of three, since the first touch of the machine's memory may be slow."""
+    seconds, taken, numbers = min(in_new_process(measure, path, kind, given) for _ in range(3))
+    if isinstance(numbers, str) or not kind:
+        alone = numbers if isinstance(numbers, str) else round(taken / numbers, 2)
+        return {"Seconds": round(seconds, 2), "Library alone": "", "Ratio": "", "Memory": alone}
+    # For Arrow, its own size of block and one that suits wide tables.
+    sizes = [0] if kind == "h5ad" else [1 << 20, 1 << 25]
+    peer, its_bytes = min(in_new_process(measure_peer, path, kind, size) for size in sizes * 3)
+    times = {"Seconds": seconds, "Library alone": peer, "Ratio": seconds / peer}
+    memory = {"Memory": taken / numbers, "Library's memory": its_bytes / numbers}
+    return {key: round(each, 2) for key, each in (times | memory).items()}
 
 
 def in_new_process(job: Callable, *arguments: object) -> Any:
@@ -189,16 +205,8 @@ def main() -> None:
             return fuzz(options.fuzz, options.seconds, Path(folder))
         rows, path = [], Path(folder, "table")
         for name, kind, given in large_files(path, options.cohorts):
-            # The best of three, since the first touch of the machine's memory may be slow.
-            seconds, memory = min(in_new_process(measure, path, kind, given) for _ in range(3))
-            peer = (
-                min(in_new_process(peer_seconds, path, kind) for _ in range(3)) if kind else np.nan
-            )
-            times = {"Seconds": seconds, "Library alone": peer, "Ratio": seconds / peer}
             row = {"File": name, "MB": round(path.stat().st_size / 1e6)}
-            rows.append(
-                row | {key: round(each, 2) for key, each in times.items()} | {"Memory": memory}
-            )
+            rows.append(row | compared(path, kind, given))
         harness.print_table(rows)
 
 

@@ -80,9 +80,9 @@ def check_room_for_job(X: Frame, n_jobs: int, n_outer_folds: int) -> None:
 
     def fit_size(share: float) -> float:
         search = _search_size(int(share * n_rows) + 1, n_inputs, 5, n_jobs, policy.WIDTH, _SCALES)
-        # Columns that lie apart are first joined, and then twice more to expand categories.
+        # Columns that lie apart are first joined, and categories take two more copies and a bit.
         joined = share * table * (is_dense and not is_one_array(X))
-        fit = max(joined + share * _copy_size(X) + search, 3 * joined * is_category(X).any())
+        fit = max(joined + share * _copy_size(X) + search, 3.25 * joined * is_category(X).any())
         return fit + min(search, _UNRETURNED_BYTES)
 
     is_due = "tensorflow" not in sys.modules
