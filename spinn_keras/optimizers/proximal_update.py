@@ -18,17 +18,9 @@ from spinn_keras.layers.settings import UNCUT, Values
 from spinn_keras.layers.sparse_input_dense import SparseInputDense, group_ids_of, n_groups_in_use
 from spinn_keras.optimizers.backends import fused, with_shortcut
 from spinn_keras.optimizers.gradient_record import Record, Tally
-from spinn_keras.optimizers.gradual_cut import (
-    Cut,
-    Plan,
-    is_due,
-    propped_up,
-    review,
-    started,
-    survivors,
-    tamed,
-)
+from spinn_keras.optimizers.gradual_cut import Cut, Plan, is_due, review, survivors
 from spinn_keras.optimizers.kernel_rows import Rows
+from spinn_keras.optimizers.kernel_sizes import propped_up, started, tamed
 from spinn_keras.optimizers.step_sizes import StepSizes
 from spinn_keras.optimizers.stride import Stride
 
