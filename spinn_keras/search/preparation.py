@@ -59,8 +59,9 @@ def check_memory(
     `scales` are those of the copies. `logged` says that each fold holds its own dense table.
     """
     n_rows, n_inputs = X.shape
-    needed = _copy_size(X) + logged * 4 * n_rows * n_inputs * (n_folds + 5)
-    needed += _search_size(n_rows, n_inputs, n_folds, n_jobs, n_units, scales)
+    search = _search_size(n_rows, n_inputs, n_folds, n_jobs, n_units, scales)
+    search += logged * 4 * n_rows * n_inputs * (n_folds + 5)
+    needed = _fit_size(_copy_size(X), search, issparse(X))
     fit = f"A fit on {n_rows:,} rows and {n_inputs:,} features with {n_units:,} hidden units"
     _require_memory(needed, fit, "A lower `n_jobs` needs a little less.")
 
@@ -82,7 +83,8 @@ def check_room_for_job(X: Frame, n_jobs: int, n_outer_folds: int) -> None:
         search = _search_size(int(share * n_rows) + 1, n_inputs, 5, n_jobs, policy.WIDTH, _SCALES)
         # Columns that lie apart are first joined, and categories take two more copies and a bit.
         joined = share * table * (is_dense and not is_one_array(X))
-        fit = max(joined + share * _copy_size(X) + search, 3.25 * joined * is_category(X).any())
+        fit = joined + _fit_size(share * _copy_size(X), search, not is_dense)
+        fit = max(fit, 3.25 * joined * is_category(X).any())
         return fit + min(search, _UNRETURNED_BYTES)
 
     is_due = "tensorflow" not in sys.modules
@@ -96,6 +98,11 @@ def check_room_for_job(X: Frame, n_jobs: int, n_outer_folds: int) -> None:
         advice = Advice(advice, " It would fit with ", Argument("nested", "0"), ".")
     job = f"The job on {n_rows:,} rows and {n_inputs:,} features"
     _require_memory(max(alone, in_fold), job, advice, mapped)
+
+
+def _fit_size(copy: float, search: int, of_sparse: bool) -> float:
+    """Of what it takes to copy a sparse matrix, a third is still held during the search."""
+    return max(copy, copy / 3 + search) if of_sparse else copy + search
 
 
 def _search_size(

@@ -88,8 +88,8 @@ class Samples:
             place = f" It is in {data.row_word} {data.cells.index[0]}: "
             advice = Advice(place, "if that is the header, delete what is above it.", advice)
         for part in self.parts:
-            if part.annotations:
-                listed = examples([name for name in part.annotations.columns if name], 20)
+            if part.annotations and any(about := part.annotations.columns):
+                listed = examples([name for name in about if name], 20)
                 advice = Advice(advice, f" {part.source} describes its samples by {listed}.")
         notes = (f" {note}" for note in data.notes)
         require_columns(set(self.names), names, self.source, Advice(advice, *notes))

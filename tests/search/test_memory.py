@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from scipy.sparse import csr_array
 
 from spinn_keras import SpinnRegressor, analyse
 from spinn_keras._utils import memory
@@ -18,11 +19,14 @@ from spinn_keras.search import preparation
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("shape", [(100, 10_000), (2000, 400)], ids=str)
-def test_the_estimate_is_near_the_peak(shape, monkeypatch):
+@pytest.mark.parametrize(
+    ("shape", "is_sparse"), [((100, 10_000), False), ((2000, 400), False), ((2000, 3000), True)]
+)
+def test_the_estimate_is_near_the_peak(shape, is_sparse, monkeypatch):
     rng = np.random.default_rng(0)
     X = rng.normal(size=shape)
     y = X[:, :3].sum(axis=1) + rng.normal(size=len(X))
+    X = csr_array(X * (X > 1)) if is_sparse else X
     model = SpinnRegressor(max_iter=10, n_jobs=1, random_state=0)
     tracemalloc.start()
     try:
