@@ -175,11 +175,22 @@ def read_data(
         >>> y = X.pop("relapse")
     """
     drop, categorical, text, keep = map(_listed, (drop, categorical, text, keep))
-    sheet, keep_samples, drop_samples = map(_listed, (sheet or (), keep_samples, drop_samples))
-    label_columns = None if label_columns is None else _listed(label_columns)
-    given = {name: value for name, value in locals().items() if name in Request.__annotations__}
     named = [*drop, *categorical, *text, *keep]
-    request = Request(**given, wanted=named, written=[*categorical, *text])
+    request = Request(
+        id=id,
+        transpose=transpose,
+        labels=labels,
+        sheet=_listed(sheet or ()),
+        decimal=decimal,
+        labels_id=labels_id,
+        label_columns=None if label_columns is None else _listed(label_columns),
+        encoding=encoding,
+        keep_samples=_listed(keep_samples),
+        drop_samples=_listed(drop_samples),
+        measure=measure,
+        wanted=named,
+        written=[*categorical, *text],
+    )
     with reading.opened(path, request) as body:
         samples = read_samples(body, request)
     samples.require(named)
