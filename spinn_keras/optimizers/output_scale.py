@@ -23,6 +23,8 @@ _DOWN, _UP = 0.6, 2
 _STEADY = 0.75
 # ...and is at least this share of the norm of its unit's kernel.
 _SHORTEST = 1 / 64
+# A stride of this share of that norm shows that the level was off, and Adam's moments are of that.
+_TELLING = 0.03
 # A bias rests below this share of its steepest gradient, or a rare class's would fall for ever.
 _FAINT = 1e-3
 # A target far from zero likely varies by this share of its level, and by the second at least.
@@ -62,15 +64,22 @@ class Level(NamedTuple):
 
 
 class OutputScale:
-    """Scales the last kernel among `variables`, and shifts its bias."""
+    """Scales the last kernel among `variables`, and shifts its bias.
+
+    A long shift clears the optimizer's `moments`. The large gradients of a wrong level would
+    otherwise keep all other layers slow for a thousand steps.
+    """
 
     def __init__(
-        self, variables: Sequence[keras.Variable], add_variable: Callable[..., keras.Variable]
+        self,
+        variables: Sequence[keras.Variable],
+        moments: Sequence[keras.Variable],
+        add_variable: Callable[..., keras.Variable],
     ) -> None:
         last = max(place for place, each in enumerate(variables) if each.name == "kernel")
         kernel, following = variables[last], variables[last + 1 : last + 3]
         biases = [it for it in following if it.name == "bias" and it.shape == kernel.shape[-1:]]
-        self.weights = (kernel, *biases[:1])
+        self.weights, self._moments = (kernel, *biases[:1]), tuple(moments)
         shapes = {"output_scale": (2,), "output_level": (len(Level._fields), kernel.shape[-1])}
         self.variables = tuple(
             add_variable(shape, dtype=kernel.dtype, name=name) for name, shape in shapes.items()
@@ -93,9 +102,11 @@ class OutputScale:
 
         def adjust() -> Tensor:
             values = [ops.copy(each) for each in variables]
-            is_changed, *new = fused(_adjusted)(values, slopes, progresses(), updates)
+            is_changed, has_moved, *new = fused(_adjusted)(values, slopes, progresses(), updates)
             for variable, value in zip(variables, new, strict=True):
                 variable.assign(value)
+            for moment in self._moments:
+                moment.assign(moment * ops.cast(~has_moved, moment.dtype))
             return is_changed
 
         return with_shortcut(updates >= _FIRST_UPDATES, lambda: ops.zeros((), "bool"), adjust)
@@ -131,6 +142,7 @@ def _adjusted(
     change = ops.cast(ops.where(is_due, ops.where(grows, _UP - 1, _DOWN - 1), 0), kernel.dtype)
     return [
         is_due | is_far,
+        ops.any(level.stride > _TELLING * level.reach),
         ops.stack([trend, steepest]),
         ops.stack(list(level)),
         kernel + change * kernel,

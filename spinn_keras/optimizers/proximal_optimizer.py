@@ -20,7 +20,7 @@ from spinn_keras.optimizers.gradual_cut import USUAL_STEPS, cut_steps_within
 from spinn_keras.optimizers.output_scale import OutputScale
 from spinn_keras.optimizers.proximal_update import ProximalUpdate
 from spinn_keras.optimizers.released_state import upgraded
-from spinn_keras.optimizers.step_sizes import StepSizes, check_supported
+from spinn_keras.optimizers.step_sizes import StepSizes, check_supported, lasting_moments
 
 __all__ = ["ProximalOptimizer"]
 
@@ -111,7 +111,8 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
         if not inner.built:
             inner.build(variables)
         if layers := [layer for layer in map(sparse_layer_of, variables) if layer is not None]:
-            self._output_scale = scale = OutputScale(variables, self.add_variable)
+            scale = OutputScale(variables, lasting_moments(inner), self.add_variable)
+            self._output_scale = scale
             self._updates = tuple(
                 ProximalUpdate(
                     layer,

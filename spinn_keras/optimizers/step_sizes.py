@@ -37,6 +37,14 @@ def check_supported(optimizer: keras.Optimizer) -> None:
         )
 
 
+def lasting_moments(optimizer: keras.Optimizer) -> list[keras.Variable]:
+    """Those of Adam and its kin, whose memory is a thousand updates long."""
+    if not hasattr(optimizer, "beta_2"):
+        return []
+    kinds = ("_momentum", "_velocity", "_velocity_hat", "_norm")
+    return [each for each in optimizer.variables if each.name.endswith(kinds)]
+
+
 class StepSizes:
     """Those of `kernel`, one of the `variables` that `optimizer` was built for."""
 

@@ -18,6 +18,11 @@ from spinn_keras import (
     SparseInputDense,
     groups_of,
 )
+from spinn_keras.layers.settings import AUTO
+from spinn_keras.optimizers.evidence import Evidence
+from spinn_keras.optimizers.gradient_record import Reading
+from spinn_keras.optimizers.gradual_cut import Cut, Plan, Stage
+from spinn_keras.optimizers.kernel_rows import Rows
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning:spinn_keras")
 
@@ -47,13 +52,37 @@ def test_the_default_finds_the_inputs_under_normalisation_on_any_scale(scale):
 
 
 def test_the_default_finds_the_inputs_of_a_target_far_from_zero():
-    # Finding the level takes some of the cut, and in 500 steps the even effect is often missed.
     model, _ = network(Adam(3e-3), units=32)
     settings = QUICK | {"epochs": 40}
     history = model.fit(X, Y - 100, callbacks=[ProximalCallback()], **settings).history
     assert support(model) == [5, 9, 17]
     # A straight line would leave over half of the variance.
     assert history["loss"][-1] < 0.35 * Y.var()
+
+
+def test_the_search_for_a_far_level_leaves_adam_as_quick_as_on_a_centred_target():
+    def velocity(y):
+        model, _ = network(ProximalOptimizer(Adam(3e-3), cut_steps=1000))
+        with pytest.warns(UserWarning, match="ended too early"):
+            model.fit(X, y, **QUICK | {"epochs": 2})
+        *_, of_last_kernel, _ = (v for v in model.optimizer.variables if "velocity" in v.name)
+        return of_last_kernel.numpy().mean()
+
+    assert velocity(Y - 1000) < 30 * velocity(Y)
+
+
+@pytest.mark.parametrize(("n_inputs", "stay"), [(100, [0, 1, 2]), (3000, [0, 1])])
+def test_among_thousands_of_inputs_a_row_must_be_larger_to_stay_by_its_size(n_inputs, stay):
+    (selector := SparseInputDense(1)).build((None, n_inputs))
+    kernel = np.r_[1, 0.25, 0.1, np.full(n_inputs - 3, 1e-3)].astype("float32")[:, None]
+    # The first row stands ten standard errors from zero, and the others within chance.
+    ones, rows = tf.ones(n_inputs), Rows.of(selector)
+    known = {"scales": ones, "effects": ones, "certainty": 5.0, "batches": tf.constant(4.0)}
+    evidence = Evidence(rows, Reading(**dict.fromkeys(Reading._fields) | known), kernel, ones)
+    numbers = tf.constant([0.9, n_inputs, 0, 100, 1000, 4, AUTO], "float32")
+    stage = Stage.of(rows, Cut(*numbers[:3]), numbers[3], Plan(*numbers[4:6]), numbers[6])
+    assert np.flatnonzero(evidence.standing > 1).tolist() == [0]
+    assert np.flatnonzero(evidence.matters(stage.quiet)).tolist() == stay
 
 
 def test_an_even_effect_with_units_of_its_own_stays_under_normalisation():
