@@ -36,8 +36,8 @@ def run(options: argparse.Namespace, search: Search | None = None) -> None:
     for note in data.notes:
         print(f"  {note}")
     print(flush=True)
-    n_outer_folds = 0 if data.test else 5 if options.nested is None else options.nested
-    check_room_for_job(data.X, effective_n_jobs(options.n_jobs or -1), n_outer_folds)
+    nested = 5 if options.nested is None else options.nested
+    check_room_for_job(data.X, effective_n_jobs(options.n_jobs or -1), 0 if data.test else nested)
 
     # Only now, so that a fault in the input is reported without the wait for TensorFlow.
     from spinn_keras.analysis.leaks import GiveawayError

@@ -16,6 +16,7 @@ from spinn_keras.core.parts import ACTIVATIONS
 from spinn_keras.export.predictor import Predictor
 from spinn_keras.migrations import pickles
 from spinn_keras.search.folds import Cv, Seed, draw_seed
+from spinn_keras.search.preparation import BOTH_SCALES
 from spinn_keras.search.searches import Search
 
 T = TypeVar("T")
@@ -23,9 +24,7 @@ T = TypeVar("T")
 Searched: TypeAlias = T | Sequence[T] | np.ndarray | str
 PerFeature: TypeAlias = PerRow | Mapping[Hashable, Any]
 # The copies of each feature under each `preprocess`. Logs are taken before, by the intake.
-_COPIES = {"auto": ("none", "rank"), "rank": ("rank",)} | dict.fromkeys(
-    ("none", *LOG_SCALES), ("none",)
-)
+_COPIES = {"auto": BOTH_SCALES, "rank": ("rank",)} | dict.fromkeys(("none", *LOG_SCALES), ("none",))
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -27,7 +27,8 @@ _STORED_BYTES = 48
 _UNRETURNED_BYTES, _TENSORFLOW_BYTES = 250_000_000, 300_000_000
 # What a fitted model and its baselines keep for each feature, such as its name.
 _KEPT_BYTES = 240
-_SCALES = ("none", "rank")
+# Those of the copies that a default fit makes of each input.
+BOTH_SCALES = ("none", "rank")
 
 
 class Rows(NamedTuple):
@@ -80,7 +81,8 @@ def check_room_for_job(X: Frame, n_jobs: int, n_outer_folds: int) -> None:
     table = 8 * n_rows * n_inputs if is_dense else _copy_size(X) // 4
 
     def fit_size(share: float) -> float:
-        search = _search_size(int(share * n_rows) + 1, n_inputs, 5, n_jobs, policy.WIDTH, _SCALES)
+        own_rows = int(share * n_rows) + 1
+        search = _search_size(own_rows, n_inputs, 5, n_jobs, policy.WIDTH, BOTH_SCALES)
         # Columns that lie apart are first joined, and categories take two more copies and a bit.
         joined = share * table * (is_dense and not is_one_array(X))
         fit = joined + _fit_size(share * _copy_size(X), search, not is_dense)

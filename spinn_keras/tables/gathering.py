@@ -95,10 +95,12 @@ def _keys(
         if second in samples.names or data.cells.index.isin(labels.text(second)).any():
             first = second
     key = first if id is None or (id not in names and is_unnamed(first)) else id
-    if id is None and not is_turned:
-        is_shared = key in samples.names or not (is_unnamed(key) or is_unnamed(own))
-        id = key if labels_id is None and is_shared else None if is_unnamed(own) else own
-    return id, key if labels_id is None else labels_id
+    key = key if labels_id is None else labels_id
+    if id is not None or is_turned:
+        return id, key
+    if labels_id is None and (key in samples.names or not (is_unnamed(key) or is_unnamed(own))):
+        return key, key
+    return None if is_unnamed(own) else own, key
 
 
 def _identified(samples: Samples, id: str | None, name: str | None, advice: str = "") -> Samples:
