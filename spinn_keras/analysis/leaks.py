@@ -13,13 +13,13 @@ from scipy.stats import poisson
 from spinn_keras._utils import arguments
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.frames import Frame, one_below_another
+from spinn_keras._utils.phrases import examples
 from spinn_keras._utils.types import Features
 from spinn_keras.analysis.near_copies import near_copies
 from spinn_keras.core.matrices import Matrix, blocks, dense
 from spinn_keras.families import Family
 from spinn_keras.fitting.data import Data
 from spinn_keras.search.copies import BEYOND_CHANCE, EqualRows, as_numbers
-from spinn_keras.tables.table import examples
 
 # Nothing is refused for a pattern that chance gives this often.
 _CHANCE = 1e-3

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from spinn_keras._utils.frames import Frame
+from spinn_keras._utils.phrases import count, examples
 from spinn_keras._utils.types import PerRow
 from spinn_keras.analysis.near_copies import near_copies
 from spinn_keras.families import Family
 from spinn_keras.fitting.data import Data
 from spinn_keras.fitting.id_columns import FEWEST_IDS, id_codes, names_ids, repeated_ids
 from spinn_keras.search.copies import as_numbers, joined, with_copies
-from spinn_keras.tables.table import count, examples
 
 
 def units_of(data: Data, family: Family, keep: Collection[Hashable] = ()) -> PerRow | None:

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from spinn_keras._utils.phrases import count, examples
 from spinn_keras.tables.gathering import read_samples
 from spinn_keras.tables.grid import Body
 from spinn_keras.tables.reading import opened
 from spinn_keras.tables.request import Request
 from spinn_keras.tables.samples import Samples, near_miss
-from spinn_keras.tables.table import Table, count, examples
+from spinn_keras.tables.table import Table
 
 Blocks = Mapping[str, Sequence[str]]
 _PACKINGS = (".gz", ".bz2", ".xz", ".zip", ".zst")

@@ -3,6 +3,7 @@
 import math
 from itertools import zip_longest
 
+from spinn_keras._utils.phrases import examples
 from spinn_keras.analysis.findings import Findings
 from spinn_keras.analysis.fitted import loss_name, structure
 from spinn_keras.analysis.later_cohort import LaterCohort
@@ -14,7 +15,6 @@ from spinn_keras.report.facts import list_differences
 from spinn_keras.report.methods_of_results import violations
 from spinn_keras.report.wording import model_name
 from spinn_keras.runs.writing import selected_features
-from spinn_keras.tables.table import examples
 
 # So that the verdict stays on the screen.
 _MOST_LISTED = 10

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from spinn_keras._utils.phrases import count, examples
 from spinn_keras.analysis.measures.terms import Questions
 from spinn_keras.cli import outcome_columns, targets
 from spinn_keras.cli.data_flags import RECORDED_FLAGS, SIDE_FLAGS
@@ -17,7 +18,6 @@ from spinn_keras.cli.training_data import read_groups, row_names
 from spinn_keras.runs.format import read_summary, task_of
 from spinn_keras.tables.cells import as_label
 from spinn_keras.tables.samples import Samples
-from spinn_keras.tables.table import count, examples
 
 
 def run(options: argparse.Namespace) -> None:

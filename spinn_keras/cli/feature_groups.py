@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from spinn_keras._utils.phrases import count, examples, suggestion
 from spinn_keras.tables.cells import is_missing
 from spinn_keras.tables.reading import read_labels
 from spinn_keras.tables.request import FilePath, Request
-from spinn_keras.tables.table import count, examples, suggestion
 
 
 def read_feature_groups(

@@ -8,6 +8,7 @@ import pandas as pd
 from joblib import effective_n_jobs
 
 from spinn_keras._utils.advice import Argument
+from spinn_keras._utils.phrases import examples
 from spinn_keras.cli.outcome_columns import outcome_names
 from spinn_keras.cli.parser import MODEL_FLAGS
 from spinn_keras.cli.training_data import TrainingData, read_training_data
@@ -18,7 +19,6 @@ from spinn_keras.fitting.data import side_keywords
 from spinn_keras.runs.format import check_run_target
 from spinn_keras.search.preparation import check_room_for_job
 from spinn_keras.search.searches import Search
-from spinn_keras.tables.table import examples
 
 
 def run(options: argparse.Namespace, search: Search | None = None) -> None:

@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 
 from spinn_keras._utils.frames import as_dense
+from spinn_keras._utils.phrases import count
 from spinn_keras.cli import targets
 from spinn_keras.families import FAMILIES
 from spinn_keras.families.missing_codes import likely_code
 from spinn_keras.families.outcomes import Column
 from spinn_keras.fitting.follow_up import Coding
-from spinn_keras.tables.cells import as_label, case_twins, parse_numbers
+from spinn_keras.tables.cells import as_label, case_twins
+from spinn_keras.tables.numerals import parse_numbers
 from spinn_keras.tables.samples import Samples
-from spinn_keras.tables.table import count
 
 
 def outcome_names(options: argparse.Namespace) -> list[str]:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from spinn_keras import tables
 from spinn_keras._utils.folders import replacing_file
+from spinn_keras._utils.phrases import count
 from spinn_keras.cli.prediction_data import (
     prediction_columns,
     read_rows,
@@ -19,7 +20,6 @@ from spinn_keras.cli.prediction_data import (
     side_values,
 )
 from spinn_keras.runs.format import check_not_in_run, read_summary
-from spinn_keras.tables.table import count
 
 if TYPE_CHECKING:
     from spinn_keras.estimators.cox import SpinnCox

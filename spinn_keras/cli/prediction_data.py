@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from spinn_keras._utils.frames import as_dense
+from spinn_keras._utils.phrases import count
 from spinn_keras.cli.assays import read_assays
 from spinn_keras.cli.data_flags import SIDE_FLAGS, reading_options
 from spinn_keras.cli.outcome_columns import read_column
@@ -16,7 +17,6 @@ from spinn_keras.families import FAMILIES
 from spinn_keras.runs.format import task_of
 from spinn_keras.tables.cells import as_label, is_missing, looks_like_number
 from spinn_keras.tables.samples import Samples
-from spinn_keras.tables.table import count
 
 if TYPE_CHECKING:
     from spinn_keras.fitting.estimator import Estimator

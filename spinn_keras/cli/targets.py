@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 from spinn_keras._utils.advice import Advice, Argument
+from spinn_keras._utils.phrases import examples
 from spinn_keras.families.survival import causes_of, names_censoring
 from spinn_keras.fitting.follow_up import Coding
 from spinn_keras.tables import cells
+from spinn_keras.tables.numerals import parse_numbers
 from spinn_keras.tables.samples import Samples
-from spinn_keras.tables.table import Table, examples
+from spinn_keras.tables.table import Table
 
 _FEW_VALUES = 10
 _AS_CLASSES = Argument("task", "classification")
@@ -32,7 +34,7 @@ def holds_words(table: Table, name: str) -> bool:
     if isinstance(table.cells[name].dtype, pd.CategoricalDtype):
         return True
     text = table.text(name)
-    values, stray = cells.parse_numbers(text, table.marks)
+    values, stray = parse_numbers(text, table.marks)
     words = text[stray]
     # "<60" and ">60" are classes, but a column of many values like "12%" is not.
     if words.nunique() > _FEW_VALUES and words.map(cells.looks_like_number).mean() > 0.5:
@@ -103,7 +105,7 @@ def _class_labels(table: Table, name: str) -> np.ndarray:
     text = table.text(name)
     spellings = text.unique()
     twins = cells.case_twins(list(spellings))
-    values, stray = cells.parse_numbers(spellings, table.marks)
+    values, stray = parse_numbers(spellings, table.marks)
     repeated = pd.Index(values).duplicated() & np.isfinite(values)
     if not stray.any() and repeated.any():
         twins = tuple(spellings[values == values[repeated][0]][:2])

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from spinn_keras._utils.frames import Frame, is_category
+from spinn_keras._utils.phrases import count, examples
 from spinn_keras.cli import outcome_columns, targets
 from spinn_keras.cli.assays import Blocks, read_assays
 from spinn_keras.cli.data_flags import RECORDED_FLAGS, SIDE_FLAGS, reading_options
@@ -23,7 +24,6 @@ from spinn_keras.fitting.id_columns import id_codes, names_ids, repeated_ids
 from spinn_keras.tables import features
 from spinn_keras.tables.cells import case_twins
 from spinn_keras.tables.samples import Samples
-from spinn_keras.tables.table import count, examples
 
 
 class HeldOutData(NamedTuple):

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from spinn_keras._utils import arguments
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.frames import Frame
+from spinn_keras._utils.phrases import examples
 from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.core.survival import concordance, cumulative_hazards, incidence, survival
 from spinn_keras.estimators.base import SpinnEstimator
@@ -28,7 +29,6 @@ from spinn_keras.fitting.estimator import Prepared
 from spinn_keras.fitting.follow_up import ENTRY, Coding, check_events, follow_up
 from spinn_keras.search.stages import Tuned
 from spinn_keras.tables.cells import as_label
-from spinn_keras.tables.table import examples
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

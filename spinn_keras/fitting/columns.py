@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from spinn_keras import tables
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.frames import Frame, as_dense, heading, matrix_if_sparse
+from spinn_keras._utils.phrases import examples
 from spinn_keras._utils.sparse_table import SparseTable
 from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.core.matrices import Matrix, dense
@@ -25,7 +26,7 @@ from spinn_keras.fitting.containers import plain
 from spinn_keras.search.preparation import check_finite
 from spinn_keras.tables.cells import as_text
 from spinn_keras.tables.features import numbered_ids
-from spinn_keras.tables.table import Table, examples
+from spinn_keras.tables.table import Table
 
 # A sparse matrix that is fuller than this takes less room and time as a dense one.
 DENSE_SHARE = 0.25

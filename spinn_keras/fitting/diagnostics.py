@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from spinn_keras._utils.phrases import examples
 from spinn_keras.families.outcomes import Column
 from spinn_keras.fitting.attributes import FittedAttributes
 from spinn_keras.fitting.penalties import feature_factors
@@ -13,7 +14,6 @@ from spinn_keras.search.cross_validation import Score
 from spinn_keras.search.results import parameters
 from spinn_keras.solver.policy import FARTHEST_VALUE
 from spinn_keras.solver.working_set import Solution
-from spinn_keras.tables.table import examples
 
 # Training rows lie as far out as a copy is clipped three times in a hundred at the very most, so
 # this share of new rows is a change of scale or of population.

@@ -10,6 +10,7 @@ from pandas.api.types import is_bool_dtype, is_list_like
 from sklearn.utils import check_array
 
 from spinn_keras._utils.advice import Advice, Argument
+from spinn_keras._utils.phrases import examples
 from spinn_keras._utils.types import PerRow
 from spinn_keras.core.survival import concordant_pairs
 from spinn_keras.families.outcomes import Outcomes, check_not_times
@@ -17,7 +18,6 @@ from spinn_keras.families.survival import CENSORED, causes_of
 from spinn_keras.fitting.containers import index_of
 from spinn_keras.fitting.data import Data, aligned
 from spinn_keras.tables.cells import as_label
-from spinn_keras.tables.table import examples
 
 ENTRY = "entry"
 # cBioPortal puts the code before each word, as in 0:LIVING.

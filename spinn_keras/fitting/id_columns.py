@@ -1,25 +1,19 @@
 """Columns that name the subject of each row. This imports nothing slow."""
 
-import re
 from collections.abc import Collection, Hashable
 
 import numpy as np
 import pandas as pd
 
 from spinn_keras._utils.frames import Frame, as_dense
+from spinn_keras.tables.features import names_subject
 
 # A column with fewer labels holds sites, visits or the like.
 FEWEST_IDS = 10
-_ID_NAME = re.compile(
-    r"(.*[ _.-])?id|mrn|eid|iid|pid|u?subjid"
-    r"|(sample|pat|patient|subject|subj|participant|person|donor|animal|mouse)"
-    r"[ _.-]?(id|no\.?|nr\.?|num|number)?",
-    re.IGNORECASE,
-)
 
 
 def names_ids(name: Hashable) -> bool:
-    return isinstance(name, str) and _ID_NAME.fullmatch(name) is not None
+    return isinstance(name, str) and names_subject(name)
 
 
 def repeated_ids(table: Frame, without: Collection[Hashable] = ()) -> pd.Series | None:

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from spinn_keras._utils.phrases import count, examples
 from spinn_keras.analysis.leaks import is_beyond_chance
 from spinn_keras.export.predictor import Predictor, one_hot
-from spinn_keras.tables.table import count, examples
 
 FILE = "training_rows.csv"
 

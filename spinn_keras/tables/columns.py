@@ -12,6 +12,7 @@ from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.frames import Frame, has_dtype, is_category, is_sparse, side_by_side
 from spinn_keras.core.matrices import blocks
 from spinn_keras.tables import cells
+from spinn_keras.tables.numerals import parse_numbers
 from spinn_keras.tables.table import Table, span
 
 # The names of columns, perhaps each with the labels that a model knows.
@@ -111,7 +112,7 @@ def as_numbers(table: Table, unless: np.ndarray | bool = False) -> tuple[np.ndar
         values[:, own] = frame.iloc[:, own].to_numpy(np.float64, na_value=np.nan)
     several = (texts[block] for block in blocks(len(texts), len(frame) + 1))
     for part in texts if len(frame) > _LONG else several:
-        values[:, part], stray[:, part] = cells.parse_numbers(frame.iloc[:, part], table.marks)
+        values[:, part], stray[:, part] = parse_numbers(frame.iloc[:, part], table.marks)
     return values, stray
 
 

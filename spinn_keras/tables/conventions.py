@@ -11,11 +11,12 @@ from spinn_keras.tables.cells import is_missing
 from spinn_keras.tables.columns import are_few
 from spinn_keras.tables.grid import Body, Grid, Stored
 from spinn_keras.tables.layout import Row, Rows, find_header, top_of
+from spinn_keras.tables.numerals import parse_numbers
 
 _BEGIN, _END = "!series_matrix_table_begin", "!series_matrix_table_end"
 _is_end = cells.Pattern(rf"\s*{_END}\s*")
 _ACCESSION = ("geo_accession", "Sample_geo_accession")
-_QIIME_SIGN = re.compile(r"(?i:#q2:.*)|#Sample ?ID|sample-id")
+_QIIME_SIGN = re.compile(r"(?i:#q2:.*)|#Sample ?ID")
 # A key may explain its codes in brackets: `status (0: alive, 1: dead): 1`.
 _TRAIT = re.compile(r"((?:\([^()]*\)|[^:])*+):(.*)")
 
@@ -25,7 +26,8 @@ def by_convention(file: Rows) -> Body:
     firsts = [row[0] for _, row in top] or [""]
     if firsts[0].startswith(("!Series_", "!Sample_", _BEGIN)):
         return _read_series_matrix(file)
-    if any(map(_QIIME_SIGN.fullmatch, firsts)):
+    has_qiime_id = "sample-id" in firsts and file.separator == "\t"
+    if has_qiime_id or any(map(_QIIME_SIGN.fullmatch, firsts)):
         return _read_qiime(file, top)
     n_comments = next((place for place, first in enumerate(firsts) if first[:1] != "#"), 0)
     for _, row in top[:n_comments]:
@@ -133,7 +135,7 @@ def _widened(body: Body) -> Body:
     if not (genes and {"sample_id", "value"} <= places.keys()):
         return body
     text = body.text(np.array([genes[0], genes[-1], places["sample_id"], places["value"]]))
-    values, stray = cells.parse_numbers(text[:, 3], body.outline.marks)
+    values, stray = parse_numbers(text[:, 3], body.outline.marks)
     long = pd.DataFrame(text[:, :3]).assign(value=values).drop_duplicates()
     for row in [*np.flatnonzero(stray), *long.index[long.duplicated([0, 1, 2])]][:1]:
         raise ValueError(

@@ -18,8 +18,8 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from spinn_keras._utils.advice import Advice, Argument
-from spinn_keras.tables.cells import translated
 from spinn_keras.tables.layout import Block, Rows, block_of
+from spinn_keras.tables.numerals import translated
 from spinn_keras.tables.request import Request
 from spinn_keras.tables.table import Table
 from spinn_keras.tables.unpacking import check_size, occurrences, pieces
@@ -126,10 +126,15 @@ def _plain_rows(content: bytes, separator: str) -> pa.ListArray | None:
 def _rows(content: bytes, separator: str, first_line: int, source: str) -> Block:
     # The csv module takes a space after a closing quote for a fault.
     text = re.sub(rf'" +(?=[{separator.strip(" ")}\r\n]|\Z)', '"', content.decode())
-    lines, rows, line = io.StringIO(text), [], first_line
+    lines, rows, line = list(io.StringIO(text)), [], first_line
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
+            own = lines[line - first_line : reader.line_num]
+            # Two lone quotes, such as ditto marks, would swallow the rows between them.
+            widths = {each.count(separator) + 1 for each in own if each.strip()}
+            if len(own) > 1 and len(cells) > 1 and widths == {len(cells)}:
+                raise csv.Error("the quoted text would take in the next row")
             rows.append((line, cells))
             line = first_line + reader.line_num
     except csv.Error as error:

@@ -6,19 +6,25 @@ import numpy as np
 import pandas as pd
 
 from spinn_keras._utils.frames import Frame, count_gaps, is_category, is_sparse
+from spinn_keras._utils.phrases import count, examples
 from spinn_keras.tables import cells
 from spinn_keras.tables.columns import as_numbers
 from spinn_keras.tables.non_samples import are_summaries, may_be_summary
-from spinn_keras.tables.table import Table, count, examples
+from spinn_keras.tables.table import Table
 
 COUNTER, SORTED = "with nothing but numbers for the rows", "sorted"
 # With fewer rows, a measurement can count up by chance.
 _FEWEST_ROWS = 10
-_names_id = cells.is_unnamed | cells.Pattern(
-    r"#|index|idx|level_0|(.*[ _.-])?id|mrn|eid|n[or]\.|row[ _.]?names?"
-    r"|(row|record|serial|sample|pat|patient|subject|participant|case)"
-    r"[ _.-]?(id|no\.?|nr\.?|num|number)?"
+_MARGIN = 5
+_NUMBER = r"[ _.-]?(id|no\.?|nr\.?|num|number)?"
+names_subject = cells.Pattern(
+    r"(.*[ _.-])?id|mrn|eid|iid|pid|u?subjid"
+    rf"|(sample|pat|patient|subject|subj|participant|person|donor|animal|mouse){_NUMBER}"
 )
+_names_row = cells.Pattern(
+    rf"#|index|idx|level_0|n[or]\.|row[ _.]?names?|(row|record|serial|case){_NUMBER}"
+)
+_names_id = cells.is_unnamed | names_subject | _names_row
 _may_be_idle = _names_id | cells.is_counting_total
 # What Excel makes of the gene MARCH1, if not a whole date.
 _is_short_date = cells.Pattern(rf"\d\d?[-. ]+{cells.MONTH}|{cells.MONTH}[-. ]\d\d")
@@ -29,13 +35,17 @@ def idle_columns(table: Table) -> dict[str, str]:
     """Each with its cause. Those that are only `SORTED` stay features."""
     named = table.only(_may_be_idle.among(table.columns))
     names, shares = named.columns, _shares_of_unit_steps(table)
+    ids = names[numbered_ids(named)]
+    # Amid the rows of a matrix, Pat or Eid is a gene.
+    if table.column_lines is not None or table.annotations:
+        ids = ids[ids.isin([*table.columns[:_MARGIN], *table.columns[-_MARGIN:]])]
     found = {
         SORTED: shares.index,
         "with a total of the counting tool": names[cells.is_counting_total.among(names)],
         "with a summary of the features": _summaries(table),
         "with no name before the others": {""}.intersection(table.columns[:1]),
         # A few rows may have been deleted.
-        COUNTER: [*names[numbered_ids(named)], *shares.index[shares >= 0.8]],
+        COUNTER: [*ids, *shares.index[shares >= 0.8]],
     }
     return {name: cause for cause, own in found.items() for name in own}
 

@@ -11,7 +11,7 @@ from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.frames import Frame
 from spinn_keras.tables import features, reading
 from spinn_keras.tables.cells import as_text, is_unnamed
-from spinn_keras.tables.grid import Body
+from spinn_keras.tables.grid import Body, Stored
 from spinn_keras.tables.matrices import has_features_in_rows
 from spinn_keras.tables.non_samples import without_non_samples
 from spinn_keras.tables.request import TRANSPOSE, FilePath, Request
@@ -33,6 +33,8 @@ def read_samples(body: Body, request: Request) -> Samples:
         labels = _screened(labels, labels_id or id, request, keep_empty=True)
         keys = labels.columns.isin([own_id, labels_id, *labels.columns[:2]])
         request = replace(request, listed={*map(as_text, labels.only(keys).cells.values.flat)})
+    if request.sheet and isinstance(body, Stored) and body.outline.annotations:
+        raise ValueError(f"{body.outline.source} has no layer {request.sheet[0]!r}.")
     # A column that is asked for says more of the layout than the format's usual one.
     is_implied = has_features_in_rows(body) and {id, *request.wanted}.isdisjoint(body.header)
     turn = reading.transposed if request.transpose or is_implied else reading.upright

@@ -10,11 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spinn_keras._utils.frames import Frame
-from spinn_keras.tables.cells import Marks, Pattern, as_text, is_unnamed, marks_of, parse_text
+from spinn_keras._utils.phrases import count, examples
+from spinn_keras.tables.cells import Pattern, as_text, is_unnamed
 from spinn_keras.tables.columns import as_numbers, interleaved
 from spinn_keras.tables.delimited import read_csv
 from spinn_keras.tables.layout import Row, Rows
-from spinn_keras.tables.table import Table, count, examples, span
+from spinn_keras.tables.numerals import marks_of, parse_text
+from spinn_keras.tables.table import Table, span
 from spinn_keras.tables.unpacking import WIDE, check_size
 
 _ALL = slice(None)
@@ -34,8 +36,7 @@ class Grid:
         check_size(file.outline.source, n_cells=shape[0] * shape[1])
         top = next(filter(len, (self._cells(n)[1] for n in blocks)), pa.array([], pa.string()))
         sample = top[: max(20_000, 3 * self._width) // self._width * self._width]
-        decimal = file.request.decimal
-        marks = Marks(decimal, True) if decimal else marks_of(top, file.separator)
+        marks = marks_of(top, file.separator, file.request.decimal)
         self.outline = replace(file.outline, marks=marks)
         values, stray = parse_text(sample, marks)
         self._gaps = ["", "NA", *sample.filter(np.isnan(values) & ~stray).unique().to_pylist()]

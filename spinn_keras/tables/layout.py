@@ -87,13 +87,17 @@ def title_rows(top: list[pd.Index]) -> int:
         return n_comments + title_rows(top[n_comments:])
     widths = [(cells != "").sum() for cells in top]
     full = sorted(widths)[len(widths) * 3 // 4]
+    first_full = next(row for row, width in enumerate(widths) if width >= full)
+    is_plain = _begins_table(top[first_full:])
     for start, (cells, width) in enumerate(zip(top, widths, strict=True)):
-        lacks_only_a_corner = width == full - 1 and not cells[0]
-        if width >= full or lacks_only_a_corner:
+        # HTSeq names no column before the samples, however many there are.
+        n_nameless = (cells != "").argmax()
+        may_lack_names = n_nameless <= 1 or (start == first_full - 1 and not is_plain)
+        if width >= full or (width + n_nameless == full and may_lack_names):
             # Nothing but numbers is a row of data, so what came before it was the header.
             return max(start - 1, 0) if all(map(looks_like_number, cells)) else start
         # Nearly as wide as the data: a title only if what follows is plainly the header.
-        if width > full / 2 and not (_begins_table(top[start + 1 :]) and widths[start + 1] >= full):
+        if width > full / 2 and not is_plain:
             return start
     return 0
 

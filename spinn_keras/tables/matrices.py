@@ -2,22 +2,22 @@
 
 import collections
 import re
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
 
 from spinn_keras._utils.advice import Advice, Argument
+from spinn_keras._utils.phrases import examples
 from spinn_keras.tables import cells
 from spinn_keras.tables.grid import Body, Grid
 from spinn_keras.tables.non_samples import are_unlike, names_annotation, spread
 from spinn_keras.tables.request import Request
-from spinn_keras.tables.table import examples
 
 _FEATURE_COUNTS = ["geneid", "chr", "start", "end", "strand", "length"]
 _CBIOPORTAL = {"hugo_symbol", "entrez_gene_id", "composite.element.ref"}
 _CBIOPORTAL |= {"entity_stable_id", "geneset_id"}
 _USUAL_ANNOTATIONS = 4
-_CORNER = re.compile(r"(gene|feature|ensembl|probe)?[ _.]?(id|name|symbol)?s?", re.IGNORECASE)
 # Kinds of column that a sample may have: those that say how sure a value is, and values.
 _QUALITY = r"[pq].?val|detection|std.?(err|dev)|beads|narrays|quality|peptides|coverage"
 _QUALITY += r"|(\b|_)(call|flag)s?(\b|_)"
@@ -37,18 +37,12 @@ def has_features_in_rows(body: Body) -> bool:
     if body.outline.annotations:  # GEO and GCT do, and AnnData never.
         return isinstance(body, Grid)
     names = [name.lower() for name in body.header[cells.is_unnamed(body.header[0]) :][:6]]
-    return names == _FEATURE_COUNTS or names[0] in _CBIOPORTAL or _is_counted(body)
+    return names == _FEATURE_COUNTS or names[0] in _CBIOPORTAL or is_counted(body)
 
 
 def require_names(body: Body, columns: np.ndarray) -> None:
-    """Of the samples, which HTSeq and STAR write only on request, and of the features."""
-    (corner, *others), table = body.header, body.outline
-    if all(map(str.isdecimal, others)) and not _CORNER.fullmatch(corner) and _is_counted(body):
-        raise ValueError(
-            f"{table.source} has counts in its first {table.row_word}, and no header. Add one "
-            "that names the samples, as htseq-count does when it is asked for a header."
-        )
-    shapes = {re.sub(r"\d+", "0", name) for name in body.header[columns[:3]]}
+    """Of the features."""
+    shapes, table = set(cells.shapes_of(body.header[columns[:3]])), body.outline
     is_like_the_next = len(columns) > 2 and len(shapes) == 1 and "0" in shapes.pop()
     if is_like_the_next and all(map(cells.looks_like_number, body.text(columns[:1])[:100, 0])):
         raise ValueError(
@@ -57,7 +51,7 @@ def require_names(body: Body, columns: np.ndarray) -> None:
         )
 
 
-def annotation_columns(body: Body, columns: np.ndarray) -> np.ndarray:
+def annotation_columns(body: Body, columns: np.ndarray, listed: Collection[str]) -> np.ndarray:
     """Which of `columns` describe the features: by the format, or since they hold words."""
     if about := body.outline.annotations:
         return np.arange(len(columns)) < len(columns) - len(about.cells)
@@ -79,7 +73,10 @@ def annotation_columns(body: Body, columns: np.ndarray) -> np.ndarray:
     places = np.flatnonzero(is_prose)
     for place, text in zip(places, body.text(columns[places], rows).T, strict=True):
         is_prose[place] = cells.is_reading.among(text[stray[:, place]]).mean() < 0.5
-    return is_known | is_prose
+    # So is one that the labels list, or that is numbered as the samples are, whatever it holds.
+    shapes = cells.shapes_of(names)
+    is_sample = shapes.isin(shapes[~is_prose & (n_numbers > 0)]) | pd.Series(names).isin(listed)
+    return is_known | (is_prose & ~is_sample.to_numpy())
 
 
 def of_one_kind(body: Body, columns: np.ndarray, request: Request) -> tuple[np.ndarray, pd.Index]:
@@ -100,7 +97,9 @@ def of_one_kind(body: Body, columns: np.ndarray, request: Request) -> tuple[np.n
                 body.outline = body.outline.noting(Advice(doubt, *choose, *apart))
             continue
         chosen = chosen or [k for k in kinds if not (differ and re.search(_QUALITY, k.lower()))]
-        if len(chosen) != 1:
+        # Input_1 and FLAG_1 are more likely two arms, each with its replicates.
+        may_be_arms = all(map(str.isdecimal, stems)) and request.measure is None
+        if len(chosen) != 1 or (may_be_arms and not re.search(_MEASURE, chosen[0].lower())):
             fault = f"Each sample of {source} has columns of several kinds: "
             raise ValueError(Advice(fault, *choose, *apart))
         others = sorted(place for kind in kinds if kind != chosen[0] for place in kinds[kind])
@@ -188,6 +187,6 @@ def feature_names(body: Body, about: np.ndarray) -> tuple[pd.Index, int]:
     return pd.Index(names).rename(None), place
 
 
-def _is_counted(body: Body) -> bool:
+def is_counted(body: Body) -> bool:
     ends = slice(None, None, max(len(body.lines) - 1, 1))
     return any(map(cells.is_counting_total, body.text(np.array([0]), ends)[:, 0]))

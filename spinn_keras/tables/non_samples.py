@@ -1,4 +1,4 @@
-"""What stands among the samples and is none: units, summaries, notes and annotations.
+"""What stands among the samples and is none: summaries, notes and annotations.
 
 A name only raises the question, and the values answer it. Where they cannot, the user does.
 """
@@ -12,13 +12,13 @@ import pandas as pd
 
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.frames import has_dtype, is_sparse
+from spinn_keras._utils.phrases import examples
 from spinn_keras._utils.sparse_table import SparseTable
 from spinn_keras.tables import cells
 from spinn_keras.tables.cells import Pattern, as_text, as_texts, is_missing
 from spinn_keras.tables.columns import as_numbers
-from spinn_keras.tables.grid import Body
 from spinn_keras.tables.request import Request
-from spinn_keras.tables.table import Table, examples, span
+from spinn_keras.tables.table import Table, span
 
 _ASKED, _EMPTY, _SUMS_UP = "on request", "with no values", "with a summary"
 _ABOUT, _DOUBTFUL = "about the features", "that may be no sample, and that the labels lack"
@@ -26,25 +26,18 @@ _CAUSES = _ASKED, _EMPTY, _SUMS_UP, _ABOUT, _DOUBTFUL
 _names_summary = Pattern(
     r"(.*[ _.-])?(base ?)?(mean|average|avg|ave ?expr|median|(sub)?totals?|sum|variance|mittelwert"
     r"|summe|gesamt|moyenne|promedio|std?\.? ?dev(iation)?|standard (deviation|error)|m(in|ax)imum)"
-    r"([ _.:(±].*)?"
+    r"([ _.:(±].*)?|(?-i:([Mm]ean|[Aa]vg|[Mm]edian)[A-Z].*|.*(Mean|Avg|Median)s?)"
 )
 # With those that are also initials, names, diagnoses and genes.
 may_be_summary = _names_summary | Pattern(
     r"(.*\W)?(s\.?d|std|s\.?e\.?m?|min|max|n|count|cv|var|range|iqr|q[123]|\d\d%)(\W.*)?"
 )
+_is_unnumbered = Pattern(r"\D*")
 _ANNOTATION = (
     r"\b((gene|transcript|probe)?(ids?|names?|symbol|(bio)?type|length)|description|title|gene|len"
     r"|entrez|chr(om(osome)?)?|seqnames|strand|width|start|end|pos(ition)?|cytoband|taxonomy|gc"
     r"|mass|annotation|weight|(m ?z|rt)(med|min|max)?|retention|npeaks|peptides|coverage|score"
     r"|url|detection|charge|fold ?change|stat|log ?(fc|cpm)|lfc ?se|padj|fdr|[pq] ?val(ue)?)\b"
-)
-# What stands in place of an ID, in a row that describes the columns.
-_names_units = Pattern(r"\W*(units?|einheit(en)?|unit[éàe]s?|unidad(es)?)\W*")
-# Not those that are also words for a failure, such as nm and n/s.
-_is_unit = Pattern(
-    r"\W*(%|°[cf]|(?-i:[kmµμunp]g|[cm]m|[mµμ][lLM]|I?U|kDa)|mmhg|bpm|(year|month|week|day)s?)\W*"
-    r"|numeric|number|float|double|integer"
-    r"|.*/(?-i:[dmµμu]?[lL]|k?g|m[2²]|min)\W*"
 )
 
 
@@ -67,7 +60,8 @@ def without_non_samples(table: Table, id: str | None, request: Request, keep_emp
     causes[is_empty], causes[labels.isin(request.drop_samples)] = _EMPTY, _ASKED
     if table.annotations is None:
         rows = np.flatnonzero(causes == "")
-        for cause, own in _causes(labels.iloc[span(rows)], values[span(rows)], is_upright).items():
+        found = _causes(labels.iloc[span(rows)], values[span(rows)], is_upright, label_column)
+        for cause, own in found.items():
             causes[rows[own]] = cause
     is_open = np.flatnonzero((causes == _ABOUT) | (causes == _DOUBTFUL))
     causes[[row for row in is_open if labels[row] in (request.listed or ())]] = ""
@@ -107,55 +101,41 @@ def _labels(table: Table, id: str | None) -> tuple[pd.Series, str | None]:
     return labels, table.columns[places[0]]
 
 
-def _causes(labels: pd.Series, values: np.ndarray, is_upright: bool) -> dict[str, np.ndarray]:
+def _causes(
+    labels: pd.Series, values: np.ndarray, is_upright: bool, label_column: str | None
+) -> dict[str, np.ndarray]:
     """The rows that are no samples. Of two causes, the later holds."""
-    is_maybe = may_be_summary.among(labels)
-    if is_upright and not is_maybe.any():
+    is_maybe, is_header = may_be_summary.among(labels), np.asarray(labels == label_column)
+    ends = [*labels.iloc[:1], *labels.iloc[-1:]]
+    if is_upright and not (is_maybe.any() or is_header.any() or any(map(_is_unnumbered, ends))):
         return {_DOUBTFUL: _are_computed(values)}
-    is_unnumbered = Pattern(r"\D*").among(labels)
+    is_unnumbered, are_ids = _is_unnumbered.among(labels), labels.nunique() > len(labels) / 2
     is_odd = is_unnumbered & (is_unnumbered.sum() < len(labels) / 2)
     # Among categories "average" may be one, and among IDs "SD-01" may have many like it.
-    shapes = labels[is_maybe].str.replace(r"\d+", "0", regex=True)
-    most = 4 if is_maybe.any() and labels.nunique() > len(labels) / 2 else 1
-    is_maybe[is_maybe.copy()] = is_odd[is_maybe] | (shapes.map(shapes.value_counts()) <= most)
+    shapes = cells.shapes_of(labels)
+    is_rare = shapes.map(shapes.value_counts()).to_numpy() <= (4 if are_ids else 1)
+    is_maybe &= is_odd | is_rare
     is_sure = is_maybe & is_unnumbered
     is_sure[is_sure] = _names_summary.among(labels[is_sure])
     is_column = np.full(len(labels), not is_upright)
     is_about = is_column if is_upright else np.array([*map(names_annotation, labels)], bool)
+    # Such as start_hg38 beside S1 to S20.
+    stands_out = is_column & (is_odd | (is_rare & (is_rare.mean() < 0.5)))
     # What follows a summary at the end may be more of them, in any language.
     is_last = np.logical_and.accumulate((is_odd | is_maybe)[::-1])[::-1]
     is_sure |= np.logical_or.accumulate(is_last & is_sure)
     is_usual = ~(is_sure | is_maybe | is_about)
-    differs = are_unlike(values, is_usual & ~is_odd)
+    differs = are_unlike(values, is_usual & ~is_odd & ~stands_out)
     are_fractions = ~(abs(values[is_about] - 0.5) > 0.5).any(axis=1)
     differs[is_about] |= are_fractions & Pattern(r".*p\W?val.*").among(labels[is_about])
     is_outer = is_odd & (is_last | np.logical_and.accumulate(is_odd))
-    is_doubtful = is_sure | (is_about & is_outer) | (differs & (is_maybe | (is_odd & is_column)))
+    is_doubtful = is_sure | (is_about & is_outer) | (differs & (is_maybe | stands_out))
+    is_doubtful |= are_ids & (is_header | (is_outer & (differs | np.asarray(labels == ""))))
     is_doubtful[is_outer] |= np.isnan(values[is_outer]).all(axis=1) & is_column[is_outer]
     is_doubtful[is_usual] |= _are_computed(usual := values[span(np.flatnonzero(is_usual))])
     is_summary = is_sure | is_maybe
     is_summary[is_summary] = are_summaries(values[is_summary], usual)
     return {_DOUBTFUL: is_doubtful, _ABOUT: is_about & differs, _SUMS_UP: is_summary}
-
-
-def rows_of_units(body: Body, columns: np.ndarray, is_upright: bool) -> int:
-    """How many rows under the header describe the columns. Words for numbers do not show that."""
-    top = np.arange(min(len(body.lines), 12))
-    is_number = np.isfinite(body.numbers(top)[0])[:, columns]
-    if (n_rows := int(is_number.any(axis=1).argmax())) not in (1, 2, 3):
-        return 0
-    is_numeric, n_found = is_number[n_rows:].mean(axis=0) > 0.5, 0
-    above, below = np.split(body.text(columns, top), [n_rows])
-    for row, texts in enumerate(above, 1):
-        is_word = ~cells.is_missing_number.among(texts)
-        words = texts[is_word & is_numeric]
-        # Whatever stands for its numbers, a row with a label that others have is a sample.
-        if any(map(cells.is_reading, words)) or (below == texts)[:, is_word].any():
-            break
-        is_nameless = not (is_word[0] or is_word[~is_numeric].any())
-        if is_nameless or _names_units(texts[0]) or (is_upright and any(map(_is_unit, words))):
-            n_found = n_found if is_missing.among(texts[is_numeric]).all() else row
-    return n_found
 
 
 def names_annotation(name: str) -> bool:

@@ -9,15 +9,16 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from spinn_keras._utils.advice import Advice, Argument
+from spinn_keras._utils.advice import Advice
+from spinn_keras._utils.phrases import count, examples
 from spinn_keras.tables import cells, matrices, unpacking
 from spinn_keras.tables.conventions import by_convention
 from spinn_keras.tables.delimited import read_delimited
 from spinn_keras.tables.grid import Body
-from spinn_keras.tables.non_samples import rows_of_units
+from spinn_keras.tables.headers import used_columns
 from spinn_keras.tables.request import TRANSPOSE, FilePath, Request
 from spinn_keras.tables.stored import read_h5ad, read_parquet
-from spinn_keras.tables.table import RECALCULATE, Table, count, examples, span
+from spinn_keras.tables.table import RECALCULATE, Table, span
 from spinn_keras.tables.workbooks import read_sheet
 
 
@@ -46,10 +47,8 @@ def read_labels(path: FilePath, request: Request) -> Table:
 
 
 def upright(body: Body, request: Request) -> Table:
-    columns, table = _used_columns(body, is_upright=True), body.outline
+    columns, table = used_columns(body, is_upright=True), body.outline
     names = body.header[span(columns)]
-    if all(map(cells.looks_like_number, names)) and names.has_duplicates:
-        raise ValueError(f"{table.source} needs a header: it begins with numbers.")
     written = request.are_written(names) | cells.is_unnamed.among(names)
     # Either may be the key.
     written[:2] |= request.labels is not None
@@ -58,13 +57,14 @@ def upright(body: Body, request: Request) -> Table:
 
 def transposed(body: Body, request: Request) -> Table:
     """The first column becomes the header, and the header the index."""
-    columns = _used_columns(body, is_upright=False)
+    columns = used_columns(body, is_upright=False)
     source, first, others = body.outline.source, columns[0], columns[1:]
     if body.outline.annotations and not matrices.has_features_in_rows(body):
         raise ValueError(Advice(f"{source} has a row for each sample: leave out ", TRANSPOSE, "."))
     matrices.require_names(body, columns)
     samples, ids = matrices.of_one_kind(body, others, request)
-    describes = matrices.annotation_columns(body, samples) & ~ids.isin(request.keep_samples)
+    describes = matrices.annotation_columns(body, samples, request.listed or ())
+    describes &= ~ids.isin(request.keep_samples)
     if describes.all():
         raise ValueError(f"{source} has no column of a sample, so it cannot be transposed.")
     names, naming = matrices.feature_names(body, about := np.r_[first, samples[describes]])
@@ -76,28 +76,6 @@ def transposed(body: Body, request: Request) -> Table:
     frame = body.frame(samples[~describes], True, request.are_written(names))
     table = _labelled(table.holding(frame), ids[~describes], names)
     return replace(table, column_lines=pd.Series(body.lines, table.columns, copy=False))
-
-
-def _used_columns(body: Body, is_upright: bool) -> np.ndarray:
-    """Those with a name or content. The `body` loses its rows of units."""
-    table, used = body.outline, np.array(body.header != "")
-    if not len(body.lines):
-        advice = Advice(" If they are in another file, give this one as ", Argument("labels"), ".")
-        fault = f"{table.source} has no rows of data below a header."
-        raise ValueError(Advice(fault, advice if table.annotations else ""))
-    nameless = np.flatnonzero(~used)
-    # HTSeq names no column before the samples.
-    most_nameless = 1 if is_upright else max(used.argmax(), 1)
-    for rows in (slice(1), slice(None)):
-        used[~used] = (body.text(np.flatnonzero(~used), rows) != "").any(axis=0)
-    if used[nameless].sum() > most_nameless:
-        raise ValueError(f"{table.source} has columns with no name: is its header right?")
-    columns, lines = np.flatnonzero(used), body.lines
-    if n_units := 0 if table.annotations else rows_of_units(body, columns, is_upright):
-        place = f"{table.row_word} {examples(lines[:n_units].tolist())} of {table.source}"
-        note = f"Skipped {place}, which has units or other words above numbers."
-        body.outline, body.lines = table.noting(note), lines[n_units:]
-    return columns
 
 
 def _labelled(table: Table, index: np.ndarray | pd.Index, names: pd.Index) -> Table:

@@ -12,11 +12,12 @@ import pandas as pd
 
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.frames import Frame, side_by_side
+from spinn_keras._utils.phrases import count, examples
 from spinn_keras.tables.cells import as_text
 from spinn_keras.tables.columns import Categorical, typed
 from spinn_keras.tables.features import SORTED
 from spinn_keras.tables.request import TRANSPOSE
-from spinn_keras.tables.table import Table, count, examples, require_columns
+from spinn_keras.tables.table import Table, require_columns
 
 # Where a sample's ID holds that of the labels: in a file of reads, or its folder, as featureCounts
 # names it; and in the barcode of a sample, which begins with the patient's.

@@ -1,8 +1,6 @@
-"""A table that knows where its cells came from, and the wording of messages about it."""
+"""A table that knows where its cells came from."""
 
 import collections
-import difflib
-import itertools
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -12,7 +10,9 @@ import pandas as pd
 
 from spinn_keras._utils.advice import Advice
 from spinn_keras._utils.frames import Frame
-from spinn_keras.tables.cells import UNSAVED_FORMULA, Marks, as_texts, in_any_case, is_missing
+from spinn_keras._utils.phrases import count, examples, suggestion
+from spinn_keras.tables.cells import UNSAVED_FORMULA, as_texts, in_any_case, is_missing
+from spinn_keras.tables.numerals import Marks
 
 RECALCULATE = "Open the workbook in a spreadsheet program, and save it again."
 
@@ -161,18 +161,3 @@ def other_cases(asked: Iterable[str | None], *tables: Table) -> dict[str, str]:
     times = collections.Counter(name.casefold() for name in known | wanted)
     lacking = {name.casefold(): name for name in wanted - known if times[name.casefold()] == 2}
     return {name: lacking[name.casefold()] for name in known - wanted if name.casefold() in lacking}
-
-
-def suggestion(name: str, known: Iterable[Hashable]) -> str:
-    spellings = {str(other).lower(): other for other in sorted(known, key=str)}
-    close = difflib.get_close_matches(str(name).lower(), spellings, n=1, cutoff=0.75)
-    return f" Did you mean {spellings[close[0]]!r}?" if close else ""
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def examples(items: Collection[object], most: int = 5) -> str:
-    listed = ", ".join(map(repr, itertools.islice(items, most)))
-    return listed if len(items) <= most else f"{listed} and {len(items) - most:,} more"

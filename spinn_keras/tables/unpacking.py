@@ -13,7 +13,7 @@ from typing import IO, Any
 import numpy as np
 
 from spinn_keras._utils.memory import available_memory, in_units
-from spinn_keras.tables.table import examples
+from spinn_keras._utils.phrases import examples
 
 BLOCK_BYTES = 1 << 20
 # Arrow has a cost for each column of a block. A larger block repays it, but not for so many.

@@ -126,7 +126,7 @@ def test_a_series_without_measurements_gives_the_labels(write, parse):
             "has 3 features, and its second line says 4",
         ),
         (MATRICES["GCT 1.2"].replace("3\t12", "3\t11"), "does not fit the sizes"),
-        (genes() + TOTALS, "no header"),
+        (genes() + TOTALS, "needs a header"),
     ],
 )
 def test_an_incomplete_file_is_refused(write, text, cause):
@@ -273,6 +273,8 @@ def test_anndata_may_have_its_values_in_a_layer(parse):
         read_data("data.h5ad")
     write_h5ad(np.log(COUNTS.to_numpy()), counts=COUNTS.to_numpy())
     np.testing.assert_array_equal(read_data("data.h5ad", sheet="counts"), COUNTS)
+    with pytest.raises(ValueError, match="no layer 'Counts'"):
+        read_data("data.h5ad", sheet="Counts")
 
 
 def test_anndata_stays_sparse_and_obs_gives_what_is_asked_for(parse, monkeypatch):

@@ -1,0 +1,200 @@
+"""Files in which a patient could be lost or invented in silence, each beside its harmless twin."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from spinn_keras.tables import read_data
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+IDS = [f"S{row}" for row in range(1, 21)]
+
+
+@pytest.fixture
+def levels():
+    rng = np.random.default_rng(0)
+    values = rng.normal(8, 2, 30) + rng.normal(0, 0.5, (20, 30))
+    return pd.DataFrame(values.round(3), IDS, [f"G{j}" for j in range(30)])
+
+
+def upright(table, **given):
+    table.rename_axis("id").to_csv("data.csv")
+    return read_data("data.csv", id="id", **given)
+
+
+def turned(table, **given):
+    table.T.rename_axis("gene").to_csv("data.csv")
+    return read_data("data.csv", transpose=True, **given)
+
+
+def with_row(table, name, values, place):
+    row = pd.DataFrame([values], [name], table.columns)
+    return pd.concat([table[:place], row, table[place:]])
+
+
+def test_ditto_marks_swallow_no_rows(write):
+    ditto = write('id\tarm\tx\nS1\tcase\t1\nS2\t"\t2\nS3\t"\t3\nS4\tctrl\t4\n')
+    with pytest.raises(ValueError, match="line 3: the quoted text would take in the next row"):
+        read_data(ditto, id="id", drop=["arm"])
+    remark = write('id,remark,x\nS1,"pale,\ntired",1\nS2,well,2\n')
+    assert read_data(remark, id="id", drop=["remark"]).x.to_dict() == {"S1": 1, "S2": 2}
+
+
+def test_a_decimal_comma_that_was_given_for_the_data_spares_the_labels(write):
+    data, labels = write("id;x\na;1,234\nb;2,345\n"), write("id,y\na,2.125\nb,3.375\n", "y.csv")
+    found = read_data(data, labels=labels, decimal=",")
+    assert found.to_dict("list") == {"x": [1.234, 2.345], "y": [2.125, 3.375]}
+
+
+def test_the_numbers_of_a_sheet_do_not_settle_a_comma_in_its_text():
+    pd.DataFrame({"x": [5.25, "5,125", 4.5]}).to_excel("data.xlsx", index=False)
+    with pytest.raises(ValueError, match="a decimal or a thousands separator"):
+        read_data("data.xlsx")
+    assert read_data("data.xlsx", decimal=",").x.tolist() == [5.25, 5.125, 4.5]
+    pd.DataFrame({"x": [5.25, "5,125.5", 4.5]}).to_excel("data.xlsx", index=False)
+    assert read_data("data.xlsx").x.tolist() == [5.25, 5125.5, 4.5]
+
+
+def test_rows_with_no_id_are_in_doubt_if_one_is_at_an_end(levels):
+    halfway = with_row(levels, "", levels[:10].mean(), 10)
+    assert len(upright(halfway)) == 21
+    both = with_row(halfway, "", levels[10:].mean(), 21)
+    with pytest.raises(ValueError, match=r"drop_samples=\[''\]"):
+        upright(both)
+    np.testing.assert_array_equal(upright(both, drop_samples=[""]), levels)
+
+
+def test_a_repeated_header_of_numbers_is_no_patient(levels):
+    spectra = levels.set_axis(range(400, 430), axis=1)
+    with pytest.raises(ValueError, match="no sample: 'id', from line 12"):
+        upright(with_row(spectra, "id", spectra.columns.tolist(), 10))
+
+
+@pytest.mark.parametrize("place", [0, 20])
+def test_an_unnumbered_row_at_an_end_is_judged_by_its_values(levels, place):
+    with pytest.raises(ValueError, match="no sample: 'LOD'"):
+        upright(with_row(levels, "LOD", np.linspace(0, 1, 30), place))
+    assert len(upright(with_row(levels, "Pilot", levels.iloc[3] + 0.1, place))) == 21
+
+
+@pytest.mark.parametrize("name", ["log2FC_D7_vs_D0", "start_hg38", "MS2 score"])
+def test_a_column_that_is_numbered_unlike_the_samples_is_judged_by_its_values(levels, name):
+    with pytest.raises(ValueError, match=f"no sample: '{name}'"):
+        turned(with_row(levels, name, np.linspace(-1, 1, 30), 20))
+    assert len(turned(with_row(levels, name, levels.iloc[3] + 0.1, 20))) == 21
+
+
+def test_the_mean_of_an_arm_is_in_doubt(levels):
+    with pytest.raises(ValueError, match="no sample: 'meanWT'"):
+        turned(with_row(levels, "meanWT", levels[:10].mean(), 20))
+
+
+@pytest.mark.parametrize("transpose", [False, True])
+@pytest.mark.parametrize("numbered", [False, True], ids=["symbols", "numbered"])
+def test_a_first_row_of_data_is_no_header(levels, transpose, numbered):
+    table = levels.T if transpose else levels
+    # Among whole numbers, only the first name tells.
+    table = (
+        (table * 1000).round() if numbered else table.rename(lambda name: "x" * int(name[1:]) + "y")
+    )
+    table.to_csv("data.csv", header=False)
+    with pytest.raises(ValueError, match="needs a header"):
+        read_data("data.csv", transpose=transpose)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        np.linspace(7, 9, 30).round(3),
+        np.random.default_rng(0).uniform(100, 900, 30).round(2),
+        np.random.default_rng(0).permutation(30),
+    ],
+    ids=["wavelengths", "masses", "IDs"],
+)
+def test_numbers_may_be_names(levels, names):
+    levels.set_axis(names, axis=1).rename_axis("sample").to_csv("data.csv")
+    np.testing.assert_array_equal(read_data("data.csv", id="sample"), levels)
+
+
+@pytest.mark.parametrize("n_samples", [1, 2, 5])
+def test_htseq_may_add_an_attribute_of_the_genes(write, n_samples):
+    counts = np.random.default_rng(0).poisson(50, (8, n_samples))
+    rows = [[f"ENSG{j}", "ABCDEFGH"[j], *own] for j, own in enumerate(counts)]
+    rows.append(["__no_feature", "", *[0] * n_samples])
+    body = "".join("\t".join(map(str, row)) + "\n" for row in rows)
+    with pytest.raises(ValueError, match="needs a header"):
+        read_data(write(body))
+    found = read_data(write("\t".join(["", "", *IDS[:n_samples]]) + "\n" + body))
+    assert found.index.tolist() == IDS[:n_samples]
+    np.testing.assert_array_equal(found, counts.T)
+
+
+def test_a_title_may_be_nearly_as_wide_as_the_table(write):
+    text = "Study,Pilot\nOperator,Lab 4\nid,a,b\n" + "".join(f"{id},1.5,2\n" for id in IDS)
+    assert read_data(write(text), id="id").shape == (20, 2)
+
+
+def test_an_arm_is_not_left_out_for_its_name(levels):
+    arms = pd.concat([levels[:6], levels[6:12] / 50])
+    arms.index = [f"{arm}_{n}" for arm in ("Input", "FLAG") for n in range(1, 7)]
+    with pytest.raises(ValueError, match="measure='all'"):
+        turned(arms)
+    assert len(turned(arms, measure="all")) == 12
+    arms.index = [f"{kind} {n}" for kind in ("Intensity", "Peptides") for n in range(1, 7)]
+    np.testing.assert_array_equal(turned(arms), levels[:6])
+
+
+@pytest.mark.parametrize("id", ["S7", "Pilot"])
+def test_a_patient_with_mostly_failed_wells_is_no_annotation(levels, write, id):
+    failed = levels.rename({"S7": id}).astype(object)
+    failed.loc[id, failed.columns[10:]] = "No Ct"
+    labels = write("id,y\n" + "".join(f"{each},1\n" for each in failed.index), "y.csv")
+    with pytest.raises(ValueError, match=f"'No Ct', which is not a number, in column '{id}'"):
+        turned(failed, labels=None if id == "S7" else labels)
+
+
+def test_a_gene_may_be_named_like_an_id(levels):
+    counts = (levels * 100).round().rename(columns={"G0": "patient_id", "G15": "Eid"})
+    assert turned(counts).columns.tolist() == counts.columns[1:].tolist()
+
+
+def test_a_patient_may_begin_with_a_hash_where_the_file_is_not_of_qiime(write):
+    text = "sample-id,x\nS1,1.5\n#2,2.5\nS3,2\n"
+    assert read_data(write(text), id="sample-id").index.tolist() == ["S1", "#2", "S3"]
+
+
+def test_the_second_header_of_firehose_is_no_gene(levels, write):
+    top = "\t".join(["Hybridization REF", *IDS]) + "\ngene_id" + "\tnormalized_count" * 20 + "\n"
+    name = write(top + levels.T.to_csv(sep="\t", header=False))
+    np.testing.assert_array_equal(read_data(name, transpose=True), levels)
+
+
+def test_parts_of_parquet_may_differ_in_their_types():
+    Path("data").mkdir()
+    for part, values in enumerate([[None], [2], [0.5]]):
+        pd.DataFrame({"a": [1.5], "b": values}).to_parquet(f"data/{part}.parquet")
+    np.testing.assert_array_equal(read_data("data").b, [np.nan, 2, 0.5])
+
+
+@pytest.mark.parametrize("words", [["AA", "AG", "GG"], ["not at all", "a little bit"]])
+def test_a_wide_table_of_words_is_no_sheet_of_notes(words):
+    with pd.ExcelWriter("data.xlsx") as book:
+        answers = np.random.default_rng(0).choice(words, (8, 30))
+        pd.DataFrame(answers).add_prefix("q").to_excel(book, sheet_name="Data", index=False)
+        pd.DataFrame({"n": [4, 4]}).to_excel(book, sheet_name="Summary", index=False)
+    with pytest.raises(ValueError, match="several sheets"):
+        read_data("data.xlsx")
+
+
+def test_a_codebook_and_a_hidden_sheet_are_passed_over(levels):
+    with pd.ExcelWriter("data.xlsx", engine="openpyxl") as book:
+        levels.to_excel(book, sheet_name="Data", index_label="id")
+        codes = pd.DataFrame({"Variable": levels.columns, "Unit": "mg/dL"})
+        codes.to_excel(book, sheet_name="Codes", index=False)
+        levels[:3].to_excel(book, sheet_name="Lookup")
+        book.sheets["Lookup"].sheet_state = "hidden"
+    np.testing.assert_array_equal(read_data("data.xlsx", id="id"), levels)
+    assert len(read_data("data.xlsx", sheet="Lookup")) == 3
