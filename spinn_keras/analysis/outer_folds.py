@@ -14,11 +14,9 @@ from spinn_keras.analysis import comparison
 from spinn_keras.fitting.data import Data
 from spinn_keras.fitting.estimator import Estimator
 from spinn_keras.fitting.own_splits import keep_apart
-from spinn_keras.search.folds import Folds
+from spinn_keras.search.folds import Folds, usual_outer_folds
 from spinn_keras.search.stages import Runner
 
-# With many rows a model hardly gains from the last few, so fewer and smaller outer fits do.
-_FOLDS, _FOLDS_OF_MANY_ROWS, _MANY_ROWS = 5, 3, 2000
 _MOST_OWN_SPLITS = 10
 
 Attempts = Mapping[str, comparison.Fitted | ValueError]
@@ -92,7 +90,7 @@ def _drawn(estimator: Estimator, data: Data, nested: int | None, repeats: int) -
     if nested and nested > n_units:
         what = "rows" if data.groups is None else "groups of rows"
         raise ValueError(f"Too few {what}: {nested} outer folds need {nested}, not {n_units}.")
-    count = nested or min(_FOLDS if len(data.y) < _MANY_ROWS else _FOLDS_OF_MANY_ROWS, n_units)
+    count = nested or min(usual_outer_folds(len(data.y)), n_units)
     folds = [f for n in range(repeats) for f in comparison.folds_of(estimator, count, data, n)]
     if not hasattr(cv, "split"):
         return OuterFolds(folds)

@@ -17,6 +17,7 @@ from spinn_keras.families import FAMILIES
 from spinn_keras.families.survival import causes_of
 from spinn_keras.fitting.data import side_keywords
 from spinn_keras.runs.format import check_run_target
+from spinn_keras.search.folds import usual_outer_folds
 from spinn_keras.search.preparation import check_room_for_job
 from spinn_keras.search.searches import Search
 
@@ -36,7 +37,7 @@ def run(options: argparse.Namespace, search: Search | None = None) -> None:
     for note in data.notes:
         print(f"  {note}")
     print(flush=True)
-    nested = 5 if options.nested is None else options.nested
+    nested = usual_outer_folds(n_rows) if options.nested is None else options.nested
     check_room_for_job(data.X, effective_n_jobs(options.n_jobs or -1), 0 if data.test else nested)
 
     # Only now, so that a fault in the input is reported without the wait for TensorFlow.

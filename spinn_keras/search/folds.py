@@ -22,6 +22,14 @@ Folds = list[Fold]
 Cv: TypeAlias = int | BaseCrossValidator | Splits | None
 Seed: TypeAlias = int | np.random.RandomState | None
 
+USUAL_FOLDS = 5
+# With many rows a model hardly gains from the last few, so fewer and smaller outer fits do.
+_OUTER_FOLDS_OF_MANY_ROWS, _MANY_ROWS = 3, 2000
+
+
+def usual_outer_folds(n_rows: int) -> int:
+    return USUAL_FOLDS if n_rows < _MANY_ROWS else _OUTER_FOLDS_OF_MANY_ROWS
+
 
 def draw_seed(random_state: Seed) -> int:
     return int(check_random_state(random_state).randint(2**31 - 1))
@@ -36,7 +44,7 @@ def make_folds(
     groups than that, each is a fold.
     """
     if cv is None or isinstance(cv, Integral):
-        n_splits = arguments.count("cv", 5 if cv is None else cv, least=2)
+        n_splits = arguments.count("cv", USUAL_FOLDS if cv is None else cv, least=2)
         groups = with_copies(X, groups)
         cv = _splitter(n_splits, y, groups, stratify, seed)
     elif isinstance(cv, str) or not (hasattr(cv, "split") or hasattr(cv, "__iter__")):

@@ -16,7 +16,7 @@ from spinn_keras._utils.memory import available_memory, in_units, libraries_of
 from spinn_keras._utils.sparse_table import SparseTable
 from spinn_keras._utils.types import Features, PerRow
 from spinn_keras.core.matrices import Matrix, blocks, column_moments, dense
-from spinn_keras.search.folds import Folds
+from spinn_keras.search.folds import USUAL_FOLDS, Folds
 from spinn_keras.solver import policy
 from spinn_keras.solver.problem import Intake
 from spinn_keras.solver.sample import most_held
@@ -82,7 +82,7 @@ def check_room_for_job(X: Frame, n_jobs: int, n_outer_folds: int) -> None:
 
     def fit_size(share: float) -> float:
         own_rows = int(share * n_rows) + 1
-        search = _search_size(own_rows, n_inputs, 5, n_jobs, policy.WIDTH, BOTH_SCALES)
+        search = _search_size(own_rows, n_inputs, USUAL_FOLDS, n_jobs, policy.WIDTH, BOTH_SCALES)
         # Columns that lie apart are first joined, and categories take two more copies and a bit.
         joined = share * table * (is_dense and not is_one_array(X))
         fit = joined + _fit_size(share * _copy_size(X), search, not is_dense)
