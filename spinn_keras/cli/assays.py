@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from spinn_keras._utils.phrases import count, examples
+from spinn_keras.tables.features import require_sure_key
 from spinn_keras.tables.gathering import read_samples
 from spinn_keras.tables.grid import Body
 from spinn_keras.tables.reading import opened
@@ -54,7 +55,8 @@ def _read_each(
     files: list[Body], n_assays: int, reading: Mapping[str, Any], features: set[str]
 ) -> list[Samples]:
     """The files that name the outcome go first: their IDs show which way the others lie."""
-    given, named = reading["id"] or reading.get("usual_id"), features | {*_bare(reading["wanted"])}
+    given = reading.get("usual_id") if reading["id"] is None else reading["id"]
+    named = features | {*_bare(reading["wanted"])}
     written = reading["written"] and [*reading["written"], *_bare(reading["written"])]
     options: dict[str, Any] = dict(
         reading, id=None, labels=None, labels_id=None, label_columns=None
@@ -72,12 +74,16 @@ def _read_each(
             len(ids & {*file.header[1:]}) >= min(len(file.header) / 2, 3)
             or (key is None and bool(features or reading["transpose"]))
         )
-        if key is None and file.header[0] not in features:
+        if is_implied := key is None and file.header[0] not in features:
             key = file.header[0]
         options |= {"transpose": transpose, "written": written}
         options["usual_id"] = None if transpose else key
         options["keep_unmatched"] = is_labels or len(files) == 1
+        options["listed"] = ids if len(files) > n_assays and not is_labels else None
         read[number] = samples = read_samples(file, Request(**options))
+        if is_implied and not transpose and len(files) > 1 and key not in own:
+            flag = "labels_id" if is_labels and given else "id"
+            require_sure_key(samples.parts[0], file.header[0], flag)
         if samples.ids is None and len(files) > 1:
             fault = f"{samples.source} has no column of IDs to join by."
             raise ValueError(f"{fault} Name it with --id.")

@@ -6,14 +6,16 @@ import numpy as np
 import pandas as pd
 
 from spinn_keras._utils.frames import Frame, as_dense
-from spinn_keras.tables.features import names_subject
+from spinn_keras.tables.cells import NUMBER, Pattern, names_subject
 
 # A column with fewer labels holds sites, visits or the like.
 FEWEST_IDS = 10
+# The others may name a measurement too, and so never keep a column from being a feature.
+_may_name_subject = names_subject | Pattern(rf"iid|pid|(subj|person|donor|animal|mouse){NUMBER}")
 
 
 def names_ids(name: Hashable) -> bool:
-    return isinstance(name, str) and names_subject(name)
+    return isinstance(name, str) and _may_name_subject(name)
 
 
 def repeated_ids(table: Frame, without: Collection[Hashable] = ()) -> pd.Series | None:

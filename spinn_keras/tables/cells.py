@@ -66,6 +66,13 @@ looks_like_date = Pattern(
 )
 # R and pandas give no name to the column of row names, and make one up on reading it.
 is_unnamed = Pattern(r"|Unnamed: \d+(\.\d+)?|\.\.\.\d+|__index_level_\d+__")
+NUMBER = r"[ _.-]?(id|no\.?|nr\.?|num|number)?"
+names_subject = Pattern(
+    rf"(.*[ _.-])?id|mrn|eid|u?subjid|(sample|pat|patient|subject|participant){NUMBER}"
+)
+numbers_rows = is_unnamed | Pattern(
+    rf"#|index|idx|level_0|n[or]\.|row[ _.]?names?|(row|record|serial|case){NUMBER}"
+)
 # The rows that HTSeq and STAR add for the reads of no feature. R puts an X before a `_`.
 is_counting_total = Pattern(
     r"(X?__)?(no_feature|too_low_aQual|not_aligned|alignment_not_unique)|X?__ambiguous"

@@ -120,7 +120,7 @@ def _labels(column: pd.Series, decimal: str | None, known: Collection[str]) -> p
     """A label that is `known`, or a category of the column's dtype, is never a gap."""
     try:
         codes, distinct = column.array.factorize()
-    except TypeError as error:
+    except (TypeError, NotImplementedError) as error:
         raise ValueError(f"The column {column.name!r} holds more than one value a cell.") from error
     labels = [cells.as_label(value, decimal) for value in distinct]
     declared = set(labels if isinstance(column.dtype, pd.CategoricalDtype) else known) - {""}

@@ -126,14 +126,17 @@ def _plain_rows(content: bytes, separator: str) -> pa.ListArray | None:
 def _rows(content: bytes, separator: str, first_line: int, source: str) -> Block:
     # The csv module takes a space after a closing quote for a fault.
     text = re.sub(rf'" +(?=[{separator.strip(" ")}\r\n]|\Z)', '"', content.decode())
-    lines, rows, line = list(io.StringIO(text)), [], first_line
+    lines, rows, line = io.StringIO(text), [], first_line
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+
+    def holds_rows(cell: str) -> bool:
+        """As between two ditto marks, or any two lone quotes in a file of tabs."""
+        is_bounded = {cell[:1], cell[-1:]} <= {separator, "\r", "\n"}
+        return "\n" in cell and separator in cell and (is_bounded or separator == "\t")
+
     try:
         for cells in reader:
-            own = lines[line - first_line : reader.line_num]
-            # Two lone quotes, such as ditto marks, would swallow the rows between them.
-            widths = {each.count(separator) + 1 for each in own if each.strip()}
-            if len(own) > 1 and len(cells) > 1 and widths == {len(cells)}:
+            if first_line + reader.line_num > line + 1 and any(map(holds_rows, cells)):
                 raise csv.Error("the quoted text would take in the next row")
             rows.append((line, cells))
             line = first_line + reader.line_num

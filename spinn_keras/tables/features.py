@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pandas as pd
 
+from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.frames import Frame, count_gaps, is_category, is_sparse
 from spinn_keras._utils.phrases import count, examples
 from spinn_keras.tables import cells
@@ -16,15 +17,7 @@ COUNTER, SORTED = "with nothing but numbers for the rows", "sorted"
 # With fewer rows, a measurement can count up by chance.
 _FEWEST_ROWS = 10
 _MARGIN = 5
-_NUMBER = r"[ _.-]?(id|no\.?|nr\.?|num|number)?"
-names_subject = cells.Pattern(
-    r"(.*[ _.-])?id|mrn|eid|iid|pid|u?subjid"
-    rf"|(sample|pat|patient|subject|subj|participant|person|donor|animal|mouse){_NUMBER}"
-)
-_names_row = cells.Pattern(
-    rf"#|index|idx|level_0|n[or]\.|row[ _.]?names?|(row|record|serial|case){_NUMBER}"
-)
-_names_id = cells.is_unnamed | names_subject | _names_row
+_names_id = cells.numbers_rows | cells.names_subject
 _may_be_idle = _names_id | cells.is_counting_total
 # What Excel makes of the gene MARCH1, if not a whole date.
 _is_short_date = cells.Pattern(rf"\d\d?[-. ]+{cells.MONTH}|{cells.MONTH}[-. ]\d\d")
@@ -63,6 +56,19 @@ def numbered_ids(table: Table) -> np.ndarray:
     fewest[cells.Pattern("index").among(names[found])] = max(len(values), _FEWEST_ROWS)
     found[found.copy()] = pd.DataFrame(values[:, own]).nunique().to_numpy() >= fewest
     return found
+
+
+def require_sure_key(table: Table, key: str, flag: str) -> None:
+    """For a key that no flag names. Numbers for the rows would give patients each other's data."""
+    if table.idle.get(key) != COUNTER or cells.names_subject(key):
+        return
+    is_named = cells.names_subject.among(table.columns)
+    for name in [*table.columns[is_named], *table.columns[1:2]]:
+        ids = table.text(name)
+        if ids.is_unique and (cells.names_subject(name) or not cells.is_reading.among(ids).any()):
+            fault = f"The first column of {table.source} seems to number its rows. To join by "
+            others = ", or else ", Argument(flag, key), "."
+            raise ValueError(Advice(fault, f"{name!r}, pass ", Argument(flag, name), *others))
 
 
 def _shares_of_unit_steps(table: Table) -> pd.Series:

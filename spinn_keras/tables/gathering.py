@@ -10,7 +10,7 @@ import pandas as pd
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.frames import Frame
 from spinn_keras.tables import features, reading
-from spinn_keras.tables.cells import as_text, is_unnamed
+from spinn_keras.tables.cells import as_text, is_unnamed, numbers_rows
 from spinn_keras.tables.grid import Body, Stored
 from spinn_keras.tables.matrices import has_features_in_rows
 from spinn_keras.tables.non_samples import without_non_samples
@@ -67,8 +67,12 @@ def _joined(data: Table, labels: Table, asked: set[str | None], request: Request
     asked = data.lacking({request.id, *asked})
     offered = set(labels.columns) - {request.id if request.labels_id else None}
     samples = _described(data, asked - offered)
-    counters = {n for n, why in labels.idle.items() if why == features.COUNTER and is_unnamed(n)}
+    counters = {n for n, why in labels.idle.items() if why == features.COUNTER and numbers_rows(n)}
     id, key = _keys(samples, labels, counters, request)
+    if request.id is None and data.column_lines is None and request.usual_id != (id or ""):
+        features.require_sure_key(data, id or data.columns[0], "id")
+    if request.labels_id is None and key not in (request.id, request.usual_id):
+        features.require_sure_key(labels, key, "labels_id")
     samples = _identified(samples, id, key, _ON_JOINING)
     advice = Advice(" Name its column of IDs with ", Argument("labels_id"), ".")
     require_columns(labels.cells, [key], labels.source, "" if request.labels_id else advice)

@@ -7,13 +7,17 @@ from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.phrases import examples
 from spinn_keras.tables import cells
 from spinn_keras.tables.cells import Pattern, is_missing
-from spinn_keras.tables.grid import Body
+from spinn_keras.tables.grid import Body, Grid
 from spinn_keras.tables.matrices import is_counted
 from spinn_keras.tables.non_samples import are_unlike, spread
 from spinn_keras.tables.numerals import parse_numbers
+from spinn_keras.tables.request import Request
 
 _SOME_COLUMNS = 200
-_is_corner = Pattern(r"(gene|feature|ensembl|probe)?[ _.]?(id|name|symbol)?s?")
+_is_corner = cells.names_subject | Pattern(
+    r"(gene|feature|ensembl|probe|protein|peptide|metabolite|compound|marker)?"
+    r"[ _.]?(id|name|symbol)?s?"
+)
 # What stands in place of an ID, in a row that describes the columns.
 _names_units = Pattern(r"\W*(units?|einheit(en)?|unit[éàe]s?|unidad(es)?)\W*")
 # TCGA's Firehose has a second header, which says what was measured.
@@ -26,7 +30,7 @@ _is_unit = Pattern(
 )
 
 
-def used_columns(body: Body, is_upright: bool) -> np.ndarray:
+def used_columns(body: Body, request: Request, is_upright: bool) -> np.ndarray:
     """Those with a name or content. The `body` loses its rows of units."""
     table, used = body.outline, np.array(body.header != "")
     if not len(body.lines):
@@ -45,10 +49,12 @@ def used_columns(body: Body, is_upright: bool) -> np.ndarray:
         place = f"{table.row_word} {examples(lines[:n_units].tolist())} of {table.source}"
         note = f"Skipped {place}, which has units or other words above numbers."
         body.outline, body.lines = table.noting(note), lines[n_units:]
-    if not table.annotations and _is_data(body, columns[:_SOME_COLUMNS]):
+    some = columns[:_SOME_COLUMNS]
+    is_known = body.header[some].isin([request.id, *request.wanted, *(request.listed or ())]).any()
+    if isinstance(body, Grid) and not (table.annotations or is_known) and _is_data(body, some):
         raise ValueError(
             f"{table.source} needs a header: its first {table.row_word} holds numbers like those "
-            "below. Add one that names each column, as htseq-count does when it is asked to."
+            "below. Add one that names each column. If those are names, call the first 'id'."
         )
     return columns
 
@@ -88,7 +94,8 @@ def _is_data(body: Body, columns: np.ndarray) -> bool:
         return True
     own = pd.Series(names[is_numeric]).dropna()
     is_ordered = own.is_monotonic_increasing or own.is_monotonic_decreasing
-    if own.is_unique and (is_ordered or (own == own.round()).all()):
+    are_counts = is_word[0] and not (values[:, is_numeric] % 1 > 0).any()
+    if own.is_unique and (is_ordered or ((own % 1 == 0).all() and not are_counts)):
         return False
     rows = np.vstack([names, values])[:, is_numeric]
     is_like_the_rest = not are_unlike(rows, np.arange(len(rows)) > 0)[0]

@@ -23,6 +23,8 @@ from spinn_keras.tables.table import Table, span
 _ASKED, _EMPTY, _SUMS_UP = "on request", "with no values", "with a summary"
 _ABOUT, _DOUBTFUL = "about the features", "that may be no sample, and that the labels lack"
 _CAUSES = _ASKED, _EMPTY, _SUMS_UP, _ABOUT, _DOUBTFUL
+# Fewer rows do not show what a sample is like.
+_FEWEST = 10
 _names_summary = Pattern(
     r"(.*[ _.-])?(base ?)?(mean|average|avg|ave ?expr|median|(sub)?totals?|sum|variance|mittelwert"
     r"|summe|gesamt|moyenne|promedio|std?\.? ?dev(iation)?|standard (deviation|error)|m(in|ax)imum)"
@@ -32,6 +34,7 @@ _names_summary = Pattern(
 may_be_summary = _names_summary | Pattern(
     r"(.*\W)?(s\.?d|std|s\.?e\.?m?|min|max|n|count|cv|var|range|iqr|q[123]|\d\d%)(\W.*)?"
 )
+_names_rows = cells.is_unnamed | cells.names_subject
 _is_unnumbered = Pattern(r"\D*")
 _ANNOTATION = (
     r"\b((gene|transcript|probe)?(ids?|names?|symbol|(bio)?type|length)|description|title|gene|len"
@@ -60,7 +63,10 @@ def without_non_samples(table: Table, id: str | None, request: Request, keep_emp
     causes[is_empty], causes[labels.isin(request.drop_samples)] = _EMPTY, _ASKED
     if table.annotations is None:
         rows = np.flatnonzero(causes == "")
-        found = _causes(labels.iloc[span(rows)], values[span(rows)], is_upright, label_column)
+        # A stray row does no harm among labels, or among rows to predict.
+        has_ids = label_column is not None and (label_column == id or _names_rows(label_column))
+        id_column = label_column if has_ids and not keep_empty and len(rows) >= _FEWEST else None
+        found = _causes(labels.iloc[span(rows)], values[span(rows)], is_upright, id_column)
         for cause, own in found.items():
             causes[rows[own]] = cause
     is_open = np.flatnonzero((causes == _ABOUT) | (causes == _DOUBTFUL))
@@ -102,10 +108,10 @@ def _labels(table: Table, id: str | None) -> tuple[pd.Series, str | None]:
 
 
 def _causes(
-    labels: pd.Series, values: np.ndarray, is_upright: bool, label_column: str | None
+    labels: pd.Series, values: np.ndarray, is_upright: bool, id_column: str | None
 ) -> dict[str, np.ndarray]:
     """The rows that are no samples. Of two causes, the later holds."""
-    is_maybe, is_header = may_be_summary.among(labels), np.asarray(labels == label_column)
+    is_maybe, is_header = may_be_summary.among(labels), np.asarray(labels == id_column)
     ends = [*labels.iloc[:1], *labels.iloc[-1:]]
     if is_upright and not (is_maybe.any() or is_header.any() or any(map(_is_unnumbered, ends))):
         return {_DOUBTFUL: _are_computed(values)}
@@ -119,8 +125,10 @@ def _causes(
     is_sure[is_sure] = _names_summary.among(labels[is_sure])
     is_column = np.full(len(labels), not is_upright)
     is_about = is_column if is_upright else np.array([*map(names_annotation, labels)], bool)
+    stands_out = is_column & is_rare
     # Such as start_hg38 beside S1 to S20.
-    stands_out = is_column & (is_odd | (is_rare & (is_rare.mean() < 0.5)))
+    stands_out[stands_out] = [names_annotation(name, True) for name in labels[stands_out]]
+    stands_out |= is_column & is_odd
     # What follows a summary at the end may be more of them, in any language.
     is_last = np.logical_and.accumulate((is_odd | is_maybe)[::-1])[::-1]
     is_sure |= np.logical_or.accumulate(is_last & is_sure)
@@ -130,7 +138,8 @@ def _causes(
     differs[is_about] |= are_fractions & Pattern(r".*p\W?val.*").among(labels[is_about])
     is_outer = is_odd & (is_last | np.logical_and.accumulate(is_odd))
     is_doubtful = is_sure | (is_about & is_outer) | (differs & (is_maybe | stands_out))
-    is_doubtful |= are_ids & (is_header | (is_outer & (differs | np.asarray(labels == ""))))
+    if id_column is not None:
+        is_doubtful |= is_header | (is_outer & (differs | np.asarray(labels == "")))
     is_doubtful[is_outer] |= np.isnan(values[is_outer]).all(axis=1) & is_column[is_outer]
     is_doubtful[is_usual] |= _are_computed(usual := values[span(np.flatnonzero(is_usual))])
     is_summary = is_sure | is_maybe
@@ -138,10 +147,11 @@ def _causes(
     return {_DOUBTFUL: is_doubtful, _ABOUT: is_about & differs, _SUMS_UP: is_summary}
 
 
-def names_annotation(name: str) -> bool:
+def names_annotation(name: str, is_rare: bool = False) -> bool:
     """As `log2FoldChange` and `chrom_start` may. Samples are numbered, and so may p-values be."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+|(?<=[Ll]og)(2|10)", " ", name).lower()
-    pattern = r"\b(p ?val|detection|unnamed)" if re.search(r"\d", words) else _ANNOTATION
+    is_numbered = re.search(r"\d", words) and not is_rare
+    pattern = r"\b(p ?val|detection|unnamed)" if is_numbered else _ANNOTATION
     return bool(re.search(pattern, words))
 
 
@@ -181,7 +191,7 @@ def _are_computed(values: np.ndarray) -> np.ndarray:
     with warnings.catch_warnings(action="ignore"):
         is_known = np.isfinite(values)
         total, n = values.sum(axis=0, where=is_known), np.count_nonzero(is_known, axis=0)
-        for row in range(max(10, len(values) - 5), len(values)):
+        for row in range(max(_FEWEST, len(values) - 5), len(values)):
             rough = np.nanstd(values[spread(row)], axis=0)
             slack, is_far = rough / 20, abs(values[row] - rough) > rough / 2
             n_known = (np.isfinite(values[row]) & (slack > 0)).sum()

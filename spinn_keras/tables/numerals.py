@@ -41,8 +41,9 @@ def marks_of(text: pa.Array, separator: str, given: str | None) -> Marks:
     votes = {mark: certain[mark] + proven[mark] for mark in ".,"}
     # Between commas, a quoted "3,1" is more likely a name than a number, if any point stands.
     if votes["."] >= (1 if separator == "," else max(votes[","], 1)):
-        # A sheet's numbers have no mark, so they say nothing of a text such as 5,125.
-        return Marks(".", grouped=bool(separator or proven["."]) and not votes[","])
+        # Neither a sheet's numbers, which have no mark, nor a few codes show what 5,125 is.
+        is_shown = proven["."] or separator == "," or (separator and found["."] >= found[","])
+        return Marks(".", grouped=bool(is_shown) and not votes[","])
     if votes[","]:
         return Marks(",", grouped=bool(proven[","]) and not votes["."])
     return Marks(None if separator == ";" or any(found.values()) else ".")

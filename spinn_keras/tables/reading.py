@@ -47,7 +47,7 @@ def read_labels(path: FilePath, request: Request) -> Table:
 
 
 def upright(body: Body, request: Request) -> Table:
-    columns, table = used_columns(body, is_upright=True), body.outline
+    columns, table = used_columns(body, request, is_upright=True), body.outline
     names = body.header[span(columns)]
     written = request.are_written(names) | cells.is_unnamed.among(names)
     # Either may be the key.
@@ -57,7 +57,7 @@ def upright(body: Body, request: Request) -> Table:
 
 def transposed(body: Body, request: Request) -> Table:
     """The first column becomes the header, and the header the index."""
-    columns = used_columns(body, is_upright=False)
+    columns = used_columns(body, request, is_upright=False)
     source, first, others = body.outline.source, columns[0], columns[1:]
     if body.outline.annotations and not matrices.has_features_in_rows(body):
         raise ValueError(Advice(f"{source} has a row for each sample: leave out ", TRANSPOSE, "."))

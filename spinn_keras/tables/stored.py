@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import IO
 
 import pandas as pd
-import pyarrow as pa
 import pyarrow.parquet as pq
 from scipy.sparse import issparse
 
@@ -29,10 +28,7 @@ def read_parquet(file: IO[bytes] | Path, source: str) -> Stored:
             raise ValueError("its parts have different columns")
         n_cells = sum(part.num_rows * part.num_columns for part in parts)
         check_size(source, 3 * sum(group.total_byte_size for group in groups), n_cells)
-        # A column may be empty or whole in one part, and have fractions in the next.
-        schemas = [dataset.schema, *(fragment.physical_schema for fragment in dataset.fragments)]
-        schema = pa.unify_schemas(schemas, promote_options="permissive")
-        frame = _with_stored_types(pq.ParquetDataset(file, schema=schema))
+        frame = _with_stored_types(dataset)
     if frame.columns.empty:
         raise ValueError(f"{source} has no columns.")
     return Stored(frame.columns.tolist(), frame, Table(source, row_word="row"))

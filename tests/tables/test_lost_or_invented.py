@@ -1,11 +1,10 @@
 """Files in which a patient could be lost or invented in silence, each beside its harmless twin."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
 
+from spinn_keras.cli.training_data import read_training_data
 from spinn_keras.tables import read_data
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -39,7 +38,7 @@ def test_ditto_marks_swallow_no_rows(write):
     ditto = write('id\tarm\tx\nS1\tcase\t1\nS2\t"\t2\nS3\t"\t3\nS4\tctrl\t4\n')
     with pytest.raises(ValueError, match="line 3: the quoted text would take in the next row"):
         read_data(ditto, id="id", drop=["arm"])
-    remark = write('id,remark,x\nS1,"pale,\ntired",1\nS2,well,2\n')
+    remark = write('id,remark,x\nS1,"pale, cold\ntired, sore",1\nS2,well,2\n')
     assert read_data(remark, id="id", drop=["remark"]).x.to_dict() == {"S1": 1, "S2": 2}
 
 
@@ -93,13 +92,12 @@ def test_the_mean_of_an_arm_is_in_doubt(levels):
 
 
 @pytest.mark.parametrize("transpose", [False, True])
-@pytest.mark.parametrize("numbered", [False, True], ids=["symbols", "numbered"])
-def test_a_first_row_of_data_is_no_header(levels, transpose, numbered):
+@pytest.mark.parametrize("counts", [False, True])
+@pytest.mark.parametrize("numbered", [False, True])
+def test_a_first_row_of_data_is_no_header(levels, transpose, counts, numbered):
     table = levels.T if transpose else levels
-    # Among whole numbers, only the first name tells.
-    table = (
-        (table * 1000).round() if numbered else table.rename(lambda name: "x" * int(name[1:]) + "y")
-    )
+    table = (table * 1000).round() if counts else table
+    table = table if numbered else table.rename(lambda name: "x" * int(name[1:]) + "y")
     table.to_csv("data.csv", header=False)
     with pytest.raises(ValueError, match="needs a header"):
         read_data("data.csv", transpose=transpose)
@@ -172,13 +170,6 @@ def test_the_second_header_of_firehose_is_no_gene(levels, write):
     np.testing.assert_array_equal(read_data(name, transpose=True), levels)
 
 
-def test_parts_of_parquet_may_differ_in_their_types():
-    Path("data").mkdir()
-    for part, values in enumerate([[None], [2], [0.5]]):
-        pd.DataFrame({"a": [1.5], "b": values}).to_parquet(f"data/{part}.parquet")
-    np.testing.assert_array_equal(read_data("data").b, [np.nan, 2, 0.5])
-
-
 @pytest.mark.parametrize("words", [["AA", "AG", "GG"], ["not at all", "a little bit"]])
 def test_a_wide_table_of_words_is_no_sheet_of_notes(words):
     with pd.ExcelWriter("data.xlsx") as book:
@@ -198,3 +189,48 @@ def test_a_codebook_and_a_hidden_sheet_are_passed_over(levels):
         book.sheets["Lookup"].sheet_state = "hidden"
     np.testing.assert_array_equal(read_data("data.xlsx", id="id"), levels)
     assert len(read_data("data.xlsx", sheet="Lookup")) == 3
+
+
+@pytest.mark.parametrize("counter", ["", "No."])
+@pytest.mark.parametrize("ids", [IDS, range(500, 560, 3)], ids=["words", "numbers"])
+@pytest.mark.parametrize(
+    "files", ["x.csv y.csv", "x.csv --labels y.csv", "x.csv z.csv --labels y.csv"]
+)
+def test_files_are_not_joined_by_the_numbers_of_their_rows(parse, counter, ids, files):
+    values = np.random.default_rng(0).normal(size=20).round(3)
+    for seed, name in enumerate("xyz"):
+        table = pd.DataFrame({"patient_id": ids, name: values}).sample(frac=1, random_state=seed)
+        table.set_axis(range(1, 21)).to_csv(f"{name}.csv", index_label=counter)
+    try:
+        data = read_training_data(parse(f"{files} --target y"))
+    except ValueError as error:
+        assert "seems to number its rows. To join by 'patient_id'" in str(error)
+        data = read_training_data(parse(f"{files} --target y --id patient_id"))
+    np.testing.assert_array_equal(data.X.x, data.y)
+
+
+def test_a_gap_in_a_leading_outcome_is_no_missing_id(levels, parse):
+    levels.insert(0, "y", [*levels.G0[1:], None])
+    levels.to_csv("data.csv", index=False)
+    assert len(read_training_data(parse("data.csv --target y")).X) == 19
+
+
+def test_a_few_samples_of_another_group_are_no_annotations(levels):
+    normal = (levels[:3] / 50).rename(lambda id: f"Normal_{id[1:]}")
+    assert len(turned(pd.concat([levels, normal]))) == 23
+
+
+def test_labels_may_end_in_a_control_that_the_data_lack(levels, write):
+    rows = "".join(f"{id},{5 + row / 10}\n" for row, id in enumerate(IDS))
+    assert len(upright(levels, labels=write(f"id,y\n{rows}NTC,-40\n", "y.csv"))) == 20
+
+
+def test_a_few_codes_with_a_point_make_no_thousands_of_decimal_commas(write):
+    text = "code;a;b\n1.1;1,990;2,125\n1.2;3,250;4,375\n"
+    with pytest.raises(ValueError, match="a decimal or a thousands separator"):
+        read_data(write(text), id="code")
+
+
+def test_a_partitioned_folder_of_parquet_is_one_table(levels):
+    levels.assign(site=["north", "south"] * 10).to_parquet("data", partition_cols=["site"])
+    assert read_data("data", id="").site.value_counts().to_dict() == {"north": 10, "south": 10}
