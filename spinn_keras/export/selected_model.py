@@ -53,11 +53,14 @@ def export_selected(model: keras.Model, path: str | os.PathLike[str]) -> None:
         _write(small, features, path)
         return
     # Keras has one back end in a process, and the pruned model is the same under each.
+    lookups = [each for each in small.layers if isinstance(each, keras.layers.StringLookup)]
+    # Keras's file drops the label "" from the end of a vocabulary.
+    cut_short = {it.name: own for it in lookups if (own := it.get_vocabulary())[-1] == ""}
     with tempfile.TemporaryDirectory() as folder:
         small.save(file := Path(folder, "small.keras"))
         done = subprocess.run(
             [sys.executable, "-m", __name__, file, path],
-            input=json.dumps(features),
+            input=json.dumps([features, cut_short]),
             env=os.environ | {"KERAS_BACKEND": "tensorflow"},
             capture_output=True,
             text=True,
@@ -128,5 +131,7 @@ def _write(small: keras.Model, features: list[Feature], path: str | os.PathLike[
 
 
 if __name__ == "__main__":
-    given = [Feature(*each) for each in json.load(sys.stdin)]
-    _write(keras.models.load_model(sys.argv[1]), given, sys.argv[2])
+    (given, vocabularies), loaded = json.load(sys.stdin), keras.models.load_model(sys.argv[1])
+    for name, vocabulary in vocabularies.items():
+        loaded.get_layer(name).set_vocabulary(vocabulary)
+    _write(loaded, [Feature(*each) for each in given], sys.argv[2])

@@ -65,6 +65,8 @@ class Graph:
     def __init__(self, model: keras.Model) -> None:
         self.calls: list[Call] = []
         self.inputs = keras.tree.map_structure(input_like, _inputs_of(model))
+        if isinstance(self.inputs, dict):
+            self.inputs = {key: _named(key, each) for key, each in self.inputs.items()}
         self.outputs = self._follow(model, self.inputs)
 
     def readers(self, tensor: keras.KerasTensor) -> list[Call]:
@@ -120,6 +122,13 @@ class Graph:
 def input_like(tensor: keras.KerasTensor, width: int | None = None) -> keras.KerasTensor:
     shape = tensor.shape if width is None else (*tensor.shape[:-1], width)
     return keras.Input(batch_shape=shape, dtype=tensor.dtype, name=tensor.name)
+
+
+def _named(key: str, part: Any) -> Any:
+    """An input that the user has not named is known by its key."""
+    if "/" in key or not getattr(part, "name", "").startswith("keras_tensor"):
+        return part
+    return keras.Input(batch_shape=part.shape, dtype=part.dtype, name=key)
 
 
 def tensors_in(structure: Any) -> list[keras.KerasTensor]:

@@ -162,6 +162,27 @@ def test_embeddings_narrow_and_an_input_with_nothing_left_goes(tmp_path):
     np.testing.assert_allclose(got, model(list(data.values())), rtol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:When providing `inputs` as a dict")
+def test_an_input_with_no_name_is_known_by_its_key():
+    inputs = {"age": keras.Input((1,)), "bmi": keras.Input((1,))}
+    outputs = SparseInputDense(2, name="first")(layers.Concatenate()(list(inputs.values())))
+    small, columns = prune(trained(keras.Model(inputs, outputs), first=[1]))
+    assert list(columns) == list(small.input) == ["bmi"]
+
+
+def test_the_empty_label_survives_an_export_from_another_backend(tmp_path, monkeypatch):
+    site, dose = keras.Input((1,), dtype="string", name="site"), keras.Input((2,), name="dose")
+    labels = layers.StringLookup(vocabulary=["north", ""], output_mode="one_hot")(site)
+    outputs = SparseInputDense(2, name="first")(layers.Concatenate()([labels, dose]))
+    model = trained(keras.Model([site, dose], outputs), first=[0, 1, 2, 3])
+    sites = ["north", "", "unseen"]
+    expected = model([tf.constant(sites)[:, None], tf.constant(X[:3, :2])])
+    monkeypatch.setattr(keras.backend, "backend", lambda: "jax")
+    export_selected(model, tmp_path / "1")
+    got = tf.saved_model.load(str(tmp_path / "1")).selected({"site": sites, "dose_0": X[:3, 0]})
+    np.testing.assert_allclose(got, expected, rtol=1e-5)
+
+
 @pytest.mark.parametrize("in_steps", [False, True])
 def test_channels_narrow_under_a_mask_and_in_time_distributed(in_steps):
     middle = [layers.BatchNormalization(), SparseInputDense(3, name="first")]
