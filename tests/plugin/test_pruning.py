@@ -179,7 +179,8 @@ def test_the_empty_label_survives_an_export_from_another_backend(tmp_path, monke
     expected = model([tf.constant(sites)[:, None], tf.constant(X[:3, :2])])
     monkeypatch.setattr(keras.backend, "backend", lambda: "jax")
     export_selected(model, tmp_path / "1")
-    got = tf.saved_model.load(str(tmp_path / "1")).selected({"site": sites, "dose_0": X[:3, 0]})
+    served = tf.saved_model.load(str(tmp_path / "1"))
+    got = served.selected({"site": sites, "dose_0": X[:3, 0]})
     np.testing.assert_allclose(got, expected, rtol=1e-5)
 
 
