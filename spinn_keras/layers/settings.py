@@ -1,7 +1,8 @@
-"""The settings of a layer that can change between two training steps."""
+"""What a layer holds beside its weights: settings that can change, and the state of its cut."""
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import keras
@@ -80,6 +81,20 @@ class Settings:
 
     def row(self) -> list[float]:
         return [float(AUTO if value == "auto" else value or 0) for value in self.numbers.values()]
+
+
+@dataclass
+class CutMemory:
+    """What a kernel's rows of zeros do not tell a new optimizer. It is saved with the weights.
+
+    Attributes:
+        kept_all: Whether the default's cut has ended without dropping an input.
+        uncut, hasty: Checksums of the last kernel that a cut began with, and that was cut at once.
+    """
+
+    kept_all: bool = False
+    uncut: int = 0
+    hasty: int = 0
 
 
 def setting(name: str, description: str) -> Any:

@@ -3,8 +3,9 @@
 import itertools
 import math
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, MutableMapping
 from contextvars import ContextVar
+from dataclasses import astuple
 from typing import Any, Literal, TypeAlias
 
 import keras
@@ -19,7 +20,7 @@ from spinn_keras._utils.types import Tensor
 from spinn_keras.core.groups import Groups, resolve_factors, resolve_groups
 from spinn_keras.core.penalty import SparseGroupPenalty
 from spinn_keras.layers.origins import calls_in, is_graph, table_rows
-from spinn_keras.layers.settings import Settings, setting
+from spinn_keras.layers.settings import CutMemory, Settings, setting
 
 __all__ = ["SparseInputDense"]
 
@@ -117,6 +118,7 @@ class SparseInputDense(keras.layers.Layer):
         self.feature_names = _checked_names(feature_names)
         self.input_spec = keras.InputSpec(min_ndim=2)
         self.supports_masking = True
+        self.cut_memory = CutMemory()
         self.settings = Settings(
             self.name,
             strength=strength,
@@ -231,6 +233,16 @@ class SparseInputDense(keras.layers.Layer):
             "kernel_constraint": keras.constraints.serialize(self.kernel_constraint),
             "bias_constraint": keras.constraints.serialize(self.bias_constraint),
         }
+
+    def save_own_variables(self, store: MutableMapping[str, Any]) -> None:
+        super().save_own_variables(store)
+        store["cut_memory"] = np.array(astuple(self.cut_memory), "int64")
+
+    def load_own_variables(self, store: MutableMapping[str, Any]) -> None:
+        stored = {key: store[key] for key in list(store.keys())}
+        kept_all, *checksums = stored.pop("cut_memory", astuple(CutMemory()))
+        super().load_own_variables(stored)
+        self.cut_memory = CutMemory(bool(kept_all), *map(int, checksums))
 
     def _kernel_values(self) -> np.ndarray:
         if not self.built:

@@ -8,10 +8,10 @@ import keras
 import tensorflow as tf
 
 from spinn_keras.layers.sparse_input_dense import find_embeddings, n_groups_in_use, sparse_layer_of
+from spinn_keras.optimizers.cut_status import goal_of, needs_cut, recalled
 from spinn_keras.optimizers.gist_objective import Tensors, check_line_search_applies, smooth_loss
 from spinn_keras.optimizers.gradual_cut import USUAL_STEPS, Cut
 from spinn_keras.optimizers.proximal_optimizer import ProximalOptimizer
-from spinn_keras.optimizers.proximal_update import goal_of, needs_cut
 
 _RATE = 3e-3
 # The cut measures chance by the noise of minibatches. A full batch makes about this many...
@@ -31,6 +31,7 @@ class GISTCut:
         if not model.built:
             model.predict(data["x"], batch_size=data["batch_size"], steps=1, verbose=0)
         layers = [layer for layer in map(sparse_layer_of, model.trainable_variables) if layer]
+        self._cuts |= {id(it): recalled(it, self._cuts[id(it)]) for it in layers}
         if any(needs_cut(it, self._cuts[id(it)]) for it in layers):
             find_embeddings(model)
             twin = _Twin(model)

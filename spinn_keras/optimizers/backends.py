@@ -1,5 +1,6 @@
 """What a step does differently on each back end, mostly to save time."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import TypeVar, cast
@@ -45,6 +46,15 @@ def with_shortcut(can_skip: Tensor, shortcut: Callable[[], R], in_full: Callable
             with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
                 return cast(R, keras.ops.cond(can_skip, shortcut, in_full))
     return cast(R, keras.ops.cond(can_skip, shortcut, in_full))
+
+
+def outside_any_trace() -> contextlib.AbstractContextManager[object]:
+    """Where variables have values. TensorFlow builds an optimizer while it traces its step."""
+    if keras.backend.backend() != "tensorflow":
+        return contextlib.nullcontext()
+    import tensorflow as tf
+
+    return cast(contextlib.AbstractContextManager[object], tf.init_scope())
 
 
 def summed_over_replicas(gradients: dict[int, Tensor]) -> dict[int, Tensor]:

@@ -66,12 +66,16 @@ class FitGuide(callbacks.Callback):
         if self._first_epoch is None:
             self._first_epoch, self._first_count = epoch, self._count_batches()
             self._plan(self.params.get("steps"), epoch)
+            for update in self._optimizer._updates:
+                update.resume()
         self._is_cutting = bool(self._judges) and self._optimizer.is_cutting()
         self._hold_judges(self._is_cutting)
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
         logs = {} if logs is None else logs
         logs.update(active_input_logs(self.model))
+        for update in self._optimizer._updates:
+            update.tell_layer()
         if epoch == self._first_epoch and not self.params.get("steps"):
             self._plan(self._count_batches() - self._first_count, epoch)
         # Before its first step an optimizer may not know its layers.

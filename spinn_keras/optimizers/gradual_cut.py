@@ -96,7 +96,7 @@ def is_due(cut: Cut, goal: Tensor, count: Tensor, n_groups: Tensor) -> Tensor:
     """Whether the next step is a cut's, with `count` groups in use. Takes numbers or tensors."""
     is_new, is_under_way = cut.reached != goal, cut.progress > 0
     to_limit = (goal > 0) & (is_under_way | (count > goal) | (is_new & (count < goal)))
-    # A new optimizer takes a kernel with some rows of zeros for one that has been cut.
+    # Unless its layer knows better (see `recalled`), a kernel with some rows of zeros has been cut.
     is_open = (cut.reached != 0) | (count == n_groups) | (count == 0)
     has_other_weights = (cut.reached == goal) & (count > cut.start)
     return to_limit | ((goal == AUTO) & (is_under_way | (is_new & is_open) | has_other_weights))

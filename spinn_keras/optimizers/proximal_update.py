@@ -15,8 +15,15 @@ from keras import ops
 from spinn_keras._utils.types import Tensor
 from spinn_keras.core.penalty import SparseGroupPenalty
 from spinn_keras.layers.settings import UNCUT, Values
-from spinn_keras.layers.sparse_input_dense import SparseInputDense, group_ids_of, n_groups_in_use
-from spinn_keras.optimizers.backends import fused, with_shortcut
+from spinn_keras.layers.sparse_input_dense import SparseInputDense, n_groups_in_use
+from spinn_keras.optimizers.backends import fused, outside_any_trace, with_shortcut
+from spinn_keras.optimizers.cut_status import (
+    goal_of,
+    needs_cut,
+    recalled,
+    remember_end,
+    remember_haste,
+)
 from spinn_keras.optimizers.gradient_record import Record, Tally
 from spinn_keras.optimizers.gradual_cut import Cut, Plan, is_due, review, survivors
 from spinn_keras.optimizers.kernel_rows import Rows
@@ -126,8 +133,11 @@ class ProximalUpdate:
         self.layer, self._sizes, self._is_last = layer, sizes, is_last
         shape, dtype = tuple(layer.kernel.shape), layer.kernel.dtype
         shapes = [(len(NUMBERS),), (len(OF_ROWS), shape[0]), shape, shape[1:], shape, (N_SETTLED,)]
+        with outside_any_trace():
+            numbers = _numbers_of(recalled(layer, Cut(0, 0, 0)))
+        starts = {"numbers": lambda shape, dtype: ops.convert_to_tensor(numbers, dtype)}
         own = [
-            add_variable(shape, dtype=dtype, name=f"{layer.name}_{name}")
+            add_variable(shape, starts.get(name, "zeros"), dtype, name=f"{layer.name}_{name}")
             for name, shape in zip(State._fields[2:], shapes, strict=True)
         ]
         self._variables = State(layer.kernel, None if layer.bias_constraint else layer.bias, *own)
@@ -187,20 +197,30 @@ class ProximalUpdate:
 
     def take_up(self, cut: Cut) -> None:
         """Goes on from where other training has left the cut."""
-        numbers = [cut._asdict().get(name, 0) for name in NUMBERS]
-        self._variables.numbers.assign(np.array(numbers, self.layer.kernel.dtype))
+        for variable in self._variables[2:]:
+            variable.assign(np.zeros(variable.shape, variable.dtype))
+        self._variables.numbers.assign(np.array(_numbers_of(cut), self.layer.kernel.dtype))
+
+    def resume(self) -> None:
+        """Begins a fit. The layer may have been given other weights since the last one."""
+        if (known := recalled(self.layer, cut := self._cut())) is not cut:
+            self.take_up(known)
 
     def is_cutting(self) -> bool:
-        numbers = ops.convert_to_numpy(self._variables.numbers)
-        return needs_cut(self.layer, Cut(*numbers[: len(Cut._fields)]))
+        return needs_cut(self.layer, self._cut())
+
+    def tell_layer(self) -> None:
+        remember_end(self.layer, self._cut())
 
     def finish(self) -> None:
         """Ends a cut that is under way, in a way that more training can undo."""
         layer, goal = self.layer, goal_of(self.layer)
+        self.tell_layer()
         if not self.is_cutting() or n_groups_in_use(layer) <= goal:
             return
         variables = self._trained(layer.bias is not None and layer.bias.trainable)
         variables.update(lambda state: _cut_at_once(state, Rows.of(layer), goal))
+        remember_haste(layer)
         warnings.warn(
             f"Training ended too early for layer '{layer.name}' to select its inputs by steps, so "
             "it was cut at once: its inputs may be wrong, and it predicts worse than it could. "
@@ -208,20 +228,15 @@ class ProximalUpdate:
             stacklevel=2,
         )
 
+    def _cut(self) -> Cut:
+        return Cut(*ops.convert_to_numpy(self._variables.numbers)[: len(Cut._fields)])
+
     def _trained(self, with_bias: bool) -> State:
         return self._variables if with_bias else self._variables._replace(bias=None)
 
 
-def goal_of(layer: SparseInputDense) -> float:
-    return float(Values(*layer.settings.row()).goal(_n_groups(layer), np.where))
-
-
-def needs_cut(layer: SparseInputDense, cut: Cut) -> bool:
-    return bool(is_due(cut, goal_of(layer), n_groups_in_use(layer), _n_groups(layer)))
-
-
-def _n_groups(layer: SparseInputDense) -> int:
-    return len(np.unique(group_ids_of(layer)))
+def _numbers_of(cut: Cut) -> list[float]:
+    return [float(cut._asdict().get(name, 0)) for name in NUMBERS]
 
 
 def _follow(

@@ -1,0 +1,74 @@
+"""Training goes on after a load, a new size or a divergence, and in models with several outputs."""
+
+import keras
+import numpy as np
+import pytest
+from keras import callbacks, layers
+from keras.optimizers import SGD, Adam
+
+from spinn_keras import ProximalCallback, ProximalOptimizer, SparseInputDense
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(256, 8)).astype("float32")
+NOISE = 0.1 * RNG.normal(size=256)
+Y = (X[:, :3] @ [2, -1, 0.5] + NOISE).astype("float32")
+QUICK = {"batch_size": 32, "verbose": 0}
+
+
+def linear(optimizer, run_eagerly=False, **settings):
+    model = keras.Sequential([keras.Input((8,)), SparseInputDense(1, **settings)])
+    model.compile(optimizer, "mse", run_eagerly=run_eagerly)
+    return model
+
+
+def support(model):
+    return model.layers[0].get_support(indices=True).tolist()
+
+
+def needs_cut(model):
+    optimizer = ProximalOptimizer("sgd")
+    optimizer.build(model.trainable_variables)
+    return optimizer.is_cutting()
+
+
+def test_a_cut_that_kept_every_input_is_over_until_the_weights_are_new(tmp_path):
+    model = linear(ProximalOptimizer(Adam(0.03), cut_steps=60))
+    (kernel, bias), y = model.get_weights(), X.sum(axis=1) + NOISE
+    checkpoint = callbacks.ModelCheckpoint(tmp_path / "all.keras")
+    model.fit(X, y, epochs=9, callbacks=[checkpoint], **QUICK)
+    assert len(support(model)) == 8
+
+    loaded = keras.models.load_model(tmp_path / "all.keras", compile=False)
+    loaded.compile(Adam(), "mse")
+    loaded.save_weights(tmp_path / "all.weights.h5")
+    # This optimizer is built before its layer gets the weights.
+    other = linear(ProximalOptimizer(SGD(1e-9)), run_eagerly=True)
+    other.optimizer.build(other.trainable_variables)
+    with pytest.warns(UserWarning, match="Skipping variable loading for optimizer"):
+        other.load_weights(tmp_path / "all.weights.h5")
+    other.fit(X[:32], y[:32], **QUICK)
+    np.testing.assert_allclose(other.get_weights()[0], model.get_weights()[0], atol=1e-6)
+
+    for each, weights in ((model, [kernel, bias + 1]), (loaded, [-kernel, bias])):
+        assert not needs_cut(each)
+        each.set_weights(weights)
+        assert needs_cut(each)
+
+
+@pytest.mark.parametrize("max_features", [None, 3])
+def test_a_hasty_cut_goes_on_after_a_load_under_a_stock_optimizer(max_features, tmp_path):
+    model = linear(Adam(0.03), run_eagerly=True, max_features=max_features)
+    model.set_weights([np.float32([0, 0, 0, 0, 0, 1, 2, 3])[:, None] + 1e-3, np.ones(1)])
+    with pytest.warns(UserWarning, match="ended too early"):
+        model.fit(X[:32], Y[:32], callbacks=[ProximalCallback()], **QUICK)
+    model.save(tmp_path / "hasty.keras")
+    loaded = keras.models.load_model(tmp_path / "hasty.keras")
+    assert len(support(loaded)) < 8
+    loaded.compile(ProximalOptimizer("adam"), "mse", run_eagerly=True)
+    loaded.train_on_batch(X, Y)
+    assert loaded.layers[0].input_norms().all()
+
+    model.set_weights([2 * each for each in model.get_weights()])
+    assert not needs_cut(model)
