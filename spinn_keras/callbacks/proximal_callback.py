@@ -67,6 +67,10 @@ class LentOptimizer(ProximalOptimizer):
         # Keras saves the optimizers that it finds among these.
         return [name for name in super().__dir__() if name != "inner_optimizer"]
 
+    @property
+    def variables(self) -> list[keras.Variable]:
+        return self.inner_optimizer.variables if self._is_in_store else super().variables
+
     def get_config(self) -> dict[str, Any]:
         return self.inner_optimizer.get_config()
 

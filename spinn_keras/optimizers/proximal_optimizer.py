@@ -1,9 +1,10 @@
 """The optimizer that makes a `SparseInputDense` drop inputs."""
 
 import contextlib
+import functools
 import math
 import warnings
-from collections.abc import MutableMapping, Sequence
+from collections.abc import Iterator, MutableMapping, Sequence
 from typing import Any, Self
 
 import keras
@@ -74,7 +75,7 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
         self.plan_cut(cut_steps or _steps_by_schedule(inner))
         self._output_scale: OutputScale | None = None
         self._updates: tuple[ProximalUpdate, ...] = ()
-        self._is_checked = False
+        self._is_checked = self._is_in_store = False
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or "inner_optimizer" not in vars(self):
@@ -208,6 +209,15 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
         for each in self._updates:
             each.layer.settings.update()
 
+    @contextlib.contextmanager
+    def _as_stored(self) -> Iterator[None]:
+        """While it lasts, `variables` lists only those that files hold."""
+        self._is_in_store = True
+        try:
+            yield
+        finally:
+            self._is_in_store = False
+
     def get_config(self) -> dict[str, Any]:
         optimizer = keras.optimizers.serialize(self.inner_optimizer)
         return {"optimizer": optimizer, "cut_steps": self.cut_steps, "name": self.name}
@@ -246,9 +256,21 @@ def train_with(model: keras.Model, optimizer: keras.optimizers.Optimizer) -> Non
             optimizer.build(model.trainable_variables)
     if isinstance(model.optimizer, keras.optimizers.LossScaleOptimizer):
         model.optimizer.inner_optimizer = optimizer
+        for name in ("save_own_variables", "load_own_variables"):
+            setattr(model.optimizer, name, functools.partial(_store, model.optimizer, name))
     else:
         model.optimizer = optimizer
     model.make_train_function(force=True)
+
+
+def _store(scaler: keras.Optimizer, method: str, store: MutableMapping[str, Any]) -> None:
+    """A `LossScaleOptimizer` saves and loads the `variables` of the optimizer inside it as well."""
+    inner = scaler.inner_optimizer
+    # Earlier releases saved them all.
+    has_all = method == "load_own_variables" and len(store.keys()) == len(scaler.variables)
+    is_narrowed = isinstance(inner, ProximalOptimizer) and not has_all
+    with inner._as_stored() if is_narrowed else contextlib.nullcontext():
+        getattr(type(scaler), method)(scaler, store)
 
 
 def variable_scope(model: keras.Model) -> contextlib.AbstractContextManager[object]:

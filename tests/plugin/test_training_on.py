@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import pytest
 from keras import callbacks, layers
-from keras.optimizers import SGD, Adam
+from keras.optimizers import SGD, Adam, LossScaleOptimizer
 
 from spinn_keras import ProximalCallback, ProximalOptimizer, SparseInputDense
 
@@ -72,3 +72,12 @@ def test_a_hasty_cut_goes_on_after_a_load_under_a_stock_optimizer(max_features, 
 
     model.set_weights([2 * each for each in model.get_weights()])
     assert not needs_cut(model)
+
+
+def test_a_checkpoint_is_stock_under_a_loss_scale(tmp_path):
+    model = linear(LossScaleOptimizer(Adam(), dynamic_growth_steps=1), True, strength=0.1)
+    checkpoint = callbacks.ModelCheckpoint(tmp_path / "scaled.keras")
+    model.fit(X[:64], Y[:64], callbacks=[ProximalCallback(), checkpoint], **QUICK)
+    loaded = keras.models.load_model(tmp_path / "scaled.keras")
+    for pair in zip(model.optimizer.variables, loaded.optimizer.variables, strict=True):
+        np.testing.assert_array_equal(*map(keras.ops.convert_to_numpy, pair))
