@@ -30,13 +30,6 @@ class Curves:
     def arrays(self) -> list[np.ndarray]:
         return [self.slopes, self.offsets, self.rises, self.levels]
 
-    @property
-    def limits(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each input's lowest and highest value that its copies still follow."""
-        slopes = np.where(self.slopes > 0, self.slopes, np.nan)
-        starts, ends = -self.offsets / slopes, (1 - self.offsets) / slopes
-        return np.fmin.reduce(starts, axis=1), np.fmax.reduce(ends, axis=1)
-
     def knots(self, place: int) -> np.ndarray:
         """The values, in order, between which the copies of one input are straight."""
         is_ramp = self.slopes[place] > 0
@@ -65,20 +58,19 @@ def learn_curves(
     shares: np.ndarray,
     scales: Sequence[str],
     raw: np.ndarray,
-    reach: float,
-    seen: np.ndarray | None = None,
+    reach: np.ndarray,
+    seen: np.ndarray,
 ) -> tuple[Curves, np.ndarray]:
     """The curves of centred `columns` on the rows that have `shares`, and their values on all.
 
     There is a copy for each of `scales`, `"none"` or `"rank"`, with the column's mean and variance,
-    and then clipped at `reach` standard deviations. The columns that `raw` marks are never ranked,
+    and then clipped at its `reach`, in deviations. The columns that `raw` marks are never ranked,
     nor clipped within their training range: their reach doubles until it covers that. So no knot
     is the value of one row.
 
-    Packed columns have `shares` of their own shape, and `seen` has their values on those rows.
+    `seen` has the values on those rows. Packed columns have `shares` of their own shape.
     """
-    seen = np.sort(columns.compress(shares > 0, axis=1) if seen is None else seen)
-    weights = shares.astype(np.float32)
+    seen, weights = np.sort(seen), shares.astype(np.float32)
     deviations = np.sqrt(_means(np.square(columns), weights))
     limit, is_raw = reach * deviations, raw[:, None]
     low, high = -_doubled(limit, -seen[:, :1] * is_raw), _doubled(limit, seen[:, -1:] * is_raw)

@@ -59,19 +59,15 @@ class Predictor:
         return self.levels_among(self.inputs)
 
     def usual_range(self, reach: float) -> tuple[np.ndarray, np.ndarray]:
-        """For each column that `one_hot` makes: its mean ± `reach` deviations, or as far as the
-        model goes on following it. A constant has no limits, and nor has a model without means."""
+        """For each column that `one_hot` makes: its mean ± `reach` deviations.
+
+        A constant has no limits, and nor has a model without means.
+        """
         n_columns = len(one_hot_sources(len(self.inputs), self.selected_levels))
         if self.means is None or self.scales is None:
             return np.full(n_columns, -np.inf), np.full(n_columns, np.inf)
         distances = np.where(self.scales > 0, reach * self.scales, np.inf)
-        low, high = self.means - distances, self.means + distances
-        for part in self.parts:
-            if part.curves:
-                starts, ends = part.curves.limits
-                low[part.inputs] = np.fmin(low[part.inputs], starts)
-                high[part.inputs] = np.fmax(high[part.inputs], ends)
-        return low, high
+        return self.means - distances, self.means + distances
 
     def levels_among(self, columns: np.ndarray) -> Levels:
         used = enumerate(columns.tolist())

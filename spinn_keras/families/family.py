@@ -110,6 +110,10 @@ class Family(ABC):
         """The fall in deviance for each observation, between two training losses."""
         return 2 * (old_loss - new_loss)
 
+    def chance_share(self, targets: np.ndarray, weights: np.ndarray) -> float:
+        """The share of the loss that Schwarz's criterion asks of one more parameter."""
+        return float(np.log(max(weights.sum(), 1)) / weights.sum())
+
     def validate(
         self, outputs: np.ndarray, targets: np.ndarray, train: np.ndarray, test: np.ndarray
     ) -> tuple[PerFold, PerFold]:

@@ -37,6 +37,13 @@ class Numbers(Family):
     def deviance_gain(self, old_loss: float, new_loss: float, n_outputs: int) -> float:
         return n_outputs * np.log((old_loss + 1e-12) / (new_loss + 1e-12))
 
+    def chance_share(self, targets: np.ndarray, weights: np.ndarray) -> float:
+        """The luck of unrelated responses averages out."""
+        standard = self.scaled(targets, weights).targets * np.sqrt(weights / weights.sum())
+        correlations = standard @ standard.T
+        spread = np.linalg.norm(correlations) / (np.trace(correlations) or 1)
+        return super().chance_share(targets, weights) * float(spread or 1)
+
     def validate(
         self, outputs: np.ndarray, targets: np.ndarray, train: np.ndarray, test: np.ndarray
     ) -> tuple[PerFold, PerFold]:

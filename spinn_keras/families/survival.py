@@ -113,6 +113,11 @@ class Survival(Family):
     def null_outputs(self, targets: np.ndarray, shares: np.ndarray) -> np.ndarray:
         return np.zeros(self.n_causes)
 
+    def chance_share(self, targets: np.ndarray, weights: np.ndarray) -> float:
+        """A censored row tells little, so the criterion counts the events."""
+        n_events = (self._parted(targets)[1] @ weights).sum()
+        return float(np.log(max(n_events, 1)) / weights.sum())
+
     def validate(
         self, outputs: np.ndarray, targets: np.ndarray, train: np.ndarray, test: np.ndarray
     ) -> tuple[PerFold, PerFold]:

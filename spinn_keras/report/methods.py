@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from spinn_keras.fitting.estimator import Estimator
 _SCALES = {
     "auto": "{}, and each entered as a raw and a ranked copy, both clipped at "
-    f"{FARTHEST_VALUE:g} standard deviations",
+    f"{FARTHEST_VALUE:g} standard deviations unless the outcome followed their tail",
     "none": "{}",
     "rank": "replaced by their ranks",
     "log": "log-transformed and {}",

@@ -34,13 +34,16 @@ def contenders(scores: Sequence[Score], study: Study) -> list[Score]:
     """The best of each convex path, and the other models that come within chance of those.
 
     A convex path's shorter lists are also shrunk more. And on real tables, a few features that
-    score a little worse than many predict much worse.
+    score a little worse than many predict much worse. Hidden units must also gain more than
+    chance over a few features with none.
     """
     convex = [each for each in scores if each.candidate.is_convex]
     lowest = {each.candidate: each for each in sorted(convex, key=lambda each: -each.loss)}
     bar = min((each.loss for each in convex), default=math.inf) * (1 + _noise_share(study))
-    others = [each for each in scores if not each.candidate.is_convex]
-    return [*lowest.values(), *(each for each in others if _discounted(each, study) <= bar)]
+    others = [s for s in scores if not s.candidate.is_convex and _discounted(s, study) <= bar]
+    additive = [each for each in others if not each.candidate.hidden_units]
+    to_beat = min((each.loss for each in additive), default=math.inf) / (1 + _noise_share(study))
+    return [*lowest.values(), *additive, *(each for each in others if each.loss < to_beat)]
 
 
 def _preferred(scores: Sequence[Score], study: Study) -> Score:
@@ -79,7 +82,9 @@ def _eased(choice: Score, scores: Sequence[Score], study: Study) -> Score:
 
 def _beyond_chance(empty_loss: float, study: Study) -> float:
     """The loss to beat. The best of many tries beats the empty model by luck alone."""
-    return empty_loss / (1 + policy.CHANCE_GAIN * _noise_share(study))
+    problem = study.problem
+    share = problem.family.chance_share(problem.targets, problem.row_weights)
+    return empty_loss / (1 + policy.CHANCE_GAIN * share)
 
 
 def _noise_share(study: Study) -> float:

@@ -16,6 +16,7 @@ from spinn_keras.core.packing import Levelled, Packed
 from spinn_keras.solver import policy
 from spinn_keras.solver.block_factors import block_factors
 from spinn_keras.solver.problem import Intake, Problem
+from spinn_keras.solver.tails import reaches
 
 T = TypeVar("T")
 # A sample holds the copies of about this many values. Those of other inputs are made when needed.
@@ -97,7 +98,8 @@ class Sample:
 
     def curves(self, inputs: np.ndarray) -> tuple[Curves, np.ndarray]:
         """`learn_curves` of the standardised `inputs`. An unpenalised one is never ranked."""
-        return self._learn(inputs, self.columns(inputs), self.shares)
+        columns = self.columns(inputs)
+        return self._learn(inputs, columns, self.shares, columns.compress(self.shares > 0, axis=1))
 
     def copies(self, inputs: np.ndarray) -> np.ndarray:
         """What the first layer reads, of shape `(inputs, copies, rows)`."""
@@ -224,14 +226,11 @@ class Sample:
         return packed.unpacked(copies / math.sqrt(len(self.problem.scales)))
 
     def _learn(
-        self,
-        inputs: np.ndarray,
-        columns: np.ndarray,
-        shares: np.ndarray,
-        seen: np.ndarray | None = None,
+        self, inputs: np.ndarray, columns: np.ndarray, shares: np.ndarray, seen: np.ndarray
     ) -> tuple[Curves, np.ndarray]:
-        raw = self.problem.factors[inputs] == 0
-        return learn_curves(columns, shares, self.problem.scales, raw, policy.FARTHEST_VALUE, seen)
+        raw, rows = self.problem.factors[inputs] == 0, self.shares > 0
+        reach = reaches(seen, self.weights[rows], self.residuals[:, rows])
+        return learn_curves(columns, shares, self.problem.scales, raw, reach, seen)
 
     def _take_in(self, intake: Intake) -> np.ndarray:
         """Takes the logs, and gives the inputs that are too rare. A gap counts as absent."""

@@ -18,7 +18,8 @@ def columns(seed, n=200):
 
 def learn(values, shares=None, scales=BOTH, raw=False):
     shares = np.ones(values.shape[1]) if shares is None else shares
-    return learn_curves(values, shares / shares.sum(), scales, np.full(len(values), raw), REACH)
+    is_raw, seen = np.full(len(values), raw), values[:, shares > 0]
+    return learn_curves(values, shares / shares.sum(), scales, is_raw, REACH, seen)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -226,3 +226,26 @@ def test_a_final_fit_that_lost_the_signal_gives_way_to_the_next_choice(signal, m
     assert model.score(*signal) > 0.5
     with pytest.warns(EmptyModelWarning):
         assert model.set_params(concavity=20).fit(*signal).best_params_["concavity"] == 20
+
+
+def test_one_response_among_many_is_found_and_noise_is_not():
+    rng = np.random.default_rng(0)
+    X, Y = rng.normal(size=(2, 100, 20))
+    model = SpinnRegressor(hidden_units=(), random_state=0)
+    with pytest.warns(EmptyModelWarning):
+        assert not model.fit(X, Y).get_support().any()
+    Y[:, 0] += 3 * X[:, 0]
+    assert model.fit(X, Y).get_support()[0]
+
+
+def test_hidden_units_must_gain_more_than_chance(signal):
+    prepared = SpinnRegressor().prepare(Data(*signal))
+    study = Study(prepared.problem, prepared.space)
+
+    def score(units, loss):
+        candidate = Candidate(1.0, 0.0, units, 20.0, "relaxed", True, 0.0, None)
+        return Score(candidate, 0.1, (loss,) * 5, (), (2,) * 5, 1.0, (True,) * 5, 1)
+
+    additive = score((), 0.1)
+    assert choose([additive, score((8,), 0.099)], study, "auto") is additive
+    assert choose([additive, score((8,), 0.09)], study, "auto") is not additive

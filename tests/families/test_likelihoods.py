@@ -136,3 +136,9 @@ def test_concordant_pairs_are_those_of_a_double_loop(n, n_values, n_strata):
             expected[:, [first, other]] += weights[first] * weights[other] * np.c_[[credit, 1]]
     found = concordant_pairs(np.column_stack([times, events]), weights, risks, n_strata and strata)
     np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+def test_few_events_lower_the_bar_of_chance():
+    family, rows = Survival(), np.ones(1000)
+    targets = np.array([np.arange(1000), np.arange(1000) % 50 == 0])
+    assert family.chance_share(targets, rows) == pytest.approx(np.log(20) / 1000)

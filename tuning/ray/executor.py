@@ -16,6 +16,7 @@ from spinn_keras.search.space import SEARCHED
 from spinn_keras.search.study import Study
 from spinn_keras.solver.block_factors import LEAST_THRESHOLD
 from spinn_keras.solver.problem import Candidate, Problem
+from spinn_keras.solver.tails import FOLLOWED_REACH
 
 from ..common.spaces import Config
 from .encoding import encode, fields_of
@@ -94,9 +95,11 @@ class RayExecutor:
 def config_of(job: object, problem: Problem) -> Config:
     """The fields of a job and of its candidate, side by side, as journals and Tune show them."""
     config = fields_of(job) | {"job": type(job).__name__} | _picked(problem, _FREE_IN_PROBLEM)
+    # These set the blocks' penalties and the copies, so a trial under others has another objective.
     if problem.block_ids is not None:
-        # It sets the blocks' penalties, so a trial under another one has another objective.
         config["least_block_threshold"] = LEAST_THRESHOLD
+    if problem.has_ranks:
+        config["followed_reach"] = FOLLOWED_REACH
     return fields_of(config.pop("candidate")) | config if "candidate" in config else config
 
 
