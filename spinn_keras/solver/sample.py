@@ -101,6 +101,11 @@ class Sample:
         columns = self.columns(inputs)
         return self._learn(inputs, columns, self.shares, columns.compress(self.shares > 0, axis=1))
 
+    def follows_a_tail(self) -> bool:
+        """Whether the copies of any input reach farther than usual."""
+        parts = (self.columns(block)[:, self.shares > 0] for block in blocks(*self.features.shape))
+        return any(self._reaches(seen).max() > policy.FARTHEST_VALUE for seen in parts)
+
     def copies(self, inputs: np.ndarray) -> np.ndarray:
         """What the first layer reads, of shape `(inputs, copies, rows)`."""
         if not self.problem.has_ranks:
@@ -228,9 +233,12 @@ class Sample:
     def _learn(
         self, inputs: np.ndarray, columns: np.ndarray, shares: np.ndarray, seen: np.ndarray
     ) -> tuple[Curves, np.ndarray]:
-        raw, rows = self.problem.factors[inputs] == 0, self.shares > 0
-        reach = reaches(seen, self.weights[rows], self.residuals[:, rows])
-        return learn_curves(columns, shares, self.problem.scales, raw, reach, seen)
+        raw = self.problem.factors[inputs] == 0
+        return learn_curves(columns, shares, self.problem.scales, raw, self._reaches(seen), seen)
+
+    def _reaches(self, seen: np.ndarray) -> np.ndarray:
+        rows = self.shares > 0
+        return reaches(seen, self.weights[rows], self.residuals[:, rows])
 
     def _take_in(self, intake: Intake) -> np.ndarray:
         """Takes the logs, and gives the inputs that are too rare. A gap counts as absent."""

@@ -61,6 +61,21 @@ def test_blocks_and_competing_risks_with_late_entry(case, signal, quick, tmp_pat
         model.set_params(blocks=None).fit(X, y, **other)
 
 
+@pytest.mark.parametrize("is_skewed", [False, True])
+def test_only_trials_that_follow_a_tail_depend_on_its_reach(
+    quick, tmp_path, without_ray, monkeypatch, is_skewed
+):
+    X = np.random.default_rng(0).random((90, 5)) ** (20 if is_skewed else 1)
+    model = SpinnRegressor(
+        **quick | {"preprocess": "auto"}, search=RaySearch(storage_path=tmp_path)
+    )
+    model.fit(X, X[:, 0])
+    n_jobs = len(without_ray)
+    monkeypatch.setattr("spinn_tuning.ray.executor.FOLLOWED_REACH", 6.0)
+    model.fit(X, X[:, 0])
+    assert len(without_ray) == n_jobs * (1 + is_skewed) > 0
+
+
 def test_trials_under_other_block_penalties_run_anew(
     signal, quick, tmp_path, without_ray, monkeypatch
 ):

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import MISSING, fields, replace
 from functools import cache, partial
+from itertools import chain
 from typing import Any, TypeVar, get_args, get_type_hints
 from weakref import WeakKeyDictionary
 
@@ -16,6 +17,7 @@ from spinn_keras.search.space import SEARCHED
 from spinn_keras.search.study import Study
 from spinn_keras.solver.block_factors import LEAST_THRESHOLD
 from spinn_keras.solver.problem import Candidate, Problem
+from spinn_keras.solver.sample import Sample
 from spinn_keras.solver.tails import FOLLOWED_REACH
 
 from ..common.spaces import Config
@@ -98,9 +100,15 @@ def config_of(job: object, problem: Problem) -> Config:
     # These set the blocks' penalties and the copies, so a trial under others has another objective.
     if problem.block_ids is not None:
         config["least_block_threshold"] = LEAST_THRESHOLD
-    if problem.has_ranks:
+    if problem.has_ranks and Sample.of(problem).once(_has_followed_tail):
         config["followed_reach"] = FOLLOWED_REACH
     return fields_of(config.pop("candidate")) | config if "candidate" in config else config
+
+
+def _has_followed_tail(whole: Sample) -> bool:
+    """On all the rows, or on a side of a fold."""
+    sides = (Sample(whole.problem, rows) for fold in whole.problem.folds for rows in fold)
+    return any(sample.follows_a_tail() for sample in chain([whole], sides))
 
 
 def _picked(source: object, names: Sequence[str]) -> Config:
