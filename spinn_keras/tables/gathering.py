@@ -130,7 +130,7 @@ def _screened(table: Table, id: str | None, request: Request, keep_empty: bool) 
         raise ValueError(f"{table.source} has more than one column named {repeated[0]!r}.")
     if "" in ids:
         raise ValueError(f"{table.source} has a sample with no name: is its header right?")
-    return replace(table, idle=features.idle_columns(table))
+    return replace(table, idle=table.idle | features.idle_columns(table))
 
 
 def read_data(

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import IO
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from scipy.sparse import issparse
 
@@ -20,32 +22,46 @@ from spinn_keras.tables.unpacking import SoundFileError, check_size, naming_dama
 def read_parquet(file: IO[bytes] | Path, source: str) -> Stored:
     kind = "folder of Parquet parts" if isinstance(file, Path) else "Parquet file"
     with naming_damage(source, kind):
-        dataset = pq.ParquetDataset(file)
-        parts = [fragment.metadata for fragment in dataset.fragments]
-        groups = [part.row_group(i) for part in parts for i in range(part.num_row_groups)]
-        # Arrow would fill a column that a part lacks with gaps, or drop one that the first lacks.
-        if len({frozenset(part.schema.names) for part in parts}) > 1:
-            raise ValueError("its parts have different columns")
-        n_cells = sum(part.num_rows * part.num_columns for part in parts)
-        check_size(source, 3 * sum(group.total_byte_size for group in groups), n_cells)
-        frame = _with_stored_types(dataset)
-    if frame.columns.empty:
-        raise ValueError(f"{source} has no columns.")
-    return Stored(frame.columns.tolist(), frame, Table(source, row_word="row"))
-
-
-def _with_stored_types(dataset: pq.ParquetDataset) -> pd.DataFrame:
-    frame = dataset.read().to_pandas()
-    # Arrow restores categories of text, but not those of numbers.
-    for column in (dataset.schema.pandas_metadata or {}).get("columns", []):
-        if column.get("pandas_type") == "categorical" and column["name"] in frame.columns:
-            frame[column["name"]] = frame[column["name"]].astype("category")
-    if frame.index.names == [None] and isinstance(frame.index, pd.RangeIndex):
-        return frame.reset_index(drop=True)
-    names = [name or "" for name in frame.index.names]
+        frame = _with_stored_types(_read_parts(file, source))
+    index = [name or "" for name in frame.index.names]
+    is_stored = any(index) or not isinstance(frame.index, pd.RangeIndex)
     # set_index(drop=False) stores a column twice.
     frame = frame.drop(columns=frame.index.names, errors="ignore")
-    return frame.reset_index(names=names, allow_duplicates=True)
+    frame = frame.reset_index(drop=not is_stored, names=index, allow_duplicates=True)
+    if frame.columns.empty:
+        raise ValueError(f"{source} has no columns.")
+    idle = dict.fromkeys(filter(None, index), "stored as the index")
+    return Stored(frame.columns.tolist(), frame, Table(source, row_word="row", idle=idle))
+
+
+def _read_parts(file: IO[bytes] | Path, source: str) -> pa.Table:
+    dataset = pq.ParquetDataset(file)
+    parts = [fragment.metadata for fragment in dataset.fragments]
+    groups = [part.row_group(i) for part in parts for i in range(part.num_row_groups)]
+    n_cells = sum(part.num_rows * part.num_columns for part in parts)
+    check_size(source, 3 * sum(group.total_byte_size for group in groups), n_cells)
+    if all(part.schema == parts[0].schema for part in parts[1:]):
+        return dataset.read()
+    # Left to itself, Arrow gives every part the columns and the types of the first.
+    if len({frozenset(part.schema.names) for part in parts}) > 1:
+        raise SoundFileError(f"{source} has parts with different columns.")
+    schemas = [dataset.schema, *(fragment.physical_schema for fragment in dataset.fragments)]
+    try:
+        return pq.read_table(file, schema=pa.unify_schemas(schemas, promote_options="permissive"))
+    except (pa.ArrowTypeError, pa.ArrowInvalid) as error:
+        raise SoundFileError(f"{source} has parts with different types. {error}.") from error
+
+
+def _with_stored_types(table: pa.Table) -> pd.DataFrame:
+    # Beside a gap, pandas' usual whole numbers become floats, in which long IDs lose their digits.
+    exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+    largest = (pc.max(pc.abs(own)).as_py() or 0 for own in table.columns if own.type in exact)
+    frame = table.to_pandas(types_mapper=exact.get if max(largest, default=0) > 2**53 else None)
+    # Arrow restores categories of text, but not those of numbers.
+    for column in (table.schema.pandas_metadata or {}).get("columns", []):
+        if column.get("pandas_type") == "categorical" and column["name"] in frame.columns:
+            frame[column["name"]] = frame[column["name"]].astype("category")
+    return frame
 
 
 def read_h5ad(file: IO[bytes], source: str, layers: list[str]) -> Stored:
@@ -73,6 +89,7 @@ def read_h5ad(file: IO[bytes], source: str, layers: list[str]) -> Stored:
             raise ValueError("its matrix does not fit obs and var")
         if issparse(matrix):
             matrix.check_format()  # SciPy trusts positions: a wrong one ends the process.
+    obs = obs.astype(dict.fromkeys(obs.select_dtypes("integer"), object))  # For long IDs.
     about = obs.reset_index(names=obs.index.name or "", allow_duplicates=True)
     ids, places = about.iloc[:, :1], pd.RangeIndex(len(var) + 1)
     if issparse(matrix):
