@@ -30,7 +30,7 @@ def read_assays(
 
     One file alone has no blocks. Of several, a name that two share gets its block's before it.
     """
-    request = Request(**reading)
+    request = Request(**reading, is_shared=len(paths) > 1)
     features = {name for own in (trained or {}).values() for name in _bare(own)}
     with ExitStack() as stack:
         files = [stack.enter_context(opened(path, request)) for path in paths]
@@ -78,6 +78,7 @@ def _read_each(
             key = file.header[0]
         options |= {"transpose": transpose, "written": written}
         options["usual_id"] = None if transpose else key
+        options["measure"] = None if is_labels else reading["measure"]
         options["keep_unmatched"] = is_labels or len(files) == 1
         options["listed"] = ids if len(files) > n_assays and not is_labels else None
         read[number] = samples = read_samples(file, Request(**options))

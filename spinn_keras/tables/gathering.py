@@ -39,6 +39,9 @@ def read_samples(body: Body, request: Request) -> Samples:
     is_implied = has_features_in_rows(body) and {id, *request.wanted}.isdisjoint(body.header)
     turn = reading.transposed if request.transpose or is_implied else reading.upright
     data = _screened(turn(body, request), own_id, request, request.keep_unmatched)
+    if request.measure is not None and request.measure.lower() not in ("all", data.kind):
+        lack = f"{data.source} has no columns of the kind {request.measure!r} for each sample, so "
+        data = data.noting(Advice(lack, Argument("measure"), " was not used."))
     asked = {*request.wanted, *(label_columns or ())}
     if labels is None:
         if label_columns and not data.annotations:

@@ -36,8 +36,12 @@ class Grid:
         check_size(file.outline.source, n_cells=shape[0] * shape[1])
         top = next(filter(len, (self._cells(n)[1] for n in blocks)), pa.array([], pa.string()))
         sample = top[: max(20_000, 3 * self._width) // self._width * self._width]
-        marks = marks_of(top, file.separator, file.request.decimal)
+        given, is_shared = file.request.decimal, bool(file.request.labels or file.request.is_shared)
+        marks = marks_of(top, file.separator, given, is_shared)
         self.outline = replace(file.outline, marks=marks)
+        if given not in (None, marks.decimal):
+            note = f"{file.outline.source} has no number with the decimal mark {given!r}"
+            self.outline = self.outline.noting(f"{note}, and was read with its own.")
         values, stray = parse_text(sample, marks)
         self._gaps = ["", "NA", *sample.filter(np.isnan(values) & ~stray).unique().to_pylist()]
         stray = stray.reshape(-1, self._width)

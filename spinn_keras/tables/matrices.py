@@ -3,6 +3,7 @@
 import collections
 import re
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -104,7 +105,8 @@ def of_one_kind(body: Body, columns: np.ndarray, request: Request) -> tuple[np.n
             raise ValueError(Advice(fault, *choose, *apart))
         others = sorted(place for kind in kinds if kind != chosen[0] for place in kinds[kind])
         cause = "of another kind than the samples' values"
-        body.outline = body.outline.noting_left_out(names[others], "column", cause)
+        table = body.outline.noting_left_out(names[others], "column", cause)
+        body.outline = replace(table, kind=chosen[0].lower())
         ids = pd.Index([kinds[chosen[0]].get(place, name) for place, name in enumerate(names)])
         return np.delete(columns, others), ids.delete(others)
     return columns, names

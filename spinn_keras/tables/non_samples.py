@@ -25,6 +25,7 @@ _ABOUT, _DOUBTFUL = "about the features", "that may be no sample, and that the l
 _CAUSES = _ASKED, _EMPTY, _SUMS_UP, _ABOUT, _DOUBTFUL
 # Fewer rows do not show what a sample is like.
 _FEWEST = 10
+_MOST_BREAKS = 50
 _names_summary = Pattern(
     r"(.*[ _.-])?(base ?)?(mean|average|avg|ave ?expr|median|(sub)?totals?|sum|variance|mittelwert"
     r"|summe|gesamt|moyenne|promedio|std?\.? ?dev(iation)?|standard (deviation|error)|m(in|ax)imum)"
@@ -36,6 +37,7 @@ may_be_summary = _names_summary | Pattern(
 )
 _names_rows = cells.is_unnamed | cells.names_subject
 _is_unnumbered = Pattern(r"\D*")
+_raises_question = may_be_summary | _is_unnumbered
 _ANNOTATION = (
     r"\b((gene|transcript|probe)?(ids?|names?|symbol|(bio)?type|length)|description|title|gene|len"
     r"|entrez|chr(om(osome)?)?|seqnames|strand|width|start|end|pos(ition)?|cytoband|taxonomy|gc"
@@ -48,8 +50,8 @@ def without_non_samples(table: Table, id: str | None, request: Request, keep_emp
     is_empty = table.cells.stores_only_gaps() if isinstance(table.cells, SparseTable) else True
     if not (np.any(is_empty) or request.drop_samples):
         return table
-    labels, label_column = _labels(table, id)
-    is_upright, is_measure = table.column_lines is None, table.columns != label_column
+    ids, labels = _names_of_rows(table, id)
+    is_upright, is_measure = table.column_lines is None, table.columns != ids.name
     measures = np.flatnonzero(is_measure & ~is_sparse(table.cells))
     some = table.holding(table.cells.iloc[:, span(measures[spread(len(measures), len(labels))])])
     values, stray = as_numbers(some)
@@ -64,9 +66,9 @@ def without_non_samples(table: Table, id: str | None, request: Request, keep_emp
     if table.annotations is None:
         rows = np.flatnonzero(causes == "")
         # A stray row does no harm among labels, or among rows to predict.
-        has_ids = label_column is not None and (label_column == id or _names_rows(label_column))
-        id_column = label_column if has_ids and not keep_empty and len(rows) >= _FEWEST else None
-        found = _causes(labels.iloc[span(rows)], values[span(rows)], is_upright, id_column)
+        has_ids = ids.name is not None and (ids.name == id or _names_rows(ids.name))
+        is_strict, left = has_ids and not keep_empty and len(rows) >= _FEWEST, span(rows)
+        found = _causes(ids.iloc[left], labels.iloc[left], values[left], is_upright, is_strict)
         for cause, own in found.items():
             causes[rows[own]] = cause
     is_open = np.flatnonzero((causes == _ABOUT) | (causes == _DOUBTFUL))
@@ -93,28 +95,28 @@ def without_non_samples(table: Table, id: str | None, request: Request, keep_emp
     return replace(table.where(stays), annotations=about, n_empty=int((causes == _EMPTY).sum()))
 
 
-def _labels(table: Table, id: str | None) -> tuple[pd.Series, str | None]:
-    """The IDs, or else the first columns of words, where a label such as Mean would stand."""
+def _names_of_rows(table: Table, id: str | None) -> tuple[pd.Series, pd.Series]:
+    """The IDs or else the first words, and those with the next words, such as Mean, in any gaps."""
     if table.column_lines is not None:
-        return pd.Series(table.cells.index, dtype=str), None
+        header = pd.Series(table.cells.index, dtype=str)
+        return header, header
     firsts = np.flatnonzero(has_dtype(table.cells.iloc[:0, :2], lambda own: own.kind == "O"))
-    places = list(dict.fromkeys([*np.flatnonzero(table.columns == id), *firsts]))
-    if not places:
-        return pd.Series("", range(len(table.cells)), str), None
-    labels, *others = (as_texts(table.cells.iloc[:, j]).reset_index(drop=True) for j in places)
-    for other in others:
+    places = dict.fromkeys([*np.flatnonzero(table.columns == id), *firsts])
+    texts = [as_texts(table.cells.iloc[:, j]).reset_index(drop=True) for j in places]
+    ids = labels = texts[0] if texts else pd.Series("", range(len(table.cells)), str)
+    for other in texts[1:]:
         labels = labels.where(labels != "", other)
-    return labels, table.columns[places[0]]
+    return ids, labels
 
 
 def _causes(
-    labels: pd.Series, values: np.ndarray, is_upright: bool, id_column: str | None
+    ids: pd.Series, labels: pd.Series, values: np.ndarray, is_upright: bool, is_strict: bool
 ) -> dict[str, np.ndarray]:
     """The rows that are no samples. Of two causes, the later holds."""
-    is_maybe, is_header = may_be_summary.among(labels), np.asarray(labels == id_column)
-    ends = [*labels.iloc[:1], *labels.iloc[-1:]]
-    if is_upright and not (is_maybe.any() or is_header.any() or any(map(_is_unnumbered, ends))):
+    is_blank, is_header = np.asarray(ids == ""), np.asarray(ids == ids.name)
+    if is_upright and not (is_blank | is_header | _raises_question.among(labels)).any():
         return {_DOUBTFUL: _are_computed(values)}
+    is_maybe = may_be_summary.among(labels)
     is_unnumbered, are_ids = _is_unnumbered.among(labels), labels.nunique() > len(labels) / 2
     is_odd = is_unnumbered & (is_unnumbered.sum() < len(labels) / 2)
     # Among categories "average" may be one, and among IDs "SD-01" may have many like it.
@@ -138,8 +140,9 @@ def _causes(
     differs[is_about] |= are_fractions & Pattern(r".*p\W?val.*").among(labels[is_about])
     is_outer = is_odd & (is_last | np.logical_and.accumulate(is_odd))
     is_doubtful = is_sure | (is_about & is_outer) | (differs & (is_maybe | stands_out))
-    if id_column is not None:
+    if is_strict:
         is_doubtful |= is_header | (is_outer & (differs | np.asarray(labels == "")))
+        is_doubtful |= _are_subtotals(values, is_odd | is_blank)
     is_doubtful[is_outer] |= np.isnan(values[is_outer]).all(axis=1) & is_column[is_outer]
     is_doubtful[is_usual] |= _are_computed(usual := values[span(np.flatnonzero(is_usual))])
     is_summary = is_sure | is_maybe
@@ -183,6 +186,18 @@ def are_summaries(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
             exact += [sd, sd**2, sd / np.sqrt(n), sd / mean, 100 * sd / mean]
         n_agreeing = np.max([_agree(rows, each, sd / 2).sum(axis=1) for each in exact], axis=0)
     return n_agreeing >= np.maximum(0.7 * np.isfinite(rows).sum(axis=1), min(rows.shape[1], 2))
+
+
+def _are_subtotals(values: np.ndarray, is_break: np.ndarray) -> np.ndarray:
+    """Which of the first breaks in the rows sum up those since the last, or until the next."""
+    found, edges = np.zeros(len(values), bool), [-1, *np.flatnonzero(is_break), len(values)]
+    for last, row, following in zip(edges[:_MOST_BREAKS], edges[1:], edges[2:], strict=False):
+        for group in values[last + 1 : row], values[row + 1 : following]:
+            # Among scores and flags, a patient often equals a median or a rounded mean.
+            is_new = (group != values[row]).all(axis=0) & np.isfinite(values[row])
+            if is_new.sum() > np.isfinite(values[row]).sum() / 2:
+                found[row] |= are_summaries(values[[row]], group)[0]
+    return found
 
 
 def _are_computed(values: np.ndarray) -> np.ndarray:

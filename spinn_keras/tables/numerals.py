@@ -1,5 +1,6 @@
 """From text to numbers, with the marks that a file has for fractions and thousands."""
 
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,8 +22,11 @@ class Marks(NamedTuple):
     grouped: bool = False
 
 
-def marks_of(text: pa.Array, separator: str, given: str | None) -> Marks:
-    """The mark that most fractions use, where any of them could be no count of thousands."""
+def marks_of(text: pa.Array, separator: str, given: str | None, is_shared: bool) -> Marks:
+    """The mark that most fractions use, where any of them could be no count of thousands.
+
+    One that is `given` holds, unless it `is_shared` by several files and is plainly another's.
+    """
     # With one digit for all but 0, most numbers share their spelling with many.
     spellings, times = translated(text, _ONES).value_counts().flatten()
     spellings, times = pc.utf8_trim_whitespace(spellings), times.to_numpy()
@@ -32,13 +36,15 @@ def marks_of(text: pa.Array, separator: str, given: str | None) -> Marks:
         both_or_twice = rf"{_grouped(mark)}([{other}]\d+|[{mark}]\d\d\d)"
         proven[other] = times @ _matches(spellings, both_or_twice)
         certain[mark] = found[mark] - times @ _matches(spellings, rf"[1-9]\d?\d?[{mark}]\d\d\d")
-    # One flag serves all files, and a comma that was given for another does not make 2.125 large.
-    if given and (given != separator or found[","]):
-        return Marks(given, grouped=True)
+    if found[","] and _are_choices(text, separator, found[","]):
+        certain[","] = 0
     # Semicolons come from countries where 1.234 is a thousand and more.
     if not separator or (separator != ";" and not proven[","]):
         certain["."] = found["."]
     votes = {mark: certain[mark] + proven[mark] for mark in ".,"}
+    is_plain = given == separator or (is_shared and any(votes.values()))
+    if given and (found[given] or proven[given] or not is_plain):
+        return Marks(given, grouped=True)
     # Between commas, a quoted "3,1" is more likely a name than a number, if any point stands.
     if votes["."] >= (1 if separator == "," else max(votes[","], 1)):
         # Neither a sheet's numbers, which have no mark, nor a few codes show what 5,125 is.
@@ -47,6 +53,16 @@ def marks_of(text: pa.Array, separator: str, given: str | None) -> Marks:
     if votes[","]:
         return Marks(",", grouped=bool(proven[","]) and not votes["."])
     return Marks(None if separator == ";" or any(found.values()) else ".")
+
+
+def _are_choices(text: pa.Array, separator: str, n_fractions: int) -> bool:
+    """Whether each fraction with a comma may be two answers to a question, as 1,3 may."""
+    # Decimal commas are rare between commas. Elsewhere it takes a few pairs, all in order.
+    paired, fewest = (
+        (itertools.permutations, 1) if separator == "," else (itertools.combinations, 5)
+    )
+    pairs = pa.array([f"{first},{second}" for first, second in paired(range(20), 2)], text.type)
+    return pc.is_in(text, pairs).true_count == n_fractions >= fewest
 
 
 def parse_numbers(cells: Any, marks: Marks) -> tuple[np.ndarray, np.ndarray]:

@@ -24,6 +24,7 @@ class Request:
         written: The columns to keep as text even if they hold numbers, or `None` for all.
         usual_id: It stands in for `id` if there is such a column.
         listed: The IDs of the labels, once those are read.
+        is_shared: Whether several files of data are read with these arguments.
     """
 
     id: str | None = None
@@ -42,6 +43,7 @@ class Request:
     usual_id: str | None = None
     keep_unmatched: bool = False
     listed: Collection[str] | None = None
+    is_shared: bool = False
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

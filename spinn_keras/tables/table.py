@@ -29,6 +29,7 @@ class Table:
         idle: The columns that may measure nothing, each with the cause.
         empty_lines: Those of the rows that were skipped for having no cell with content.
         n_empty: How many samples were left out for having no values.
+        kind: That of the columns that were read, where each sample has several.
     """
 
     source: str
@@ -43,6 +44,7 @@ class Table:
     idle: dict[str, str] = field(default_factory=dict)
     empty_lines: Sequence[int] = ()
     n_empty: int = 0
+    kind: str | None = None
 
     @property
     def columns(self) -> pd.Index:

@@ -48,6 +48,38 @@ def test_a_decimal_comma_that_was_given_for_the_data_spares_the_labels(write):
     assert found.to_dict("list") == {"x": [1.234, 2.345], "y": [2.125, 3.375]}
 
 
+@pytest.mark.parametrize("first", [2.125, 0.125])
+def test_a_decimal_comma_that_was_given_for_the_labels_spares_the_data(write, parse, first):
+    data = write(f"id\tx\na\t{first}\nb\t3.375\nc\t1.625\n", "x.tsv")
+    labels = write("id;y\na;1,234\nb;2,345\nc;4,125\n", "y.csv")
+    with pytest.warns(UserWarning, match="x.tsv has no number with the decimal mark ','"):
+        found = read_data(data, labels=labels, decimal=",")
+    assert found.to_dict("list") == {"x": [first, 3.375, 1.625], "y": [1.234, 2.345, 4.125]}
+    both = read_training_data(parse("x.tsv y.csv --target y --decimal ,"))
+    assert both.X.x.tolist() == found.x.tolist()
+
+
+def test_a_decimal_comma_that_was_given_for_one_file_makes_its_points_thousands(write):
+    assert read_data(write("id\tx\na\t2.125\nb\t375\n"), decimal=",").x.tolist() == [2125, 375]
+
+
+@pytest.mark.parametrize(
+    ("separator", "answers"),
+    [(",", ["1,2", "3", "4,1"]), *((each, ["1,2", "3", "2,10", "2,4"] * 2) for each in ",;\t")],
+)
+def test_several_choices_in_one_answer_are_no_fraction(separator, answers):
+    pd.DataFrame({"age": 40, "drugs": answers}).to_csv("data.csv", sep=separator, index=False)
+    with pytest.raises(ValueError, match=r"'1,2', which is not a number.*categorical=\['drugs'\]"):
+        read_data("data.csv")
+    assert read_data("data.csv", categorical="drugs").drugs.tolist() == answers
+    assert read_data("data.csv", decimal=",").drugs[0] == 1.2
+
+
+@pytest.mark.parametrize("telling", ["2,2", "0,25", "36,6", "-1,5"])
+def test_one_fraction_that_is_no_two_choices_shows_the_decimal_comma(write, telling):
+    assert read_data(write(f'n,x\n1,"1,2"\n1,"{telling}"\n')).x[0] == 1.2
+
+
 def test_the_numbers_of_a_sheet_do_not_settle_a_comma_in_its_text():
     pd.DataFrame({"x": [5.25, "5,125", 4.5]}).to_excel("data.xlsx", index=False)
     with pytest.raises(ValueError, match="a decimal or a thousands separator"):
@@ -58,12 +90,35 @@ def test_the_numbers_of_a_sheet_do_not_settle_a_comma_in_its_text():
 
 
 def test_rows_with_no_id_are_in_doubt_if_one_is_at_an_end(levels):
-    halfway = with_row(levels, "", levels[:10].mean(), 10)
+    halfway = with_row(levels, "", levels.iloc[3] + 0.1, 10)
     assert len(upright(halfway)) == 21
     both = with_row(halfway, "", levels[10:].mean(), 21)
     with pytest.raises(ValueError, match=r"drop_samples=\[''\]"):
         upright(both)
     np.testing.assert_array_equal(upright(both, drop_samples=[""]), levels)
+
+
+@pytest.mark.parametrize("name", ["", "North"])
+@pytest.mark.parametrize("statistic", ["sum", "mean"])
+@pytest.mark.parametrize("group", [slice(8), slice(8, 20)], ids=["above", "below"])
+def test_a_subtotal_amid_the_rows_is_in_doubt(levels, name, statistic, group):
+    table = with_row(levels, name, levels[group].agg(statistic).round(3), 8)
+    with pytest.raises(ValueError, match=f"no sample: '{name}', from line 10"):
+        upright(table)
+    np.testing.assert_array_equal(upright(table, drop_samples=[name]), levels)
+
+
+@pytest.mark.parametrize("site", ["north", "site 1"])
+def test_a_subtotal_with_no_id_may_name_its_group(levels, site):
+    table = with_row(levels, "", levels[:8].sum(), 8)
+    table.insert(0, "site", [site] * 9 + ["south"] * 12)
+    with pytest.raises(ValueError, match=f"no sample: '{site}', from line 10"):
+        upright(table)
+
+
+def test_a_patient_with_no_id_and_the_usual_scores_is_no_subtotal(levels):
+    scores = (levels / 3).round()
+    assert len(upright(with_row(scores, "", scores[:8].median().round(), 8))) == 21
 
 
 def test_a_repeated_header_of_numbers_is_no_patient(levels):

@@ -109,6 +109,19 @@ def test_a_kind_that_is_asked_for_is_read_whatever_the_others_hold(matrix):
     assert samples_of(both, measure="tumor").to_dict() == matrix.to_dict()
 
 
+def test_a_kind_that_is_asked_for_and_not_there_gets_a_note(matrix):
+    signals = of_kinds(("{}_signal", matrix), ("{}_pval", matrix % 100 / 100))
+    for table, transpose in ((matrix, True), (signals, True), (matrix.T, False)):
+        table.to_csv("data.csv")
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            read_data("data.csv", transpose=transpose, measure="TPM")
+        assert any("no columns of the kind 'TPM'" in str(each.message) for each in caught)
+    signals.to_csv("data.csv")
+    with pytest.warns(UserWarning) as caught:
+        read_data("data.csv", transpose=True, measure="Signal")
+    assert not any("no columns of the kind" in str(each.message) for each in caught)
+
+
 @pytest.mark.parametrize(
     "pair",
     [
