@@ -8,12 +8,8 @@ import keras
 
 from spinn_keras.layers.diagnostics import warn_of_escapes
 from spinn_keras.layers.sparse_input_dense import sparse_layer_of
-from spinn_keras.optimizers.proximal_optimizer import (
-    ProximalOptimizer,
-    stepping_optimizer,
-    train_with,
-    variable_scope,
-)
+from spinn_keras.optimizers.compiled_model import stepping_optimizer, train_with, variable_scope
+from spinn_keras.optimizers.proximal_optimizer import ProximalOptimizer
 
 __all__ = ["ProximalCallback"]
 
@@ -62,6 +58,11 @@ class ProximalCallback(keras.callbacks.Callback):
 
 class LentOptimizer(ProximalOptimizer):
     """To other callbacks, and in checkpoints, it is the optimizer that it wraps."""
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        # A `LossScaleOptimizer` writes this into the config of a checkpoint.
+        return type(vars(self).get("inner_optimizer", self))
 
     def __dir__(self) -> list[str]:
         # Keras saves the optimizers that it finds among these.

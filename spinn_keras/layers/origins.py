@@ -85,6 +85,31 @@ def calls_in(model: keras.Model, given: Given) -> Iterator[tuple[Any, keras.Kera
             yield operation, sources[0], given
 
 
+def heads_of(model: keras.Model) -> list[keras.Variable]:
+    """The last trainable kernel before each output of a graph, unless it leads to another's too."""
+    kernels = [each for each in model.trainable_variables if each.name == "kernel"]
+    outputs = model.outputs if is_graph(model) else []
+    paths = [[it for it in kernels if id(it) in ids] for ids in map(_weights_before, outputs)]
+    hidden = {id(kernel) for path in paths for kernel in path[:-1]}
+    last = {id(path[-1]) for path in paths if path}
+    return [each for each in kernels if id(each) in last - hidden]
+
+
+def _weights_before(output: keras.KerasTensor) -> set[int]:
+    pending, seen, ids = [output], set(), set[int]()
+    while pending:
+        if id(tensor := pending.pop()) in seen:
+            continue
+        seen.add(id(tensor))
+        operation, sources = origin_of(tensor)
+        pending += sources
+        if is_graph(operation):
+            pending.append(operation.outputs[tensor._keras_history.tensor_index])
+        else:
+            ids.update(map(id, getattr(operation, "weights", ())))
+    return ids
+
+
 def _passed(model: keras.Model, sources: list[keras.KerasTensor], given: Given) -> Given:
     # A mask may follow the inputs.
     pairs = zip(model.inputs, sources, strict=False)

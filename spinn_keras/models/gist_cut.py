@@ -7,6 +7,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from spinn_keras.layers.origins import heads_of
 from spinn_keras.layers.sparse_input_dense import find_embeddings, n_groups_in_use, sparse_layer_of
 from spinn_keras.optimizers.cut_status import goal_of, needs_cut, recalled
 from spinn_keras.optimizers.gist_objective import Tensors, check_line_search_applies, smooth_loss
@@ -37,6 +38,7 @@ class GISTCut:
             twin = _Twin(model)
             optimizer = ProximalOptimizer(keras.optimizers.Adam(_RATE), USUAL_STEPS)
             optimizer.build(model.trainable_variables)
+            optimizer._scale_heads(heads_of(model))
             for update in optimizer._updates:
                 update.take_up(self._cuts[id(update.layer)])
             twin.compile(optimizer, steps_per_execution=_BATCHES, auto_scale_loss=False)

@@ -19,12 +19,8 @@ from spinn_keras.layers.sparse_input_dense import (
     sparse_layer_of,
 )
 from spinn_keras.models.rows import Rows, batch_size_of, is_batched, loss_and_error
-from spinn_keras.optimizers.proximal_optimizer import (
-    ProximalOptimizer,
-    stepping_optimizer,
-    train_with,
-    variable_scope,
-)
+from spinn_keras.optimizers.compiled_model import stepping_optimizer, train_with, variable_scope
+from spinn_keras.optimizers.proximal_optimizer import ProximalOptimizer
 
 # The updates at each size, by default: half to cut, and half to recover.
 _STEPS = 300

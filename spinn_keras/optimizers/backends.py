@@ -29,6 +29,16 @@ def fused(function: F) -> F:
     return cast(F, tf.function(function, jit_compile=has_xla, autograph=False))
 
 
+def branch(condition: Tensor, if_true: Callable[[], R], if_false: Callable[[], R]) -> R:
+    """`ops.cond`, which outside a trace JAX would compile anew at every step."""
+    if keras.backend.backend() == "jax":
+        import jax
+
+        if not isinstance(condition, jax.core.Tracer):
+            return if_true() if condition else if_false()
+    return cast(R, keras.ops.cond(condition, if_true, if_false))
+
+
 def with_shortcut(can_skip: Tensor, shortcut: Callable[[], R], in_full: Callable[[], R]) -> R:
     """Runs one of two functions that assign to variables, and agree if `can_skip`.
 

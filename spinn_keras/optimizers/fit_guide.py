@@ -6,6 +6,8 @@ it does nothing to a fit under any other optimizer.
 """
 
 import functools
+import math
+import warnings
 from typing import Any
 
 import keras
@@ -13,8 +15,9 @@ from keras import callbacks
 
 from spinn_keras.layers.diagnostics import active_input_logs
 from spinn_keras.layers.sparse_input_dense import find_embeddings
+from spinn_keras.optimizers.compiled_model import scale_every_head, stepping_optimizer
 from spinn_keras.optimizers.gradual_cut import cut_steps_within
-from spinn_keras.optimizers.proximal_optimizer import ProximalOptimizer, stepping_optimizer
+from spinn_keras.optimizers.proximal_optimizer import ProximalOptimizer
 
 Logs = dict[str, Any] | None
 
@@ -33,6 +36,7 @@ def join_every_fit() -> None:
         optimizer = stepping_optimizer(model) if hasattr(model, "optimizer") else None
         if isinstance(optimizer, ProximalOptimizer):
             find_embeddings(model)
+            scale_every_head(model, optimizer)
             self.callbacks = [FitGuide(self, optimizer), *self.callbacks]
 
     callbacks.CallbackList.on_train_begin = on_train_begin
@@ -52,6 +56,8 @@ class FitGuide(callbacks.Callback):
         self._list, self._optimizer = others, optimizer
         self._others: list[callbacks.Callback] = list(others.callbacks)
         self._judges = [each for each in self._others if _is_judge(each)]
+        self._fresh_judges = [dict(vars(each)) for each in self._judges]
+        self._limits: list[float] = []
         self._is_cutting = False
         self._first_epoch: int | None = None
         self._first_count = 0
@@ -73,7 +79,11 @@ class FitGuide(callbacks.Callback):
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
         logs = {} if logs is None else logs
-        logs.update(active_input_logs(self.model))
+        self._drop_wider_bests()
+        try:
+            logs.update(active_input_logs(self.model))
+        except FloatingPointError as divergence:
+            self._end_on_best_epoch(divergence)
         for update in self._optimizer._updates:
             update.tell_layer()
         if epoch == self._first_epoch and not self.params.get("steps"):
@@ -88,9 +98,27 @@ class FitGuide(callbacks.Callback):
     def on_train_end(self, logs: Logs = None) -> None:
         """A fit that ends during its cut has been cut at once, and still leaves a checkpoint."""
         self.leave()
+        self._drop_wider_bests()
         for judge in self._judges:
             if self._unjudged and isinstance(judge, callbacks.ModelCheckpoint):
                 judge.on_epoch_end(*self._unjudged)
+
+    def _drop_wider_bests(self) -> None:
+        """Once a callback has lowered `max_features`, the judges start again."""
+        limits = [each.layer.max_features or math.inf for each in self._optimizer._updates]
+        if any(new < old for new, old in zip(limits, self._limits, strict=False)):
+            for judge, fresh in zip(self._judges, self._fresh_judges, strict=True):
+                vars(judge).update(fresh)
+        self._limits = limits
+
+    def _end_on_best_epoch(self, divergence: FloatingPointError) -> None:
+        """`EarlyStopping` would bring its weights back only after the optimizer has raised."""
+        bests = [each.best_weights for each in self._judges if getattr(each, "best_weights", None)]
+        if not bests:
+            raise divergence
+        self.model.set_weights(bests[-1])
+        self.model.stop_training = True
+        warnings.warn(f"{divergence} The model keeps its best epoch's weights.", stacklevel=2)
 
     def _hold_judges(self, is_held: bool) -> None:
         # In place and behind the guide, so that it holds for the event that is being passed on.

@@ -64,7 +64,7 @@ class Level(NamedTuple):
 
 
 class OutputScale:
-    """Scales the last kernel among `variables`, and shifts its bias.
+    """Scales a `kernel` among `variables`, and shifts its bias.
 
     A long shift clears the optimizer's `moments`. The large gradients of a wrong level would
     otherwise keep all other layers slow for a thousand steps.
@@ -72,12 +72,13 @@ class OutputScale:
 
     def __init__(
         self,
+        kernel: keras.Variable,
         variables: Sequence[keras.Variable],
         moments: Sequence[keras.Variable],
         add_variable: Callable[..., keras.Variable],
     ) -> None:
-        last = max(place for place, each in enumerate(variables) if each.name == "kernel")
-        kernel, following = variables[last], variables[last + 1 : last + 3]
+        place = list(map(id, variables)).index(id(kernel))
+        following = variables[place + 1 : place + 3]
         biases = [it for it in following if it.name == "bias" and it.shape == kernel.shape[-1:]]
         self.weights, self._moments = (kernel, *biases[:1]), tuple(moments)
         shapes = {"output_scale": (2,), "output_level": (len(Level._fields), kernel.shape[-1])}

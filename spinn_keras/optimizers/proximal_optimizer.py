@@ -73,8 +73,11 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
         self._n_unused = len(super().variables)
         self._plan = self.add_variable((2,), dtype="float32", name="cut_plan")
         self.plan_cut(cut_steps or _steps_by_schedule(inner))
-        self._output_scale: OutputScale | None = None
+        # The first is the last kernel's. No file holds the others: see `_scale_heads`.
+        self._scales: tuple[OutputScale, ...] = ()
         self._updates: tuple[ProximalUpdate, ...] = ()
+        # Those whose kernels have had no gradient, as under an output with no loss.
+        self._idle: tuple[ProximalUpdate, ...] = ()
         self._is_checked = self._is_in_store = False
 
     def __getattr__(self, name: str) -> Any:
@@ -103,7 +106,7 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
 
     def is_cutting(self) -> bool:
         """Whether a layer has yet to settle on its inputs."""
-        return any(update.is_cutting() for update in self._updates)
+        return any(update.is_cutting() for update in self._updates if update not in self._idle)
 
     def build(self, variables: Sequence[keras.Variable]) -> None:
         if self.built:
@@ -112,15 +115,12 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
         if not inner.built:
             inner.build(variables)
         if layers := [layer for layer in map(sparse_layer_of, variables) if layer is not None]:
-            scale = OutputScale(variables, lasting_moments(inner), self.add_variable)
-            self._output_scale = scale
+            *_, last = (each for each in variables if each.name == "kernel")
+            self._scales = (
+                OutputScale(last, variables, lasting_moments(inner), self.add_variable),
+            )
             self._updates = tuple(
-                ProximalUpdate(
-                    layer,
-                    StepSizes(inner, layer.kernel, variables),
-                    self.add_variable,
-                    is_last=layer.kernel is scale.weights[0],
-                )
+                ProximalUpdate(layer, StepSizes(inner, layer.kernel, variables), self.add_variable)
                 for layer in layers
             )
         super().build(variables)
@@ -133,16 +133,17 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
             trainable_variables = list(trainable_variables)
             self.build(trainable_variables)
         if self.built and not self._is_checked:
-            self._is_checked = True
+            self._is_checked, self._idle = True, self._updates
             self._warn(self._trainable_variables)
         gradients = self._of_cuts(grads, trainable_variables or self._trainable_variables)
         updates = [each for each in self._updates if id(each.layer.kernel) in gradients]
+        self._idle = tuple(each for each in self._idle if each not in updates)
         # PyTorch updates in place.
         rate, count = ops.copy(inner.learning_rate), ops.copy(inner.iterations)
-        if updates and self._output_scale:
-            is_rescaled = self._output_scale(
-                gradients, lambda: [each.progress for each in updates], count
-            )
+        rescaled = [
+            scale(gradients, lambda: [each.progress for each in updates], count)
+            for scale in (self._scales if updates else ())
+        ]
         weights = [each.weights() for each in updates]
         token = gets_prox.set(True)
         try:
@@ -151,7 +152,9 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
             gets_prox.reset(token)
         for update, before in zip(updates, weights, strict=True):
             moved = ops.greater(inner.iterations, count)
-            update(before, gradients, rate, moved, self._plan, is_rescaled)
+            is_rescaled = functools.reduce(ops.logical_or, rescaled)
+            is_last = self._is_scaled(update.layer.kernel)
+            update(before, gradients, rate, moved, self._plan, is_rescaled, is_last)
 
     def apply_gradients(self, grads_and_vars: Any) -> Tensor:
         super().apply_gradients(grads_and_vars)
@@ -166,24 +169,30 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
         for update in self._updates:
             # Under JAX, the state of a running epoch overwrites what a callback assigns.
             update.layer.settings.update()
-            update.finish()
+            if update not in self._idle:
+                update.finish()
             warn_if_collapsed(update.layer)
 
     @property
     def variables(self) -> list[keras.Variable]:
         # Under JAX a step can read only what the optimizer lists.
         settings = [each.layer.settings.variable for each in self._updates]
-        return [*self.inner_optimizer.variables, *super().variables[self._n_unused :], *settings]
+        stored = [*self.inner_optimizer.variables, *super().variables[self._n_unused :], *settings]
+        others = () if self._is_in_store else self._scales[1:]
+        return stored + [each for scale in others for each in scale.variables]
 
     def set_weights(self, weights: Sequence[Tensor]) -> None:
         """Takes the values of another such optimizer's `variables`."""
-        shapes = [[tuple(np.shape(each)) for each in own] for own in (self.variables, weights)]
+        with self._as_stored():
+            variables = self.variables
+        weights = weights[: len(variables)] if self._updates else weights
+        shapes = [[tuple(np.shape(each)) for each in own] for own in (variables, weights)]
         if shapes[0] != shapes[1]:
             raise ValueError(
                 "`set_weights` needs a built optimizer, and a value for each of its `variables`. "
                 f"Expected shapes {shapes[0]}. Received: {shapes[1]}"
             )
-        for variable, weight in zip(self.variables, weights, strict=True):
+        for variable, weight in zip(variables, weights, strict=True):
             variable.assign(weight)
         for each in self._updates:
             each.layer.settings.update()
@@ -203,9 +212,15 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
     def exclude_from_weight_decay(self, *args: Any, **kwargs: Any) -> None:
         self.inner_optimizer.exclude_from_weight_decay(*args, **kwargs)
 
+    def save_own_variables(self, store: MutableMapping[str, Any]) -> None:
+        with self._as_stored():
+            super().save_own_variables(store)
+
     def load_own_variables(self, store: MutableMapping[str, Any]) -> None:
-        added = self._output_scale.variables if self._output_scale else ()
-        super().load_own_variables(upgraded(store, self.inner_optimizer, len(self._updates), added))
+        added = self._scales[0].variables if self._scales else ()
+        current = upgraded(store, self.inner_optimizer, len(self._updates), added)
+        with self._as_stored():
+            super().load_own_variables(current)
         for each in self._updates:
             each.layer.settings.update()
 
@@ -227,12 +242,27 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
         optimizer = keras.optimizers.deserialize(config["optimizer"], custom_objects)
         return cls(**config | {"optimizer": optimizer})
 
+    def _scale_heads(self, kernels: Sequence[keras.Variable]) -> bool:
+        """Brings these to their targets' levels too, and says whether any was new to it.
+
+        Only a fit knows a model's outputs, and a load comes before it. So their state is not saved.
+        """
+        variables, moments = self._trainable_variables, lasting_moments(self.inner_optimizer)
+        trained = set(map(id, variables)) if self._updates else set()
+        new = [each for each in kernels if id(each) in trained and not self._is_scaled(each)]
+        zeros = functools.partial(keras.Variable, "zeros", trainable=False)
+        self._scales += tuple(OutputScale(each, variables, moments, zeros) for each in new)
+        return bool(new)
+
+    def _is_scaled(self, kernel: keras.Variable) -> bool:
+        return any(scale.weights[0] is kernel for scale in self._scales)
+
     def _of_cuts(
         self, grads: Sequence[Tensor], variables: Sequence[keras.Variable]
     ) -> dict[int, Tensor]:
         """The gradients that a cut reads, by the ids of their variables."""
         weights = [weight for each in self._updates for weight in each.layer.weights]
-        read = set(map(id, [*weights, *(self._output_scale.weights if self._output_scale else ())]))
+        read = set(map(id, [*weights, *(each for scale in self._scales for each in scale.weights)]))
         # The wrapped optimizer refuses lists of different lengths.
         pairs = zip(map(id, variables), grads, strict=False)
         return summed_over_replicas({key: g for key, g in pairs if key in read and g is not None})
@@ -241,42 +271,6 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
         warn_of_escapes(variables)
         if not self._updates:
             warnings.warn("The optimizer trains no `SparseInputDense` layer.", stacklevel=2)
-
-
-def stepping_optimizer(model: keras.Model) -> keras.optimizers.Optimizer:
-    """The model's optimizer, or the one inside its `LossScaleOptimizer`."""
-    is_scaled = isinstance(model.optimizer, keras.optimizers.LossScaleOptimizer)
-    return model.optimizer.inner_optimizer if is_scaled else model.optimizer
-
-
-def train_with(model: keras.Model, optimizer: keras.optimizers.Optimizer) -> None:
-    """Puts `optimizer` in the place of `stepping_optimizer(model)`, and keeps all else compiled."""
-    if model.optimizer.built and not optimizer.built:
-        with variable_scope(model):
-            optimizer.build(model.trainable_variables)
-    if isinstance(model.optimizer, keras.optimizers.LossScaleOptimizer):
-        model.optimizer.inner_optimizer = optimizer
-        for name in ("save_own_variables", "load_own_variables"):
-            setattr(model.optimizer, name, functools.partial(_store, model.optimizer, name))
-    else:
-        model.optimizer = optimizer
-    model.make_train_function(force=True)
-
-
-def _store(scaler: keras.Optimizer, method: str, store: MutableMapping[str, Any]) -> None:
-    """A `LossScaleOptimizer` saves and loads the `variables` of the optimizer inside it as well."""
-    inner = scaler.inner_optimizer
-    # Earlier releases saved them all.
-    has_all = method == "load_own_variables" and len(store.keys()) == len(scaler.variables)
-    is_narrowed = isinstance(inner, ProximalOptimizer) and not has_all
-    with inner._as_stored() if is_narrowed else contextlib.nullcontext():
-        getattr(type(scaler), method)(scaler, store)
-
-
-def variable_scope(model: keras.Model) -> contextlib.AbstractContextManager[object]:
-    """Where to create variables that are to be trained with the model's."""
-    strategy = getattr(model, "distribute_strategy", None)
-    return strategy.scope() if strategy else contextlib.nullcontext()
 
 
 def _steps_by_schedule(optimizer: keras.optimizers.Optimizer) -> int:

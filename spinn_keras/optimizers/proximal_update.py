@@ -16,7 +16,7 @@ from spinn_keras._utils.types import Tensor
 from spinn_keras.core.penalty import SparseGroupPenalty
 from spinn_keras.layers.settings import UNCUT, Values
 from spinn_keras.layers.sparse_input_dense import SparseInputDense, n_groups_in_use
-from spinn_keras.optimizers.backends import fused, outside_any_trace, with_shortcut
+from spinn_keras.optimizers.backends import branch, fused, outside_any_trace, with_shortcut
 from spinn_keras.optimizers.cut_status import (
     goal_of,
     needs_cut,
@@ -128,9 +128,8 @@ class ProximalUpdate:
         layer: SparseInputDense,
         sizes: StepSizes,
         add_variable: Callable[..., keras.Variable],
-        is_last: bool,
     ) -> None:
-        self.layer, self._sizes, self._is_last = layer, sizes, is_last
+        self.layer, self._sizes = layer, sizes
         shape, dtype = tuple(layer.kernel.shape), layer.kernel.dtype
         shapes = [(len(NUMBERS),), (len(OF_ROWS), shape[0]), shape, shape[1:], shape, (N_SETTLED,)]
         with outside_any_trace():
@@ -159,6 +158,7 @@ class ProximalUpdate:
         moved: Tensor,
         plan: keras.Variable,
         is_rescaled: Tensor,
+        is_last: bool,
     ) -> None:
         """Follows an update at `rate`. `gradients` are by the ids of their variables."""
         layer, variables = self.layer, self._trained(id(self.layer.bias) in gradients)
@@ -177,9 +177,9 @@ class ProximalUpdate:
 
             # Only a penalty needs them.
             unknown = (own_rate, ops.zeros_like(own_rate), before[0])
-            carried, earlier, divisor = ops.cond(settings[0] > 0, step_sizes, lambda: unknown)
+            carried, earlier, divisor = branch(settings[0] > 0, step_sizes, lambda: unknown)
             update = Update(*before, slopes, carried, earlier, divisor, moved, is_rescaled)
-            others = Rows.of(layer), settings, ops.copy(plan), self._is_last
+            others = Rows.of(layer), settings, ops.copy(plan), is_last
             variables.update(lambda state: fused(_follow)(state, update, *others))
 
         def look() -> None:
@@ -269,7 +269,7 @@ def _follow(
 
     def hold() -> State:
         is_penalised = update.moved & (update.rate > 0) & (values.strength > 0)
-        new = ops.cond(is_penalised, penalise, lambda: state)
+        new = branch(is_penalised, penalise, lambda: state)
         # A product, and not a choice, so that a NaN stays in sight.
         stays = ops.where((goal != UNCUT) & ~cutting, in_use, 1)
         start, reached = ops.where(cutting, cut.start, count), ops.where(cutting, cut.reached, goal)
@@ -278,10 +278,10 @@ def _follow(
         kernel = new.kernel * stays[:, None]
         return new.changed(kernel=kernel, start=start, reached=reached, settled=settled)
 
-    return ops.cond(
+    return branch(
         _is_striding(state, update.is_rescaled),
         lambda: _stride_on(state, before, update.gradients, rows),
-        lambda: ops.cond(cutting & (update.rate > 0), narrow, hold),
+        lambda: branch(cutting & (update.rate > 0), narrow, hold),
     )
 
 

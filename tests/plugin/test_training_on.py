@@ -81,3 +81,58 @@ def test_a_checkpoint_is_stock_under_a_loss_scale(tmp_path):
     loaded = keras.models.load_model(tmp_path / "scaled.keras")
     for pair in zip(model.optimizer.variables, loaded.optimizer.variables, strict=True):
         np.testing.assert_array_equal(*map(keras.ops.convert_to_numpy, pair))
+
+
+def test_a_fit_that_diverges_ends_on_the_best_weights_that_were_kept():
+    model = linear(ProximalOptimizer(SGD(0.05), cut_steps=8), True, max_features=3)
+    stopping = callbacks.EarlyStopping("loss", patience=9, restore_best_weights=True)
+    blow_up = callbacks.LearningRateScheduler(lambda epoch, rate: rate if epoch < 3 else 1e20)
+    with pytest.warns(UserWarning, match="diverged.*best epoch"):
+        history = model.fit(X, Y, epochs=9, callbacks=[stopping, blow_up], **QUICK)
+    assert len(history.epoch) == 4
+    assert len(support(model)) == 3
+    np.testing.assert_array_equal(model.get_weights()[0], stopping.best_weights[0])
+
+
+def test_a_limit_that_falls_during_a_fit_holds_for_the_best_model(tmp_path):
+    model = linear(ProximalOptimizer(SGD(0.05), cut_steps=8), True, max_features=3)
+
+    def lower(epoch, logs):
+        model.layers[0].max_features = 3 if epoch < 3 else 1
+
+    judges = [
+        callbacks.EarlyStopping("loss", patience=9, restore_best_weights=True),
+        callbacks.ModelCheckpoint(tmp_path / "best.keras", "loss", save_best_only=True),
+    ]
+    lowering = callbacks.LambdaCallback(on_epoch_begin=lower)
+    model.fit(X, Y, epochs=6, callbacks=[lowering, *judges], **QUICK)
+    assert support(model) == support(keras.models.load_model(tmp_path / "best.keras")) == [0]
+
+
+def test_a_layer_under_an_output_with_no_loss_keeps_no_callback_waiting():
+    inputs = keras.Input((8,))
+    trained, idle = SparseInputDense(1, max_features=3), SparseInputDense(1, max_features=2)
+    model = keras.Model(inputs, {"y": trained(inputs), "other": idle(inputs)})
+    optimizer = ProximalOptimizer(SGD(0.05), cut_steps=8)
+    model.compile(optimizer, {"y": "mse"}, run_eagerly=True)
+    stopping = callbacks.EarlyStopping("loss", min_delta=100, patience=1)
+    with pytest.warns(UserWarning, match="Gradients do not exist"):
+        history = model.fit(X, {"y": Y}, epochs=9, callbacks=[stopping], **QUICK)
+    assert len(history.epoch) < 6
+    assert trained.get_support().sum() == 3
+    assert idle.get_weights()[0].all()
+
+
+def test_each_output_is_brought_to_its_own_level(tmp_path):
+    inputs = keras.Input((8,))
+    hidden = SparseInputDense(4, max_features=3)(inputs)
+    model = keras.Model(inputs, [layers.Dense(1)(hidden), layers.Dense(1)(hidden)])
+    model.compile(ProximalOptimizer(Adam(0.01), cut_steps=200), ["mse", "mse"])
+    model.fit(X, [300 + Y, Y - 100], epochs=30, **QUICK)
+    means = [each.mean() for each in model.predict(X, verbose=0)]
+    np.testing.assert_allclose(means, [300, -100], atol=2)
+    assert model.layers[1].get_support(indices=True).tolist() == [0, 1, 2]
+
+    model.save(tmp_path / "heads.keras")
+    loaded = keras.models.load_model(tmp_path / "heads.keras")
+    assert int(loaded.optimizer.iterations) == int(model.optimizer.iterations)
