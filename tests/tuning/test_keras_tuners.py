@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import keras
@@ -73,6 +74,20 @@ def test_both_tuners_give_one_score_and_one_model(signal, tmp_path, without_ray)
     assert [trial.status for trial in tuner.oracle.trials.values()] == ["COMPLETED", "FAILED"]
     assert tuner.oracle.get_best_trials()[0].score == pytest.approx(tuned.loss)
     np.testing.assert_equal(tuner.get_best_models()[0].get_weights(), tuned.model.get_weights())
+
+
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_no_fold_trains_a_layer_for_the_next(is_frozen, signal, without_ray):
+    shared = keras.layers.Dense(1, trainable=not is_frozen)
+
+    def build(config):
+        model = keras.Sequential([keras.Input((20,)), SparseInputDense(2, strength=0.0), shared])
+        model.compile("sgd", "mse", run_eagerly=True)
+        return model
+
+    search = RaySearch(space={"only": [1]})
+    with nullcontext() if is_frozen else pytest.raises(ValueError, match="earlier fit has trained"):
+        assert np.isfinite(tune_model(build, *signal, search=search, cv=2, epochs=1).loss)
 
 
 def build_classifier(config):

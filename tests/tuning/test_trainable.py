@@ -88,11 +88,47 @@ def test_the_last_report_is_of_the_weights_that_early_stopping_restores(run, sig
     assert last["val_loss"] == pytest.approx(first["val_loss"]) != second["val_loss"]
 
 
+def test_early_stopping_remembers_the_epochs_before_a_resume(run, signal):
+    worst = keras.callbacks.EarlyStopping("loss", mode="max", patience=3, restore_best_weights=True)
+    trial = trainable(build, *signal, epochs=9, callbacks=[worst], shuffle=False)
+    first, second, _, unbroken = run(trial, {})
+    *_, (logs, checkpoint) = run(trial, {}, second[1])
+    assert logs == unbroken[0] == first[0] | {"epoch": 4, "done": True}
+    np.testing.assert_equal(model_in(checkpoint).get_weights(), model_in(first[1]).get_weights())
+
+
+def test_no_report_is_of_the_defaults_cut(run, signal):
+    reports = run(trainable(build, *signal, epochs=6, batch_size=2), {"strength": "auto"})
+    sizes = {logs["active_inputs"] for logs, _ in reports}
+    assert 1 < len(reports) < 6 and len(sizes) == 1 and max(sizes) < 10
+
+
+def test_a_checkpoint_names_a_scripts_function_as_it_was_registered(run, signal, monkeypatch):
+    def halved(x):
+        return x / 2
+
+    def build(config):
+        model = keras.Sequential([keras.Input((20,)), SparseInputDense(1, halved, strength=0.0)])
+        model.compile("sgd", "mse", run_eagerly=True)
+        return model
+
+    # As on a worker, which has the function but has not run its decorator.
+    halved.__module__ = "__main__"
+    monkeypatch.setitem(keras.saving.get_custom_objects(), "script>halved", halved)
+    ((_, checkpoint),) = run(trainable(build, *signal, epochs=1), {})
+    assert model_in(checkpoint).layers[0].activation is halved
+
+
 def test_a_stopped_trial_has_time_to_free_its_worker(run, signal, monkeypatch):
     monkeypatch.delenv("TUNE_FUNCTION_THREAD_TIMEOUT_S", raising=False)
     with pytest.raises(ValueError, match="must return a compiled"):
         run(trainable(dict, *signal), {})
     assert int(os.environ["TUNE_FUNCTION_THREAD_TIMEOUT_S"]) >= 60
+
+
+def test_a_function_that_returns_arrays_is_refused(run, signal):
+    with pytest.raises(ValueError, match="must return a dataset"):
+        run(trainable(build, lambda: signal), {})
 
 
 def test_data_that_cannot_travel_is_refused(signal):

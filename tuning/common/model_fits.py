@@ -4,7 +4,7 @@ import math
 import random
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import keras
@@ -25,9 +25,10 @@ from spinn_keras.models.rows import (
 from spinn_keras.search.copies import as_numbers
 from spinn_keras.search.folds import Cv, Folds, make_folds
 
+from . import training
 from .scores import LOSS, Metric, Split
 from .spaces import Config
-from .training import Build, OnEpoch, built_model, sparse_layers, train
+from .training import Build, EpochReports, OnEpoch, built_model, sparse_layers
 
 _DATA_OPTIONS = ("sample_weight", "validation_data", "validation_split", "groups")
 
@@ -69,6 +70,7 @@ class ModelFits:
     n_restarts: int
     seed: int
     metric: Metric = LOSS
+    precision: list[str] = field(default_factory=training.precision)
 
     def validate(
         self, config: Config, on_epoch: OnEpoch | None = None
@@ -96,10 +98,14 @@ class ModelFits:
     ) -> tuple[float, keras.Model]:
         """The training loss with all penalties, and the trained model."""
         rows = self.data.take(self.folds[fold - 1][0]) if fold else self.data
+        callbacks = training.copied_callbacks(self.fit_options)
+        callbacks += [EpochReports(on_epoch, is_validated=True)] if on_epoch else []
+        options = self.fit_options | {"callbacks": callbacks}
+        training.start_afresh(*self.precision)
         with _seeded(np.random.SeedSequence([self.seed, fold, number]).generate_state(1)[0] >> 1):
             model = built_model(self.build, config)
             try:
-                train(model, rows, self.validation, self.fit_options, on_epoch)
+                training.train(model, rows, self.validation, options)
             except FloatingPointError:  # Another restart may do.
                 return math.inf, model
         penalty = sum(float(penalty_value(e, e.kernel.dtype)) for e in sparse_layers(model))

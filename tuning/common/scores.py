@@ -51,12 +51,10 @@ class Metric(NamedTuple):
         return value if self.mode == "min" else -value
 
     def in_logs(self, logs: Mapping[str, float]) -> float:
-        # Keras numbers the metrics of each further model: `auc`, `auc_1`, ...
-        numbered = [name for name in logs if re.fullmatch(rf"{re.escape(self.name)}_\d+", name)]
-        if self.name not in logs and len(numbered) != 1:
+        if self.name not in logs:
             known = [name for name in logs if name.startswith("val_")]
             raise ValueError(f"The model is not compiled with {self.name!r}. It logs {known}.")
-        return float(np.mean(logs[self.name if self.name in logs else numbered[0]]))
+        return float(np.mean(logs[self.name]))
 
     def measure(self, model: keras.Model, rows: Rows) -> float:
         logs = model.evaluate(*rows[:2], _ROWS_AT_ONCE, 0, rows.sample_weight, return_dict=True)

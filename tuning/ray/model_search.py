@@ -1,5 +1,6 @@
 """The search of a user's own Keras model on Ray."""
 
+import gc
 import math
 from dataclasses import dataclass
 from functools import partial
@@ -18,7 +19,7 @@ from spinn_keras.search.folds import Cv, Seed, draw_seed
 from ..common.model_fits import ModelFits, best_of, split_data, training_options
 from ..common.scores import LOSS, SELECTION_RULES, Metric, Split, choose, summary
 from ..common.spaces import Config
-from ..common.training import Build, built_model, precision, start_afresh
+from ..common.training import Build, built_model
 from .encoding import decode, fields_of
 from .methods import default_space, explore
 from .outcomes import Outcome
@@ -90,9 +91,9 @@ def tune_model(
     judge, n_restarts = Metric.of(metric, mode), arguments.count("n_restarts", n_restarts)
     data = split_data(Rows.of(x, y, fit_options.get("sample_weight")), fit_options, cv, seed)
     fits = ModelFits(build, *data, training_options(x, fit_options), n_restarts, seed, judge)
-    identity = {"kind of model": "KerasModels", **fields_of(fits), "precision": precision()}
+    identity = {"kind of model": "KerasModels", **fields_of(fits)}
     workload = Workload(
-        partial(_run, fits, precision()),
+        partial(_run, fits),
         identity | {"metric": None if judge == LOSS else judge},
         cohort=lambda config: None if RESTART in config else "all",
         grace_period=1 if fits.folds else math.ceil(_GRACE_SHARE * fits.fit_options["epochs"]),
@@ -114,9 +115,9 @@ def tune_model(
     return TunedModel(model, best["config"], best["loss"], pd.DataFrame(rows))
 
 
-def _run(fits: ModelFits, dtypes: list[str], config: Config, report: Report) -> None:
+def _run(fits: ModelFits, config: Config, report: Report) -> None:
     """A step is an epoch, or under cross-validation a fold with the means so far."""
-    start_afresh(*dtypes)
+    gc.collect()  # The worker's earlier models.
     if RESTART in config:
         number = config.pop(RESTART)
         objective, model = fits.restart(config, number)
