@@ -34,6 +34,7 @@ def idle_columns(table: Table) -> dict[str, str]:
         ids = ids[ids.isin([*table.columns[:_MARGIN], *table.columns[-_MARGIN:]])]
     found = {
         SORTED: shares.index,
+        "stored as the index": [] if table.column_lines is not None else table.index_names,
         "with a total of the counting tool": names[cells.is_counting_total.among(names)],
         "with a summary of the features": _summaries(table),
         "with no name before the others": {""}.intersection(table.columns[:1]),

@@ -16,7 +16,7 @@ from spinn_keras.tables.matrices import has_features_in_rows
 from spinn_keras.tables.non_samples import without_non_samples
 from spinn_keras.tables.request import TRANSPOSE, FilePath, Request
 from spinn_keras.tables.samples import Samples
-from spinn_keras.tables.table import Table, other_cases, require_columns
+from spinn_keras.tables.table import Table, other_cases
 
 _ON_JOINING = Advice(
     *(" ", Argument("labels"), " joins by it: name another with ", Argument("id")),
@@ -78,7 +78,7 @@ def _joined(data: Table, labels: Table, asked: set[str | None], request: Request
         features.require_sure_key(labels, key, "labels_id")
     samples = _identified(samples, id, key, _ON_JOINING)
     advice = Advice(" Name its column of IDs with ", Argument("labels_id"), ".")
-    require_columns(labels.cells, [key], labels.source, "" if request.labels_id else advice)
+    Samples((labels,), None).require([key], "" if request.labels_id else advice)
     if request.label_columns is None and not labels.annotations:
         asked |= set(labels.columns) - counters
     samples = samples.joined(labels.only(labels.are_named([key, *asked])), key)
@@ -133,7 +133,7 @@ def _screened(table: Table, id: str | None, request: Request, keep_empty: bool) 
         raise ValueError(f"{table.source} has more than one column named {repeated[0]!r}.")
     if "" in ids:
         raise ValueError(f"{table.source} has a sample with no name: is its header right?")
-    return replace(table, idle=table.idle | features.idle_columns(table))
+    return replace(table, idle=features.idle_columns(table))
 
 
 def read_data(

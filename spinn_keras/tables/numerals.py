@@ -42,8 +42,8 @@ def marks_of(text: pa.Array, separator: str, given: str | None, is_shared: bool)
     if not separator or (separator != ";" and not proven[","]):
         certain["."] = found["."]
     votes = {mark: certain[mark] + proven[mark] for mark in ".,"}
-    is_plain = given == separator or (is_shared and any(votes.values()))
-    if given and (found[given] or proven[given] or not is_plain):
+    has_own_mark = given == separator or (is_shared and any(votes.values()))
+    if given and (found[given] or proven[given] or not has_own_mark):
         return Marks(given, grouped=True)
     # Between commas, a quoted "3,1" is more likely a name than a number, if any point stands.
     if votes["."] >= (1 if separator == "," else max(votes[","], 1)):

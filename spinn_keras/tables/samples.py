@@ -106,7 +106,6 @@ class Samples:
     def joined(self, labels: Table, key: str) -> Self:
         """Rows that the labels lack stay, with gaps."""
         assert self.ids is not None
-        type(self)((labels,), None).require([key])
         rows = _matching_rows(self.parts[0], self.ids, labels, label_ids := labels.text(key))
         parts = (*self.parts, labels.only(labels.columns != key).aligned(rows))
         without_data = np.delete(label_ids.to_numpy(), rows[rows >= 0])

@@ -14,6 +14,7 @@ from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.extras import require
 from spinn_keras._utils.phrases import examples
 from spinn_keras._utils.sparse_table import SparseTable
+from spinn_keras.tables.cells import as_text
 from spinn_keras.tables.grid import Stored
 from spinn_keras.tables.table import Table
 from spinn_keras.tables.unpacking import SoundFileError, check_size, naming_damage
@@ -30,8 +31,8 @@ def read_parquet(file: IO[bytes] | Path, source: str) -> Stored:
     frame = frame.reset_index(drop=not is_stored, names=index, allow_duplicates=True)
     if frame.columns.empty:
         raise ValueError(f"{source} has no columns.")
-    idle = dict.fromkeys(filter(None, index), "stored as the index")
-    return Stored(frame.columns.tolist(), frame, Table(source, row_word="row", idle=idle))
+    outline = Table(source, row_word="row", index_names=[as_text(name) for name in index if name])
+    return Stored(frame.columns.tolist(), frame, outline)
 
 
 def _read_parts(file: IO[bytes] | Path, source: str) -> pa.Table:

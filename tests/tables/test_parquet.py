@@ -62,6 +62,19 @@ def test_an_index_with_a_name_is_no_feature(numbers, index):
     assert read_data("data.parquet", id="case_code").index.tolist() == list(map(str, numbers))
 
 
+def test_a_sorted_index_is_no_feature_either():
+    index = pd.Index(np.arange(12) ** 2, name="case_code")
+    pd.DataFrame({"x": VALUES * 3}, index).to_parquet("data.parquet")
+    assert list(read_data("data.parquet")) == ["x"]
+
+
+def test_partitions_of_different_types_keep_their_key():
+    for site, doses in (("north", [1, 2]), ("south", [0.5, 0.25])):
+        pd.DataFrame({"dose": doses, "site": site}).to_parquet("data", partition_cols=["site"])
+    found = read_data("data").to_dict("list")
+    assert found == {"dose": [1, 2, 0.5, 0.25], "site": ["north"] * 2 + ["south"] * 2}
+
+
 @pytest.mark.parametrize("first", [[1, 2], [None, None], np.float32([1, 2])])
 def test_parts_may_hold_numbers_of_different_types(first):
     assert read_data(parts(first, [0.1, 0.7])).dose.tolist()[2:] == [0.1, 0.7]
