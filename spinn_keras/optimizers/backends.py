@@ -67,6 +67,15 @@ def outside_any_trace() -> contextlib.AbstractContextManager[object]:
     return cast(contextlib.AbstractContextManager[object], tf.init_scope())
 
 
+def has_value(variable: keras.Variable) -> bool:
+    """Outside any trace. One that a trace is making, as a first fit's may, has none yet."""
+    if keras.backend.backend() != "tensorflow":
+        return True
+    import tensorflow as tf
+
+    return bool(tf.compat.v1.is_variable_initialized(variable.value))
+
+
 def summed_over_replicas(gradients: dict[int, Tensor]) -> dict[int, Tensor]:
     if keras.backend.backend() != "tensorflow":
         return gradients

@@ -16,7 +16,13 @@ from spinn_keras._utils.types import Tensor
 from spinn_keras.core.penalty import SparseGroupPenalty
 from spinn_keras.layers.settings import UNCUT, Values
 from spinn_keras.layers.sparse_input_dense import SparseInputDense, n_groups_in_use
-from spinn_keras.optimizers.backends import branch, fused, outside_any_trace, with_shortcut
+from spinn_keras.optimizers.backends import (
+    branch,
+    fused,
+    has_value,
+    outside_any_trace,
+    with_shortcut,
+)
 from spinn_keras.optimizers.cut_status import (
     goal_of,
     needs_cut,
@@ -133,7 +139,8 @@ class ProximalUpdate:
         shape, dtype = tuple(layer.kernel.shape), layer.kernel.dtype
         shapes = [(len(NUMBERS),), (len(OF_ROWS), shape[0]), shape, shape[1:], shape, (N_SETTLED,)]
         with outside_any_trace():
-            numbers = _numbers_of(recalled(layer, Cut(0, 0, 0)))
+            new = Cut(0, 0, 0)
+            numbers = _numbers_of(recalled(layer, new) if has_value(layer.kernel) else new)
         starts = {"numbers": lambda shape, dtype: ops.convert_to_tensor(numbers, dtype)}
         own = [
             add_variable(shape, starts.get(name, "zeros"), dtype, name=f"{layer.name}_{name}")
