@@ -48,7 +48,8 @@ def _read_parts(file: IO[bytes] | Path, source: str) -> pa.Table:
         raise SoundFileError(f"{source} has parts with different columns.")
     schemas = [dataset.schema, *(fragment.physical_schema for fragment in dataset.fragments)]
     try:
-        return pq.read_table(file, schema=pa.unify_schemas(schemas, promote_options="permissive"))
+        widest = pa.unify_schemas(schemas, promote_options="permissive")
+        return pq.read_table(file, schema=widest, partitioning=dataset.partitioning)
     except (pa.ArrowTypeError, pa.ArrowInvalid) as error:
         raise SoundFileError(f"{source} has parts with different types. {error}.") from error
 
