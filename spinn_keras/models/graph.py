@@ -93,7 +93,8 @@ class Graph:
         is_table = maker is not None and isinstance(maker.operation, layers.Embedding)
         return maker if is_table and in_order and is_alone else None
 
-    def _follow(self, model: keras.Model, inputs: Any) -> Any:
+    def _follow(self, model: keras.Model, inputs: Any, training: bool | None = None) -> Any:
+        """`training` is what the call of a nested model fixes for all its layers."""
         # A bare twin, so that the clone is of Keras's own class, and is not compiled.
         is_sequential = isinstance(model, keras.Sequential)
         twin = keras.Model(_inputs_of(model), model.outputs[0] if is_sequential else model.output)
@@ -105,8 +106,11 @@ class Graph:
         def call(operation: Any, *args: Any, **kwargs: Any) -> Any:
             alive.append(cloned := operation(*args, **kwargs))
             args, kwargs = replaced((args, kwargs), ours)
+            is_open = isinstance(operation, keras.Layer) and kwargs.get("training") is None
+            if is_open and training is not None:
+                kwargs["training"] = training
             if is_graph(operation):
-                made = self._follow(operation, args[0])
+                made = self._follow(operation, args[0], kwargs.get("training"))
             else:
                 made = operation(*args, **kwargs)
                 self.calls.append(Call(operation, args, kwargs, made))

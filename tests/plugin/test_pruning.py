@@ -209,3 +209,16 @@ def test_a_subclassed_model_prunes_as_its_error_says():
         prune(model)
     graph = trained(keras.Model(inputs, model.call(inputs)), first=[2])
     assert_prunes_to(graph, {"x": X}, {"x": [2]})
+
+
+@pytest.mark.parametrize("fixed", [False, True])
+def test_a_nested_model_keeps_the_mode_that_its_call_fixes(fixed):
+    base = keras.Sequential([keras.Input((4,)), layers.Dense(50), layers.Dropout(0.5)])
+    selector, inputs = SparseInputDense(4), keras.Input((6,))
+    model = keras.Model(inputs, base(selector(inputs), training=fixed))
+    selector.kernel.assign(selector.kernel * np.float32([1, 0, 1, 0, 0, 0])[:, None])
+    small, columns = prune(model)
+    x = np.ones((3, 6), "float32")
+    # Whether the fixed mode or the outer one wins depends on the version of Keras.
+    drops = (np.asarray(model(x, training=not fixed)) == 0).any()
+    assert (np.asarray(small(x[:, columns], training=not fixed)) == 0).any() == drops
