@@ -86,6 +86,24 @@ def test_among_thousands_of_inputs_a_row_must_be_larger_to_stay_by_its_size(n_in
     assert np.flatnonzero(evidence.matters(stage.quiet)).tolist() == stay
 
 
+def test_thousands_of_faded_rows_neither_predict_together_nor_vanish_before_the_end():
+    rng = np.random.default_rng(0)
+    x = (rng.normal(size=(96, 3000)) + rng.normal(size=(96, 30)).repeat(100, 1)).astype("float32")
+    y = x[:, ::500].sum(axis=1) / 3 + rng.normal(size=96) / 2
+    x[:, -1] = 0
+    selector, kernels = SparseInputDense(16, "relu"), []
+    model = keras.Sequential([keras.Input((3000,)), selector, layers.Dense(1)])
+    model.compile(ProximalOptimizer("adam", cut_steps=900), "mse")
+    watch = callbacks.LambdaCallback(on_epoch_end=lambda *_: kernels.append(model.get_weights()[0]))
+    model.fit(x, y, epochs=310, callbacks=[watch], verbose=0)
+    shares = []
+    for kernel in kernels[200:280]:
+        assert kernel.any(axis=1).all()
+        faded = np.argsort(np.linalg.norm(kernel, axis=1))[:-100]
+        shares.append(np.std(x[:, faded] @ kernel[faded]) / np.std(x @ kernel))
+    assert np.median(shares) < 0.05
+
+
 def test_an_even_effect_with_units_of_its_own_stays_under_normalisation():
     rng = np.random.default_rng(55)
     x = rng.normal(size=(2000, 100)).astype("float32")
