@@ -48,8 +48,8 @@ _SHRINKAGE = 0.35
 # A step leaves at least this share of a row, so that an embedding below it still learns. With much
 # more, the faded rows of correlated inputs add up to a predictor, and keep the others out.
 _LEAST_KEPT = 0.1
-# So do those of very many inputs, and there the share falls with their number, down to this. With
-# less, the row of a column of zeros would underflow between two reviews.
+# So do those of very many inputs. With no goal to thin them out, the share falls with their number,
+# down to this. With less, the row of a column of zeros would underflow between two reviews.
 _LEAST_KEPT_OF_MANY = 0.01
 # Between these shares of the cut, the shrinkage rises to what chance gives a group.
 _RISE_BEGINS, _RISE_ENDS = 0.4, 0.85
@@ -200,7 +200,7 @@ def review(
     # No row shrinks to nothing: a cut ends on as many as were asked for, and a checkpoint from
     # before its end is not taken for one from after it.
     of_many = ops.maximum(_LEAST_KEPT * stage.quiet**2, _LEAST_KEPT_OF_MANY)
-    least = ops.where(rows.table_rows > 0, _LEAST_KEPT, of_many)
+    least = ops.where(is_auto & (rows.table_rows == 0), of_many, _LEAST_KEPT)
     kept = ops.maximum(1 - shrinkage / (evidence.norms + TINY), least) * verdict.kept
     kept = ops.where(rows.total(ops.max(ops.abs(kernel), axis=1)) < 1e-12, ops.sign(kept), kept)
     # Before the first gradient, as under a last layer of zeros, there are no scores.
