@@ -1,6 +1,6 @@
 """Where the columns of a symbolic tensor come from."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -61,7 +61,7 @@ def table_rows(tensor: keras.KerasTensor, given: Given) -> np.ndarray:
     if isinstance(operation, keras.layers.Embedding):
         return np.full(width, operation.input_dim * operation.trainable)
     if is_graph(operation):
-        output = operation.outputs[tensor._keras_history.tensor_index]
+        output = _inner_output(operation, tensor)
         return np.resize(table_rows(output, _passed(operation, sources, given)), width)
     is_dense = hasattr(operation, "kernel")
     is_pooled = len(sources) == 1 and sources[0].shape[-1:] == (width,)
@@ -72,13 +72,7 @@ def table_rows(tensor: keras.KerasTensor, given: Given) -> np.ndarray:
 
 def calls_in(model: keras.Model, given: Given) -> Iterator[tuple[Any, keras.KerasTensor, Given]]:
     """Each operation of a graph and of those that it nests, with the first tensor that it reads."""
-    pending, seen = list(model.outputs), set(map(id, model.inputs))
-    while pending:
-        if id(tensor := pending.pop()) in seen:
-            continue
-        seen.add(id(tensor))
-        operation, sources = origin_of(tensor)
-        pending += sources
+    for _, operation, sources in _upstream(model.outputs, model.inputs):
         if is_graph(operation):
             yield from calls_in(operation, _passed(operation, sources, given))
         elif sources:
@@ -96,18 +90,32 @@ def heads_of(model: keras.Model) -> list[keras.Variable]:
 
 
 def _weights_before(output: keras.KerasTensor) -> set[int]:
-    pending, seen, ids = [output], set(), set[int]()
+    ids = set[int]()
+    for tensor, operation, _ in _upstream([output]):
+        if is_graph(operation):
+            ids |= _weights_before(_inner_output(operation, tensor))
+        else:
+            ids.update(map(id, getattr(operation, "weights", ())))
+    return ids
+
+
+def _upstream(
+    outputs: Sequence[keras.KerasTensor], ends: Sequence[keras.KerasTensor] = ()
+) -> Iterator[tuple[keras.KerasTensor, Any, list[keras.KerasTensor]]]:
+    """Once each, `outputs` and the tensors between them and the `ends`, with their origins."""
+    pending, seen = list(outputs), set(map(id, ends))
     while pending:
         if id(tensor := pending.pop()) in seen:
             continue
         seen.add(id(tensor))
         operation, sources = origin_of(tensor)
         pending += sources
-        if is_graph(operation):
-            pending.append(operation.outputs[tensor._keras_history.tensor_index])
-        else:
-            ids.update(map(id, getattr(operation, "weights", ())))
-    return ids
+        yield tensor, operation, sources
+
+
+def _inner_output(model: keras.Model, tensor: keras.KerasTensor) -> keras.KerasTensor:
+    """The output of a nested `model` that its call gave as `tensor`."""
+    return model.outputs[tensor._keras_history.tensor_index]
 
 
 def _passed(model: keras.Model, sources: list[keras.KerasTensor], given: Given) -> Given:

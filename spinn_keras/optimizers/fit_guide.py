@@ -55,7 +55,7 @@ class FitGuide(callbacks.Callback):
         self.set_params(others.params or {})
         self._list, self._optimizer = others, optimizer
         self._others: list[callbacks.Callback] = list(others.callbacks)
-        self._judges = [each for each in self._others if _is_judge(each)]
+        self._judges = [each for each in self._others if is_judge(each)]
         self._fresh_judges = [dict(vars(each)) for each in self._judges]
         self._limits: list[float] = []
         self._is_cutting = False
@@ -138,7 +138,7 @@ class FitGuide(callbacks.Callback):
         optimizer.plan_cut(steps, batches)
 
 
-def _is_judge(callback: callbacks.Callback) -> bool:
+def is_judge(callback: callbacks.Callback) -> bool:
     if isinstance(callback, callbacks.ModelCheckpoint):
         return bool(callback.save_best_only)
     return isinstance(callback, callbacks.EarlyStopping | callbacks.ReduceLROnPlateau)

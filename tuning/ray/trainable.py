@@ -11,12 +11,12 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from keras.callbacks import EarlyStopping, ModelCheckpoint, ReduceLROnPlateau
 from ray import tune
 
 from spinn_keras._utils import arguments
 from spinn_keras.layers.diagnostics import active_input_logs
 from spinn_keras.models.rows import Rows, is_batched
+from spinn_keras.optimizers.fit_guide import is_judge
 
 from ..common import training
 from ..common.spaces import Config
@@ -26,8 +26,7 @@ from .fingerprints import fingerprint
 from .worker import allow_slow_stop
 
 _MODEL, _PROGRESS = "model.keras", "progress.json"
-# The callbacks that compare epochs, and the attributes in which they remember the earlier ones.
-_JUDGES = (EarlyStopping, ModelCheckpoint, ReduceLROnPlateau)
+# The attributes in which the callbacks that compare epochs remember the earlier ones.
 _MEMORY = {"best", "best_epoch", "best_weights", "wait", "cooldown_counter"}
 
 
@@ -142,7 +141,7 @@ class _Progress(keras.callbacks.Callback):
     def __init__(self, config: Config, rate: float, others: list[keras.callbacks.Callback]) -> None:
         super().__init__()
         self._trial = {"config": fingerprint(config), "learning_rate": rate}
-        self._judges = [each for each in others if isinstance(each, _JUDGES)]
+        self._judges = [each for each in others if is_judge(each)]
         self.epoch, self.logs, self._memories = 0, Config(), list[Config]()
 
     def on_train_begin(self, logs: Config | None = None) -> None:
