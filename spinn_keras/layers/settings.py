@@ -32,6 +32,11 @@ class Values(NamedTuple):
         """Under "auto" the cut does the selecting, and there is no penalty."""
         return keras.ops.maximum(self.strength, 0)
 
+    @property
+    def is_uncut(self) -> Tensor:
+        """Whether the `goal` is `UNCUT` for any number of groups."""
+        return (self.max_features == 0) & (self.strength != AUTO)
+
     def goal(self, n_groups: Tensor, where: Callable[..., Tensor] = keras.ops.where) -> Tensor:
         """What a cut aims at: a number of groups, `AUTO` or `UNCUT`."""
         limit = self.max_features

@@ -40,7 +40,7 @@ def branch(condition: Tensor, if_true: Callable[[], R], if_false: Callable[[], R
 
 
 def with_shortcut(can_skip: Tensor, shortcut: Callable[[], R], in_full: Callable[[], R]) -> R:
-    """Runs one of two functions that assign to variables, and agree if `can_skip`.
+    """Runs one of two functions that may assign to variables, and agree if `can_skip`.
 
     JAX and `tf.distribute` allow no assignment in a branch, and so always take the long way.
     """

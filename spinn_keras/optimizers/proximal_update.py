@@ -186,8 +186,15 @@ class ProximalUpdate:
             unknown = (own_rate, ops.zeros_like(own_rate), before[0])
             carried, earlier, divisor = branch(settings[0] > 0, step_sizes, lambda: unknown)
             update = Update(*before, slopes, carried, earlier, divisor, moved, is_rescaled)
-            others = Rows.of(layer), settings, ops.copy(plan), is_last
-            variables.update(lambda state: fused(_follow)(state, update, *others))
+            given = update, Rows.of(layer), settings
+            # Compiling a review takes seconds, and a layer with only a penalty has none.
+            variables.update(
+                lambda state: with_shortcut(
+                    Values.of(settings, settings.dtype).is_uncut,
+                    lambda: fused(_hold)(state, *given),
+                    lambda: fused(_follow)(state, *given, ops.copy(plan), is_last),
+                )
+            )
 
         def look() -> None:
             settings, not_zero = ops.copy(layer.settings.variable), _not_zero(before[0])
@@ -250,17 +257,14 @@ def _follow(
     state: State, update: Update, rows: Rows, settings: Tensor, plan: Tensor, is_last: bool
 ) -> State:
     dtype, before = state.kernel.dtype, update.before
-    values, (cut,) = Values.of(settings, dtype), state.parts(Cut)
-    earlier = ops.where(update.moved, update.earlier_rates, state.number("earlier_rates"))
-    state = state.changed(earlier_rates=earlier)
-    goal, in_use, n_groups = values.goal(rows.count()), rows.in_use(before), rows.count()
-    count = rows.count(in_use)
-    cutting = is_due(cut, goal, count, n_groups)
+    (cut,), in_use, n_groups = state.parts(Cut), rows.in_use(before), rows.count()
+    goal, count = Values.of(settings, dtype).goal(n_groups), rows.count(in_use)
 
     def narrow() -> State:
         first = ops.where((goal > 0) & (count > goal), count, n_groups)
         start = ops.maximum(ops.where(cut.progress > 0, cut.start, first), goal)
-        new = state.changed(start=start, kernel=before + state.set_aside * (1 - in_use)[:, None])
+        kernel = before + state.set_aside * (1 - in_use)[:, None]
+        new = _with_rates(state, update).changed(start=start, kernel=kernel)
         new = _review(
             new, update, rows, Plan(*ops.unstack(ops.cast(plan, dtype), 2)), goal, is_last
         )
@@ -270,26 +274,39 @@ def _follow(
             settled=ops.zeros_like(state.settled),
         )
 
+    is_review = is_due(cut, goal, count, n_groups) & (update.rate > 0)
+    return branch(
+        _is_striding(state, update.is_rescaled),
+        lambda: _stride_on(_with_rates(state, update), before, update.gradients, rows),
+        lambda: branch(is_review, narrow, lambda: fused(_hold)(state, update, rows, settings)),
+    )
+
+
+def _hold(state: State, update: Update, rows: Rows, settings: Tensor) -> State:
+    """A step outside a cut. Any penalty acts, and the rows that a cut has dropped stay at zero."""
+    dtype, before, state = state.kernel.dtype, update.before, _with_rates(state, update)
+    values, (cut,), in_use = Values.of(settings, dtype), state.parts(Cut), rows.in_use(before)
+    goal, count = values.goal(rows.count()), rows.count(in_use)
+    cutting = is_due(cut, goal, count, rows.count())
+
     def penalise() -> State:
         penalty = rows.penalty(values.strength, values.group_ratio)
         return _proximal_step(penalty.tangent(before, values.concavity), state, update, in_use)
 
-    def hold() -> State:
-        is_penalised = update.moved & (update.rate > 0) & (values.strength > 0)
-        new = branch(is_penalised, penalise, lambda: state)
-        # A product, and not a choice, so that a NaN stays in sight.
-        stays = ops.where((goal != UNCUT) & ~cutting, in_use, 1)
-        start, reached = ops.where(cutting, cut.start, count), ops.where(cutting, cut.reached, goal)
-        is_settled = (goal != UNCUT) & ~cutting & (values.strength <= 0)
-        settled = _situation(settings, _not_zero(before)) * ops.cast(is_settled, dtype)
-        kernel = new.kernel * stays[:, None]
-        return new.changed(kernel=kernel, start=start, reached=reached, settled=settled)
+    is_penalised = update.moved & (update.rate > 0) & (values.strength > 0)
+    new = branch(is_penalised, penalise, lambda: state)
+    # A product, and not a choice, so that a NaN stays in sight.
+    stays = ops.where((goal != UNCUT) & ~cutting, in_use, 1)
+    start, reached = ops.where(cutting, cut.start, count), ops.where(cutting, cut.reached, goal)
+    is_settled = (goal != UNCUT) & ~cutting & (values.strength <= 0)
+    settled = _situation(settings, _not_zero(before)) * ops.cast(is_settled, dtype)
+    kernel = new.kernel * stays[:, None]
+    return new.changed(kernel=kernel, start=start, reached=reached, settled=settled)
 
-    return branch(
-        _is_striding(state, update.is_rescaled),
-        lambda: _stride_on(state, before, update.gradients, rows),
-        lambda: branch(cutting & (update.rate > 0), narrow, hold),
-    )
+
+def _with_rates(state: State, update: Update) -> State:
+    earlier = ops.where(update.moved, update.earlier_rates, state.number("earlier_rates"))
+    return state.changed(earlier_rates=earlier)
 
 
 def _is_striding(state: State, is_rescaled: Tensor) -> Tensor:

@@ -93,11 +93,14 @@ def test_thousands_of_faded_rows_neither_predict_together_nor_vanish_before_the_
     x[:, -1] = 0
     selector, kernels = SparseInputDense(16, "relu"), []
     model = keras.Sequential([keras.Input((3000,)), selector, layers.Dense(1)])
-    model.compile(ProximalOptimizer("adam", cut_steps=900), "mse")
-    watch = callbacks.LambdaCallback(on_epoch_end=lambda *_: kernels.append(model.get_weights()[0]))
-    model.fit(x, y, epochs=310, callbacks=[watch], verbose=0)
+    model.compile(ProximalOptimizer("adam"), "mse")
+    model.optimizer.plan_cut(900, steps_per_epoch=3)
+    for _ in range(280):
+        for rows in rng.permutation(96).reshape(3, 32):
+            model.train_on_batch(x[rows], y[rows])
+        kernels.append(model.get_weights()[0])
     shares = []
-    for kernel in kernels[200:280]:
+    for kernel in kernels[200:]:
         assert kernel.any(axis=1).all()
         faded = np.argsort(np.linalg.norm(kernel, axis=1))[:-100]
         shares.append(np.std(x[:, faded] @ kernel[faded]) / np.std(x @ kernel))
