@@ -17,6 +17,7 @@ from spinn_keras._utils.types import Tensor
 from spinn_keras.layers.diagnostics import warn_if_collapsed, warn_of_escapes
 from spinn_keras.layers.sparse_input_dense import gets_prox, sparse_layer_of
 from spinn_keras.optimizers.backends import summed_over_replicas
+from spinn_keras.optimizers.damping import damped
 from spinn_keras.optimizers.gradual_cut import USUAL_STEPS, cut_steps_within
 from spinn_keras.optimizers.output_scale import OutputScale
 from spinn_keras.optimizers.proximal_update import ProximalUpdate
@@ -135,7 +136,8 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
         if self.built and not self._is_checked:
             self._is_checked, self._idle = True, self._updates
             self._warn(self._trainable_variables)
-        gradients = self._of_cuts(grads, trainable_variables or self._trainable_variables)
+        variables = trainable_variables or self._trainable_variables
+        gradients = self._of_cuts(grads, variables)
         updates = [each for each in self._updates if id(each.layer.kernel) in gradients]
         self._idle = tuple(each for each in self._idle if each not in updates)
         # PyTorch updates in place.
@@ -144,6 +146,9 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
             scale(gradients, lambda: [each.progress for each in updates], count)
             for scale in (self._scales if updates else ())
         ]
+        if updates and isinstance(inner, keras.optimizers.SGD):
+            heads, layers = [it.weights for it in self._scales], [it.layer for it in updates]
+            grads = damped(inner, grads, variables, heads, gradients, layers)
         weights = [each.weights() for each in updates]
         token = gets_prox.set(True)
         try:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from keras import callbacks, layers
-from keras.optimizers import Adam
+from keras.optimizers import SGD, Adam
 from packaging.version import Version
 
 from spinn_keras import (
@@ -19,6 +19,7 @@ from spinn_keras import (
     groups_of,
 )
 from spinn_keras.layers.settings import AUTO
+from spinn_keras.optimizers.damping import damped
 from spinn_keras.optimizers.evidence import Evidence
 from spinn_keras.optimizers.gradient_record import Reading
 from spinn_keras.optimizers.gradual_cut import Cut, Plan, Stage
@@ -59,6 +60,37 @@ def test_the_default_finds_the_inputs_of_a_target_far_from_zero():
     assert support(model) == [5, 9, 17]
     # A straight line would leave over half of the variance.
     assert history["loss"][-1] < 0.35 * Y.var()
+
+
+@pytest.mark.parametrize(("level", "scale"), [(23, 6), (2e5, 4e4)])
+def test_sgd_finds_the_inputs_of_a_large_target_under_another_layer(level, scale):
+    model, _ = network(SGD(momentum=0.9), layers.Dense(16, "relu"), units=32)
+    history = model.fit(X, level + scale * Y, callbacks=[ProximalCallback()], **QUICK).history
+    assert support(model) == [5, 9, 17]
+    assert history["loss"][-1] < 0.2 * scale**2 * Y.var()
+
+
+@pytest.mark.parametrize(
+    ("settings", "rate", "loss_scale", "is_damped"),
+    [
+        ({}, 0.01, None, True),
+        ({"strength": 0.0, "max_features": 3}, 0.01, None, True),
+        ({"strength": 0.1, "max_features": 3}, 0.01, None, False),
+        ({"strength": 0.0}, 0.01, None, False),
+        ({}, 1e-5, None, False),
+        ({}, 0.01, 1000.0, False),
+    ],
+)
+def test_sgd_is_damped_only_in_a_cut_whose_steps_are_large(settings, rate, loss_scale, is_damped):
+    model, selector = network("sgd", **settings)
+    variables, head = model.trainable_weights, model.layers[-1].weights
+    grads = [tf.fill(each.shape, 100.0) for each in variables]
+    summed = dict(zip(map(id, variables), grads, strict=True))
+    grads[0] = tf.IndexedSlices(grads[0][:2], tf.range(2), tf.shape(grads[0]))
+    sgd = SGD(rate, loss_scale_factor=loss_scale)
+    rows, below, _, bias = damped(sgd, grads, variables, [head], summed, [selector])
+    assert bias.numpy() == 100 and rows.values.numpy().max() == below.numpy().max()
+    assert (below.numpy() < 1).all() if is_damped else (below.numpy() == 100).all()
 
 
 def test_the_search_for_a_far_level_leaves_adam_as_quick_as_on_a_centred_target():
