@@ -3,7 +3,9 @@
 python benchmarks/layer_selection.py
 """
 
+import contextlib
 import functools
+import io
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +59,8 @@ def through_feature_space(seed: int) -> tuple[np.ndarray, list[str]]:
     table = mixed_table(seed)[0]
     kinds = {"number": "float_normalized", "flag": "float", "category": "integer_categorical"}
     space = keras.utils.FeatureSpace({name: kinds[name.split("_")[0]] for name in table})
-    space.adapt(tf.data.Dataset.from_tensor_slices(table).batch(N_ROWS))
+    with contextlib.redirect_stdout(io.StringIO()):  # Keras shows a bar for each feature.
+        space.adapt(tf.data.Dataset.from_tensor_slices(table).batch(N_ROWS))
     return np.asarray(space(table)), groups_of(space)
 
 
