@@ -18,7 +18,8 @@ from spinn_keras.solver.working_set import Scope, Solution, Solver
 class Path:
     """A candidate's network on each of `samples`, as the strength moves.
 
-    A relaxed path takes no step back that leaves it within `validated` features.
+    `validated` is the number of features that a final fit's folds used. A relaxed path takes no
+    step back that leaves it within them, and lets no noise take it far beyond.
     """
 
     def __init__(
@@ -82,10 +83,13 @@ class Path:
             before = problem.n_groups(trusted)
             entered = problem.n_groups(inputs) - before
             is_first = not self._is_penalised[trusted].any()
-            is_many = entered > before + policy.FEW_INPUTS
+            surplus = problem.n_features(inputs) - self._validated
+            is_many = entered > before + policy.FEW_INPUTS and surplus > 0
+            # The folds may have closed, and their weak strength would overfit a path that is open.
+            is_astray = self._validated > 0 and surplus > policy.FEW_INPUTS
             if is_first or sample.gain_over_chance(outputs, solution.outputs) >= entered:
                 self._trusted[member] = inputs, solution.outputs
-            elif is_many and problem.n_features(inputs) > self._validated:
+            elif is_many or is_astray:
                 kept = without_chance_inputs(sample, self._candidate, starts[member], strength)
                 self._solver.scopes[member], is_closed = Scope(sample, kept.inputs), True
                 self._trusted[member] = kept.inputs, solution.outputs

@@ -17,6 +17,7 @@ from spinn_keras.search.selection import choose
 from spinn_keras.search.study import Study
 from spinn_keras.solver.limits import without_chance_inputs
 from spinn_keras.solver.network import empty_network
+from spinn_keras.solver.path import Path
 from spinn_keras.solver.problem import Candidate
 from spinn_keras.solver.sample import Sample
 from spinn_keras.solver.screening import slowness
@@ -36,6 +37,21 @@ def test_a_relaxed_path_keeps_out_the_flood_that_a_sparse_one_lets_in(wide, quic
     assert model.fit(X, y).get_support().sum() > 20
     support = model.set_params(start="relaxed").fit(X, y).get_support()
     assert support[:2].all() and support.sum() < 10
+
+
+def test_a_relaxed_final_fit_lets_no_noise_take_it_far_beyond_its_folds(wide):
+    # The seven others are too few to more than double the features, plus 3.
+    X, noise = wide[0][:, :11], wide[1]
+    problem = SpinnRegressor().prepare(Data(X, X[:, :4].sum(axis=1) + noise)).problem
+
+    def inputs(validated):
+        candidate = Candidate(1, 0, (), 20, "relaxed", True)
+        path = Path([Sample.of(problem)], candidate, np.random.default_rng(0), validated)
+        *_, (last,) = map(path.advance, 0.7 ** np.arange(18))
+        return last.network.inputs.tolist()
+
+    assert inputs(validated=4) == [0, 1, 2, 3]
+    assert inputs(validated=0) == inputs(validated=9) == list(range(11))
 
 
 def test_a_relaxed_path_lets_in_a_flood_of_true_inputs(signal, quick):
