@@ -256,15 +256,14 @@ def _numbers_of(cut: Cut) -> list[float]:
 def _follow(
     state: State, update: Update, rows: Rows, settings: Tensor, plan: Tensor, is_last: bool
 ) -> State:
-    dtype, before = state.kernel.dtype, update.before
+    dtype, before, state = state.kernel.dtype, update.before, _with_rates(state, update)
     (cut,), in_use, n_groups = state.parts(Cut), rows.in_use(before), rows.count()
     goal, count = Values.of(settings, dtype).goal(n_groups), rows.count(in_use)
 
     def narrow() -> State:
         first = ops.where((goal > 0) & (count > goal), count, n_groups)
         start = ops.maximum(ops.where(cut.progress > 0, cut.start, first), goal)
-        kernel = before + state.set_aside * (1 - in_use)[:, None]
-        new = _with_rates(state, update).changed(start=start, kernel=kernel)
+        new = state.changed(start=start, kernel=before + state.set_aside * (1 - in_use)[:, None])
         new = _review(
             new, update, rows, Plan(*ops.unstack(ops.cast(plan, dtype), 2)), goal, is_last
         )
@@ -277,7 +276,7 @@ def _follow(
     is_review = is_due(cut, goal, count, n_groups) & (update.rate > 0)
     return branch(
         _is_striding(state, update.is_rescaled),
-        lambda: _stride_on(_with_rates(state, update), before, update.gradients, rows),
+        lambda: _stride_on(state, before, update.gradients, rows),
         lambda: branch(is_review, narrow, lambda: fused(_hold)(state, update, rows, settings)),
     )
 
