@@ -1,10 +1,12 @@
 """Whether a layer needs a cut, by its kernel and by what it remembers of the last one."""
 
 import zlib
+from collections.abc import Iterable
 
 import numpy as np
 from keras import ops
 
+from spinn_keras._utils.types import Tensor
 from spinn_keras.layers.settings import AUTO, Values
 from spinn_keras.layers.sparse_input_dense import SparseInputDense, group_ids_of, n_groups_in_use
 from spinn_keras.optimizers.gradual_cut import Cut, is_due
@@ -56,3 +58,9 @@ def _checksum(layer: SparseInputDense) -> int:
 
 def _n_groups(layer: SparseInputDense) -> int:
     return len(np.unique(group_ids_of(layer)))
+
+
+def only_cut(layers: Iterable[SparseInputDense]) -> Tensor:
+    """Whether each selects by a cut alone. A penalty needs the optimizer's true steps."""
+    settings = [layer.settings.values("float32") for layer in layers]
+    return ops.all(ops.stack([~it.is_uncut & (it.strength <= 0) for it in settings]))

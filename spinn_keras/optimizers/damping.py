@@ -12,6 +12,7 @@ from keras import ops
 
 from spinn_keras._utils.types import Tensor
 from spinn_keras.layers.sparse_input_dense import SparseInputDense
+from spinn_keras.optimizers.cut_status import only_cut
 
 # The norm that an output unit's kernel, or its gradient, has on a standardised target.
 _USUAL_NORM = 2.5
@@ -30,24 +31,19 @@ def damped(
     """The `grads` of `variables`, of the size that a standardised target would give them.
 
     A head is an output's kernel and any bias, and `summed` has their gradients by their ids.
-    A penalty is balanced against the true gradient, so nothing changes unless `layers` only cut.
+    Those are left to `OutputScale`, which limits their steps.
     """
-    usual, pace = _USUAL_NORM, ops.minimum(ops.cast(sgd.learning_rate, "float32") / _USUAL_RATE, 1)
-    for settings in (layer.settings.values("float32") for layer in layers):
-        usual = ops.where(settings.is_uncut | (settings.strength > 0), float("inf"), usual)
-    divisors, below = dict[int, Tensor](), [1.0]
-    for kernel, *biases in (head for head in heads if id(head[0]) in summed):
-        size = _unit_norm(kernel)
+    pace = ops.minimum(ops.cast(sgd.learning_rate, "float32") / _USUAL_RATE, 1)
+    excesses = [1.0]
+    for kernel in (head[0] for head in heads if id(head[0]) in summed):
         slope = pace * _unit_norm(summed[id(kernel)]) / (sgd.loss_scale_factor or 1)
-        # So steep a slope is of a wrong level, or of a swing. With a full clip, the layers below
-        # would have to supply the scale.
-        own = ops.sqrt(ops.maximum(slope / ops.maximum(size, usual), 1))
-        divisors |= {id(kernel): own, **dict.fromkeys(map(id, biases), 1.0)}
-        below.append(own * (pace * size**2 + slope**2) / usual**2)
-    others = functools.reduce(ops.maximum, below)
-    factors = [ops.cast(1 / divisors.get(id(each), others), each.dtype) for each in variables]
-    pairs = zip(grads, factors, strict=True)
-    return [None if grad is None else ops.multiply(grad, factor) for grad, factor in pairs]
+        excesses.append((pace * _unit_norm(kernel) ** 2 + slope**2) / _USUAL_NORM**2)
+    factor = ops.where(only_cut(layers), 1 / functools.reduce(ops.maximum, excesses), 1)
+    own = {id(each) for head in heads for each in head}
+    return [
+        grad if grad is None or id(it) in own else ops.multiply(grad, ops.cast(factor, it.dtype))
+        for grad, it in zip(grads, variables, strict=True)
+    ]
 
 
 def _unit_norm(kernel: Tensor) -> Tensor:

@@ -1,17 +1,20 @@
-"""Brings a new model's output to the level and scale of its target, in the first steps of a cut.
+"""Brings a new model's output to the level and scale of its target, and keeps it there.
 
 An optimizer would take thousands of steps over a target that is far from zero, or a hundred times
-too small or too large, and until then the gradients say nothing of the inputs.
+too small or too large, and until then the gradients say nothing of the inputs. Nor do they where
+each of its steps moves the output by more than the target varies.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
 
 import keras
 from keras import ops
 
 from spinn_keras._utils.types import Tensor
 from spinn_keras.optimizers.backends import fused, with_shortcut
+from spinn_keras.optimizers.cut_status import only_cut
+from spinn_keras.optimizers.output_level import Level, unit_norms
+from spinn_keras.optimizers.proximal_update import ProximalUpdate
 
 # The output changes in an optimizer's first updates, and in this first share of a cut.
 _FIRST_UPDATES, _FIRST_SHARE = 250, 0.3
@@ -19,54 +22,16 @@ _FIRST_UPDATES, _FIRST_SHARE = 250, 0.3
 _MEMORY, _AGREEMENT = 4, 0.75
 # ...by these factors.
 _DOWN, _UP = 0.6, 2
-# A bias's stride doubles while its gradient keeps this share of the last one's...
-_STEADY = 0.75
-# ...and is at least this share of the norm of its unit's kernel.
-_SHORTEST = 1 / 64
-# A stride of this share of that norm shows that the level was off, and Adam's moments are of that.
-_TELLING = 0.03
-# A bias rests below this share of its steepest gradient, or a rare class's would fall for ever.
-_FAINT = 1e-3
 # A target far from zero likely varies by this share of its level, and by the second at least.
-_LIKELY_SPREAD, _LEAST_SPREAD = 0.02, 1e-3
-
-
-class Level(NamedTuple):
-    """The search for each output unit's bias, by the sign of its gradient as in Rprop.
-
-    Attributes:
-        last, steepest: The last gradient, and the largest size of any.
-        reach: The largest norm that the unit's kernel has had. A longer stride shows that the
-            target lies far from zero.
-        anchor: Where the last such stride has ended. The output is scaled about this point.
-    """
-
-    stride: Tensor
-    last: Tensor
-    steepest: Tensor
-    reach: Tensor
-    anchor: Tensor
-
-    def after(
-        self, kernel: Tensor, bias: Tensor, gradient: Tensor, is_early: Tensor
-    ) -> tuple[Tensor, "Level"]:
-        """The bias after one more stride, and the new state."""
-        norms = ops.sqrt(ops.sum(kernel * kernel, axis=tuple(range(len(kernel.shape) - 1))))
-        reach = ops.maximum(self.reach, norms)
-        steepest = ops.maximum(self.steepest, ops.abs(gradient))
-        kept = ops.divide_no_nan(gradient, self.last)
-        stride = ops.where(kept > 0, self.stride / 2, self.stride / 4)
-        stride = ops.maximum(ops.where(kept > _STEADY, 2 * self.stride, stride), _SHORTEST * norms)
-        stride = ops.where(is_early & (ops.abs(gradient) > _FAINT * steepest), stride, 0)
-        bias = bias - ops.sign(gradient) * stride
-        anchor = ops.where(stride > reach, bias, self.anchor)
-        return bias, Level(stride, gradient, steepest, reach, anchor)
+_LIKELY_SPREAD, _LEAST_SPREAD = 0.02, 1e-4
+# The optimizer moves a unit's kernel, or its bias, by at most this share of that kernel's norm.
+_LONGEST_STEP = 0.05
 
 
 class OutputScale:
-    """Scales a `kernel` among `variables`, and shifts its bias.
+    """Scales a `kernel` among `variables` about the output's mean, and shifts its bias.
 
-    A long shift clears the optimizer's `moments`. The large gradients of a wrong level would
+    A large change clears the optimizer's `moments`. The gradients of a wrong level or scale would
     otherwise keep all other layers slow for a thousand steps.
     """
 
@@ -88,64 +53,103 @@ class OutputScale:
 
     def __call__(
         self,
+        before: Mapping[int, Tensor],
         gradients: Mapping[int, Tensor],
-        progresses: Callable[[], list[Tensor]],
+        cuts: Sequence[ProximalUpdate],
         updates: Tensor,
-    ) -> Tensor:
-        """Says whether it has changed the output so much that earlier gradients mean nothing.
+    ) -> tuple[Tensor, Tensor]:
+        """Follows the optimizer's step from the weights `before`, which like `gradients` are by id.
 
-        `gradients` are by the ids of their variables, and `progresses` gives those of the cuts.
+        Returns:
+            Whether the output has changed so much that earlier gradients mean nothing, and the
+            factor by which the kernel was scaled.
         """
-        if id(self.weights[0]) not in gradients:
-            return ops.zeros((), "bool")
+        kernel, levels = self.weights[0], self.variables[1]
         weights = [each for each in self.weights if id(each) in gradients]
-        variables, slopes = [*self.variables, *weights], [gradients[id(each)] for each in weights]
+        variables = [*self.variables, *weights]
 
-        def adjust() -> Tensor:
+        def leave() -> tuple[Tensor, Tensor]:
+            return ops.zeros((), "bool"), ops.ones((), kernel.dtype)
+
+        def adjust() -> tuple[Tensor, Tensor]:
             values = [ops.copy(each) for each in variables]
-            is_changed, has_moved, *new = fused(_adjusted)(values, slopes, progresses(), updates)
+            starts, slopes = ([own[id(each)] for each in weights] for own in (before, gradients))
+            progresses, may_limit = [it.progress for it in cuts], only_cut(it.layer for it in cuts)
+            is_changed, factor, *new = fused(_adjusted)(
+                values, starts, slopes, progresses, may_limit, updates
+            )
             for variable, value in zip(variables, new, strict=True):
                 variable.assign(value)
             for moment in self._moments:
-                moment.assign(moment * ops.cast(~has_moved, moment.dtype))
-            return is_changed
+                moment.assign(moment * ops.cast(~is_changed, moment.dtype))
+            return is_changed, factor
 
-        return with_shortcut(updates >= _FIRST_UPDATES, lambda: ops.zeros((), "bool"), adjust)
+        if id(kernel) not in gradients:
+            return leave()
+        return with_shortcut(_is_at_rest(levels, updates), leave, adjust)
+
+
+def _is_at_rest(levels: Tensor, updates: Tensor) -> Tensor:
+    """Whether the first updates are over, and as many have needed no limit. Checking takes time."""
+    limited_at = ops.max(levels[Level._fields.index("limited_at")])
+    return ops.cast(updates, levels.dtype) >= limited_at + _FIRST_UPDATES
 
 
 def _adjusted(
-    values: list[Tensor], gradients: list[Tensor], progresses: list[Tensor], updates: Tensor
+    values: list[Tensor],
+    before: list[Tensor],
+    gradients: list[Tensor],
+    progresses: list[Tensor],
+    may_limit: Tensor,
+    updates: Tensor,
 ) -> list[Tensor]:
-    scale, levels, kernel, *biases = values
+    (scale, levels, *after), norms = values, unit_norms(before[0])
+    # Zeros stand in for a bias that is not trained.
+    (kernel, bias), stepped, slopes = (
+        (*each, ops.zeros_like(norms))[:2] for each in (before, after, gradients)
+    )
     is_early = ops.any(ops.stack([(each > 0) & (each < _FIRST_SHARE) for each in progresses]))
     is_early = is_early & (updates < _FIRST_UPDATES)
-    level = Level(*ops.unstack(levels, len(Level._fields)))
-    stride = level.stride
-    # Of the loss, against the log of the scale.
-    slope = ops.sum(kernel * gradients[0])
-    if biases:
-        slope = slope + ops.sum((biases[0] - level.anchor) * gradients[1])
-        biases[0], level = level.after(kernel, biases[0], gradients[1], is_early)
+    earlier = Level(*ops.unstack(levels, len(Level._fields)))
+    level, slope = earlier.read(kernel, bias, slopes, is_early)
     # While the level is far off, the gradients show nothing else.
-    is_far = ops.any(level.stride > level.reach)
-    # Nor may the output grow to make up for a level that is still on its way.
-    is_steady = ops.any((level.stride == 2 * stride) & (stride > 0))
+    is_far = ops.any(level.stride > norms)
+    factor, scale = _rescaling(scale, slope, earlier, level, norms, is_far)
+    factor = ops.where(is_early, factor, 1)
+
+    longest = ops.where(is_far, 0, _LONGEST_STEP * norms)
+    longest = ops.where(may_limit & ~_is_at_rest(levels, updates), longest, float("inf"))
+    # Weights of zero do not count: they have been dropped, or have yet to start.
+    lengths = unit_norms((stepped[0] - kernel) * ops.sign(kernel)), ops.abs(stepped[1] - bias)
+    new_kernel, new_bias = (
+        ops.where(length > longest, old + (new - old) * ops.divide_no_nan(longest, length), new)
+        for old, new, length in zip((kernel, bias), stepped, lengths, strict=True)
+    )
+    is_limited = ops.maximum(*lengths) > longest
+    new_bias = new_bias - ops.sign(level.last) * level.stride
+    level = level._replace(
+        limited_at=ops.where(is_limited, ops.cast(updates, levels.dtype), level.limited_at),
+        mean=level.mean + (new_bias - bias),
+    )
+    weights = factor * new_kernel, new_bias + (factor - 1) * (new_bias - level.mean)
+    is_changed = ops.not_equal(factor, 1) | is_far
+    return [is_changed, factor, scale, ops.stack(list(level)), *weights[: len(before)]]
+
+
+def _rescaling(
+    scale: Tensor, slope: Tensor, earlier: Level, level: Level, norms: Tensor, is_far: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The factor for the output, and the new `scale`: its slope's trend and steepest fall."""
     trend, steepest = ops.unstack(scale, 2)
     trend = trend + (ops.sign(slope) - trend) / _MEMORY
-    steepest = ops.maximum(ops.where(is_far, 0, steepest), -slope)
-    # Classes that are already apart would ask for more for ever, but ever more faintly.
-    grows = (trend < -_AGREEMENT) & (-slope > steepest / 2) & ~is_far & ~is_steady
-    size, distance = (ops.sqrt(ops.sum(each * each)) for each in (kernel, level.anchor))
-    grows = grows | (is_far & (2 * size < _LIKELY_SPREAD * distance))
+    size, distance = (ops.sqrt(ops.sum(each * each)) for each in (norms, level.mean))
     # A random start that happens to oppose the target would shrink for ever.
     shrinks = (trend > _AGREEMENT) & (size > _LEAST_SPREAD * distance)
-    is_due = is_early & (grows | shrinks)
-    change = ops.cast(ops.where(is_due, ops.where(grows, _UP - 1, _DOWN - 1), 0), kernel.dtype)
-    return [
-        is_due | is_far,
-        ops.any(level.stride > _TELLING * level.reach),
-        ops.stack([trend, steepest]),
-        ops.stack(list(level)),
-        kernel + change * kernel,
-        *(bias + change * (bias - level.anchor) for bias in biases),
-    ]
+    steepest = ops.maximum(ops.where(is_far | shrinks, 0, steepest), -slope)
+    # The output may not grow to make up for a level that is still on its way.
+    is_steady = ops.any((level.stride == 2 * earlier.stride) & (earlier.stride > 0))
+    # Classes that are already apart would ask for more for ever, but ever more faintly.
+    grows = (trend < -_AGREEMENT) & (-slope > steepest / 2) & ~is_far & ~is_steady
+    grows = grows | (is_far & (2 * size < _LIKELY_SPREAD * distance))
+    factor = ops.where(grows, _UP, ops.where(shrinks, _DOWN, ops.ones_like(trend)))
+    return factor, ops.stack([trend, steepest])

@@ -142,23 +142,24 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
         self._idle = tuple(each for each in self._idle if each not in updates)
         # PyTorch updates in place.
         rate, count = ops.copy(inner.learning_rate), ops.copy(inner.iterations)
-        rescaled = [
-            scale(gradients, lambda: [each.progress for each in updates], count)
-            for scale in (self._scales if updates else ())
-        ]
+        scales = self._scales if updates else ()
         if updates and isinstance(inner, keras.optimizers.SGD):
-            heads, layers = [it.weights for it in self._scales], [it.layer for it in updates]
+            heads, layers = [it.weights for it in scales], [it.layer for it in updates]
             grads = damped(inner, grads, variables, heads, gradients, layers)
         weights = [each.weights() for each in updates]
+        of_heads = {id(each): ops.copy(each) for scale in scales for each in scale.weights}
         token = gets_prox.set(True)
         try:
             inner.apply(grads, trainable_variables)
         finally:
             gets_prox.reset(token)
-        for update, before in zip(updates, weights, strict=True):
+        changes = {id(it.weights[0]): it(of_heads, gradients, updates, count) for it in scales}
+        for update, (kernel, bias) in zip(updates, weights, strict=True):
             moved = ops.greater(inner.iterations, count)
-            is_rescaled = functools.reduce(ops.logical_or, rescaled)
-            is_last = self._is_scaled(update.layer.kernel)
+            is_rescaled = functools.reduce(ops.logical_or, [it[0] for it in changes.values()])
+            if is_last := id(update.layer.kernel) in changes:
+                kernel = kernel * changes[id(update.layer.kernel)][1]
+            before = kernel, bias
             update(before, gradients, rate, moved, self._plan, is_rescaled, is_last)
 
     def apply_gradients(self, grads_and_vars: Any) -> Tensor:

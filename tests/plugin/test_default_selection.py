@@ -62,9 +62,13 @@ def test_the_default_finds_the_inputs_of_a_target_far_from_zero():
     assert history["loss"][-1] < 0.35 * Y.var()
 
 
-@pytest.mark.parametrize(("level", "scale"), [(23, 6), (2e5, 4e4)])
-def test_sgd_finds_the_inputs_of_a_large_target_under_another_layer(level, scale):
-    model, _ = network(SGD(momentum=0.9), layers.Dense(16, "relu"), units=32)
+@pytest.mark.parametrize(
+    ("optimizer", "level", "scale"),
+    [("sgd", 23, 6), ("sgd", 2e5, 4e4), ("adam", 0.997, 0.002), ("rmsprop", 0, 1e-4)],
+)
+def test_the_default_finds_the_inputs_of_a_raw_target_under_another_layer(optimizer, level, scale):
+    optimizer = SGD(momentum=0.9) if optimizer == "sgd" else optimizer
+    model, _ = network(optimizer, layers.Dense(16, "relu"), units=32)
     history = model.fit(X, level + scale * Y, callbacks=[ProximalCallback()], **QUICK).history
     assert support(model) == [5, 9, 17]
     assert history["loss"][-1] < 0.2 * scale**2 * Y.var()
@@ -97,7 +101,7 @@ def test_the_search_for_a_far_level_leaves_adam_as_quick_as_on_a_centred_target(
     def velocity(y):
         model, _ = network(ProximalOptimizer(Adam(3e-3), cut_steps=1000))
         with pytest.warns(UserWarning, match="ended too early"):
-            model.fit(X, y, **QUICK | {"epochs": 2})
+            model.fit(X, y, **QUICK | {"epochs": 6})
         *_, of_last_kernel, _ = (v for v in model.optimizer.variables if "velocity" in v.name)
         return of_last_kernel.numpy().mean()
 

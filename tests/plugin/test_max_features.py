@@ -134,7 +134,7 @@ def test_an_escape_from_the_penalty_is_named(kind, above, cause, needles, recwar
 
 
 def test_a_diverged_model_is_an_error(needles):
-    model, selector = network(ProximalOptimizer(SGD(1e9)))
+    model, selector = network(ProximalOptimizer(SGD(np.inf)))
     with pytest.raises(FloatingPointError, match="diverged"):
         model.fit(*needles[:2], **QUICK)
     with pytest.raises(FloatingPointError, match="diverged"):

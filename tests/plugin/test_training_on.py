@@ -86,7 +86,7 @@ def test_a_checkpoint_is_stock_under_a_loss_scale(tmp_path):
 def test_a_fit_that_diverges_ends_on_the_best_weights_that_were_kept():
     model = linear(ProximalOptimizer(SGD(0.05), cut_steps=8), True, max_features=3)
     stopping = callbacks.EarlyStopping("loss", patience=9, restore_best_weights=True)
-    blow_up = callbacks.LearningRateScheduler(lambda epoch, rate: rate if epoch < 3 else 1e20)
+    blow_up = callbacks.LearningRateScheduler(lambda epoch, rate: rate if epoch < 3 else np.inf)
     with pytest.warns(UserWarning, match="diverged.*best epoch"):
         history = model.fit(X, Y, epochs=9, callbacks=[stopping, blow_up], **QUICK)
     assert len(history.epoch) == 4
