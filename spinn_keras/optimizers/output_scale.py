@@ -18,9 +18,9 @@ from spinn_keras.optimizers.proximal_update import ProximalUpdate
 
 # The output changes in an optimizer's first updates, and in this first share of a cut.
 _FIRST_UPDATES, _FIRST_SHARE = 250, 0.3
-# Its scale changes while the mean sign of the loss's slope, over about 4 batches, is beyond 0.75...
-_MEMORY, _AGREEMENT = 4, 0.75
-# ...by these factors.
+# Its scale changes while the mean sign of the loss's slope, over about 4 batches, is beyond 0.88.
+# Chance seldom gives that, and each change costs the cut what it knows of the gradients.
+_MEMORY, _AGREEMENT = 4, 0.88
 _DOWN, _UP = 0.6, 2
 # A target far from zero likely varies by this share of its level, and by the second at least.
 _LIKELY_SPREAD, _LEAST_SPREAD = 0.02, 1e-4
