@@ -6,6 +6,7 @@ each of its steps moves the output by more than the target varies.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import keras
 from keras import ops
@@ -18,9 +19,9 @@ from spinn_keras.optimizers.proximal_update import ProximalUpdate
 
 # The output changes in an optimizer's first updates, and in this first share of a cut.
 _FIRST_UPDATES, _FIRST_SHARE = 250, 0.3
-# Its scale changes while the mean sign of the loss's slope, over about 4 batches, is beyond 0.88.
-# Chance seldom gives that, and each change costs the cut what it knows of the gradients.
-_MEMORY, _AGREEMENT = 4, 0.88
+# Its scale changes while the mean sign of the loss's slope, over about 4 batches, is beyond 0.75...
+_MEMORY, _AGREEMENT = 4, 0.75
+# ...by these factors.
 _DOWN, _UP = 0.6, 2
 # A target far from zero likely varies by this share of its level, and by the second at least.
 _LIKELY_SPREAD, _LEAST_SPREAD = 0.02, 1e-4
@@ -28,10 +29,22 @@ _LIKELY_SPREAD, _LEAST_SPREAD = 0.02, 1e-4
 _LONGEST_STEP = 0.05
 
 
+class Change(NamedTuple):
+    """What a step has done to an output.
+
+    Attributes:
+        is_large: Whether the earlier gradients now mean nothing.
+        factor: That by which its kernel was scaled.
+    """
+
+    is_large: Tensor
+    factor: Tensor
+
+
 class OutputScale:
     """Scales a `kernel` among `variables` about the output's mean, and shifts its bias.
 
-    A large change clears the optimizer's `moments`. The gradients of a wrong level or scale would
+    A long shift clears the optimizer's `moments`. The large gradients of a wrong level would
     otherwise keep all other layers slow for a thousand steps.
     """
 
@@ -57,32 +70,27 @@ class OutputScale:
         gradients: Mapping[int, Tensor],
         cuts: Sequence[ProximalUpdate],
         updates: Tensor,
-    ) -> tuple[Tensor, Tensor]:
-        """Follows the optimizer's step from the weights `before`, which like `gradients` are by id.
-
-        Returns:
-            Whether the output has changed so much that earlier gradients mean nothing, and the
-            factor by which the kernel was scaled.
-        """
+    ) -> Change:
+        """Follows the optimizer's step from the weights `before`. Both mappings are by id."""
         kernel, levels = self.weights[0], self.variables[1]
         weights = [each for each in self.weights if id(each) in gradients]
         variables = [*self.variables, *weights]
 
-        def leave() -> tuple[Tensor, Tensor]:
-            return ops.zeros((), "bool"), ops.ones((), kernel.dtype)
+        def leave() -> Change:
+            return Change(ops.zeros((), "bool"), ops.ones((), kernel.dtype))
 
-        def adjust() -> tuple[Tensor, Tensor]:
+        def adjust() -> Change:
             values = [ops.copy(each) for each in variables]
             starts, slopes = ([own[id(each)] for each in weights] for own in (before, gradients))
             progresses, may_limit = [it.progress for it in cuts], only_cut(it.layer for it in cuts)
-            is_changed, factor, *new = fused(_adjusted)(
+            is_large, factor, is_far, *new = fused(_adjusted)(
                 values, starts, slopes, progresses, may_limit, updates
             )
             for variable, value in zip(variables, new, strict=True):
-                variable.assign(value)
+                variable.assign(variable.constraint(value) if variable.constraint else value)
             for moment in self._moments:
-                moment.assign(moment * ops.cast(~is_changed, moment.dtype))
-            return is_changed, factor
+                moment.assign(moment * ops.cast(~is_far, moment.dtype))
+            return Change(is_large, factor)
 
         if id(kernel) not in gradients:
             return leave()
@@ -132,8 +140,8 @@ def _adjusted(
         mean=level.mean + (new_bias - bias),
     )
     weights = factor * new_kernel, new_bias + (factor - 1) * (new_bias - level.mean)
-    is_changed = ops.not_equal(factor, 1) | is_far
-    return [is_changed, factor, scale, ops.stack(list(level)), *weights[: len(before)]]
+    is_large = ops.not_equal(factor, 1) | is_far
+    return [is_large, factor, is_far, scale, ops.stack(list(level)), *weights[: len(before)]]
 
 
 def _rescaling(

@@ -151,16 +151,15 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
         token = gets_prox.set(True)
         try:
             inner.apply(grads, trainable_variables)
+            changes = {id(it.weights[0]): it(of_heads, gradients, updates, count) for it in scales}
         finally:
             gets_prox.reset(token)
-        changes = {id(it.weights[0]): it(of_heads, gradients, updates, count) for it in scales}
         for update, (kernel, bias) in zip(updates, weights, strict=True):
             moved = ops.greater(inner.iterations, count)
-            is_rescaled = functools.reduce(ops.logical_or, [it[0] for it in changes.values()])
+            is_rescaled = functools.reduce(ops.logical_or, [it.is_large for it in changes.values()])
             if is_last := id(update.layer.kernel) in changes:
-                kernel = kernel * changes[id(update.layer.kernel)][1]
-            before = kernel, bias
-            update(before, gradients, rate, moved, self._plan, is_rescaled, is_last)
+                kernel = kernel * changes[id(update.layer.kernel)].factor
+            update((kernel, bias), gradients, rate, moved, self._plan, is_rescaled, is_last)
 
     def apply_gradients(self, grads_and_vars: Any) -> Tensor:
         super().apply_gradients(grads_and_vars)

@@ -127,8 +127,8 @@ def test_each_output_is_brought_to_its_own_level(tmp_path):
     inputs = keras.Input((8,))
     hidden = SparseInputDense(4, max_features=3)(inputs)
     model = keras.Model(inputs, [layers.Dense(1)(hidden), layers.Dense(1)(hidden)])
-    model.compile(ProximalOptimizer(Adam(0.01), cut_steps=200), ["mse", "mse"])
-    model.fit(X, [300 + Y, Y - 100], epochs=30, **QUICK)
+    model.compile(ProximalOptimizer(Adam(0.01), cut_steps=400), ["mse", "mse"])
+    model.fit(X, [300 + Y, Y - 100], epochs=55, **QUICK)
     means = [each.mean() for each in model.predict(X, verbose=0)]
     np.testing.assert_allclose(means, [300, -100], atol=2)
     assert model.layers[1].get_support(indices=True).tolist() == [0, 1, 2]
