@@ -1,11 +1,15 @@
 import gc
 import os
+import runpy
 import tempfile
 from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
 import pytest
 from packaging.version import Version
+
+CHILD_PROCESSES = Path(__file__).with_name("child_processes")
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
@@ -20,8 +24,10 @@ os.environ.setdefault(
 
 
 def pytest_configure(config):
-    """Lets all the processes of one test run share what XLA has compiled."""
-    gc.set_threshold(100_000)
+    """Lets all the processes of one test run start quickly, and share what XLA has compiled."""
+    runpy.run_path(str(CHILD_PROCESSES / "sitecustomize.py"))
+    paths = [str(CHILD_PROCESSES), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     if "TF_XLA_FLAGS" not in os.environ:
         cache = tempfile.TemporaryDirectory()
         config.add_cleanup(cache.cleanup)
