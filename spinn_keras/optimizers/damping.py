@@ -1,11 +1,8 @@
-"""Keeps SGD stable on a target that is large or far from zero.
+"""Adapts a stock optimizer's rule to a target that is large or far from zero."""
 
-A gradient below the output is the product of the residual and the output's kernel, and both are on
-the target's scale. The other optimizers divide a step by its gradient's size, and need no help.
-"""
-
+import contextlib
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import keras
 from keras import ops
@@ -30,14 +27,17 @@ def damped(
 ) -> list[Tensor]:
     """The `grads` of `variables`, of the size that a standardised target would give them.
 
+    A gradient below the output is the product of the residual and the output's kernel, and both
+    are on the target's scale. The other optimizers divide a step by its gradient's size.
+
     A head is an output's kernel and any bias, and `summed` has their gradients by their ids.
     Those are left to `OutputScale`, which limits their steps.
     """
     pace = ops.minimum(ops.cast(sgd.learning_rate, "float32") / _USUAL_RATE, 1)
     excesses = [1.0]
     for kernel in (head[0] for head in heads if id(head[0]) in summed):
-        slope = pace * _unit_norm(summed[id(kernel)]) / (sgd.loss_scale_factor or 1)
-        excesses.append((pace * _unit_norm(kernel) ** 2 + slope**2) / _USUAL_NORM**2)
+        slope = (pace / (sgd.loss_scale_factor or 1)) ** 2 * _square_by_unit(summed[id(kernel)])
+        excesses.append((pace * _square_by_unit(kernel) + slope) / _USUAL_NORM**2)
     factor = ops.where(only_cut(layers), 1 / functools.reduce(ops.maximum, excesses), 1)
     own = {id(each) for head in heads for each in head}
     return [
@@ -46,5 +46,28 @@ def damped(
     ]
 
 
-def _unit_norm(kernel: Tensor) -> Tensor:
-    return ops.sqrt(ops.sum(ops.square(ops.cast(kernel, "float32"))) / kernel.shape[-1])
+@contextlib.contextmanager
+def intercepts_spared(
+    optimizer: keras.Optimizer,
+    heads: Sequence[Sequence[keras.Variable]],
+    layers: Sequence[SparseInputDense],
+) -> Iterator[None]:
+    """Keeps the weight decay of a step from the heads' biases, which hold the target's level.
+
+    They are zero during the step. Keras's own exclusions would replace the user's.
+    """
+    biases = [
+        it for head in heads for it in head[1:] if optimizer.weight_decay and not it.constraint
+    ]
+    levels = [it * ops.cast(only_cut(layers), it.dtype) for it in biases]
+    for bias, level in zip(biases, levels, strict=True):
+        bias.assign_sub(level)
+    try:
+        yield
+    finally:
+        for bias, level in zip(biases, levels, strict=True):
+            bias.assign_add(level)
+
+
+def _square_by_unit(kernel: Tensor) -> Tensor:
+    return ops.sum(ops.square(ops.cast(kernel, "float32"))) / kernel.shape[-1]

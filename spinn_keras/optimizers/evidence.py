@@ -16,6 +16,8 @@ _LEAST_ERROR, _USUAL_ERROR, _NOISELESS_BAR = 0.005, 0.15, 0.04
 # error seems endless, and it shrinks. Beside a signal at twice chance, a group also stays if it is
 # within this factor of the largest, and the second above a typical one.
 _BELOW_LARGEST, _ABOVE_TYPICAL = 20, 10
+# Both bars rise with its labels ^ this, as many grow large by fitting noise. More loses weak ones.
+_LUCK_OF_LABELS = 1 / 8
 # A probe moves the groups by this many of a batch's standard errors, and at most by the second.
 _PROBE, _LARGEST_PROBE = 2, 0.5
 
@@ -58,7 +60,7 @@ class Evidence:
         bar = ops.cast(ops.where(self.reading.batches > 0, 1.0, _NOISELESS_BAR), norms.dtype)
         near_largest = ops.max(norms) / (_BELOW_LARGEST * quiet)
         large = ops.maximum(near_largest, rows.typical(norms**2) * _ABOVE_TYPICAL)
-        is_large = (norms > large) & (ops.max(standing) > 2)
+        is_large = (norms > large * self.labels**_LUCK_OF_LABELS) & (ops.max(standing) > 2)
         is_strongest = self.impacts >= ops.max(self.impacts)
         return (standing > bar) | is_large | is_strongest | (rows.factors == 0)
 

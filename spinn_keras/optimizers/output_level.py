@@ -1,5 +1,6 @@
 """The search for the bias of each output unit, and for the mean of what the unit gives."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from keras import ops
@@ -41,10 +42,15 @@ class Level(NamedTuple):
     mean: Tensor
 
     def read(
-        self, kernel: Tensor, bias: Tensor, gradients: tuple[Tensor, Tensor], is_early: Tensor
+        self,
+        kernel: Tensor,
+        norms: Tensor,
+        bias: Tensor,
+        gradients: Sequence[Tensor],
+        is_early: Tensor,
     ) -> tuple["Level", Tensor]:
         """The state after one batch, and the slope of its loss against the log of the scale."""
-        norms, gradient = unit_norms(kernel), gradients[1]
+        gradient = gradients[1]
         offset = ops.where(self.steepest > 0, self.mean - bias, 0)
         slopes = by_unit(kernel * gradients[0]) - offset * gradient
         # An error in the mean adds that multiple of the bias's gradient to a slope. So the

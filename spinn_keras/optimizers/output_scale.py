@@ -119,7 +119,7 @@ def _adjusted(
     is_early = ops.any(ops.stack([(each > 0) & (each < _FIRST_SHARE) for each in progresses]))
     is_early = is_early & (updates < _FIRST_UPDATES)
     earlier = Level(*ops.unstack(levels, len(Level._fields)))
-    level, slope = earlier.read(kernel, bias, slopes, is_early)
+    level, slope = earlier.read(kernel, norms, bias, slopes, is_early)
     # While the level is far off, the gradients show nothing else.
     is_far = ops.any(level.stride > norms)
     factor, scale = _rescaling(scale, slope, earlier, level, norms, is_far)
@@ -127,13 +127,7 @@ def _adjusted(
 
     longest = ops.where(is_far, 0, _LONGEST_STEP * norms)
     longest = ops.where(may_limit & ~_is_at_rest(levels, updates), longest, float("inf"))
-    # Weights of zero do not count: they have been dropped, or have yet to start.
-    lengths = unit_norms((stepped[0] - kernel) * ops.sign(kernel)), ops.abs(stepped[1] - bias)
-    new_kernel, new_bias = (
-        ops.where(length > longest, old + (new - old) * ops.divide_no_nan(longest, length), new)
-        for old, new, length in zip((kernel, bias), stepped, lengths, strict=True)
-    )
-    is_limited = ops.maximum(*lengths) > longest
+    new_kernel, new_bias, is_limited = _limited((kernel, bias), stepped, longest)
     new_bias = new_bias - ops.sign(level.last) * level.stride
     level = level._replace(
         limited_at=ops.where(is_limited, ops.cast(updates, levels.dtype), level.limited_at),
@@ -142,6 +136,20 @@ def _adjusted(
     weights = factor * new_kernel, new_bias + (factor - 1) * (new_bias - level.mean)
     is_large = ops.not_equal(factor, 1) | is_far
     return [is_large, factor, is_far, scale, ops.stack(list(level)), *weights[: len(before)]]
+
+
+def _limited(
+    before: Sequence[Tensor], after: Sequence[Tensor], longest: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The kernel and the bias after steps of at most `longest`, and the units that went further."""
+    # Weights of zero do not count: they have been dropped, or have yet to start.
+    kernel_step = (after[0] - before[0]) * ops.sign(before[0])
+    lengths = unit_norms(kernel_step), ops.abs(after[1] - before[1])
+    kernel, bias = (
+        ops.where(length > longest, old + (new - old) * ops.divide_no_nan(longest, length), new)
+        for old, new, length in zip(before, after, lengths, strict=True)
+    )
+    return kernel, bias, ops.maximum(*lengths) > longest
 
 
 def _rescaling(

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import math
 import warnings
-from collections.abc import Iterator, MutableMapping, Sequence
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from typing import Any, Self
 
 import keras
@@ -17,7 +17,7 @@ from spinn_keras._utils.types import Tensor
 from spinn_keras.layers.diagnostics import warn_if_collapsed, warn_of_escapes
 from spinn_keras.layers.sparse_input_dense import gets_prox, sparse_layer_of
 from spinn_keras.optimizers.backends import summed_over_replicas
-from spinn_keras.optimizers.damping import damped
+from spinn_keras.optimizers.damping import damped, intercepts_spared
 from spinn_keras.optimizers.gradual_cut import USUAL_STEPS, cut_steps_within
 from spinn_keras.optimizers.output_scale import OutputScale
 from spinn_keras.optimizers.proximal_update import ProximalUpdate
@@ -129,37 +129,23 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
     def apply(
         self, grads: Sequence[Tensor], trainable_variables: Sequence[keras.Variable] | None = None
     ) -> None:
-        inner = self.inner_optimizer
         if trainable_variables is not None:
             trainable_variables = list(trainable_variables)
             self.build(trainable_variables)
         if self.built and not self._is_checked:
             self._is_checked, self._idle = True, self._updates
             self._warn(self._trainable_variables)
-        variables = trainable_variables or self._trainable_variables
-        gradients = self._of_cuts(grads, variables)
+        gradients = self._of_cuts(grads, trainable_variables or self._trainable_variables)
         updates = [each for each in self._updates if id(each.layer.kernel) in gradients]
         self._idle = tuple(each for each in self._idle if each not in updates)
-        # PyTorch updates in place.
-        rate, count = ops.copy(inner.learning_rate), ops.copy(inner.iterations)
-        scales = self._scales if updates else ()
-        if updates and isinstance(inner, keras.optimizers.SGD):
-            heads, layers = [it.weights for it in scales], [it.layer for it in updates]
-            grads = damped(inner, grads, variables, heads, gradients, layers)
-        weights = [each.weights() for each in updates]
-        of_heads = {id(each): ops.copy(each) for scale in scales for each in scale.weights}
         token = gets_prox.set(True)
         try:
-            inner.apply(grads, trainable_variables)
-            changes = {id(it.weights[0]): it(of_heads, gradients, updates, count) for it in scales}
+            if updates:
+                self._step(grads, trainable_variables, gradients, updates)
+            else:
+                self.inner_optimizer.apply(grads, trainable_variables)
         finally:
             gets_prox.reset(token)
-        for update, (kernel, bias) in zip(updates, weights, strict=True):
-            moved = ops.greater(inner.iterations, count)
-            is_rescaled = functools.reduce(ops.logical_or, [it.is_large for it in changes.values()])
-            if is_last := id(update.layer.kernel) in changes:
-                kernel = kernel * changes[id(update.layer.kernel)].factor
-            update((kernel, bias), gradients, rate, moved, self._plan, is_rescaled, is_last)
 
     def apply_gradients(self, grads_and_vars: Any) -> Tensor:
         super().apply_gradients(grads_and_vars)
@@ -246,6 +232,35 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
         optimizer = keras.optimizers.deserialize(config["optimizer"], custom_objects)
         return cls(**config | {"optimizer": optimizer})
+
+    def _step(
+        self,
+        grads: Sequence[Tensor],
+        variables: Sequence[keras.Variable] | None,
+        gradients: Mapping[int, Tensor],
+        updates: Sequence[ProximalUpdate],
+    ) -> None:
+        """The wrapped optimizer's, then the outputs', then the layers'. See `_of_cuts`."""
+        inner, layers = self.inner_optimizer, [each.layer for each in updates]
+        heads = [each.weights for each in self._scales]
+        if isinstance(inner, keras.optimizers.SGD):
+            trained = variables or self._trainable_variables
+            grads = damped(inner, grads, trained, heads, gradients, layers)
+        # PyTorch updates in place.
+        rate, count = ops.copy(inner.learning_rate), ops.copy(inner.iterations)
+        weights = [each.weights() for each in updates]
+        of_heads = {id(each): ops.copy(each) for head in heads for each in head}
+        with intercepts_spared(inner, heads, layers):
+            inner.apply(grads, variables)
+        changes = {
+            id(it.weights[0]): it(of_heads, gradients, updates, count) for it in self._scales
+        }
+        moved = ops.greater(inner.iterations, count)
+        is_rescaled = functools.reduce(ops.logical_or, [it.is_large for it in changes.values()])
+        for update, (kernel, bias) in zip(updates, weights, strict=True):
+            if is_last := self._is_scaled(update.layer.kernel):
+                kernel = kernel * changes[id(update.layer.kernel)].factor
+            update((kernel, bias), gradients, rate, moved, self._plan, is_rescaled, is_last)
 
     def _scale_heads(self, kernels: Sequence[keras.Variable]) -> bool:
         """Brings these to their targets' levels too, and says whether any was new to it.

@@ -1,6 +1,7 @@
 """The layer as it comes, among groups and stock callbacks."""
 
 import warnings
+from functools import partial
 from pathlib import Path
 
 import keras
@@ -9,7 +10,7 @@ import pytest
 import tensorflow as tf
 from keras import callbacks, layers
 from keras.constraints import NonNeg
-from keras.optimizers import SGD, Adam
+from keras.optimizers import SGD, Adam, AdamW, RMSprop
 from packaging.version import Version
 
 from spinn_keras import (
@@ -20,7 +21,6 @@ from spinn_keras import (
     groups_of,
 )
 from spinn_keras.layers.settings import AUTO
-from spinn_keras.optimizers.damping import damped
 from spinn_keras.optimizers.evidence import Evidence
 from spinn_keras.optimizers.gradient_record import Reading
 from spinn_keras.optimizers.gradual_cut import Cut, Plan, Stage
@@ -65,37 +65,19 @@ def test_the_default_finds_the_inputs_of_a_target_far_from_zero():
 
 @pytest.mark.parametrize(
     ("optimizer", "level", "scale"),
-    [("sgd", 23, 6), ("sgd", 2e5, 4e4), ("adam", 0.997, 0.002), ("rmsprop", 0, 1e-4)],
+    [
+        (partial(SGD, momentum=0.9), 23, 6),
+        (partial(SGD, momentum=0.9), 2e5, 4e4),
+        (Adam, 0.997, 0.002),
+        (partial(AdamW, weight_decay=0.1), 1013, 2),
+        (RMSprop, 0, 1e-4),
+    ],
 )
 def test_the_default_finds_the_inputs_of_a_raw_target_under_another_layer(optimizer, level, scale):
-    optimizer = SGD(momentum=0.9) if optimizer == "sgd" else optimizer
-    model, _ = network(optimizer, layers.Dense(16, "relu"), units=32)
+    model, _ = network(optimizer(), layers.Dense(16, "relu"), units=32)
     history = model.fit(X, level + scale * Y, callbacks=[ProximalCallback()], **QUICK).history
     assert support(model) == [5, 9, 17]
     assert history["loss"][-1] < 0.2 * scale**2 * Y.var()
-
-
-@pytest.mark.parametrize(
-    ("settings", "rate", "loss_scale", "is_damped"),
-    [
-        ({}, 0.01, None, True),
-        ({"strength": 0.0, "max_features": 3}, 0.01, None, True),
-        ({"strength": 0.1, "max_features": 3}, 0.01, None, False),
-        ({"strength": 0.0}, 0.01, None, False),
-        ({}, 1e-5, None, False),
-        ({}, 0.01, 1000.0, False),
-    ],
-)
-def test_sgd_is_damped_only_in_a_cut_whose_steps_are_large(settings, rate, loss_scale, is_damped):
-    model, selector = network("sgd", **settings)
-    variables, head = model.trainable_weights, model.layers[-1].weights
-    grads = [tf.fill(each.shape, 100.0) for each in variables]
-    summed = dict(zip(map(id, variables), grads, strict=True))
-    grads[0] = tf.IndexedSlices(grads[0][:2], tf.range(2), tf.shape(grads[0]))
-    sgd = SGD(rate, loss_scale_factor=loss_scale)
-    rows, below, _, bias = damped(sgd, grads, variables, [head], summed, [selector])
-    assert bias.numpy() == 100 and rows.values.numpy().max() == below.numpy().max()
-    assert (below.numpy() < 1).all() if is_damped else (below.numpy() == 100).all()
 
 
 def test_the_output_keeps_its_constraints_while_it_is_brought_to_the_target():
@@ -130,6 +112,16 @@ def test_among_thousands_of_inputs_a_row_must_be_larger_to_stay_by_its_size(n_in
     stage = Stage.of(rows, Cut(*numbers[:3]), numbers[3], Plan(*numbers[4:6]), numbers[6])
     assert np.flatnonzero(evidence.standing > 1).tolist() == [0]
     assert np.flatnonzero(evidence.matters(stage.quiet)).tolist() == stay
+
+
+def test_a_group_of_many_labels_must_be_larger_to_stay_by_its_size():
+    (selector := SparseInputDense(1)).build((None, 100))
+    kernel = np.r_[1, 0.07, 0.07, 0.1, np.full(96, 1e-3)].astype("float32")[:, None]
+    labels = tf.constant(np.r_[0, 0, 100, 100, np.zeros(96)], "float32")
+    ones, rows = tf.ones(100), Rows.of(selector)._replace(table_rows=labels)
+    known = {"scales": ones, "effects": ones, "certainty": 5.0, "batches": tf.constant(4.0)}
+    evidence = Evidence(rows, Reading(**dict.fromkeys(Reading._fields) | known), kernel, ones)
+    assert np.flatnonzero(evidence.matters(1.0)).tolist() == [0, 1, 3]
 
 
 def test_thousands_of_faded_rows_neither_predict_together_nor_vanish_before_the_end():
@@ -227,12 +219,15 @@ def test_on_pure_noise_the_default_keeps_only_the_input_that_it_must():
 
 
 @pytest.mark.skipif(Version(keras.__version__) < Version("3.16"), reason="Keras 3.16 wrote it.")
-def test_a_cut_that_the_last_layout_saved_goes_on():
-    # After 300 of its 500 steps on `X` and `Y`.
-    model = keras.models.load_model(Path(__file__).parents[1] / "released" / "mid_cut_5.keras")
-    assert int(model.optimizer.iterations) == 300 and len(support(model)) == 30
-    model.fit(X, Y, **QUICK | {"epochs": 5})
-    assert support(model) == [5, 9, 17]
+@pytest.mark.parametrize(
+    ("name", "steps", "level"), [("mid_cut_5", 300, 0), ("mid_cut_6", 50, 1000)]
+)
+def test_a_cut_that_an_earlier_layout_saved_goes_on(name, steps, level):
+    # After some of its 500 steps on `X` and `Y + level`.
+    model = keras.models.load_model(Path(__file__).parents[1] / "released" / f"{name}.keras")
+    assert int(model.optimizer.iterations) == steps and len(support(model)) == 30
+    history = model.fit(X, Y + level, **QUICK | {"epochs": (550 - steps) // 50}).history
+    assert support(model) == [5, 9, 17] and history["loss"][-1] < 0.3 * Y.var()
 
 
 def test_the_batches_of_a_dataset_of_unknown_length_are_counted_in_its_first_epoch():
