@@ -26,7 +26,7 @@ from spinn_keras.optimizers.stride import Stride
 # The updates that a cut takes where the length of training is not known...
 USUAL_STEPS = 1000
 # ...and where it is, this share of them, so that the survivors recover...
-_SHARE_OF_TRAINING = 0.5
+_SHARE_OF_TRAINING = 2 / 3
 # ...within these limits. A shorter cut would settle on chance, and a longer one finds no more.
 _FEWEST_STEPS, _MOST_STEPS = 200, 3000
 # No input leaves in this first share of a cut: an interaction takes time to show.
@@ -55,10 +55,11 @@ _LEAST_KEPT_OF_MANY = 0.01
 _RISE_BEGINS, _RISE_ENDS = 0.4, 0.85
 # An embedding's table learns too late to get more than this share of that.
 _LEARNT = 0.7
-# With no goal, the shrinkage sets in from this share, as even effects grow from the random start...
-_ONSET = 0.3
-# ...the steps are this many times as long, so that their noise keeps rows from being memorised
-# (longer ones drown correlated inputs)...
+# Even effects grow slowly from the random start. So the shrinkage sets in from this share, and
+# until it rises the steps are this many times as long.
+_ONSET, _EARLY_PACE = 0.3, 2
+# With no goal, all steps are this many times as long, so that their noise keeps rows from being
+# memorised (longer ones drown correlated inputs)...
 _AUTO_PACE = 1.4
 # ...a group is spared shrinkage down to this, and the odds grow as its standing ^ the second...
 _LEAST_SHRINKAGE, _SPARING = 0.2, 1.5
@@ -113,6 +114,7 @@ class Stage(NamedTuple):
         remaining: Falls from 1 to 0 after the warm-up.
         allowed: The number of groups that may stay.
         rise: Goes from 0 to 1 as the shrinkage rises.
+        onset, boost: Factors for the shrinkage and the steps, which reach 1 as a first cut goes on.
         hurry, quiet: See `_FADING` and `_MOST_LOUD_INPUTS`.
     """
 
@@ -120,6 +122,8 @@ class Stage(NamedTuple):
     remaining: Tensor
     allowed: Tensor
     rise: Tensor
+    onset: Tensor
+    boost: Tensor
     hurry: Tensor
     quiet: Tensor
 
@@ -130,12 +134,17 @@ class Stage(NamedTuple):
         size = ops.maximum(goal, 1)
         narrowed = ops.ceil(size * (cut.start / size) ** remaining - 0.01)
         allowed = ops.where(goal == AUTO, rows.count(), narrowed)
+        rise = ops.clip((cut.progress - _RISE_BEGINS) / (_RISE_ENDS - _RISE_BEGINS), 0, 1)
+        is_first = cut.reached <= 0
+        onset = ops.minimum(_ONSET + (1 - _ONSET) * cut.progress / _RISE_BEGINS, 1)
         return cls(
             ops.floor(ops.maximum(period, 1)),
             remaining,
             allowed,
-            ops.clip((cut.progress - _RISE_BEGINS) / (_RISE_ENDS - _RISE_BEGINS), 0, 1),
-            ops.where(cut.reached > 0, 1, ops.maximum(USUAL_STEPS / plan.steps, 1)),
+            rise,
+            ops.where(is_first, onset, 1),
+            ops.where(is_first, _EARLY_PACE - (_EARLY_PACE - 1) * rise, 1),
+            ops.where(is_first, ops.maximum(USUAL_STEPS / plan.steps, 1), 1),
             _quiet(rows, allowed),
         )
 
@@ -186,7 +195,9 @@ def review(
     if is_last:
         usual_pace = usual_pace * gauge(rows, reading, kernel)
     cooling = ops.minimum(stage.remaining / _COOLING + 0.1, 1)
-    pace = usual_pace * ops.where(is_auto, _AUTO_PACE * cooling, 1)
+    # With no noise in the batches, longer steps would only learn the rows by heart.
+    boost = ops.where(reading.batches > 0, stage.boost, 1)
+    pace = usual_pace * boost * ops.where(is_auto, _AUTO_PACE * cooling, 1)
     # Columns that are always zero do not count. In the end a group steps as far as one number.
     sizes = ops.maximum(rows.total(ops.cast(reading.scales > 2 * TINY, kernel.dtype)), 1)
     paces = pace * sizes ** (-(1 + stage.rise) / 4)
@@ -194,9 +205,10 @@ def review(
     kernel = kernel - stride.descent(tally)[0]
 
     evidence = Evidence(rows, reading, kernel, sizes)
-    both = _against_chance(evidence, stage, cut), _towards_limit(evidence, stage, goal)
+    both = _against_chance(evidence, stage), _towards_limit(evidence, stage, goal)
     verdict = Verdict(*(ops.where(is_auto, *pair) for pair in zip(*both, strict=True)))
-    shrinkage = verdict.shrinkage * ops.sqrt(sizes * units) * paces * rows.mean(rows.factors)
+    typical_steps = ops.sqrt(sizes * units) * paces
+    shrinkage = verdict.shrinkage * stage.onset * typical_steps * rows.mean(rows.factors)
     # No row shrinks to nothing: a cut ends on as many as were asked for, and a checkpoint from
     # before its end is not taken for one from after it.
     of_many = ops.maximum(_LEAST_KEPT * stage.quiet**2, _LEAST_KEPT_OF_MANY)
@@ -251,17 +263,16 @@ def _towards_limit(evidence: Evidence, stage: Stage, goal: Tensor) -> Verdict:
     )
 
 
-def _against_chance(evidence: Evidence, stage: Stage, cut: Cut) -> Verdict:
+def _against_chance(evidence: Evidence, stage: Stage) -> Verdict:
     # However many the rows, the noise of the steps alone would keep a large group in sight.
     least = ops.where(evidence.rows.table_rows == 0, _SHRINKAGE * (1 - 1 / evidence.sizes), 0)
     excess = ops.maximum(_excess(evidence, evidence.by_chance), least)
     # So many inputs would learn the rows by heart while they wait for the rise.
     shrinkage = _SHRINKAGE + ops.maximum(stage.rise, 1 - stage.quiet) * excess
     shrinkage = _LEAST_SHRINKAGE + (shrinkage - _LEAST_SHRINKAGE) / (1 + _sparing(evidence))
-    onset = ops.minimum(_ONSET + (1 - _ONSET) * cut.progress / _RISE_BEGINS, 1)
     is_over = stage.remaining <= 0
-    stays = ops.cast(evidence.matters(stage.quiet) | ~is_over, onset.dtype)
-    return Verdict(shrinkage * onset, stays, ops.ones_like(onset), is_over)
+    stays = ops.cast(evidence.matters(stage.quiet) | ~is_over, shrinkage.dtype)
+    return Verdict(shrinkage, stays, ops.ones_like(stage.rise), is_over)
 
 
 def _excess(evidence: Evidence, errors: Tensor) -> Tensor:

@@ -41,8 +41,8 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
     Args:
         optimizer: SGD, Adam, AdamW, RMSprop, Adamax, Nadam or Adagrad, without `use_ema`: an
             instance or a name.
-        cut_steps: The most updates that a cut takes. By default it is half of the training, from
-            200 to 3,000, if `fit()` or a cosine or polynomial schedule tells its length, and
+        cut_steps: The most updates that a cut takes. By default it is two thirds of the training,
+            from 200 to 3,000, if `fit()` or a cosine or polynomial schedule tells its length, and
             otherwise 1,000.
 
     Example:

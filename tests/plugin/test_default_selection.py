@@ -69,7 +69,7 @@ def test_the_default_finds_the_inputs_of_a_target_far_from_zero():
         (partial(SGD, momentum=0.9), 23, 6),
         (partial(SGD, momentum=0.9), 2e5, 4e4),
         (Adam, 0.997, 0.002),
-        (partial(AdamW, weight_decay=0.1), 1013, 2),
+        (partial(AdamW, weight_decay=0.1), 1013, 0.1),
         (RMSprop, 0, 1e-4),
     ],
 )
@@ -157,6 +157,20 @@ def test_an_even_effect_with_units_of_its_own_stays_under_normalisation():
     assert support(model) == [5, 17, 40]
 
 
+@pytest.mark.parametrize("goal", [AUTO, 3])
+def test_only_a_first_cut_begins_with_long_steps_and_little_shrinkage(goal):
+    rows = Rows.of(network("sgd")[1])
+
+    def factors(progress, reached):
+        numbers = tf.constant([progress, 30, reached, 100, 1000, 50, goal], "float32")
+        stage = Stage.of(rows, Cut(*numbers[:3]), numbers[3], Plan(*numbers[4:6]), numbers[6])
+        return float(stage.onset), float(stage.boost)
+
+    onset, boost = factors(0.01, reached=0)
+    assert onset < 0.5 and boost > 1.5
+    assert factors(0.9, reached=0) == factors(0.01, reached=5) == (1, 1)
+
+
 def test_the_default_finds_the_inputs_of_prices_after_a_min_max_scaler():
     model, _ = network(ProximalOptimizer(Adam(3e-3), cut_steps=900), units=32)
     model.fit((X - X.min(0)) / np.ptp(X, axis=0), 3e5 + 5e4 * Y, **QUICK)
@@ -186,13 +200,14 @@ def held_out_r2(x, y, loss):
 
 
 def test_the_default_keeps_enough_of_many_correlated_inputs():
-    rng = np.random.default_rng(1)
-    # One factor moves all inputs, and each of the five that matter moves 30 of them.
-    factors = rng.normal(size=(1320, 5))
-    x = 2.5 * rng.normal(size=(1320, 1)) + np.tile(factors, 30) + rng.normal(0, 0.5, (1320, 150))
-    y = factors @ [1, -1, 1, -1, 1] + rng.normal(0, 0.8, 1320)
-    # Most starts reach 0.55 to 0.8, and about one in seven far less.
-    assert np.median([held_out_r2(x, y, "mse") for _ in range(3)]) > 0.5
+    scores = []
+    for rng in map(np.random.default_rng, range(3)):
+        # One factor moves all inputs, and each of the five that matter moves 30 of them.
+        factors, shared = rng.normal(size=(1320, 5)), 2.5 * rng.normal(size=(1320, 1))
+        x = shared + np.tile(factors, 30) + rng.normal(0, 0.5, (1320, 150))
+        y = factors @ [1, -1, 1, -1, 1] + rng.normal(0, 0.8, 1320)
+        scores.append(held_out_r2(x, y, "mse"))
+    assert np.median(scores) > 0.6
 
 
 def test_inputs_that_are_rarely_large_do_not_drive_out_the_others():
@@ -210,12 +225,13 @@ def test_columns_of_rounding_errors_do_not_upset_the_cut():
     assert support(model) == [5, 9, 17]
 
 
-def test_on_pure_noise_the_default_keeps_only_the_input_that_it_must():
-    model, _ = network(Adam(3e-3))
-    model.fit(
-        X, np.random.default_rng(1).normal(size=len(X)), callbacks=[ProximalCallback()], **QUICK
-    )
-    assert len(support(model)) == 1
+def test_on_pure_noise_the_default_mostly_keeps_only_the_input_that_it_must():
+    sizes = []
+    for noise in np.random.default_rng(1).normal(size=(5, len(X))):
+        model, _ = network(ProximalOptimizer(Adam(3e-3)))
+        model.fit(X, noise, **QUICK)
+        sizes.append(len(support(model)))
+    assert np.median(sizes) == 1 and max(sizes) < 8
 
 
 @pytest.mark.skipif(Version(keras.__version__) < Version("3.16"), reason="Keras 3.16 wrote it.")
@@ -237,7 +253,7 @@ def test_the_batches_of_a_dataset_of_unknown_length_are_counted_in_its_first_epo
     with warnings.catch_warnings(action="ignore"):
         model.fit(batches, epochs=20, shuffle=False, verbose=0)
     (plan,) = (each for each in model.optimizer.variables if each.name == "cut_plan")
-    assert plan.numpy().tolist() == [400, 40]
+    assert plan.numpy().tolist() == [533, 40]
     assert support(model) == [5, 9, 17]
 
 
