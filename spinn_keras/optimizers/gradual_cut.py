@@ -55,11 +55,10 @@ _LEAST_KEPT_OF_MANY = 0.01
 _RISE_BEGINS, _RISE_ENDS = 0.4, 0.85
 # An embedding's table learns too late to get more than this share of that.
 _LEARNT = 0.7
-# Even effects grow slowly from the random start. So the shrinkage sets in from this share, and
-# until it rises the steps are this many times as long.
-_ONSET, _EARLY_PACE = 0.3, 2
-# With no goal, all steps are this many times as long, so that their noise keeps rows from being
-# memorised (longer ones drown correlated inputs)...
+# The shrinkage sets in from this share, as even effects grow slowly from the random start.
+_ONSET = 0.3
+# With no goal, the steps are this many times as long, so that their noise keeps rows from being
+# memorised (longer ones drown correlated or unscaled inputs)...
 _AUTO_PACE = 1.4
 # ...a group is spared shrinkage down to this, and the odds grow as its standing ^ the second...
 _LEAST_SHRINKAGE, _SPARING = 0.2, 1.5
@@ -114,7 +113,7 @@ class Stage(NamedTuple):
         remaining: Falls from 1 to 0 after the warm-up.
         allowed: The number of groups that may stay.
         rise: Goes from 0 to 1 as the shrinkage rises.
-        onset, boost: Factors for the shrinkage and the steps, which reach 1 as a first cut goes on.
+        onset: The share of the shrinkage that has set in. Only a first cut holds any back.
         hurry, quiet: See `_FADING` and `_MOST_LOUD_INPUTS`.
     """
 
@@ -123,7 +122,6 @@ class Stage(NamedTuple):
     allowed: Tensor
     rise: Tensor
     onset: Tensor
-    boost: Tensor
     hurry: Tensor
     quiet: Tensor
 
@@ -134,16 +132,14 @@ class Stage(NamedTuple):
         size = ops.maximum(goal, 1)
         narrowed = ops.ceil(size * (cut.start / size) ** remaining - 0.01)
         allowed = ops.where(goal == AUTO, rows.count(), narrowed)
-        rise = ops.clip((cut.progress - _RISE_BEGINS) / (_RISE_ENDS - _RISE_BEGINS), 0, 1)
         is_first = cut.reached <= 0
         onset = ops.minimum(_ONSET + (1 - _ONSET) * cut.progress / _RISE_BEGINS, 1)
         return cls(
             ops.floor(ops.maximum(period, 1)),
             remaining,
             allowed,
-            rise,
+            ops.clip((cut.progress - _RISE_BEGINS) / (_RISE_ENDS - _RISE_BEGINS), 0, 1),
             ops.where(is_first, onset, 1),
-            ops.where(is_first, _EARLY_PACE - (_EARLY_PACE - 1) * rise, 1),
             ops.where(is_first, ops.maximum(USUAL_STEPS / plan.steps, 1), 1),
             _quiet(rows, allowed),
         )
@@ -195,9 +191,7 @@ def review(
     if is_last:
         usual_pace = usual_pace * gauge(rows, reading, kernel)
     cooling = ops.minimum(stage.remaining / _COOLING + 0.1, 1)
-    # With no noise in the batches, longer steps would only learn the rows by heart.
-    boost = ops.where(reading.batches > 0, stage.boost, 1)
-    pace = usual_pace * boost * ops.where(is_auto, _AUTO_PACE * cooling, 1)
+    pace = usual_pace * ops.where(is_auto, _AUTO_PACE * cooling, 1)
     # Columns that are always zero do not count. In the end a group steps as far as one number.
     sizes = ops.maximum(rows.total(ops.cast(reading.scales > 2 * TINY, kernel.dtype)), 1)
     paces = pace * sizes ** (-(1 + stage.rise) / 4)

@@ -158,17 +158,16 @@ def test_an_even_effect_with_units_of_its_own_stays_under_normalisation():
 
 
 @pytest.mark.parametrize("goal", [AUTO, 3])
-def test_only_a_first_cut_begins_with_long_steps_and_little_shrinkage(goal):
+def test_only_a_first_cut_begins_with_little_shrinkage(goal):
     rows = Rows.of(network("sgd")[1])
 
-    def factors(progress, reached):
+    def onset(progress, reached):
         numbers = tf.constant([progress, 30, reached, 100, 1000, 50, goal], "float32")
         stage = Stage.of(rows, Cut(*numbers[:3]), numbers[3], Plan(*numbers[4:6]), numbers[6])
-        return float(stage.onset), float(stage.boost)
+        return float(stage.onset)
 
-    onset, boost = factors(0.01, reached=0)
-    assert onset < 0.5 and boost > 1.5
-    assert factors(0.9, reached=0) == factors(0.01, reached=5) == (1, 1)
+    assert onset(0.01, reached=0) < 0.5
+    assert onset(0.9, reached=0) == onset(0.01, reached=5) == 1
 
 
 def test_the_default_finds_the_inputs_of_prices_after_a_min_max_scaler():
