@@ -180,6 +180,8 @@ def _refuse_cell(table: Table, row: int, position: int, advice: str = "") -> NoR
             advice = Advice(f" Numbers here have the decimal mark {table.marks.decimal!r}.", advice)
     elif cells.is_beyond_limit(cell):
         advice = Advice(" Give such cells a number, such as half the limit of detection.", advice)
+    elif row == 0 and table.is_file and table.column_lines is None:
+        advice = Advice(" If that row only describes the columns, delete it.", advice)
     place = table.place(row, table.cells.columns[position])
     fault = f"{table.source} has {cell!r}, which is not a number, in {place}."
     raise ValueError(Advice(fault, advice))

@@ -10,7 +10,8 @@ from spinn_keras._utils.frames import Frame, count_gaps, is_category, is_sparse
 from spinn_keras._utils.phrases import count, examples
 from spinn_keras.tables import cells
 from spinn_keras.tables.columns import as_numbers
-from spinn_keras.tables.non_samples import are_summaries, may_be_summary
+from spinn_keras.tables.likeness import are_commonplace, are_summaries
+from spinn_keras.tables.non_samples import may_be_summary, names_summary
 from spinn_keras.tables.table import Table
 
 COUNTER, SORTED = "with nothing but numbers for the rows", "sorted"
@@ -59,17 +60,32 @@ def numbered_ids(table: Table) -> np.ndarray:
     return found
 
 
+def is_better_key(table: Table, name: str, ids: pd.Index) -> bool:
+    """Than the first column, which numbers the rows. Ages or days may equal some IDs by chance."""
+    by_row, own = (ids.isin(table.text(each)).sum() for each in (table.columns[0], name))
+    if _holds_ids(table, name):
+        return own > 0
+    # Numbers with no name are not the user's, and so lose a tie.
+    is_ahead = own >= by_row if cells.is_unnamed(table.columns[0]) else own > by_row
+    return is_ahead and own > min(len(ids), len(table.cells)) / 2
+
+
 def require_sure_key(table: Table, key: str, flag: str) -> None:
     """For a key that no flag names. Numbers for the rows would give patients each other's data."""
     if table.idle.get(key) != COUNTER or cells.names_subject(key):
         return
-    is_named = cells.names_subject.among(table.columns)
+    is_named, numbers = cells.names_subject.among(table.columns), table.text(key)
     for name in [*table.columns[is_named], *table.columns[1:2]]:
         ids = table.text(name)
-        if ids.is_unique and (cells.names_subject(name) or not cells.is_reading.among(ids).any()):
+        is_reordering = ids.isin(numbers).mean() > 0.5 and (ids != numbers).any()
+        if ids.is_unique and (is_reordering or _holds_ids(table, name)):
             fault = f"The first column of {table.source} seems to number its rows. To join by "
             others = ", or else ", Argument(flag, key), "."
             raise ValueError(Advice(fault, f"{name!r}, pass ", Argument(flag, name), *others))
+
+
+def _holds_ids(table: Table, name: str) -> bool:
+    return cells.names_subject(name) or not cells.is_reading.among(table.text(name)).any()
 
 
 def _shares_of_unit_steps(table: Table) -> pd.Series:
@@ -86,12 +102,15 @@ def _shares_of_unit_steps(table: Table) -> pd.Series:
 
 
 def _summaries(table: Table) -> list[str]:
-    """The last rows of a transposed table. By name alone, Mean could be a feature of an image."""
-    last = list(itertools.takewhile(may_be_summary, reversed(table.columns)))[::-1]
-    if table.column_lines is None or not last:
+    """The outer rows of a transposed table. By name alone, Mean could be a feature of an image."""
+    ends = table.columns, reversed(table.columns)
+    outer = [name for end in ends for name in itertools.takewhile(may_be_summary, end)]
+    if table.column_lines is None or not outer:
         return []
-    above, below = np.hsplit(as_numbers(table.holding(table.cells.iloc[:10]))[0], [-len(last)])
-    return list(itertools.compress(last, are_summaries(below.T, above.T)))
+    values, is_outer = as_numbers(table.holding(table.cells.iloc[:10]))[0].T, table.are_named(outer)
+    names, rows, others = table.columns[is_outer], values[is_outer], values[~is_outer]
+    is_telling = names_summary.among(names) | ~are_commonplace(rows, others)
+    return names[are_summaries(rows, others) & is_telling].tolist()
 
 
 def describe_gaps(X: Frame, source: str) -> list[str]:

@@ -101,7 +101,7 @@ def _keys(
         id = usual_id
     # R and pandas put row numbers before the IDs.
     for second in names[1:2] if first in counters else ():
-        if second in samples.names or data.cells.index.isin(labels.text(second)).any():
+        if second in samples.names or features.is_better_key(labels, second, data.cells.index):
             first = second
     key = first if id is None or (id not in names and is_unnamed(first)) else id
     key = key if labels_id is None else labels_id

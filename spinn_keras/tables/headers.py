@@ -8,8 +8,8 @@ from spinn_keras._utils.phrases import examples
 from spinn_keras.tables import cells
 from spinn_keras.tables.cells import Pattern, is_missing
 from spinn_keras.tables.grid import Body, Grid
+from spinn_keras.tables.likeness import are_unlike, spread
 from spinn_keras.tables.matrices import is_counted
-from spinn_keras.tables.non_samples import are_unlike, spread
 from spinn_keras.tables.numerals import parse_numbers
 from spinn_keras.tables.request import Request
 
@@ -25,6 +25,7 @@ _names_units |= Pattern(r"gene(_id)?|composite.element.ref")
 # Not those that are also words for a failure, such as nm and n/s.
 _is_unit = Pattern(
     r"\W*(%|°[cf]|(?-i:[kmµμunp]g|[cm]m|[mµμ][lLM]|I?U|kDa)|mmhg|bpm|(year|month|week|day)s?)\W*"
+    r"|\W*(pp[mb]|a\.u|r[fl]u|cps|c[tq]|(peak )?area|intensity|counts)\W*"
     r"|numeric|number|float|double|integer"
     r"|.*/(?-i:[dmµμu]?[lL]|k?g|m[2²]|min)\W*"
 )

@@ -12,16 +12,17 @@ from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.phrases import examples
 from spinn_keras.tables import cells
 from spinn_keras.tables.grid import Body, Grid
-from spinn_keras.tables.non_samples import are_unlike, names_annotation, spread
+from spinn_keras.tables.likeness import are_unlike, spread
+from spinn_keras.tables.non_samples import names_annotation
 from spinn_keras.tables.request import Request
 
 _FEATURE_COUNTS = ["geneid", "chr", "start", "end", "strand", "length"]
 _CBIOPORTAL = {"hugo_symbol", "entrez_gene_id", "composite.element.ref"}
 _CBIOPORTAL |= {"entity_stable_id", "geneset_id"}
-_USUAL_ANNOTATIONS = 4
+_USUAL_ANNOTATIONS, _MOST_FLAGS, _SOME_NAMES = 4, 10, 10_000
 # Kinds of column that a sample may have: those that say how sure a value is, and values.
 _QUALITY = r"[pq].?val|detection|std.?(err|dev)|beads|narrays|quality|peptides|coverage"
-_QUALITY += r"|(\b|_)(call|flag)s?(\b|_)"
+_FLAG = r"(\b|_)(call|flag)s?(\b|_)"
 _MEASURE = r"signal|intensit|count|tpm|[fr]pkm|cpm|methylated|abundance|ibaq|area|value"
 # These may also name a treatment, and count only if every kind has one.
 _PART = (
@@ -85,7 +86,8 @@ def of_one_kind(body: Body, columns: np.ndarray, request: Request) -> tuple[np.n
     names, source = body.header[columns].astype(object), body.outline.source
     steps = () if request.measure == "all" or body.outline.annotations else (1, -1)
     for kinds in filter(None, (_kinds(names.tolist(), step) for step in steps)):
-        are_kinds, differ = _are_kinds(body.numbers(spread(len(body.lines)))[0].T[columns], kinds)
+        values = body.numbers(spread(len(body.lines)))[0].T[columns]
+        are_kinds, differ = _are_kinds(values, kinds)
         stems, listed = next(iter(kinds.values())).values(), request.listed or ()
         n_listed = sum(names[j] in listed for own in kinds.values() for j in own)
         are_kinds |= not n_listed and any(stem in listed for stem in stems)
@@ -97,7 +99,9 @@ def of_one_kind(body: Body, columns: np.ndarray, request: Request) -> tuple[np.n
                 doubt = f"Read each column of {source} as a sample, though they may be of kinds: "
                 body.outline = body.outline.noting(Advice(doubt, *choose, *apart))
             continue
-        chosen = chosen or [k for k in kinds if not (differ and re.search(_QUALITY, k.lower()))]
+        chosen = chosen or [
+            k for k in kinds if not (differ and _is_quality(k, values[[*kinds[k]]]))
+        ]
         # Input_1 and FLAG_1 are more likely two arms, each with its replicates.
         may_be_arms = all(map(str.isdecimal, stems)) and request.measure is None
         if len(chosen) != 1 or (may_be_arms and not re.search(_MEASURE, chosen[0].lower())):
@@ -112,11 +116,17 @@ def of_one_kind(body: Body, columns: np.ndarray, request: Request) -> tuple[np.n
     return columns, names
 
 
+def _is_quality(kind: str, values: np.ndarray) -> bool:
+    """FLAG is also a tag that is pulled down, and such an arm has many values."""
+    is_flag = re.search(_FLAG, kind.lower()) and len(np.unique(values)) <= _MOST_FLAGS
+    return bool(is_flag or re.search(_QUALITY, kind.lower()))
+
+
 def _are_kinds(values: np.ndarray, kinds: dict[str, dict[int, str]]) -> tuple[bool, bool]:
     """Whether their names or values say so, and whether one kind is far from another."""
     firsts = np.isin(np.arange(len(values)), list(next(iter(kinds.values()))))
     words = [" ".join(_BETWEEN_WORDS.split(kind)).lower() for kind in kinds]
-    is_named = any(re.search(f"{_QUALITY}|{_MEASURE}", kind.lower()) for kind in kinds)
+    is_named = any(re.search(f"{_QUALITY}|{_FLAG}|{_MEASURE}", kind.lower()) for kind in kinds)
     is_named |= all(re.search(_PART, each) for each in words)
     is_apart = are_unlike(values, firsts) | np.isnan(values).all(axis=1)
     differ = any(is_apart[list(own)].all() for own in kinds.values())
@@ -170,7 +180,8 @@ def _cuts(name: str, known: set[str], step: int) -> list[tuple[str, ...]]:
 def feature_names(body: Body, about: np.ndarray) -> tuple[pd.Index, int]:
     """The names, and which of the columns `about` the features they are from.
 
-    It is the first, unless that only numbers the rows and words follow, as R and pandas save them.
+    It is the first, unless words follow one that only numbers the rows, as R and pandas save them,
+    or that sorts the features into a few classes, such as chromosomes.
     cBioPortal leaves the symbol of some genes empty, and gives their number beside it.
     """
 
@@ -184,6 +195,9 @@ def feature_names(body: Body, about: np.ndarray) -> tuple[pd.Index, int]:
         are_none = cells.is_missing.among(words).any() or cells.looks_like_number.among(words).all()
         if not are_none and (are_rows or cells.is_unnamed(body.header[about[0]])):
             names, place = words, 1
+    if len(about) > 1 and names[:_SOME_NAMES].nunique() <= min(len(names), _SOME_NAMES) / 10:
+        distinct = (j for j in range(len(about)) if text(j).nunique() > len(names) / 2)
+        names = text(place := next(distinct, place))
     if len(about) > place + 1 and (names == "").any():
         names = names.where(names != "", text(place + 1))
     return pd.Index(names).rename(None), place

@@ -4,7 +4,6 @@ A name only raises the question, and the values answer it. Where they cannot, th
 """
 
 import re
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -17,24 +16,37 @@ from spinn_keras._utils.sparse_table import SparseTable
 from spinn_keras.tables import cells
 from spinn_keras.tables.cells import Pattern, as_text, as_texts, is_missing
 from spinn_keras.tables.columns import as_numbers
+from spinn_keras.tables.likeness import (
+    FEWEST,
+    are_commonplace,
+    are_computed,
+    are_of_another_sort,
+    are_subtotals,
+    are_summaries,
+    are_unlike,
+    spread,
+)
 from spinn_keras.tables.request import Request
 from spinn_keras.tables.table import Table, span
 
 _ASKED, _EMPTY, _SUMS_UP = "on request", "with no values", "with a summary"
 _ABOUT, _DOUBTFUL = "about the features", "that may be no sample, and that the labels lack"
 _CAUSES = _ASKED, _EMPTY, _SUMS_UP, _ABOUT, _DOUBTFUL
-# Fewer rows do not show what a sample is like.
-_FEWEST = 10
-_MOST_BREAKS = 50
-_names_summary = Pattern(
-    r"(.*[ _.-])?(base ?)?(mean|average|avg|ave ?expr|median|(sub)?totals?|sum|variance|mittelwert"
-    r"|summe|gesamt|moyenne|promedio|std?\.? ?dev(iation)?|standard (deviation|error)|m(in|ax)imum)"
+# The first columns of a matrix, where annotations stand.
+_LEADING = 4
+_names_average = Pattern(
+    r"(.*[ _.-])?(base ?|geo)?(mean|average|avg|ave ?expr|median|mittelwert|moyenne|promedio)"
     r"([ _.:(±].*)?|(?-i:([Mm]ean|[Aa]vg|[Mm]edian)[A-Z].*|.*(Mean|Avg|Median)s?)"
 )
+names_summary = _names_average | Pattern(
+    r"(.*[ _.-])?((sub)?totals?|sum|summe|gesamt|variance|std?\.? ?dev(iation)?|m(in|ax)imum"
+    r"|standard (deviation|error))([ _.:(±].*)?"
+)
 # With those that are also initials, names, diagnoses and genes.
-may_be_summary = _names_summary | Pattern(
+may_be_summary = names_summary | Pattern(
     r"(.*\W)?(s\.?d|std|s\.?e\.?m?|min|max|n|count|cv|var|range|iqr|q[123]|\d\d%)(\W.*)?"
 )
+_names_quantile = Pattern(r"\W*(min|max|range|iqr|q[123]|\d\d%)\W*")
 _names_rows = cells.is_unnamed | cells.names_subject
 _is_unnumbered = Pattern(r"\D*")
 _raises_question = may_be_summary | _is_unnumbered
@@ -42,7 +54,8 @@ _ANNOTATION = (
     r"\b((gene|transcript|probe)?(ids?|names?|symbol|(bio)?type|length)|description|title|gene|len"
     r"|entrez|chr(om(osome)?)?|seqnames|strand|width|start|end|pos(ition)?|cytoband|taxonomy|gc"
     r"|mass|annotation|weight|(m ?z|rt)(med|min|max)?|retention|npeaks|peptides|coverage|score"
-    r"|url|detection|charge|fold ?change|stat|log ?(fc|cpm)|lfc ?se|padj|fdr|[pq] ?val(ue)?)\b"
+    r"|url|detection|charge|fold ?change|stat|log ?(fc|cpm|p)|lfc ?se|padj|fdr|[pq] ?val(ue)?"
+    r"|maf|r2|rsq|wave ?(length|number)|psms|purity)\b"
 )
 
 
@@ -52,6 +65,7 @@ def without_non_samples(table: Table, id: str | None, request: Request, keep_emp
         return table
     ids, labels = _names_of_rows(table, id)
     is_upright, is_measure = table.column_lines is None, table.columns != ids.name
+    has_ids = ids.name is not None and (ids.name == id or _names_rows(ids.name))
     measures = np.flatnonzero(is_measure & ~is_sparse(table.cells))
     some = table.holding(table.cells.iloc[:, span(measures[spread(len(measures), len(labels))])])
     values, stray = as_numbers(some)
@@ -66,8 +80,7 @@ def without_non_samples(table: Table, id: str | None, request: Request, keep_emp
     if table.annotations is None:
         rows = np.flatnonzero(causes == "")
         # A stray row does no harm among labels, or among rows to predict.
-        has_ids = ids.name is not None and (ids.name == id or _names_rows(ids.name))
-        is_strict, left = has_ids and not keep_empty and len(rows) >= _FEWEST, span(rows)
+        is_strict, left = has_ids and not keep_empty and len(rows) >= FEWEST, span(rows)
         found = _causes(ids.iloc[left], labels.iloc[left], values[left], is_upright, is_strict)
         for cause, own in found.items():
             causes[rows[own]] = cause
@@ -79,10 +92,13 @@ def without_non_samples(table: Table, id: str | None, request: Request, keep_emp
         place = f", from {table.row_word} {table.cells.index[doubtful][0]}" if is_upright else ""
         fault = (
             f"{table.source} has what may be a summary or an annotation, and no sample: "
-            f"{examples(names, 10)}{place}. Pass "
+            f"{examples(names, 10)}{place}. "
         )
         drop, keep = Argument("drop_samples", names), Argument("keep_samples", names)
-        raise ValueError(Advice(fault, drop, ", or else ", keep, "."))
+        # Without IDs, the flag would drop every row that begins with the same word.
+        if is_upright and not has_ids and labels[~doubtful].isin(names).any():
+            raise ValueError(Advice(fault, "Delete it, or else pass ", keep, "."))
+        raise ValueError(Advice(fault, "Pass ", drop, ", or else ", keep, "."))
     if not (stays := causes == "").any():
         raise ValueError(f"{table.source} has no sample with values, beside {examples(labels)}.")
     for cause in causes[~stays].unique():
@@ -115,38 +131,50 @@ def _causes(
     """The rows that are no samples. Of two causes, the later holds."""
     is_blank, is_header = np.asarray(ids == ""), np.asarray(ids == ids.name)
     if is_upright and not (is_blank | is_header | _raises_question.among(labels)).any():
-        return {_DOUBTFUL: _are_computed(values)}
-    is_maybe = may_be_summary.among(labels)
+        return {_DOUBTFUL: are_computed(values)}
     is_unnumbered, are_ids = _is_unnumbered.among(labels), labels.nunique() > len(labels) / 2
     is_odd = is_unnumbered & (is_unnumbered.sum() < len(labels) / 2)
     # Among categories "average" may be one, and among IDs "SD-01" may have many like it.
     shapes = cells.shapes_of(labels)
     is_rare = shapes.map(shapes.value_counts()).to_numpy() <= (4 if are_ids else 1)
-    is_maybe &= is_odd | is_rare
+    is_maybe = may_be_summary.among(labels) & (is_odd | is_rare)
     is_sure = is_maybe & is_unnumbered
-    is_sure[is_sure] = _names_summary.among(labels[is_sure])
+    is_sure[is_sure] = names_summary.among(labels[is_sure])
+    # Such as D7_mean. A word and then a number is the usual shape of an ID.
+    is_average = _names_average.among(labels) & ~Pattern(r"\D*|[a-z]+\W?_?\d+").among(labels)
+    is_sure |= is_average & (are_ids and is_average.mean() < 0.5)
     is_column = np.full(len(labels), not is_upright)
     is_about = is_column if is_upright else np.array([*map(names_annotation, labels)], bool)
     stands_out = is_column & is_rare
     # Such as start_hg38 beside S1 to S20.
     stands_out[stands_out] = [names_annotation(name, True) for name in labels[stands_out]]
-    stands_out |= is_column & is_odd
+    is_leading = np.arange(len(labels)) < (_LEADING if len(labels) >= FEWEST else 0)
+    stands_out |= is_column & (is_odd | (is_unnumbered & is_leading))
     # What follows a summary at the end may be more of them, in any language.
     is_last = np.logical_and.accumulate((is_odd | is_maybe)[::-1])[::-1]
     is_sure |= np.logical_or.accumulate(is_last & is_sure)
     is_usual = ~(is_sure | is_maybe | is_about)
-    differs = are_unlike(values, is_usual & ~is_odd & ~stands_out)
+    is_plain = is_usual & ~is_odd & ~stands_out
+    differs = are_unlike(values, is_plain)
     are_fractions = ~(abs(values[is_about] - 0.5) > 0.5).any(axis=1)
     differs[is_about] |= are_fractions & Pattern(r".*p\W?val.*").among(labels[is_about])
     is_outer = is_odd & (is_last | np.logical_and.accumulate(is_odd))
-    is_doubtful = is_sure | (is_about & is_outer) | (differs & (is_maybe | stands_out))
+    # Among labels, N-1 to N-4 may be the class that differs.
+    is_suspect = is_maybe & (is_unnumbered | is_column | is_strict)
+    is_doubtful = is_sure | (is_about & is_outer) | (is_suspect & differs)
+    if not is_upright:
+        is_doubtful |= is_outer & np.isnan(values).all(axis=1)
+        is_doubtful |= stands_out & (differs | are_of_another_sort(values, is_plain))
     if is_strict:
         is_doubtful |= is_header | (is_outer & (differs | np.asarray(labels == "")))
-        is_doubtful |= _are_subtotals(values, is_odd | is_blank)
-    is_doubtful[is_outer] |= np.isnan(values[is_outer]).all(axis=1) & is_column[is_outer]
-    is_doubtful[is_usual] |= _are_computed(usual := values[span(np.flatnonzero(is_usual))])
+        is_doubtful |= are_subtotals(values, is_odd | is_blank | is_maybe)
+    is_doubtful[is_usual] |= are_computed(usual := values[span(np.flatnonzero(is_usual))])
     is_summary = is_sure | is_maybe
     is_summary[is_summary] = are_summaries(values[is_summary], usual)
+    by_chance = is_summary & ~is_sure
+    by_chance[by_chance] = are_commonplace(values[by_chance], usual)
+    is_summary &= ~by_chance
+    is_doubtful[by_chance] |= _names_quantile.among(labels[by_chance])
     return {_DOUBTFUL: is_doubtful, _ABOUT: is_about & differs, _SUMS_UP: is_summary}
 
 
@@ -156,73 +184,3 @@ def names_annotation(name: str, is_rare: bool = False) -> bool:
     is_numbered = re.search(r"\d", words) and not is_rare
     pattern = r"\b(p ?val|detection|unnamed)" if is_numbered else _ANNOTATION
     return bool(re.search(pattern, words))
-
-
-def spread(n: int, n_cells_each: int = 1) -> np.ndarray:
-    """Enough of `n` positions to judge by."""
-    return np.arange(0, n, n // np.clip(500_000 // n_cells_each, 10, 200) + 1)
-
-
-def are_unlike(values: np.ndarray, usual: np.ndarray) -> np.ndarray:
-    """Which other rows lie several times as far from the `usual` ones as nearly all of those do."""
-    some, is_far = np.flatnonzero(usual)[spread(usual.sum())], np.zeros(len(usual), bool)
-    with warnings.catch_warnings(action="ignore"):
-        logs = np.arcsinh(values[some]), np.arcsinh(values[~usual])
-        centre = np.nanmedian(logs[0], axis=0)
-        own, others = (np.nanmean(abs(each - centre), axis=1) for each in logs)
-        is_far[~usual] = others > 2.5 * np.nanquantile(own, 0.9)
-    return is_far
-
-
-def are_summaries(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Which of `rows` hold one statistic of the `others` in most of their cells, and in two."""
-    if not rows.size or len(others) < 2:
-        return np.zeros(len(rows), bool)
-    with warnings.catch_warnings(action="ignore"):
-        n, mean = np.isfinite(others).sum(axis=0), np.nanmean(others, axis=0)
-        quartiles = np.nanquantile(others, np.linspace(0, 1, 5), axis=0)
-        exact = [n, mean, n * mean, *quartiles, *(quartiles[3:] - quartiles[1::-1])]
-        for sd in (np.nanstd(others, axis=0, ddof=ddof) for ddof in (0, 1)):
-            exact += [sd, sd**2, sd / np.sqrt(n), sd / mean, 100 * sd / mean]
-        n_agreeing = np.max([_agree(rows, each, sd / 2).sum(axis=1) for each in exact], axis=0)
-    return n_agreeing >= np.maximum(0.7 * np.isfinite(rows).sum(axis=1), min(rows.shape[1], 2))
-
-
-def _are_subtotals(values: np.ndarray, is_break: np.ndarray) -> np.ndarray:
-    """Which of the first breaks in the rows sum up those since the last, or until the next."""
-    found, edges = np.zeros(len(values), bool), [-1, *np.flatnonzero(is_break), len(values)]
-    for last, row, following in zip(edges[:_MOST_BREAKS], edges[1:], edges[2:], strict=False):
-        for group in values[last + 1 : row], values[row + 1 : following]:
-            # Among scores and flags, a patient often equals a median or a rounded mean.
-            is_new = (group != values[row]).all(axis=0) & np.isfinite(values[row])
-            if is_new.sum() > np.isfinite(values[row]).sum() / 2:
-                found[row] |= are_summaries(values[[row]], group)[0]
-    return found
-
-
-def _are_computed(values: np.ndarray) -> np.ndarray:
-    """Whatever its name, a row near the end may hold the means, sums or SDs of ten or more."""
-    found, values = np.zeros(len(values), bool), values[:, :30]
-    with warnings.catch_warnings(action="ignore"):
-        is_known = np.isfinite(values)
-        total, n = values.sum(axis=0, where=is_known), np.count_nonzero(is_known, axis=0)
-        for row in range(max(_FEWEST, len(values) - 5), len(values)):
-            rough = np.nanstd(values[spread(row)], axis=0)
-            slack, is_far = rough / 20, abs(values[row] - rough) > rough / 2
-            n_known = (np.isfinite(values[row]) & (slack > 0)).sum()
-            sums, counts = total - np.nansum(values[row:], axis=0), n - is_known[row:].sum(axis=0)
-            # Small counts may equal their SDs by chance.
-            is_near = not is_far.any() and (values[row] > np.floor(values[row])).any()
-            sds = [np.nanstd(values[:row], axis=0, ddof=1)] if is_near else []
-            for exact in (sums / counts, sums, *sds):
-                agrees = _agree(values[row], exact, slack)
-                # A row of zeros is near the means of any rare features.
-                found[row] |= n_known == agrees.sum() and np.count_nonzero(values[row, agrees]) >= 3
-    return found
-
-
-def _agree(found: np.ndarray, exact: np.ndarray, slack: np.ndarray) -> np.ndarray:
-    """Whether a cell is the `exact` value as far as its decimals go, and within the `slack`."""
-    errors = abs(found - exact)
-    rounded = [(found == found.round(d)) & (errors <= 0.51 * 10.0**-d) for d in range(10)]
-    return (np.any(rounded, axis=0) | (errors < slack / 1000)) & (errors < slack)

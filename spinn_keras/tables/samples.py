@@ -20,11 +20,16 @@ from spinn_keras.tables.request import TRANSPOSE
 from spinn_keras.tables.table import Table, require_columns
 
 # Where a sample's ID holds that of the labels: in a file of reads, or its folder, as featureCounts
-# names it; and in the barcode of a sample, which begins with the patient's.
+# names it; in the barcode of a sample, which begins with the patient's; beside the name of what was
+# measured; and in an instrument's file.
+_AMOUNT = r"(?:intensity|abundance|ibaq|area|height|counts?|tpm|[fr]pkm)"
 _STEMS = (
     r"(?:.*/)?([^/]*?)(?:[._]?(?:Aligned|sorted\w*+|markdup|dedup|out))*+\.[bs]am",
     r"(?:.*/)?([^/]+)/[^/]*\.[bs]am",
     r"(TCGA-\w+-\w+)-.*",
+    rf"(?i:(?:[a-z ]+ )?{_AMOUNT}[ ._:]+(.+))",
+    rf"(?i:(.+?)[ ._](?:peak )?{_AMOUNT}(?:-[a-z]+)?)",
+    r"(?i:(?:.*[/\\])?(.+?)\.(?:mzx?ml|raw|cel)(?:\.gz| .*)?)",
 )
 
 

@@ -289,3 +289,126 @@ def test_a_few_codes_with_a_point_make_no_thousands_of_decimal_commas(write):
 def test_a_partitioned_folder_of_parquet_is_one_table(levels):
     levels.assign(site=["north", "south"] * 10).to_parquet("data", partition_cols=["site"])
     assert read_data("data", id="").site.value_counts().to_dict() == {"north": 10, "south": 10}
+
+
+@pytest.mark.parametrize("read", [upright, turned])
+@pytest.mark.parametrize("name", ["N-{}", "SD-{}", "TCGA-Q1-A5R{}", "TCGA-CV-709{}"])
+def test_a_patient_with_few_mutations_is_no_minimum(levels, read, name):
+    flags = (levels > levels.quantile(0.9)).astype(int)
+    flags.iloc[-1] = 0
+    flags.index = [*IDS[:17], *map(name.format, range(3))]
+    assert read(flags).index.tolist() == flags.index.tolist()
+
+
+@pytest.mark.parametrize("outcome", [[0, 1] * 10, [1] * 17 + [0] * 3])
+def test_a_label_of_zero_is_no_minimum(levels, outcome):
+    levels.index = [*IDS[:17], "N-1", "N-2", "N-3"]
+    pd.Series(outcome, levels.index, name="y").to_csv("y.csv", index_label="id")
+    assert turned(levels, labels="y.csv").y.tolist() == outcome
+
+
+def test_a_minimum_of_flags_is_in_doubt_unless_it_follows_their_mean(levels):
+    flags = (levels > levels.quantile(0.9)).astype(int)
+    with pytest.raises(ValueError, match="no sample: 'Min'"):
+        upright(with_row(flags, "Min", flags.min(), 20))
+    assert len(upright(pd.concat([flags, flags.agg(["mean", "min"])]))) == 20
+
+
+@pytest.mark.parametrize("read", [upright, turned])
+@pytest.mark.parametrize("name", ["Group 1 mean", "Mean group 2", "D7_mean", "Geomean"])
+def test_the_mean_of_a_numbered_group_is_in_doubt(levels, read, name):
+    with pytest.raises(ValueError, match=f"no sample: '{name}'"):
+        read(with_row(levels, name, levels[::2].mean(), 20))
+
+
+def test_the_total_of_a_numbered_group_is_in_doubt(levels):
+    changes = levels - levels.mean()
+    with pytest.raises(ValueError, match="no sample: 'Site 1 total'"):
+        upright(with_row(changes, "Site 1 total", changes[:2].sum(), 2))
+
+
+def test_fractions_among_genotypes_and_a_rising_axis_are_in_doubt(levels):
+    genotypes = (levels > levels.median()) + (levels > levels.quantile(0.8)).astype(int)
+    with pytest.raises(ValueError, match="no sample: 'AF'"):
+        turned(with_row(genotypes, "AF", genotypes[:9].mean() / 2, 0))
+    spectra = levels - levels.mean()
+    with pytest.raises(ValueError, match="no sample: 'Shift'"):
+        turned(with_row(spectra, "Shift", np.linspace(-0.5, 0.5, 30), 0))
+    assert len(turned(with_row(genotypes, "AF", genotypes.iloc[3], 0))) == 21
+
+
+def test_a_leading_column_is_judged_by_its_values_where_no_name_has_a_number(levels):
+    lines = levels.rename(lambda id: "line " + chr(64 + int(id[1:])))
+    with pytest.raises(ValueError, match="no sample: 'pI'"):
+        turned(with_row(lines * 1000, "pI", levels.iloc[0], 0))
+    assert len(turned(lines)) == 20
+
+
+def test_a_tagged_arm_is_no_column_of_flags(levels):
+    arms = pd.concat([levels[:6], levels[6:12] / 50])
+    arms.index = [f"{arm}_rep{n}" for arm in ("IgG", "FLAG") for n in range(1, 7)]
+    with pytest.raises(ValueError, match="measure='all'"):
+        turned(arms)
+    arms[6:] = (arms[6:] > 0.16) * 1.0
+    np.testing.assert_array_equal(turned(arms), levels[:6])
+
+
+def test_a_total_of_the_features_may_come_first(levels):
+    levels.insert(0, "Total", levels.sum(axis=1))
+    assert turned(levels).columns.tolist() == levels.columns[1:].tolist()
+
+
+@pytest.mark.parametrize("place", [0, 30])
+def test_a_gene_with_few_mutations_is_no_minimum(levels, place):
+    flags = (levels > levels.quantile(0.9)).astype(int)
+    flags.insert(place, "MAX", [0] * 19 + [1])
+    assert turned(flags).columns.tolist() == flags.columns.tolist()
+
+
+@pytest.mark.parametrize("classes", [[1, 2], ["Endogenous", "Housekeeping"]])
+def test_a_few_classes_do_not_name_the_features(levels, classes):
+    matrix = levels.T.reset_index(names="Name")
+    matrix.insert(0, "Class", classes * 15)
+    matrix.to_csv("data.csv", index=False)
+    assert read_data("data.csv", transpose=True).columns.tolist() == levels.columns.tolist()
+
+
+def test_no_flag_is_advised_that_would_drop_every_row(levels):
+    with_row(levels, "", levels.mean(), 20).to_csv("data.csv", index=False)
+    with pytest.raises(ValueError, match=r"from line 22\. Delete it, or else pass `keep_samples"):
+        read_data("data.csv")
+
+
+@pytest.mark.parametrize("first", ["", "No.", "record_id"])
+def test_labels_are_not_joined_by_days_that_equal_some_ids(levels, first):
+    numbered = levels.set_axis(range(1, 21))
+    pd.DataFrame({"days": range(60, 0, -3), "y": numbered.G0}).to_csv("y.csv", index_label=first)
+    assert turned(numbered, labels="y.csv").y.tolist() == levels.G0.tolist()
+
+
+def test_the_user_chooses_between_two_orders_of_the_same_numbers(levels):
+    numbered, order = levels.set_axis(range(1, 21)), np.random.default_rng(0).permutation(20) + 1
+    labels = pd.DataFrame({"run": order, "y": order}, range(1, 21))
+    labels.to_csv("y.csv", index_label="No.")
+    with pytest.raises(ValueError, match=r"`labels_id='run'`, or else `labels_id='No\.'`"):
+        turned(numbered, labels="y.csv")
+    assert turned(numbered, labels="y.csv", labels_id="No.").y.tolist() == order.tolist()
+    labels.to_csv("y.csv", index_label="record_id")
+    assert turned(numbered, labels="y.csv").y.tolist() == order.tolist()
+    labels.to_csv("y.csv")
+    assert turned(numbered, labels="y.csv").y.tolist() == list(range(1, 21))
+
+
+@pytest.mark.parametrize(
+    "name", ["LFQ intensity {}", "{}.mzML Peak area", "{}_Abundance-RPKs", "D:\\runs\\{}.raw"]
+)
+def test_an_id_joins_without_what_an_instrument_has_added(levels, name):
+    levels.G0.rename("y")[::-1].to_csv("y.csv", index_label="id")
+    assert turned(levels.rename(name.format), labels="y.csv").y.tolist() == levels.G0.tolist()
+
+
+@pytest.mark.parametrize("unit", ["ppm", "a.u.", "Ct", "Peak area"])
+def test_a_named_row_of_an_instruments_units_is_no_patient(levels, unit):
+    assert len(upright(with_row(levels, "Name", [unit] * 30, 0))) == 20
+    with pytest.raises(ValueError, match=r"line 2\. If that row only describes the columns"):
+        upright(with_row(levels, "Name", ["Glucose"] * 30, 0))
