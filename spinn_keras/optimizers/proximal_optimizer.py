@@ -258,7 +258,7 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
         moved = ops.greater(inner.iterations, count)
         is_rescaled = functools.reduce(ops.logical_or, [it.is_large for it in changes.values()])
         for update, (kernel, bias) in zip(updates, weights, strict=True):
-            if is_last := self._is_scaled(update.layer.kernel):
+            if is_last := id(update.layer.kernel) in changes:
                 kernel = kernel * changes[id(update.layer.kernel)].factor
             update((kernel, bias), gradients, rate, moved, self._plan, is_rescaled, is_last)
 
