@@ -103,15 +103,24 @@ def fit_path(
         model.fit(**options, epochs=1)
         steps = int(keras.ops.convert_to_numpy(optimizer.iterations)) or 1
         epochs = epochs or max(math.ceil(_STEPS / steps), 3)
-        first_cut = max((size for size in sizes if size < n_groups), default=0)
-        for size in sizes:
+        watched = {"validation_data": tuple(validation)} if callbacks else {}
+
+        def train(size: int, factor: int = 1) -> None:
             layer.max_features = size
-            cutting = epochs * (_FIRST_CUT_FACTOR if size == first_cut else 1) - epochs / 2
+            cutting = epochs * factor - epochs / 2
             optimizer.plan_cut(math.ceil(cutting * steps))
             total = math.ceil(cutting + epochs / 2)
             rates = keras.callbacks.LearningRateScheduler(partial(_rate, rate, cutting, total))
-            watched = {"validation_data": tuple(validation)} if callbacks else {}
             model.fit(**options, **watched, epochs=total, callbacks=[rates, *callbacks])
+
+        first_cut = max((size for size in sizes if size < n_groups), default=n_groups)
+        train(first_cut, _FIRST_CUT_FACTOR)
+        # The model of all inputs goes on from here too. Or else it would lose for lack of training.
+        start = model.get_weights()
+        for size in sizes:
+            if size == first_cut:
+                model.set_weights(start)
+            train(size)
             loss, error = loss_and_error(model, validation)
             if not math.isfinite(loss):
                 raise FloatingPointError(f"The validation loss is {loss} with {size} inputs.")

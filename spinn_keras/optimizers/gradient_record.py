@@ -156,6 +156,8 @@ class Record(NamedTuple):
         # A group that has just shrunk would pass the most that is possible.
         effect = ops.minimum(effect, units * rows.total(ops.ones_like(effect)))
         weight = ops.minimum(2 * (tally.seen - 1) / ops.minimum(age, 2 * _EFFECT_MEMORY), 1)
+        # A dropped group shows no effect, and with none it could never return.
+        weight = weight * ops.sign(at_random)
         effect = ops.where(self.age > 0, self.effect + weight * (effect - self.effect), 1)
         probed = rows.count(probe * probe * at_random * effect) * level
         stiffness = ops.divide_no_nan(rows.count(probe * tally.slope), probed)

@@ -31,6 +31,8 @@ _SHARE_OF_TRAINING = 2 / 3
 _FEWEST_STEPS, _MOST_STEPS = 200, 3000
 # No input leaves in this first share of a cut: an interaction takes time to show.
 _WARM_UP = 0.15
+# Nor, in its first half, before this many batches at the output's present scale have ranked them.
+_FEWEST_BATCHES = 40
 # Once the last input to stay has this multiple of the next one's score, the choice is clear...
 _CLEAR_LEAD = 2
 # ...and the cut goes this much faster.
@@ -131,7 +133,8 @@ class Stage(NamedTuple):
         remaining = ops.clip((1 - cut.progress - 1 / plan.steps) / (1 - _WARM_UP), 0, 1)
         size = ops.maximum(goal, 1)
         narrowed = ops.ceil(size * (cut.start / size) ** remaining - 0.01)
-        allowed = ops.where(goal == AUTO, rows.count(), narrowed)
+        is_unsure = (age < _FEWEST_BATCHES) & (remaining > 0.5)
+        allowed = ops.where(goal == AUTO, rows.count(), ops.where(is_unsure, cut.start, narrowed))
         is_first = cut.reached <= 0
         onset = ops.minimum(_ONSET + (1 - _ONSET) * cut.progress / _RISE_BEGINS, 1)
         return cls(

@@ -15,6 +15,8 @@ from spinn_keras import (
     SparseInputDense,
     fit_path,
 )
+from spinn_keras.optimizers.gradual_cut import Cut, Plan, Stage
+from spinn_keras.optimizers.kernel_rows import Rows
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning:spinn_keras")
 QUICK = {"batch_size": 64, "verbose": 0}
@@ -166,6 +168,34 @@ def test_the_path_keeps_the_sparsest_model_within_noise(needles):
     assert results.val_loss[3] == pytest.approx(errors.mean(), rel=1e-4)
     assert results.standard_error[3] == pytest.approx(errors.std() / 192**0.5, rel=0.5)
     assert model.optimizer is compiled and selector.max_features == 3
+
+
+def test_the_path_keeps_all_the_inputs_where_all_matter(needles):
+    x = needles[0][:, :4]
+    model = keras.Sequential([SparseInputDense(16, "relu"), keras.layers.Dense(1)])
+    model.compile("adam", "mse", steps_per_execution=32)
+    path = fit_path(model, x, x @ np.array([4, 4, 4, 1]), sizes=[4, 3])
+    assert path.features.tolist() == [0, 1, 2, 3]
+
+
+def test_a_dropped_input_keeps_the_effect_by_which_it_may_return(needles):
+    x, y, _ = needles
+    model, selector = network(ProximalOptimizer(Adam(0.01), cut_steps=1000))
+    model.fit(x, y, epochs=65, **QUICK)
+    effects = model.optimizer._updates[0]._variables.unpacked()["effect"].numpy()
+    assert effects[~selector.get_support()].min() > 0.1
+
+
+def test_no_input_leaves_on_the_few_batches_since_a_rescaling():
+    selector = SparseInputDense(4)
+    selector.build((None, 30))
+
+    def allowed(progress, age):
+        cut, plan = Cut(*tf.constant([progress, 30, 0])), Plan(*tf.constant([1000.0, 0]))
+        return Stage.of(Rows.of(selector), cut, tf.constant(age), plan, tf.constant(3.0)).allowed
+
+    assert allowed(0.3, 5.0) == 30 > allowed(0.3, 100.0)
+    assert allowed(1.0, 5.0) == 3
 
 
 def test_a_trial_epoch_with_the_callback_settles_nothing(needles):
