@@ -193,6 +193,11 @@ def test_groups_and_copies_stay_in_one_fold_and_bad_data_is_refused(signal):
         tune_model(build, X, y[1:])
 
 
+def test_a_space_in_the_wrong_place_is_refused_before_ray_starts(signal):
+    with pytest.raises(ValueError, match=r"search=RaySearch\(space="):
+        tune_model(build, *signal, space={"k": [1, 2]})
+
+
 def test_trials_share_their_folds_and_log_to_tensorboard(signal, tmp_path):
     once_only = KFold(2).split(signal[0])
     hypermodel = SpinnHyperModel(build, {"strength": [0.1, 0.2]}, cv=once_only)

@@ -87,6 +87,8 @@ def tune_model(
             `groups` labels the rows that must share a fold.
     """
     arguments.option("selection", selection, SELECTION_RULES)
+    if "space" in fit_options:
+        raise ValueError("`tune_model` takes no `space`. Pass `search=RaySearch(space=...)`.")
     search, seed = search or RaySearch(), draw_seed(random_state)
     judge, n_restarts = Metric.of(metric, mode), arguments.count("n_restarts", n_restarts)
     data = split_data(Rows.of(x, y, fit_options.get("sample_weight")), fit_options, cv, seed)
