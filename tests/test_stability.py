@@ -31,7 +31,7 @@ from spinn_keras.search.subsample import select_units
 from spinn_keras.solver.path import Path
 from spinn_keras.solver.sample import Sample
 
-# Stability selection does not use the fit's strength, so one will do.
+# A half of these fits does not use their strength, so one will do.
 CHEAP = {"strength": 0.1, "concavity": 0, "cv": 2, "n_restarts": 1}
 
 
@@ -304,3 +304,13 @@ def test_the_saddlepoint_is_close_to_flipping_every_sign(shift):
     sums = np.array(list(product([-1, 1], repeat=16))) @ parts
     exact = np.mean(np.abs(sums) >= abs(parts.sum()) - 1e-9)
     assert flipped_z(parts) == pytest.approx(norm.isf(exact / 2), abs=0.15)
+
+
+def test_the_halves_of_a_network_on_many_features_keep_its_interaction():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 40))
+    y = 2 * X[:, 0] * X[:, 1] + 2 * abs(X[:, 2]) + rng.normal(size=300)
+    many = {"hidden_units": 16, "concavity": 0, "shrinkage": 0.85, "start": "dense"}
+    fit = SpinnRegressor(**many, direct=False, cv=3, n_restarts=1, random_state=0).fit(X, y)
+    frequencies = stability_selection(fit, X, y, n_subsamples=10).frequencies
+    assert frequencies[["x0", "x1"]].min() >= 0.8

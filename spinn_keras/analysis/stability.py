@@ -4,7 +4,7 @@ import math
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -171,6 +171,9 @@ def select_stable(fit: Estimator, data: Data, plan: Plan, runner: Runner) -> Sta
     """`stability_selection`, on a runner that is open already."""
     space = SearchSpace.from_arguments(fit.best_params_)
     candidate = Candidate(**{name: getattr(space, name)[0] for name in SEARCHED[1:]})
+    # Under a convex penalty, the units would shrink to a line long before few inputs are left.
+    if candidate.start == "dense" and candidate.hidden_units and not candidate.concavity:
+        candidate = replace(candidate, strengths=space.strength)
 
     twin = on_halves(fit, data, plan.n_subsamples // 2)
     prepared = twin.prepare(data, n_folds_held=thread_count(twin))

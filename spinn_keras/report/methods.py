@@ -5,6 +5,8 @@ from importlib.metadata import version
 from numbers import Integral
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from spinn_keras._utils.version import VERSION
 from spinn_keras.analysis import fitted
 from spinn_keras.report import methods_of_results
@@ -113,6 +115,8 @@ def _penalty(fit: "Estimator") -> list[str]:
     if not (_n_markers(fit) and chosen["strength"]):
         return []
     name = {0: "lasso", 1: "group lasso"}.get(chosen["group_ratio"], "sparse-group lasso")
+    if fitted.structure(fit).kind == "linear" and _has_one_weight_a_feature(fit):
+        name = "lasso"
     if chosen["shrinkage"] == 1:
         name = "ridge"
     sentences = [
@@ -135,7 +139,16 @@ def _penalty(fit: "Estimator") -> list[str]:
             f"The size of the panel was set to {fit.panel_size} in advance, and its features were "
             "refitted with a ridge in the place of the sparsity penalty."
         )
+    elif fit.max_features is not None:
+        sentences.append(
+            f"Any fit with more than {fit.max_features} features lost its weakest, and was solved "
+            "again."
+        )
     return sentences
+
+
+def _has_one_weight_a_feature(fit: "Estimator") -> bool:
+    return fit.groups is None and np.size(fit.first_layer_) == fit.get_support().sum()
 
 
 def _n_markers(fit: "Estimator") -> int:

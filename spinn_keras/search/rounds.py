@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from spinn_keras._utils.executor import Executor, Finished
 from spinn_keras.search.cross_validation import CrossValidation, Score, gather_scores
-from spinn_keras.search.selection import contenders
+from spinn_keras.search.selection import contenders, real_gains
 from spinn_keras.search.study import Study
 from spinn_keras.solver.problem import Candidate, Problem
 from spinn_keras.solver.sample import Sample
@@ -31,9 +31,7 @@ def search_in_rounds(study: Study, executor: Executor, most: int | None = None) 
     first = {c if space.start else _probe(c, problem): c for c in space.first_round(problem)}
     if scores := score(list(first)):
         second = space.on_covariates(problem)
-        # Where a concave penalty is behind, many features matter, and no other start helps it.
-        selecting = [each for each in scores if each.size > problem.n_unpenalised]
-        if any(each.candidate.concavity for each in contenders(selecting, study)):
+        if _few_may_matter(scores, study):
             second += space.second_round(problem)
         # A probe must be ahead to be worth its path, which would otherwise only become linear.
         lowest = min(scores, key=lambda each: each.loss).candidate
@@ -41,6 +39,18 @@ def search_in_rounds(study: Study, executor: Executor, most: int | None = None) 
         if lowest != first[lowest] and first[lowest] in finished:
             del finished[lowest]
     return gather_scores(list(finished.values()))
+
+
+def _few_may_matter(scores: list[Score], study: Study) -> bool:
+    """Where a convex additive model is well ahead, many features matter, and no start helps that.
+
+    If nothing beats chance, or a network does best, an interaction may have yet to be found.
+    """
+    if min(scores, key=lambda each: each.loss).candidate.hidden_units:
+        return True
+    selecting = [each for each in scores if each.size > study.problem.n_unpenalised]
+    is_near = any(each.candidate.concavity for each in contenders(selecting, study))
+    return is_near or not real_gains(scores, study)
 
 
 def _probe(candidate: Candidate, problem: Problem) -> Candidate:

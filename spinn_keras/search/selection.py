@@ -25,9 +25,15 @@ def choose(scores: Sequence[Score], study: Study, rule: str) -> Score:
         return min(within, key=lambda each: (round(each.size), each.loss))
     if (empty := _empty_model(scores, study)) is None:
         return _eased(_preferred(scores, study), scores, study)
-    bar = _beyond_chance(empty.loss, study)
-    real = [s for s in scores if s.size > problem.n_unpenalised and _discounted(s, study) < bar]
+    real = real_gains(scores, study)
     return _eased(_preferred(real, study), scores, study) if real else empty
+
+
+def real_gains(scores: Sequence[Score], study: Study) -> list[Score]:
+    """The models whose penalised features gain more than chance over having none."""
+    problem, empty = study.problem, _empty_model(scores, study)
+    bar = _beyond_chance(empty.loss if empty else mean_null_loss(problem), study)
+    return [s for s in scores if s.size > problem.n_unpenalised and _discounted(s, study) < bar]
 
 
 def contenders(scores: Sequence[Score], study: Study) -> list[Score]:

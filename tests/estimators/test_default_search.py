@@ -265,3 +265,12 @@ def test_hidden_units_must_gain_more_than_chance(signal):
     additive = score((), 0.1)
     assert choose([additive, score((8,), 0.099)], study, "auto") is additive
     assert choose([additive, score((8,), 0.09)], study, "auto") is not additive
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_interaction_between_classes_is_found_where_the_first_round_finds_nothing(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(200, 20))
+    y = 3 * X[:, 0] * X[:, 1] + 0.5 * rng.logistic(size=200) > 0
+    support = SpinnClassifier(random_state=0).fit(X, y).get_support()
+    assert support[:2].all() and support.sum() <= 4

@@ -29,6 +29,8 @@ PHRASES = {
     "additive": "not linear in the raw values",
     "empty": "It is the empty model",
     "panel": "size of the panel was set to 2",
+    "limit": "more than 2 features lost its weakest",
+    "lasso": "had a lasso penalty",
 }
 
 
@@ -40,9 +42,10 @@ PHRASES = {
         ({"hidden_units": (4, 3)}, "network family layers"),
         ({"direct": True, "shrinkage": 0.5}, "network family direct shrinkage"),
         ({"concavity": 20.0, "average": True}, "network family concave mean"),
-        ({"hidden_units": (), "average": True, "direct": True}, "linear"),
+        ({"hidden_units": (), "average": True, "direct": True}, "linear lasso"),
         ({"hidden_units": (), "preprocess": "auto"}, "additive copies"),
-        ({"hidden_units": (), "panel_size": 2}, "linear panel"),
+        ({"hidden_units": (), "panel_size": 2}, "linear panel lasso"),
+        ({"max_features": 2}, "network family limit"),
         ({"strength": 100.0, "concavity": 20.0, "shrinkage": 0.5, "direct": True}, "empty family"),
     ],
 )

@@ -138,7 +138,7 @@ class ClassMeasures(Measures):
             return f"{n_cases:,} cases ({asked.case}) and {counts[other]:,} controls ({other})"
         if len(counts) > 4:
             return f"{len(counts)} classes of {min(counts.values()):,} to {max(counts.values()):,}"
-        return ", ".join(f"{count:,} {name}" for name, count in counts.items())
+        return ", ".join(f"{count:,} of class {name}" for name, count in counts.items())
 
     def output_table(
         self, predictions: np.ndarray, names: Sequence[Hashable], side: np.ndarray | None
