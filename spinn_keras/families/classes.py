@@ -31,6 +31,7 @@ class Classes(Family):
     accuracy_name = "accuracy"
     link = Link("softmax", partial(softmax, axis=1), _centred_logs)
     target = Column("y")
+    is_separable = True
 
     def encode(self, outcomes: Outcomes) -> tuple[np.ndarray, Family]:
         classes, codes = np.unique(outcomes.y, return_inverse=True)

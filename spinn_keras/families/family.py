@@ -48,6 +48,7 @@ class Family(ABC):
         takes_several_columns: Whether `y` may be a matrix.
         couples_rows: Whether the validation loss also needs the outputs of the training rows.
         is_censored: Whether only the rows with an event tell much, so that the loss is erratic.
+        is_separable: Whether a network can set its rows apart, and then gains by endless weights.
     """
 
     task: ClassVar[str]
@@ -61,6 +62,7 @@ class Family(ABC):
     takes_several_columns: ClassVar[bool] = False
     couples_rows: ClassVar[bool] = False
     is_censored: ClassVar[bool] = False
+    is_separable: ClassVar[bool] = False
 
     # The data
 

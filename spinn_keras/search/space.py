@@ -66,28 +66,27 @@ class SearchSpace:
         kinds = [
             *(self._kind((), 0.0, each, "sparse") for each in self._shrinkages(problem)),
             self._kind((), policy.CONCAVITY, 0.0, "relaxed"),
-            self._kind(BROAD, policy.CONCAVITY, 0.0, "dense"),
+            self._both_ridges(problem)[0],
             # With many inputs, a direct path would take what the units should learn.
             replace(self._kind(BROAD, 0.0, policy.SHRINKAGE, "dense"), direct=False),
         ]
         return self._crossed(kinds, problem)
 
     def second_round(self, problem: Problem) -> list[Candidate]:
-        """More networks on a few inputs: with sparse units, no screen, a heavy ridge or more units.
+        """More networks on a few inputs: with sparse units, no screen, another ridge or more units.
 
-        They have no direct path. It takes up the linear trends from which units would grow.
+        Most have no direct path. It takes up the linear trends from which units would grow.
         """
-        dense = self._kind(BROAD, policy.CONCAVITY, 0.0, "dense")
-        relaxed = self._kind(NARROW, policy.CONCAVITY, 0.0, "relaxed")
-        others = [replace(dense, ridge=policy.HEAVY_RIDGE)]
+        dense = replace(self._kind(BROAD, policy.CONCAVITY, 0.0, "dense"), direct=False)
+        relaxed = replace(self._kind(NARROW, policy.CONCAVITY, 0.0, "relaxed"), direct=False)
+        others = [self._both_ridges(problem)[1]]
         if problem.n_observations >= policy.MANY_ROWS:
             others.append(replace(dense, hidden_units=(2 * policy.WIDTH,)))
         # Only the pure group lasso keeps or drops a group as a whole.
         if problem.group_ids is None:
             relaxed = replace(relaxed, group_ratio=policy.MIXED_GROUP_RATIO)
             dense = replace(dense, group_ratio=policy.MIXED_GROUP_RATIO / 2)
-        kinds = [replace(kind, direct=False) for kind in (relaxed, dense, *others)]
-        return self._crossed(kinds, problem)
+        return self._crossed([relaxed, dense, *others], problem)
 
     def on_covariates(self, problem: Problem) -> list[Candidate]:
         """Networks of the unpenalised features alone, which a path may never reach."""
@@ -95,6 +94,12 @@ class SearchSpace:
             return []
         kinds = self._crossed([self._kind(NARROW, policy.CONCAVITY, 0.0, "dense")], problem)
         return [replace(each, strengths=(BARRING_STRENGTH,)) for each in kinds if each.hidden_units]
+
+    def _both_ridges(self, problem: Problem) -> list[Candidate]:
+        """Networks on a few inputs. The first has the ridge that more often finds the signal."""
+        light = self._kind(BROAD, policy.CONCAVITY, 0.0, "dense")
+        heavy = replace(light, ridge=policy.HEAVY_RIDGE, direct=False)
+        return [heavy, light] if problem.family.is_separable else [light, heavy]
 
     def _shrinkages(self, problem: Problem) -> list[float]:
         """Those of the convex models. The wider the table, the less a lasso can pick from it."""

@@ -267,8 +267,18 @@ def test_hidden_units_must_gain_more_than_chance(signal):
     assert choose([additive, score((8,), 0.09)], study, "auto") is not additive
 
 
+def test_the_second_round_runs_where_nothing_beats_chance_but_not_behind_a_long_list(wide):
+    def widths(X, y):
+        return set(SpinnRegressor(random_state=0).fit(X, y).cv_results_["param_hidden_units"])
+
+    X, noise = wide
+    with pytest.warns(EmptyModelWarning):
+        assert 8 in widths(X[:, :50], noise)
+    assert 8 not in widths(X + noise[:, None] / 4, noise)
+
+
 @pytest.mark.parametrize("seed", range(3))
-def test_an_interaction_between_classes_is_found_where_the_first_round_finds_nothing(seed):
+def test_an_interaction_between_classes_is_found(seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(200, 20))
     y = 3 * X[:, 0] * X[:, 1] + 0.5 * rng.logistic(size=200) > 0
