@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from cohort import IDS
 
 from spinn_keras.cli import data_flags
 
@@ -49,3 +50,11 @@ def study():
             "y": rng.normal(size=40),
         }
     )
+
+
+@pytest.fixture
+def levels():
+    """20 samples of 30 genes, each gene at a level of its own."""
+    rng = np.random.default_rng(0)
+    values = rng.normal(8, 2, 30) + rng.normal(0, 0.5, (20, 30))
+    return pd.DataFrame(values.round(3), IDS, [f"G{j}" for j in range(30)])

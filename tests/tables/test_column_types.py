@@ -4,7 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from spinn_keras.tables import typed_columns
+from spinn_keras.cli.training_data import read_training_data
+from spinn_keras.tables import read_data, typed_columns
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 def typed(values, **forced):
@@ -99,3 +102,56 @@ def test_long_columns_of_text_are_read_as_short_ones_are():
     expected = pd.DataFrame(expected | {"c": [1, 2, np.nan, 0.5]})
     for frame in (short, long):
         pd.testing.assert_frame_equal(typed_columns(frame, "X")[:4], expected)
+
+
+def test_a_decimal_comma_that_was_given_for_the_data_spares_the_labels(write):
+    data, labels = write("id;x\na;1,234\nb;2,345\n"), write("id,y\na,2.125\nb,3.375\n", "y.csv")
+    found = read_data(data, labels=labels, decimal=",")
+    assert found.to_dict("list") == {"x": [1.234, 2.345], "y": [2.125, 3.375]}
+
+
+@pytest.mark.parametrize("first", [2.125, 0.125])
+def test_a_decimal_comma_that_was_given_for_the_labels_spares_the_data(write, parse, first):
+    data = write(f"id\tx\na\t{first}\nb\t3.375\nc\t1.625\n", "x.tsv")
+    labels = write("id;y\na;1,234\nb;2,345\nc;4,125\n", "y.csv")
+    with pytest.warns(UserWarning, match="x.tsv has no number with the decimal mark ','"):
+        found = read_data(data, labels=labels, decimal=",")
+    assert found.to_dict("list") == {"x": [first, 3.375, 1.625], "y": [1.234, 2.345, 4.125]}
+    both = read_training_data(parse("x.tsv y.csv --target y --decimal ,"))
+    assert both.X.x.tolist() == found.x.tolist()
+
+
+def test_a_decimal_comma_that_was_given_for_one_file_makes_its_points_thousands(write):
+    assert read_data(write("id\tx\na\t2.125\nb\t375\n"), decimal=",").x.tolist() == [2125, 375]
+
+
+@pytest.mark.parametrize(
+    ("separator", "answers"),
+    [(",", ["1,2", "3", "4,1"]), *((each, ["1,2", "3", "2,10", "2,4"] * 2) for each in ",;\t")],
+)
+def test_several_choices_in_one_answer_are_no_fraction(separator, answers):
+    pd.DataFrame({"age": 40, "drugs": answers}).to_csv("data.csv", sep=separator, index=False)
+    with pytest.raises(ValueError, match=r"'1,2', which is not a number.*categorical=\['drugs'\]"):
+        read_data("data.csv")
+    assert read_data("data.csv", categorical="drugs").drugs.tolist() == answers
+    assert read_data("data.csv", decimal=",").drugs[0] == 1.2
+
+
+@pytest.mark.parametrize("telling", ["2,2", "0,25", "36,6", "-1,5"])
+def test_one_fraction_that_is_no_two_choices_shows_the_decimal_comma(write, telling):
+    assert read_data(write(f'n,x\n1,"1,2"\n1,"{telling}"\n')).x[0] == 1.2
+
+
+def test_the_numbers_of_a_sheet_do_not_settle_a_comma_in_its_text():
+    pd.DataFrame({"x": [5.25, "5,125", 4.5]}).to_excel("data.xlsx", index=False)
+    with pytest.raises(ValueError, match="a decimal or a thousands separator"):
+        read_data("data.xlsx")
+    assert read_data("data.xlsx", decimal=",").x.tolist() == [5.25, 5.125, 4.5]
+    pd.DataFrame({"x": [5.25, "5,125.5", 4.5]}).to_excel("data.xlsx", index=False)
+    assert read_data("data.xlsx").x.tolist() == [5.25, 5125.5, 4.5]
+
+
+def test_a_few_codes_with_a_point_make_no_thousands_of_decimal_commas(write):
+    text = "code;a;b\n1.1;1,990;2,125\n1.2;3,250;4,375\n"
+    with pytest.raises(ValueError, match="a decimal or a thousands separator"):
+        read_data(write(text), id="code")

@@ -1,9 +1,14 @@
 import re
 
+import numpy as np
 import pandas as pd
 import pytest
+from cohort import IDS, turned, upright
 
+from spinn_keras.cli.training_data import read_training_data
 from spinn_keras.tables import read_data
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 GENES = "probe\t01\t02\t03\ng1\t1\t2\t3\n\ng2\t4\t5\t6\n"
 LABELS = "sample,age,class\n03,30,01\n01,10,02\n02,,NA\n"
@@ -110,3 +115,54 @@ def test_a_name_is_found_where_its_capitals_are_other_letters(write, own, asked,
     with pytest.warns(UserWarning, match=f"Read '{own}' of data.csv as '{asked}'"):
         found = read_data(write(text), id="id", text=asked, transpose=transpose)
     assert found[asked].tolist() == ["01", "02"]
+
+
+@pytest.mark.parametrize("counter", ["", "No."])
+@pytest.mark.parametrize("ids", [IDS, range(500, 560, 3)], ids=["words", "numbers"])
+@pytest.mark.parametrize(
+    "files", ["x.csv y.csv", "x.csv --labels y.csv", "x.csv z.csv --labels y.csv"]
+)
+def test_files_are_not_joined_by_the_numbers_of_their_rows(parse, counter, ids, files):
+    values = np.random.default_rng(0).normal(size=20).round(3)
+    for seed, name in enumerate("xyz"):
+        table = pd.DataFrame({"patient_id": ids, name: values}).sample(frac=1, random_state=seed)
+        table.set_axis(range(1, 21)).to_csv(f"{name}.csv", index_label=counter)
+    try:
+        data = read_training_data(parse(f"{files} --target y"))
+    except ValueError as error:
+        assert "seems to number its rows. To join by 'patient_id'" in str(error)
+        data = read_training_data(parse(f"{files} --target y --id patient_id"))
+    np.testing.assert_array_equal(data.X.x, data.y)
+
+
+def test_labels_may_end_in_a_control_that_the_data_lack(levels, write):
+    rows = "".join(f"{id},{5 + row / 10}\n" for row, id in enumerate(IDS))
+    assert len(upright(levels, labels=write(f"id,y\n{rows}NTC,-40\n", "y.csv"))) == 20
+
+
+@pytest.mark.parametrize("first", ["", "No.", "record_id"])
+def test_labels_are_not_joined_by_days_that_equal_some_ids(levels, first):
+    numbered = levels.set_axis(range(1, 21))
+    pd.DataFrame({"days": range(60, 0, -3), "y": numbered.G0}).to_csv("y.csv", index_label=first)
+    assert turned(numbered, labels="y.csv").y.tolist() == levels.G0.tolist()
+
+
+def test_the_user_chooses_between_two_orders_of_the_same_numbers(levels):
+    numbered, order = levels.set_axis(range(1, 21)), np.random.default_rng(0).permutation(20) + 1
+    labels = pd.DataFrame({"run": order, "y": order}, range(1, 21))
+    labels.to_csv("y.csv", index_label="No.")
+    with pytest.raises(ValueError, match=r"`labels_id='run'`, or else `labels_id='No\.'`"):
+        turned(numbered, labels="y.csv")
+    assert turned(numbered, labels="y.csv", labels_id="No.").y.tolist() == order.tolist()
+    labels.to_csv("y.csv", index_label="record_id")
+    assert turned(numbered, labels="y.csv").y.tolist() == order.tolist()
+    labels.to_csv("y.csv")
+    assert turned(numbered, labels="y.csv").y.tolist() == list(range(1, 21))
+
+
+@pytest.mark.parametrize(
+    "name", ["LFQ intensity {}", "{}.mzML Peak area", "{}_Abundance-RPKs", "D:\\runs\\{}.raw"]
+)
+def test_an_id_joins_without_what_an_instrument_has_added(levels, name):
+    levels.G0.rename("y")[::-1].to_csv("y.csv", index_label="id")
+    assert turned(levels.rename(name.format), labels="y.csv").y.tolist() == levels.G0.tolist()

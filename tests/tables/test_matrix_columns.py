@@ -5,8 +5,11 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from cohort import turned, with_row
 
 from spinn_keras.tables import read_data
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 @pytest.fixture
@@ -212,3 +215,73 @@ def test_in_a_matrix_of_words_the_samples_share_theirs(matrix):
     assert list(samples_of(calls.assign(Description="an arm"))) == list(calls)
     with pytest.raises(ValueError, match=r"drop_samples=\['Source'\]"):
         samples_of(calls.assign(Source="lab"))
+
+
+@pytest.mark.parametrize("name", ["log2FC_D7_vs_D0", "start_hg38", "MS2 score"])
+def test_a_column_that_is_numbered_unlike_the_samples_is_judged_by_its_values(levels, name):
+    with pytest.raises(ValueError, match=f"no sample: '{name}'"):
+        turned(with_row(levels, name, np.linspace(-1, 1, 30), 20))
+    assert len(turned(with_row(levels, name, levels.iloc[3] + 0.1, 20))) == 21
+
+
+def test_the_mean_of_an_arm_is_in_doubt(levels):
+    with pytest.raises(ValueError, match="no sample: 'meanWT'"):
+        turned(with_row(levels, "meanWT", levels[:10].mean(), 20))
+
+
+def test_an_arm_is_not_left_out_for_its_name(levels):
+    arms = pd.concat([levels[:6], levels[6:12] / 50])
+    arms.index = [f"{arm}_{n}" for arm in ("Input", "FLAG") for n in range(1, 7)]
+    with pytest.raises(ValueError, match="measure='all'"):
+        turned(arms)
+    assert len(turned(arms, measure="all")) == 12
+    arms.index = [f"{kind} {n}" for kind in ("Intensity", "Peptides") for n in range(1, 7)]
+    np.testing.assert_array_equal(turned(arms), levels[:6])
+
+
+@pytest.mark.parametrize("id", ["S7", "Pilot"])
+def test_a_patient_with_mostly_failed_wells_is_no_annotation(levels, write, id):
+    failed = levels.rename({"S7": id}).astype(object)
+    failed.loc[id, failed.columns[10:]] = "No Ct"
+    labels = write("id,y\n" + "".join(f"{each},1\n" for each in failed.index), "y.csv")
+    with pytest.raises(ValueError, match=f"'No Ct', which is not a number, in column '{id}'"):
+        turned(failed, labels=None if id == "S7" else labels)
+
+
+def test_a_few_samples_of_another_group_are_no_annotations(levels):
+    normal = (levels[:3] / 50).rename(lambda id: f"Normal_{id[1:]}")
+    assert len(turned(pd.concat([levels, normal]))) == 23
+
+
+def test_fractions_among_genotypes_and_a_rising_axis_are_in_doubt(levels):
+    genotypes = (levels > levels.median()) + (levels > levels.quantile(0.8)).astype(int)
+    with pytest.raises(ValueError, match="no sample: 'AF'"):
+        turned(with_row(genotypes, "AF", genotypes[:9].mean() / 2, 0))
+    spectra = levels - levels.mean()
+    with pytest.raises(ValueError, match="no sample: 'Shift'"):
+        turned(with_row(spectra, "Shift", np.linspace(-0.5, 0.5, 30), 0))
+    assert len(turned(with_row(genotypes, "AF", genotypes.iloc[3], 0))) == 21
+
+
+def test_a_leading_column_is_judged_by_its_values_where_no_name_has_a_number(levels):
+    lines = levels.rename(lambda id: "line " + chr(64 + int(id[1:])))
+    with pytest.raises(ValueError, match="no sample: 'pI'"):
+        turned(with_row(lines * 1000, "pI", levels.iloc[0], 0))
+    assert len(turned(lines)) == 20
+
+
+def test_a_tagged_arm_is_no_column_of_flags(levels):
+    arms = pd.concat([levels[:6], levels[6:12] / 50])
+    arms.index = [f"{arm}_rep{n}" for arm in ("IgG", "FLAG") for n in range(1, 7)]
+    with pytest.raises(ValueError, match="measure='all'"):
+        turned(arms)
+    arms[6:] = (arms[6:] > 0.16) * 1.0
+    np.testing.assert_array_equal(turned(arms), levels[:6])
+
+
+@pytest.mark.parametrize("classes", [[1, 2], ["Endogenous", "Housekeeping"]])
+def test_a_few_classes_do_not_name_the_features(levels, classes):
+    matrix = levels.T.reset_index(names="Name")
+    matrix.insert(0, "Class", classes * 15)
+    matrix.to_csv("data.csv", index=False)
+    assert read_data("data.csv", transpose=True).columns.tolist() == levels.columns.tolist()

@@ -86,3 +86,8 @@ def test_parts_may_hold_numbers_of_different_types(first):
 def test_parts_whose_types_do_not_agree_are_not_called_damaged(columns):
     with pytest.raises(ValueError, match="data has parts with different types"):
         read_data(parts(*columns))
+
+
+def test_a_partitioned_folder_of_parquet_is_one_table(levels):
+    levels.assign(site=["north", "south"] * 10).to_parquet("data", partition_cols=["site"])
+    assert read_data("data", id="").site.value_counts().to_dict() == {"north": 10, "south": 10}

@@ -2,7 +2,9 @@ import re
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 
 from spinn_keras.tables import read_data, unpacking
@@ -178,3 +180,24 @@ def test_the_values_kept_for_a_link_are_no_sheet():
     link = f"</table:table><table:table>{ods_row(ods_cell('1'), ods_cell('2'), times=3)}"
     rows = ods_row(ods_cell("a")) + ods_row(ods_cell("5"), times=2)
     assert read_data(open_document(rows + link)).a.tolist() == [5, 5]
+
+
+@pytest.mark.parametrize("words", [["AA", "AG", "GG"], ["not at all", "a little bit"]])
+def test_a_wide_table_of_words_is_no_sheet_of_notes(words):
+    with pd.ExcelWriter("data.xlsx") as book:
+        answers = np.random.default_rng(0).choice(words, (8, 30))
+        pd.DataFrame(answers).add_prefix("q").to_excel(book, sheet_name="Data", index=False)
+        pd.DataFrame({"n": [4, 4]}).to_excel(book, sheet_name="Summary", index=False)
+    with pytest.raises(ValueError, match="several sheets"):
+        read_data("data.xlsx")
+
+
+def test_a_codebook_and_a_hidden_sheet_are_passed_over(levels):
+    with pd.ExcelWriter("data.xlsx", engine="openpyxl") as book:
+        levels.to_excel(book, sheet_name="Data", index_label="id")
+        codes = pd.DataFrame({"Variable": levels.columns, "Unit": "mg/dL"})
+        codes.to_excel(book, sheet_name="Codes", index=False)
+        levels[:3].to_excel(book, sheet_name="Lookup")
+        book.sheets["Lookup"].sheet_state = "hidden"
+    np.testing.assert_array_equal(read_data("data.xlsx", id="id"), levels)
+    assert len(read_data("data.xlsx", sheet="Lookup")) == 3
