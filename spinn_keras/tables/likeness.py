@@ -3,10 +3,11 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 
 # Fewer rows do not show what a sample is like.
 FEWEST = 10
-_MOST_BREAKS = 50
+_MOST_BREAKS, _FEWEST_FEATURES = 50, 5
 
 
 def spread(n: int, n_cells_each: int = 1) -> np.ndarray:
@@ -23,6 +24,25 @@ def are_unlike(values: np.ndarray, usual: np.ndarray) -> np.ndarray:
         own, others = (np.nanmean(abs(each - centre), axis=1) for each in logs)
         is_far[~usual] = others > 2.5 * np.nanquantile(own, 0.9)
     return is_far
+
+
+def are_foreign(values: np.ndarray) -> np.ndarray:
+    """Which rows lie beyond the rest and, unlike a deeper sample, do not rise and fall with it."""
+    if not values.size:
+        return np.zeros(len(values), bool)
+    with warnings.catch_warnings(action="ignore"):
+        logs = np.where(np.isfinite(values), np.arcsinh(values), np.nan)
+        n_known = np.isfinite(logs).sum(axis=1)
+        centre = np.nanquantile(logs[spread(len(logs))], 0.5, axis=0, method="lower")
+        distances = np.nanmean(abs(logs - centre), axis=1)
+        is_far = distances > max(1.5, 3 * np.nanquantile(distances, 0.5, method="lower"))
+        lowest, highest = np.nanquantile(logs[~is_far], [0, 1], axis=0)
+        # A sample that failed has zeros where the others have none.
+        is_beyond = ((logs < lowest) | (logs > highest)) & (logs != 0)
+        found = is_far & (is_beyond.sum(axis=1) > n_known / 2) & (n_known >= _FEWEST_FEATURES)
+        agreement = pd.DataFrame(logs[found].T).corrwith(pd.Series(centre)).abs().fillna(0)
+    found[found.copy()] = agreement < np.maximum(0.5, np.tanh(3 / np.sqrt(n_known[found] - 3)))
+    return found
 
 
 def are_of_another_sort(values: np.ndarray, usual: np.ndarray) -> np.ndarray:
@@ -47,9 +67,10 @@ def are_summaries(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
     return n_agreeing >= np.maximum(0.7 * np.isfinite(rows).sum(axis=1), min(rows.shape[1], 2))
 
 
-def are_commonplace(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Whose values are mostly shared. Among flags or scores, many a row has the lowest ones."""
-    return np.array([((others == row).sum(axis=0) > 1).mean() > 0.5 for row in rows], bool)
+def are_commonplace(rows: np.ndarray, others: np.ndarray, n_peers: int = 2) -> np.ndarray:
+    """Whose values are mostly shared. Among flags or scores, many a row equals a statistic."""
+    n_shared = [((others == row).sum(axis=0) >= n_peers).sum() for row in rows]
+    return n_shared > np.isfinite(rows).sum(axis=1) / 2
 
 
 def are_subtotals(values: np.ndarray, is_break: np.ndarray) -> np.ndarray:
@@ -57,9 +78,7 @@ def are_subtotals(values: np.ndarray, is_break: np.ndarray) -> np.ndarray:
     found, edges = np.zeros(len(values), bool), [-1, *np.flatnonzero(is_break), len(values)]
     for last, row, following in zip(edges[:_MOST_BREAKS], edges[1:], edges[2:], strict=False):
         for group in values[last + 1 : row], values[row + 1 : following]:
-            # Among scores and flags, a patient often equals a median or a rounded mean.
-            is_new = (group != values[row]).all(axis=0) & np.isfinite(values[row])
-            if is_new.sum() > np.isfinite(values[row]).sum() / 2:
+            if not are_commonplace(values[[row]], group, n_peers=1)[0]:
                 found[row] |= are_summaries(values[[row]], group)[0]
     return found
 

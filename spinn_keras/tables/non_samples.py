@@ -13,19 +13,10 @@ from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.frames import has_dtype, is_sparse
 from spinn_keras._utils.phrases import examples
 from spinn_keras._utils.sparse_table import SparseTable
-from spinn_keras.tables import cells
+from spinn_keras.tables import cells, likeness
 from spinn_keras.tables.cells import Pattern, as_text, as_texts, is_missing
 from spinn_keras.tables.columns import as_numbers
-from spinn_keras.tables.likeness import (
-    FEWEST,
-    are_commonplace,
-    are_computed,
-    are_of_another_sort,
-    are_subtotals,
-    are_summaries,
-    are_unlike,
-    spread,
-)
+from spinn_keras.tables.likeness import FEWEST, spread
 from spinn_keras.tables.request import Request
 from spinn_keras.tables.table import Table, span
 
@@ -125,57 +116,69 @@ def _names_of_rows(table: Table, id: str | None) -> tuple[pd.Series, pd.Series]:
     return ids, labels
 
 
+class _Names:
+    """What the labels alone suggest of each row: `is_maybe` or `is_sure` a summary, and so on."""
+
+    def __init__(self, labels: pd.Series, is_upright: bool) -> None:
+        self.is_unnumbered = is_unnumbered = _is_unnumbered.among(labels)
+        self.is_odd = is_odd = is_unnumbered & (is_unnumbered.sum() < len(labels) / 2)
+        shapes, are_ids = cells.shapes_of(labels), labels.nunique() > len(labels) / 2
+        n_alike = shapes.map(shapes.value_counts()).to_numpy()
+        # Among categories "average" may be one, and among IDs "SD-01" may have many like it.
+        self.is_rare = is_rare = n_alike <= (4 if are_ids else 1)
+        self.is_maybe = may_be_summary.among(labels) & (is_odd | is_rare)
+        is_sure = self.is_maybe & is_unnumbered & names_summary.among(labels)
+        # Such as D7_mean. A word and then a number is the usual shape of an ID.
+        is_average = _names_average.among(labels) & ~Pattern(r"\D*|[a-z]+\W?_?\d+").among(labels)
+        is_sure |= is_average & (are_ids and is_average.mean() < 0.5)
+        # What follows a summary at the end may be more of them, in any language.
+        is_last = np.logical_and.accumulate((is_odd | self.is_maybe)[::-1])[::-1]
+        self.is_sure = is_sure | np.logical_or.accumulate(is_last & is_sure)
+        self.is_outer = is_odd & (is_last | np.logical_and.accumulate(is_odd))
+        self.is_about = self.stands_out = self.may_be_foreign = np.zeros(len(labels), bool)
+        if not is_upright:
+            is_leading = np.arange(len(labels)) < _LEADING
+            self.may_be_foreign = is_leading | (n_alike <= len(labels) / 2)
+            self.is_about = np.array([*map(names_annotation, labels)], bool)
+            self.stands_out = is_odd | (is_unnumbered & is_leading & (len(labels) >= FEWEST))
+            # Such as start_hg38 beside S1 to S20.
+            self.stands_out |= is_rare & [names_annotation(name, True) for name in labels]
+
+
 def _causes(
     ids: pd.Series, labels: pd.Series, values: np.ndarray, is_upright: bool, is_strict: bool
 ) -> dict[str, np.ndarray]:
     """The rows that are no samples. Of two causes, the later holds."""
     is_blank, is_header = np.asarray(ids == ""), np.asarray(ids == ids.name)
     if is_upright and not (is_blank | is_header | _raises_question.among(labels)).any():
-        return {_DOUBTFUL: are_computed(values)}
-    is_unnumbered, are_ids = _is_unnumbered.among(labels), labels.nunique() > len(labels) / 2
-    is_odd = is_unnumbered & (is_unnumbered.sum() < len(labels) / 2)
-    # Among categories "average" may be one, and among IDs "SD-01" may have many like it.
-    shapes = cells.shapes_of(labels)
-    is_rare = shapes.map(shapes.value_counts()).to_numpy() <= (4 if are_ids else 1)
-    is_maybe = may_be_summary.among(labels) & (is_odd | is_rare)
-    is_sure = is_maybe & is_unnumbered
-    is_sure[is_sure] = names_summary.among(labels[is_sure])
-    # Such as D7_mean. A word and then a number is the usual shape of an ID.
-    is_average = _names_average.among(labels) & ~Pattern(r"\D*|[a-z]+\W?_?\d+").among(labels)
-    is_sure |= is_average & (are_ids and is_average.mean() < 0.5)
-    is_column = np.full(len(labels), not is_upright)
-    is_about = is_column if is_upright else np.array([*map(names_annotation, labels)], bool)
-    stands_out = is_column & is_rare
-    # Such as start_hg38 beside S1 to S20.
-    stands_out[stands_out] = [names_annotation(name, True) for name in labels[stands_out]]
-    is_leading = np.arange(len(labels)) < (_LEADING if len(labels) >= FEWEST else 0)
-    stands_out |= is_column & (is_odd | (is_unnumbered & is_leading))
-    # What follows a summary at the end may be more of them, in any language.
-    is_last = np.logical_and.accumulate((is_odd | is_maybe)[::-1])[::-1]
-    is_sure |= np.logical_or.accumulate(is_last & is_sure)
-    is_usual = ~(is_sure | is_maybe | is_about)
-    is_plain = is_usual & ~is_odd & ~stands_out
-    differs = are_unlike(values, is_plain)
-    are_fractions = ~(abs(values[is_about] - 0.5) > 0.5).any(axis=1)
-    differs[is_about] |= are_fractions & Pattern(r".*p\W?val.*").among(labels[is_about])
-    is_outer = is_odd & (is_last | np.logical_and.accumulate(is_odd))
+        return {_DOUBTFUL: likeness.are_computed(values)}
+    names = _Names(labels, is_upright)
+    is_usual = ~(names.is_sure | names.is_maybe | names.is_about)
+    usual = values[span(np.flatnonzero(is_usual))]
+    is_plain = is_usual & ~names.is_odd & ~names.stands_out
+    differs = likeness.are_unlike(values, is_plain)
     # Among labels, N-1 to N-4 may be the class that differs.
-    is_suspect = is_maybe & (is_unnumbered | is_column | is_strict)
-    is_doubtful = is_sure | (is_about & is_outer) | (is_suspect & differs)
-    if not is_upright:
-        is_doubtful |= is_outer & np.isnan(values).all(axis=1)
-        is_doubtful |= stands_out & (differs | are_of_another_sort(values, is_plain))
+    is_suspect = names.is_maybe & (names.is_unnumbered | is_strict | (not is_upright))
+    is_doubtful = names.is_sure | ((is_suspect | names.stands_out) & differs)
     if is_strict:
-        is_doubtful |= is_header | (is_outer & (differs | np.asarray(labels == "")))
-        is_doubtful |= are_subtotals(values, is_odd | is_blank | is_maybe)
-    is_doubtful[is_usual] |= are_computed(usual := values[span(np.flatnonzero(is_usual))])
-    is_summary = is_sure | is_maybe
-    is_summary[is_summary] = are_summaries(values[is_summary], usual)
-    by_chance = is_summary & ~is_sure
-    by_chance[by_chance] = are_commonplace(values[by_chance], usual)
-    is_summary &= ~by_chance
+        is_doubtful |= is_header | (names.is_outer & (differs | np.asarray(labels == "")))
+        is_doubtful |= likeness.are_subtotals(values, names.is_odd | is_blank | names.is_maybe)
+    elif not is_upright:
+        are_fractions = ~(abs(values - 0.5) > 0.5).any(axis=1)
+        differs |= names.is_about & are_fractions & Pattern(r".*p\W?val.*").among(labels)
+        is_doubtful |= names.is_outer & (names.is_about | np.isnan(values).all(axis=1))
+        is_doubtful |= names.stands_out & likeness.are_of_another_sort(values, is_plain)
+        is_varied = names.is_rare & ((abs(np.diff(values)) > 0).sum(axis=1) > values.shape[1] / 2)
+        is_doubtful |= is_varied & likeness.are_of_another_sort(values, is_plain & ~names.is_rare)
+        is_doubtful[is_usual] |= names.may_be_foreign[is_usual] & likeness.are_foreign(usual)
+    is_doubtful[is_usual] |= likeness.are_computed(usual)
+    is_summary = names.is_sure | names.is_maybe
+    is_summary[is_summary] = likeness.are_summaries(values[is_summary], usual)
+    by_chance = is_summary & ~names.is_sure
+    by_chance[by_chance] = likeness.are_commonplace(values[by_chance], usual)
     is_doubtful[by_chance] |= _names_quantile.among(labels[by_chance])
-    return {_DOUBTFUL: is_doubtful, _ABOUT: is_about & differs, _SUMS_UP: is_summary}
+    is_about, is_summary = names.is_about & differs, is_summary & ~by_chance
+    return {_DOUBTFUL: is_doubtful, _ABOUT: is_about, _SUMS_UP: is_summary}
 
 
 def names_annotation(name: str, is_rare: bool = False) -> bool:

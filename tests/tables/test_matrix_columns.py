@@ -285,3 +285,52 @@ def test_a_few_classes_do_not_name_the_features(levels, classes):
     matrix.insert(0, "Class", classes * 15)
     matrix.to_csv("data.csv", index=False)
     assert read_data("data.csv", transpose=True).columns.tolist() == levels.columns.tolist()
+
+
+POSITIONS = np.random.default_rng(2).integers(10**5, 10**8, 30)
+SCALES = {
+    "logs": lambda levels: levels,
+    "counts": lambda levels: (2**levels).round(),
+    "intensities": lambda levels: 4**levels * 100,
+    "centred": lambda levels: levels - levels.mean(),
+    "flags": lambda levels: (levels > levels.quantile(0.9)) * 1,
+}
+
+
+@pytest.mark.parametrize("scale", SCALES)
+@pytest.mark.parametrize("ids", ["S{0}", "{1}CT{0}"], ids=["numbered", "cell lines"])
+@pytest.mark.parametrize(("n_samples", "place"), [(20, 0), (20, 9), (20, 20), (3, 3)])
+def test_numbered_positions_are_in_doubt(levels, scale, ids, n_samples, place):
+    table = SCALES[scale](levels)[:n_samples]
+    table.index = [ids.format(row, chr(65 + row)) for row in range(n_samples)]
+    both = with_row(with_row(table, "hg38", POSITIONS + 900, place), "hg19", POSITIONS, place)
+    with pytest.raises(ValueError, match="no sample: 'hg19', 'hg38'"):
+        turned(both)
+    np.testing.assert_array_equal(turned(both, drop_samples=["hg19", "hg38"]), table)
+    assert len(turned(both, keep_samples=["hg19", "hg38"])) == n_samples + 2
+
+
+def test_positions_are_in_doubt_however_many_and_if_numbered_as_the_samples_are(levels):
+    builds = pd.DataFrame([POSITIONS + n for n in range(6)], columns=levels.columns)
+    with pytest.raises(ValueError, match=r"no sample: 'b0', .*'b5'"):
+        turned(pd.concat([levels, builds.rename("b{}".format)]))
+    with pytest.raises(ValueError, match="no sample: 'S0'"):
+        turned(with_row(levels, "S0", POSITIONS, 0))
+
+
+def test_numbered_fractions_among_genotypes_are_in_doubt(levels):
+    genotypes = (levels > levels.median()) + (levels > levels.quantile(0.8)).astype(int)
+    with pytest.raises(ValueError, match="no sample: 'AF_1000G'"):
+        turned(with_row(genotypes, "AF_1000G", np.random.default_rng(0).random(30), 20))
+
+
+@pytest.mark.parametrize(("scale", "factor"), [("counts", 0), ("counts", 1e3), ("flags", 0)])
+@pytest.mark.parametrize("id", ["S0", "HCT116"])
+def test_a_failed_or_a_deep_sample_is_no_annotation(levels, scale, factor, id):
+    table = SCALES[scale](levels)
+    assert len(turned(with_row(table, id, table.iloc[5] * factor, 0))) == 21
+
+
+def test_a_sample_with_many_mutations_is_no_annotation(levels):
+    flags = (levels > levels.quantile(0.95)) * 1
+    assert len(turned(with_row(flags, "HCT116", [1, 1, 0] * 10, 0))) == 21
