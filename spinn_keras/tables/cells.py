@@ -73,6 +73,19 @@ names_subject = Pattern(
 numbers_rows = is_unnamed | Pattern(
     rf"#|index|idx|level_0|n[or]\.|row[ _.]?names?|(row|record|serial|case){NUMBER}"
 )
+# What a sample's column may say that it holds.
+AMOUNT = r"(?:signal|intensity?|counts?|[tc]pm|[fr]pkm|methylated|abundance|ibaq|area|height|value)"
+# Where a sample's ID holds that of the labels: in a file of reads, or its folder, as featureCounts
+# names it; in the barcode of a sample, which begins with the patient's; beside the name of what was
+# measured; and in an instrument's file.
+_STEMS = (
+    r"(?:.*/)?([^/]*?)(?:[._]?(?:Aligned|sorted\w*+|markdup|dedup|out))*+\.[bs]am",
+    r"(?:.*/)?([^/]+)/[^/]*\.[bs]am",
+    r"(TCGA-\w+-\w+)-.*",
+    rf"(?i:(?:[a-z ]+ )?{AMOUNT}[ ._:]+(.+))",
+    rf"(?i:(.+?)[ ._](?:peak )?{AMOUNT}(?:-[a-z]+)?)",
+    r"(?i:(?:.*[/\\])?(.+?)\.(?:mzx?ml|raw|cel)(?:\.gz| .*)?)",
+)
 # The rows that HTSeq and STAR add for the reads of no feature. R puts an X before a `_`.
 is_counting_total = Pattern(
     r"(X?__)?(no_feature|too_low_aQual|not_aligned|alignment_not_unique)|X?__ambiguous"
@@ -121,6 +134,11 @@ def in_any_case(names: pd.Index, wanted: Iterable[str | None]) -> np.ndarray:
 def shapes_of(names: Collection[str]) -> pd.Series:
     """With 0 for each run of digits, so that samples such as S7 and S12 are alike."""
     return pd.Series(np.asarray(names), dtype=str).str.replace(r"\d+", "0", regex=True)
+
+
+def stems_of(id: str) -> list[str]:
+    """What is left of it by each way to lengthen an ID: all of it, where that does not apply."""
+    return [re.sub(f"^{pattern}$", r"\1", id) for pattern in _STEMS]
 
 
 def case_twins(labels: list[str]) -> tuple[str, str] | None:

@@ -10,13 +10,11 @@ from spinn_keras._utils.frames import Frame, count_gaps, is_category, is_sparse
 from spinn_keras._utils.phrases import count, examples
 from spinn_keras.tables import cells
 from spinn_keras.tables.columns import as_numbers
-from spinn_keras.tables.likeness import are_commonplace, are_summaries
+from spinn_keras.tables.likeness import FEWEST, are_commonplace, are_summaries
 from spinn_keras.tables.non_samples import may_be_summary, names_summary
 from spinn_keras.tables.table import Table
 
 COUNTER, SORTED = "with nothing but numbers for the rows", "sorted"
-# With fewer rows, a measurement can count up by chance.
-_FEWEST_ROWS = 10
 _MARGIN = 5
 _names_id = cells.numbers_rows | cells.names_subject
 _may_be_idle = _names_id | cells.is_counting_total
@@ -28,35 +26,32 @@ _is_date = cells.looks_like_date | _is_short_date
 def idle_columns(table: Table) -> dict[str, str]:
     """Each with its cause. Those that are only `SORTED` stay features."""
     named = table.only(_may_be_idle.among(table.columns))
-    names, shares = named.columns, _shares_of_unit_steps(table)
-    ids = names[numbered_ids(named)]
+    names, ids = named.columns, named.columns[numbered_ids(named)]
+    may_count = ~is_sparse(table.cells) & (len(table.cells) >= FEWEST)
+    is_sorted, values = _whole_numbers(table, may_count, in_order=True)
+    # A few rows may have been deleted.
+    counts_rows = (abs(np.diff(values, axis=0)) == 1).sum(axis=0) >= 0.8 * (len(values) - 1)
     # Amid the rows of a matrix, Pat or Eid is a gene.
     if table.column_lines is not None or table.annotations:
         ids = ids[ids.isin([*table.columns[:_MARGIN], *table.columns[-_MARGIN:]])]
     found = {
-        SORTED: shares.index,
-        "stored as the index": [] if table.column_lines is not None else table.index_names,
         "with a total of the counting tool": names[cells.is_counting_total.among(names)],
         "with a summary of the features": _summaries(table),
         "with no name before the others": {""}.intersection(table.columns[:1]),
-        # A few rows may have been deleted.
-        COUNTER: [*ids, *shares.index[shares >= 0.8]],
+        COUNTER: [*ids, *table.columns[is_sorted][counts_rows]],
     }
-    return {name: cause for cause, own in found.items() for name in own}
+    causes = {name: cause for cause, own in found.items() for name in own}
+    return dict.fromkeys(table.columns[is_sorted], SORTED) | table.idle | causes
 
 
 def numbered_ids(table: Table) -> np.ndarray:
     """Which columns hold whole numbers, and have no name, or that of an ID and many values."""
     names = table.columns.map(str) if table.columns.dtype != "str" else table.columns
-    found = _names_id.among(names)
-    # Most IDs show in a row that they are words.
-    for n_rows in (1, len(table.cells)):
-        values, stray = as_numbers(table.holding(table.cells.iloc[:n_rows]).only(found))
-        found[found.copy()] = (own := ~(stray | (values > np.floor(values))).any(axis=0))
-    fewest = np.where(cells.is_unnamed.among(names[found]), 1, _FEWEST_ROWS)
+    found, values = _whole_numbers(table, _names_id.among(names), in_order=False)
+    fewest = np.where(cells.is_unnamed.among(names[found]), 1, FEWEST)
     # An index may also be a score, whose values repeat.
-    fewest[cells.Pattern("index").among(names[found])] = max(len(values), _FEWEST_ROWS)
-    found[found.copy()] = pd.DataFrame(values[:, own]).nunique().to_numpy() >= fewest
+    fewest[cells.Pattern("index").among(names[found])] = max(len(values), FEWEST)
+    found[found.copy()] = pd.DataFrame(values).nunique().to_numpy() >= fewest
     return found
 
 
@@ -88,17 +83,17 @@ def _holds_ids(table: Table, name: str) -> bool:
     return cells.names_subject(name) or not cells.is_reading.among(table.text(name)).any()
 
 
-def _shares_of_unit_steps(table: Table) -> pd.Series:
-    """In each column of whole numbers that only rise or only fall."""
-    found = ~is_sparse(table.cells) & (len(table.cells) >= _FEWEST_ROWS)
-    # A few rows rule out most columns.
-    for n_rows in (_FEWEST_ROWS, len(table.cells)):
-        values = as_numbers(table.holding(table.cells.iloc[:n_rows]).only(found))[0]
-        own = np.all(values[1:] > values[:-1], axis=0) | np.all(values[1:] < values[:-1], axis=0)
-        own[own] = (values[:, own] == values[:, own].round()).all(axis=0)
+def _whole_numbers(
+    table: Table, found: np.ndarray, in_order: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which of the `found` columns hold them, and their values. A few rows rule out most."""
+    for n_rows in (FEWEST, len(table.cells)):
+        values, stray = as_numbers(table.holding(table.cells.iloc[:n_rows]).only(found))
+        own = ~(stray | (values > np.floor(values))).any(axis=0)
+        if in_order:
+            own &= (values[1:] > values[:-1]).all(axis=0) | (values[1:] < values[:-1]).all(axis=0)
         found[found.copy()] = own
-    steps = np.diff(values[:, own], axis=0)
-    return pd.Series((abs(steps) == 1).sum(axis=0) / len(steps), table.columns[found])
+    return found, values[:, own]
 
 
 def _summaries(table: Table) -> list[str]:

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 
-# Fewer rows do not show what a sample is like.
+# Fewer rows do not show what a sample is like, and may count up by chance.
 FEWEST = 10
 _MOST_BREAKS, _FEWEST_FEATURES = 50, 5
 
@@ -108,4 +108,6 @@ def _agree(found: np.ndarray, exact: np.ndarray, slack: np.ndarray) -> np.ndarra
     """Whether a cell is the `exact` value as far as its decimals go, and within the `slack`."""
     errors = abs(found - exact)
     rounded = [(found == found.round(d)) & (errors <= 0.51 * 10.0**-d) for d in range(10)]
-    return (np.any(rounded, axis=0) | (errors < slack / 1000)) & (errors < slack)
+    # One wild row widens the slack until it holds every other.
+    is_close = (errors < slack / 1000) & np.isclose(found, exact, rtol=1e-3, atol=1e-6)
+    return (np.any(rounded, axis=0) | is_close) & (errors < slack)

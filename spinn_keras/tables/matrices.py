@@ -20,16 +20,15 @@ _FEATURE_COUNTS = ["geneid", "chr", "start", "end", "strand", "length"]
 _CBIOPORTAL = {"hugo_symbol", "entrez_gene_id", "composite.element.ref"}
 _CBIOPORTAL |= {"entity_stable_id", "geneset_id"}
 _USUAL_ANNOTATIONS, _MOST_FLAGS, _SOME_NAMES = 4, 10, 10_000
-# Kinds of column that a sample may have: those that say how sure a value is, and values.
-_QUALITY = r"[pq].?val|detection|std.?(err|dev)|beads|narrays|quality|peptides|coverage"
-_FLAG = r"(\b|_)(call|flag)s?(\b|_)"
-_MEASURE = r"signal|intensit|count|tpm|[fr]pkm|cpm|methylated|abundance|ibaq|area|value"
+# Kinds of column that say how sure a value is. The second may also be arms of a pull-down.
+_QUALITY = r"[pq].?val|detection|std.?(err|dev)|nbeads|narrays|quality|coverage"
+_QUALITY_OR_ARM = r"(\b|_)(call|flag)s?(\b|_)|beads|peptides"
 # These may also name a treatment, and count only if every kind has one.
 _PART = (
     r"\b(ref|alt|reference|alternate|alternative|var|major|minor|total|reads|depth|dp|ad|cov|[vbm]?af"
     r"|lrr|fwd|rev|forward|reverse|plus|minus|(anti)?sense|(un)?(meth|spliced)|beta|m|u|red|gre?e?n"
     r"|cy[35]|fg|bg|heavy|light|raw|norm|normali[sz]ed|mean|median|sd|se|sem|cv|c[tq]|allele"
-    r"|(ex|intr)on(ic)?|inclusion|exclusion|lower|upper|min|max|theta|r|height|width|ratio)\b|^$"
+    r"|(ex|intr)on(ic)?|inclusion|exclusion|lower|upper|min|max|theta|r|width|ratio)\b|^$"
 )
 _BETWEEN_WORDS = re.compile(r"[ ._:|-]+|(?<=\d)(?=[A-Za-z])|(?<=[a-z])(?=[A-Z])")
 
@@ -99,12 +98,8 @@ def of_one_kind(body: Body, columns: np.ndarray, request: Request) -> tuple[np.n
                 doubt = f"Read each column of {source} as a sample, though they may be of kinds: "
                 body.outline = body.outline.noting(Advice(doubt, *choose, *apart))
             continue
-        chosen = chosen or [
-            k for k in kinds if not (differ and _is_quality(k, values[[*kinds[k]]]))
-        ]
-        # Input_1 and FLAG_1 are more likely two arms, each with its replicates.
-        may_be_arms = all(map(str.isdecimal, stems)) and request.measure is None
-        if len(chosen) != 1 or (may_be_arms and not re.search(_MEASURE, chosen[0].lower())):
+        chosen = chosen or [k for k in kinds if not (differ and _is_quality(k, kinds, values))]
+        if len(chosen) != 1:
             fault = f"Each sample of {source} has columns of several kinds: "
             raise ValueError(Advice(fault, *choose, *apart))
         others = sorted(place for kind in kinds if kind != chosen[0] for place in kinds[kind])
@@ -116,17 +111,20 @@ def of_one_kind(body: Body, columns: np.ndarray, request: Request) -> tuple[np.n
     return columns, names
 
 
-def _is_quality(kind: str, values: np.ndarray) -> bool:
-    """FLAG is also a tag that is pulled down, and such an arm has many values."""
-    is_flag = re.search(_FLAG, kind.lower()) and len(np.unique(values)) <= _MOST_FLAGS
-    return bool(is_flag or re.search(_QUALITY, kind.lower()))
+def _is_quality(kind: str, kinds: dict[str, dict[int, str]], values: np.ndarray) -> bool:
+    """An arm has many values, and does not stand beside a kind that names an amount."""
+    has_few = len(np.unique(values[[*kinds[kind]]])) <= _MOST_FLAGS
+    is_no_arm = has_few or re.search(cells.AMOUNT, " ".join(kinds).lower())
+    return bool(re.search(f"{_QUALITY}|{_QUALITY_OR_ARM}" if is_no_arm else _QUALITY, kind.lower()))
 
 
 def _are_kinds(values: np.ndarray, kinds: dict[str, dict[int, str]]) -> tuple[bool, bool]:
     """Whether their names or values say so, and whether one kind is far from another."""
     firsts = np.isin(np.arange(len(values)), list(next(iter(kinds.values()))))
     words = [" ".join(_BETWEEN_WORDS.split(kind)).lower() for kind in kinds]
-    is_named = any(re.search(f"{_QUALITY}|{_FLAG}|{_MEASURE}", kind.lower()) for kind in kinds)
+    is_named = any(
+        re.search(f"{_QUALITY}|{_QUALITY_OR_ARM}|{cells.AMOUNT}", k.lower()) for k in kinds
+    )
     is_named |= all(re.search(_PART, each) for each in words)
     is_apart = are_unlike(values, firsts) | np.isnan(values).all(axis=1)
     differ = any(is_apart[list(own)].all() for own in kinds.values())

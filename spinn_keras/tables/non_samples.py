@@ -25,6 +25,7 @@ _ABOUT, _DOUBTFUL = "about the features", "that may be no sample, and that the l
 _CAUSES = _ASKED, _EMPTY, _SUMS_UP, _ABOUT, _DOUBTFUL
 # The first columns of a matrix, where annotations stand.
 _LEADING = 4
+_OUTCOME_CELLS = 2
 _names_average = Pattern(
     r"(.*[ _.-])?(base ?|geo)?(mean|average|avg|ave ?expr|median|mittelwert|moyenne|promedio)"
     r"([ _.:(±].*)?|(?-i:([Mm]ean|[Aa]vg|[Mm]edian)[A-Z].*|.*(Mean|Avg|Median)s?)"
@@ -75,8 +76,9 @@ def without_non_samples(table: Table, id: str | None, request: Request, keep_emp
         found = _causes(ids.iloc[left], labels.iloc[left], values[left], is_upright, is_strict)
         for cause, own in found.items():
             causes[rows[own]] = cause
-    is_open = np.flatnonzero((causes == _ABOUT) | (causes == _DOUBTFUL))
-    causes[[row for row in is_open if labels[row] in (request.listed or ())]] = ""
+    for row in np.flatnonzero(causes.isin([_ABOUT, _DOUBTFUL])):
+        if any(id in (request.listed or ()) for id in cells.stems_of(labels[row])):
+            causes[row] = ""
     causes[labels.isin(request.keep_samples)] = ""
     if (doubtful := causes == _DOUBTFUL).any() and request.listed is None:
         names = labels[doubtful].unique().tolist()[:10]
@@ -142,7 +144,8 @@ class _Names:
             self.is_about = np.array([*map(names_annotation, labels)], bool)
             self.stands_out = is_odd | (is_unnumbered & is_leading & (len(labels) >= FEWEST))
             # Such as start_hg38 beside S1 to S20.
-            self.stands_out |= is_rare & [names_annotation(name, True) for name in labels]
+            for row in np.flatnonzero(is_rare):
+                self.stands_out[row] |= names_annotation(labels.iloc[row], is_rare=True)
 
 
 def _causes(
@@ -175,7 +178,9 @@ def _causes(
     is_summary = names.is_sure | names.is_maybe
     is_summary[is_summary] = likeness.are_summaries(values[is_summary], usual)
     by_chance = is_summary & ~names.is_sure
-    by_chance[by_chance] = likeness.are_commonplace(values[by_chance], usual)
+    # The outcome of the patient TCGA-CV-7261 may well be the median.
+    is_scant = ~names.is_unnumbered & (values.shape[1] <= _OUTCOME_CELLS)
+    by_chance[by_chance] = likeness.are_commonplace(values[by_chance], usual) | is_scant[by_chance]
     is_doubtful[by_chance] |= _names_quantile.among(labels[by_chance])
     is_about, is_summary = names.is_about & differs, is_summary & ~by_chance
     return {_DOUBTFUL: is_doubtful, _ABOUT: is_about, _SUMS_UP: is_summary}

@@ -75,7 +75,7 @@ def transposed(body: Body, request: Request) -> Table:
         raise ValueError(f"{source} has no feature name in {place}.")
     frame = body.frame(samples[~describes], True, request.are_written(names))
     table = _labelled(table.holding(frame), ids[~describes], names)
-    return replace(table, column_lines=pd.Series(body.lines, table.columns, copy=False))
+    return replace(table, column_lines=pd.Series(body.lines, table.columns, copy=False), idle={})
 
 
 def _labelled(table: Table, index: np.ndarray | pd.Index, names: pd.Index) -> Table:

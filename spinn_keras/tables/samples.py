@@ -13,24 +13,11 @@ import pandas as pd
 from spinn_keras._utils.advice import Advice, Argument
 from spinn_keras._utils.frames import Frame, side_by_side
 from spinn_keras._utils.phrases import count, examples
-from spinn_keras.tables.cells import as_text
+from spinn_keras.tables.cells import as_text, stems_of
 from spinn_keras.tables.columns import Categorical, typed
 from spinn_keras.tables.features import SORTED
 from spinn_keras.tables.request import TRANSPOSE
 from spinn_keras.tables.table import Table, require_columns
-
-# Where a sample's ID holds that of the labels: in a file of reads, or its folder, as featureCounts
-# names it; in the barcode of a sample, which begins with the patient's; beside the name of what was
-# measured; and in an instrument's file.
-_AMOUNT = r"(?:intensity|abundance|ibaq|area|height|counts?|tpm|[fr]pkm)"
-_STEMS = (
-    r"(?:.*/)?([^/]*?)(?:[._]?(?:Aligned|sorted\w*+|markdup|dedup|out))*+\.[bs]am",
-    r"(?:.*/)?([^/]+)/[^/]*\.[bs]am",
-    r"(TCGA-\w+-\w+)-.*",
-    rf"(?i:(?:[a-z ]+ )?{_AMOUNT}[ ._:]+(.+))",
-    rf"(?i:(.+?)[ ._](?:peak )?{_AMOUNT}(?:-[a-z]+)?)",
-    r"(?i:(?:.*[/\\])?(.+?)\.(?:mzx?ml|raw|cel)(?:\.gz| .*)?)",
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -173,8 +160,7 @@ def _matching_rows(data: Table, ids: pd.Series, labels: Table, label_ids: pd.Ser
     if (rows := pd.Index(label_ids).get_indexer(ids)).max() >= 0:
         return rows
     other_key = _other_key(ids, labels)
-    for pattern in () if other_key else _STEMS:
-        stems = ids.astype(object).str.replace(re.compile(f"^{pattern}$"), r"\1", regex=True)
+    for stems in () if other_key else map(pd.Index, zip(*map(stems_of, ids), strict=True)):
         if stems.is_unique and (rows := pd.Index(label_ids).get_indexer(stems)).max() >= 0:
             return rows
     fault = (

@@ -31,8 +31,8 @@ def read_parquet(file: IO[bytes] | Path, source: str) -> Stored:
     frame = frame.reset_index(drop=not is_stored, names=index, allow_duplicates=True)
     if frame.columns.empty:
         raise ValueError(f"{source} has no columns.")
-    outline = Table(source, row_word="row", index_names=[as_text(name) for name in index if name])
-    return Stored(frame.columns.tolist(), frame, outline)
+    idle = {as_text(name): "stored as the index" for name in index if name}
+    return Stored(frame.columns.tolist(), frame, Table(source, row_word="row", idle=idle))
 
 
 def _read_parts(file: IO[bytes] | Path, source: str) -> pa.Table:
@@ -41,8 +41,6 @@ def _read_parts(file: IO[bytes] | Path, source: str) -> pa.Table:
     groups = [part.row_group(i) for part in parts for i in range(part.num_row_groups)]
     n_cells = sum(part.num_rows * part.num_columns for part in parts)
     check_size(source, 3 * sum(group.total_byte_size for group in groups), n_cells)
-    if all(part.schema == parts[0].schema for part in parts[1:]):
-        return dataset.read()
     # Left to itself, Arrow gives every part the columns and the types of the first.
     if len({frozenset(part.schema.names) for part in parts}) > 1:
         raise SoundFileError(f"{source} has parts with different columns.")

@@ -26,7 +26,6 @@ class Table:
         notes: On how the file was read, and on what was left out or renamed.
         annotations: What the file says about its rows. Only columns that are asked for are read.
         repeated: The names that the file gives to several columns.
-        index_names: The columns that the file stores as the index of its rows.
         idle: The columns that may measure nothing, each with the cause.
         empty_lines: Those of the rows that were skipped for having no cell with content.
         n_empty: How many samples were left out for having no values.
@@ -42,7 +41,6 @@ class Table:
     notes: tuple[str, ...] = ()
     annotations: "Table | None" = None
     repeated: Collection[str] = ()
-    index_names: Collection[str] = ()
     idle: dict[str, str] = field(default_factory=dict)
     empty_lines: Sequence[int] = ()
     n_empty: int = 0

@@ -270,9 +270,10 @@ def test_a_leading_column_is_judged_by_its_values_where_no_name_has_a_number(lev
     assert len(turned(lines)) == 20
 
 
-def test_a_tagged_arm_is_no_column_of_flags(levels):
+@pytest.mark.parametrize("other", ["FLAG", "beads", "peptides"])
+def test_an_arm_of_a_pull_down_is_no_measure_of_quality(levels, other):
     arms = pd.concat([levels[:6], levels[6:12] / 50])
-    arms.index = [f"{arm}_rep{n}" for arm in ("IgG", "FLAG") for n in range(1, 7)]
+    arms.index = [f"{arm}_rep{n}" for arm in ("IgG", other) for n in range(1, 7)]
     with pytest.raises(ValueError, match="measure='all'"):
         turned(arms)
     arms[6:] = (arms[6:] > 0.16) * 1.0
@@ -334,3 +335,20 @@ def test_a_failed_or_a_deep_sample_is_no_annotation(levels, scale, factor, id):
 def test_a_sample_with_many_mutations_is_no_annotation(levels):
     flags = (levels > levels.quantile(0.95)) * 1
     assert len(turned(with_row(flags, "HCT116", [1, 1, 0] * 10, 0))) == 21
+
+
+def test_a_sample_in_doubt_stays_if_the_labels_list_its_patient(levels):
+    patients = levels.rename(lambda id: f"TCGA-{chr(64 + int(id[1:]))}1-0001")
+    patients.G0.rename("y").to_csv("y.csv", index_label="id")
+    patients.iloc[0] = POSITIONS
+    samples = patients.add_suffix("-01", axis=0)
+    with pytest.raises(ValueError, match="no sample: 'TCGA-A1-0001-01'"):
+        turned(samples)
+    assert turned(samples, labels="y.csv").index.tolist() == samples.index.tolist()
+
+
+@pytest.mark.parametrize("id", ["TCGA-CV-7261", "TCGA-Q1-A5R1", "SD-01"])
+def test_a_patient_stays_whose_outcome_is_the_median(levels, id):
+    patients = levels[:19].rename({"S10": id})
+    pd.Series(range(50, 69), patients.index, name="y").to_csv("y.csv", index_label="id")
+    assert turned(patients, labels="y.csv").index.tolist() == patients.index.tolist()
