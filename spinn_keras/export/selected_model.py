@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,7 +32,8 @@ def export_selected(model: keras.Model, path: str | os.PathLike[str]) -> None:
     The values are raw: whatever the model does before its `SparseInputDense` is inside. An input
     of one column, such as a feature of a `FeatureSpace`, is a vector under its own name. The
     columns of a wider input are vectors under their `feature_names`, the labels of their `groups`,
-    or `x0`, `x1` and so on. The result is `output_0`, and running it needs only TensorFlow.
+    or `x0`, `x1` and so on. A name that several inputs have follows each one's own, as in
+    `left_age`. The result is `output_0`, and running it needs only TensorFlow.
 
     Args:
         model: As for `prune`.
@@ -72,16 +74,25 @@ def export_selected(model: keras.Model, path: str | os.PathLike[str]) -> None:
 
 def _features(pruning: Pruning) -> list[Feature]:
     inputs = tensors_in(pruning.graph.inputs)
-    features = []
-    for source, tensor in enumerate(each for each in inputs if each.name in pruning.columns):
+    features, staying = [], [each for each in inputs if each.name in pruning.columns]
+    for source, tensor in enumerate(staying):
         kept = pruning.columns[tensor.name]
         names = np.array(_names(pruning, tensor, len(inputs) == 1), object)[kept]
         for name in dict.fromkeys(names):
             features.append(Feature(name, source, np.flatnonzero(names == name).tolist()))
-    names = [feature.name for feature in features]
-    if repeated := [name for name in names if names.count(name) > 1]:
-        raise ValueError(f"Two inputs have a feature named '{repeated[0]}'. Rename one of them.")
+    shared = _repeated(features)
+    for place, (name, source, columns) in enumerate(features):
+        if name in shared and name != staying[source].name:
+            features[place] = Feature(f"{staying[source].name}_{name}", source, columns)
+    if repeated := _repeated(features):
+        raise ValueError(
+            f"Two inputs have a feature named '{min(repeated)}'. Rename an input or the feature."
+        )
     return features
+
+
+def _repeated(features: list[Feature]) -> set[str]:
+    return {name for name, count in Counter(each.name for each in features).items() if count > 1}
 
 
 def _names(pruning: Pruning, tensor: keras.KerasTensor, is_alone: bool) -> list[str]:

@@ -1,5 +1,6 @@
 """A trained model as one of stock layers that takes only the selected columns."""
 
+import warnings
 from collections import defaultdict
 from typing import Any
 
@@ -23,7 +24,8 @@ def prune(model: keras.Model) -> tuple[keras.Model, np.ndarray | dict[str, np.nd
     `Embedding`, `TimeDistributed` or layers that treat each column alone: Normalization,
     BatchNormalization, Rescaling, Masking, dropout and noise. An input of which nothing is left,
     such as a feature of a `FeatureSpace`, is dropped. A layer that its config cannot rebuild is
-    shared with `model`.
+    shared with `model`. A narrowed `Masking` sees only the selected channels, so a `mask_value`
+    that real steps are likely to have, such as 0, gives a warning.
 
     Args:
         model: A built `Sequential` or functional model. It may nest others.
@@ -150,10 +152,26 @@ class Pruning:
             for old, new in zip(tensors_in(call.outputs), tensors_in(outputs), strict=True):
                 self._copies[id(old)] = new
                 self._kept[id(old)] = np.arange(_width(old)) if kept is None else kept
+        self._warn_of_masks()
         inputs = _with_only(self.graph.inputs, set(self.columns))
         small = keras.Model(*replaced((inputs, self.graph.outputs), self._copies), name=self._name)
         small(small.input)  # Keras exports no model that was never called.
         return small
+
+    def _warn_of_masks(self) -> None:
+        """No copy can tell padding from a real step that differs only in dropped channels."""
+        for call in self.graph.calls:
+            is_narrowed = len(self._kept.get(id(call.first), ())) < _width(call.first)
+            layer = call.operation
+            # Flags, counts and imputed means are 0 or ±1. Padding further out was chosen as rare.
+            if is_narrowed and isinstance(layer, layers.Masking) and abs(layer.mask_value) <= 1:
+                warnings.warn(
+                    f"Layer '{layer.name}' now sees only the selected channels. Where they all "
+                    f"equal {layer.mask_value} in a real step, the pruned model masks that step "
+                    "and may predict differently. If that can happen, pad with a `mask_value` "
+                    "that the data never have, such as -999.",
+                    stacklevel=4,
+                )
 
     def _need(self, tensor: keras.KerasTensor, columns: Any = None) -> None:
         self._needs[id(tensor)].update(range(_width(tensor)) if columns is None else columns)
@@ -218,11 +236,14 @@ class Pruning:
             if not wanted.isdisjoint(range(start, start + _width(part)))
         ]
         tensors, columns = zip(*staying, strict=True)
-        if len(tensors) == 1:
-            return tensors[0], columns[0]
-        name = self._stock.name(call.operation.name)
-        join = layers.Concatenate(name=name, dtype=call.outputs.dtype)
-        return join(list(tensors)), np.concatenate(columns)
+        joined = tensors[0]
+        if len(tensors) > 1:
+            name = self._stock.name(call.operation.name)
+            joined = layers.Concatenate(name=name, dtype=call.outputs.dtype)(list(tensors))
+        # One part without a mask unmasks every step, and it may have gone. A copy has no mask.
+        if all(map(_has_mask, tensors)) and not all(map(_has_mask, parts)):
+            joined = ops.copy(joined)
+        return joined, np.concatenate(columns)
 
     def _constant(self, call: Call) -> keras.KerasTensor:
         """The output of a layer with no input left. Another input tells the number of rows."""
@@ -269,6 +290,11 @@ class Pruning:
 
 def _width(tensor: keras.KerasTensor) -> int:
     return (tensor.shape[-1] or 1) if len(tensor.shape) > 1 else 1
+
+
+def _has_mask(tensor: keras.KerasTensor) -> bool:
+    # The attribute that Keras's guide to masking gives.
+    return getattr(tensor, "_keras_mask", None) is not None
 
 
 def _with_only(inputs: Any, names: set[str]) -> Any:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import keras
@@ -99,17 +100,32 @@ def _losses(
     total, parts = 0.0, []
     for block in np.array_split(np.arange(rows.n_rows), math.ceil(rows.n_rows / _ROWS_AT_ONCE)):
         x, y, weights = rows.take(block).tensors()
-        whole = [x, y, model(x, training=False), weights]
+        outputs = model(x, training=False)
         extra = 0 if regularizers else sum(_number(keras.ops.sum(each)) for each in model.losses)
-        loss = _number(model.compute_loss(*whole, training=False)) - extra
+        loss = _number(model.compute_loss(x, y, outputs, weights, training=False)) - extra
         total += loss * len(block)
         count = min(n_parts, len(block))
         # Interleaved, since the rows may be sorted.
         for own in [slice(first, None, count) for first in range(count)] if count > 1 else ():
-            part = [_each(lambda tensor, own=own: tensor[own], each) for each in whole]
+            given = [_each(itemgetter(own), each) for each in (x, y, weights)]
+            part = [*given[:2], _each(_MaskedRows(own), outputs), given[2]]
             parts.append(_number(model.compute_loss(*part, training=False)) - extra)
         parts += [loss] * (count == 1)
     return total / rows.n_rows, parts
+
+
+class _MaskedRows(keras.Layer):
+    """Some rows of an output. A plain slice would lose the mask that keeps padding from a loss."""
+
+    def __init__(self, rows: slice) -> None:
+        super().__init__(name="rows", autocast=False)
+        self._rows = rows
+
+    def call(self, inputs: Any) -> Any:
+        return inputs[self._rows]
+
+    def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
+        return None if previous_mask is None else previous_mask[self._rows]
 
 
 def _number(tensor: Any) -> float:
@@ -148,6 +164,8 @@ def _as_arrays(part: Any) -> Any:
 
 def _as_array(part: pd.DataFrame | ArrayLike) -> np.ndarray:
     array = np.asarray(dense(part) if issparse(part) else part)
+    if array.dtype.kind == "U":  # As Polars gives text. Keras takes it only as objects.
+        return array.astype(object)
     # NumPy finds no common type for columns of floats and of booleans.
     numeric = pd.api.types.is_numeric_dtype
     if isinstance(part, pd.DataFrame) and array.dtype == object and all(map(numeric, part.dtypes)):

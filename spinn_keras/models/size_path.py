@@ -1,6 +1,7 @@
 """One walk of a Keras model from all its inputs to few."""
 
 import math
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -88,6 +89,10 @@ def fit_path(
         raise ValueError(
             "`fit_path` needs a stock Keras model with an optimizer, not a GIST model."
         )
+    if fit_options.get("initial_epoch"):
+        raise ValueError(
+            "`fit_path` takes no `initial_epoch`, since each size is a fit of its own."
+        )
     options, validation = _split({"verbose": 0, **fit_options, "x": x, "y": y})
     # A model may create its layers on its first call.
     model(validation.take(slice(1)).tensors().x)
@@ -100,10 +105,17 @@ def fit_path(
     rows, bar, lowest = [], math.inf, math.inf
     with _own_optimizer(model) as (optimizer, rate):
         layer.strength, layer.max_features = 0.0, n_groups
-        model.fit(**options, epochs=1)
+        with warnings.catch_warnings():
+            # This epoch counts the steps. The cuts of any other layers go on after it.
+            warnings.filterwarnings("ignore", "Training ended too early")
+            model.fit(**options, epochs=1)
         steps = int(keras.ops.convert_to_numpy(optimizer.iterations)) or 1
         epochs = epochs or max(math.ceil(_STEPS / steps), 3)
         watched = {"validation_data": tuple(validation)} if callbacks else {}
+        # Or else a checkpoint would train on at the tiny rate on which a size ends.
+        reset = keras.callbacks.LambdaCallback(
+            on_epoch_end=lambda *_: setattr(optimizer, "learning_rate", rate)
+        )
 
         def train(size: int, factor: int = 1) -> None:
             layer.max_features = size
@@ -111,7 +123,7 @@ def fit_path(
             optimizer.plan_cut(math.ceil(cutting * steps))
             total = math.ceil(cutting + epochs / 2)
             rates = keras.callbacks.LearningRateScheduler(partial(_rate, rate, cutting, total))
-            model.fit(**options, **watched, epochs=total, callbacks=[rates, *callbacks])
+            model.fit(**options, **watched, epochs=total, callbacks=[rates, reset, *callbacks])
 
         first_cut = max((size for size in sizes if size < n_groups), default=n_groups)
         train(first_cut, _FIRST_CUT_FACTOR)
@@ -192,7 +204,11 @@ def _own_optimizer(model: keras.Model) -> Iterator[tuple[ProximalOptimizer, floa
         # With `cut_steps` given, no callback plans the cuts.
         optimizer = ProximalOptimizer(stock.from_config(config | {"learning_rate": rate}), _STEPS)
     train_with(model, optimizer)
+    # A checkpoint holds this optimizer's state, and Keras would describe the compiled one.
+    described = {"optimizer": keras.saving.serialize_keras_object(model.optimizer)}
+    vars(model)["get_compile_config"] = lambda: type(model).get_compile_config(model) | described
     try:
         yield optimizer, rate
     finally:
+        del vars(model)["get_compile_config"]
         train_with(model, compiled)

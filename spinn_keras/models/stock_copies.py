@@ -71,14 +71,29 @@ def _empty_copy(layer: keras.Layer, kept: np.ndarray | None, name: str) -> keras
     changes: dict[str, Any] = {"name": name}
     if isinstance(layer, layers.Rescaling) and kept is not None:
         changes |= {each: _narrowed(getattr(layer, each), kept) for each in ("scale", "offset")}
+    if isinstance(layer, layers.Dropout) and kept is not None and layer.noise_shape:
+        *others, last = layer.noise_shape
+        changes["noise_shape"] = (*others, last and min(last, len(kept)))
     # A vocabulary, and the constants of a `Normalization` inside it, are in no config.
     is_adapted = hasattr(layer, "adapt") or any(each.name == "count" for each in layer.weights)
     if is_adapted or (not layer.weights and changes == {"name": layer.name}):
         return layer
     try:
-        return layer.from_config(layer.get_config() | changes)
+        copy = layer.from_config(layer.get_config() | changes)
     except (NotImplementedError, TypeError, ValueError):
         return layer
+    is_stock = type(layer).__module__.startswith("keras.")
+    return copy if is_stock or _has_same_constants(copy, layer, changes) else layer
+
+
+def _has_same_constants(copy: keras.Layer, layer: keras.Layer, changes: dict[str, Any]) -> bool:
+    """A user's config may leave out an argument, or an attribute that was assigned later."""
+    own = vars(copy).keys() - vars(keras.Layer(name="bare")).keys() - changes.keys()
+    return all(
+        np.array_equal(value, vars(copy)[name])
+        for name, value in vars(layer).items()
+        if name in own and isinstance(value, int | float | str | np.generic | np.ndarray)
+    )
 
 
 def _fill(copy: keras.Layer, layer: keras.Layer, kept: np.ndarray | None) -> None:
@@ -102,7 +117,7 @@ def _as_steps(
     constants = (keras.ops.convert_to_numpy(each)[0] for each in (layer.mean, layer.variance))
     mean, variance = (np.array(_narrowed(each, kept), float) for each in constants)
     axes = [axis + 1 for axis, size in enumerate(mean.shape) if size > 1]
-    settings = {"name": name, "dtype": layer.dtype}
+    settings = {"name": name, "dtype": layer.dtype_policy}
     if len(axes) > 1:
         constants_of = {"mean": mean.squeeze(), "variance": variance.squeeze()}
         return [layers.Normalization(axes, **constants_of, invert=layer.invert, **settings)]
@@ -117,7 +132,7 @@ def _as_steps(
     else:
         scale = layers.Rescaling(factors.item(), **settings)
     offset = (mean if layer.invert else -mean).tolist()
-    shift = layers.Rescaling(1, offset, name=f"{name}_shift", dtype=layer.dtype)
+    shift = layers.Rescaling(1, offset, name=f"{name}_shift", dtype=layer.dtype_policy)
     return [scale, shift] if layer.invert else [shift, scale]
 
 

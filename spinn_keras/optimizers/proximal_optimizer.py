@@ -107,7 +107,11 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
 
     def is_cutting(self) -> bool:
         """Whether a layer has yet to settle on its inputs."""
-        return any(update.is_cutting() for update in self._updates if update not in self._idle)
+        return any(update.is_cutting() for update in self._updates if self._trains(update))
+
+    def _trains(self, update: ProximalUpdate) -> bool:
+        # A layer may have been frozen since the optimizer was built.
+        return update.layer.kernel.trainable and update not in self._idle
 
     def build(self, variables: Sequence[keras.Variable]) -> None:
         if self.built:
@@ -160,7 +164,7 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
         for update in self._updates:
             # Under JAX, the state of a running epoch overwrites what a callback assigns.
             update.layer.settings.update()
-            if update not in self._idle:
+            if self._trains(update):
                 update.finish()
             warn_if_collapsed(update.layer)
 

@@ -2,6 +2,7 @@
 
 import keras
 import numpy as np
+import polars as pl
 import pytest
 import tensorflow as tf
 from keras import layers
@@ -15,6 +16,8 @@ from spinn_keras import (
     SparseInputDense,
     fit_path,
 )
+from spinn_keras.models.rows import Rows as DataRows
+from spinn_keras.models.rows import loss_and_error
 from spinn_keras.optimizers.gradual_cut import Cut, Plan, Stage
 from spinn_keras.optimizers.kernel_rows import Rows
 
@@ -176,6 +179,39 @@ def test_the_path_keeps_all_the_inputs_where_all_matter(needles):
     model.compile("adam", "mse", steps_per_execution=32)
     path = fit_path(model, x, x @ np.array([4, 4, 4, 1]), sizes=[4, 3])
     assert path.features.tolist() == [0, 1, 2, 3]
+
+
+def test_a_checkpoint_of_the_path_has_its_state_and_a_second_selector_gives_no_warning(
+    needles, tmp_path, request
+):
+    # These few steps take less time than compiling a cut.
+    tf.config.run_functions_eagerly(True)
+    request.addfinalizer(lambda: tf.config.run_functions_eagerly(False))
+    x, y = needles[0][:40, :3], needles[1][:40]
+    model = keras.Sequential([SparseInputDense(2), SparseInputDense(1, max_features=1)])
+    model.compile(Adam(keras.optimizers.schedules.CosineDecay(0.01, 10)), "mse", run_eagerly=True)
+    described = model.get_compile_config()
+    with pytest.raises(ValueError, match="no `initial_epoch`"):
+        fit_path(model, x, y, initial_epoch=3)
+    checkpoint = keras.callbacks.ModelCheckpoint(tmp_path / "{epoch}.keras")
+    fit_path(model, x, y, sizes=[3], epochs=2, callbacks=[checkpoint])
+    loaded = keras.models.load_model(tmp_path / "2.keras").optimizer
+    assert int(loaded.iterations) == 1 + 10 + 2
+    assert float(loaded.learning_rate) == pytest.approx(0.01)
+    assert model.get_compile_config() == described
+
+
+def test_padding_adds_nothing_to_the_standard_error(needles):
+    steps = needles[0][:40, :6].reshape(40, 3, 2) * np.float32([1, 1, 0])[:, None]
+    model = keras.Sequential([layers.Masking(), layers.Dense(1)])
+    model.compile(loss="mse")
+    padded = np.where(steps[..., :1] == 0, 99 * needles[0][:40, -1, None, None], 0)
+    expected = loss_and_error(model, DataRows.of(steps, 0 * padded))
+    assert loss_and_error(model, DataRows.of(steps, padded)) == pytest.approx(expected)
+
+
+def test_the_path_gives_keras_the_text_of_polars_as_objects():
+    assert DataRows.of({"site": pl.Series(["north"])}, [1.0]).x["site"].dtype == object
 
 
 def test_a_dropped_input_keeps_the_effect_by_which_it_may_return(needles):

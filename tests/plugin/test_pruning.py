@@ -7,6 +7,8 @@ from packaging.version import Version
 
 from spinn_keras import GISTModel, SparseInputDense, export_selected, prune
 
+pytestmark = pytest.mark.filterwarnings("error:.*only the selected channels")
+
 X = np.random.default_rng(0).normal(3, 2, size=(16, 6)).astype("float32")
 SITE = np.arange(16)[:, None] % 4
 
@@ -189,10 +191,72 @@ def test_channels_narrow_under_a_mask_and_in_time_distributed(in_steps):
     middle = [layers.BatchNormalization(), SparseInputDense(3, name="first")]
     if in_steps:
         middle = [layers.TimeDistributed(each) for each in middle]
-    start = [keras.Input((4, 6), name="x"), layers.Masking()]
+    start = [keras.Input((4, 6), name="x"), layers.Masking(-9)]
     model = trained(keras.Sequential([*start, *middle, layers.GRU(2)]), first=[0, 5])
-    steps = X.reshape(4, 4, 6) * (np.arange(4) < 3)[:, None].astype("float32") / 9
+    steps = X.reshape(4, 4, 6) / 9
+    steps[:, 3] = -9
     assert_prunes_to(model, {"x": steps}, {"x": [0, 5]})
+
+
+def test_a_mask_of_zeros_warns_once_it_has_lost_channels():
+    def masked(kept):
+        above = [layers.Masking(name="gaps"), SparseInputDense(2, name="first")]
+        return trained(keras.Sequential([keras.Input((4, 6)), *above]), first=kept)
+
+    with pytest.warns(UserWarning, match="'gaps' now sees only the selected channels"):
+        prune(masked([0, 5]))
+    prune(masked(range(6)))
+
+
+def test_steps_stay_unmasked_when_the_input_that_unmasked_them_goes():
+    visits, static = keras.Input((4, 6), name="visits"), keras.Input((4, 1), name="static")
+    joined = layers.Concatenate()([layers.Masking(-9)(visits), static])
+    outputs = layers.GlobalAveragePooling1D()(SparseInputDense(2, name="first")(joined))
+    model = trained(keras.Model([visits, static], outputs), first=[0, 5])
+    steps = X.reshape(4, 4, 6).copy()
+    steps[:, 3] = -9
+    small, columns = prune(model)
+    narrow = small([steps[..., columns["visits"]]])
+    np.testing.assert_allclose(narrow, model([steps, steps[..., :1]]), rtol=1e-5)
+
+
+def test_a_name_that_two_inputs_share_follows_each_inputs_own(tmp_path):
+    left, right = keras.Input((6,), name="left"), keras.Input((6,), name="right")
+    selector = SparseInputDense(2, "tanh", name="twin", feature_names=list("abcdef"))
+    model = trained(keras.Model([left, right], selector(left) - selector(right)), twin=[2])
+    export_selected(model, tmp_path / "1")
+    served = tf.saved_model.load(str(tmp_path / "1"))
+    got = served.selected({"left_c": X[:, 2], "right_c": -X[:, 2]})
+    np.testing.assert_allclose(got, model([X, -X]), rtol=1e-5)
+
+
+def test_a_layer_is_copied_only_if_its_config_holds_its_constants():
+    class Tempered(keras.Layer):
+        def __init__(self, **settings):
+            super().__init__(**settings)
+            self.dense, self.temperature = layers.Dense(2), 1.0
+
+        def call(self, inputs):
+            return self.dense(inputs) / self.temperature
+
+    start = [keras.Input((6,), name="x"), SparseInputDense(2, name="first")]
+    model = trained(keras.Sequential([*start, fresh := Tempered(), tuned := Tempered()]), first=[2])
+    tuned.temperature = 3.0
+    assert fresh not in assert_prunes_to(model, {"x": X}, {"x": [2]}).layers
+
+
+def test_the_copy_rounds_as_a_mixed_model_does_and_its_dropout_narrows():
+    mixed = {"dtype": "mixed_float16"}
+    before = [
+        layers.Normalization(mean=np.full(6, 1003.0), variance=np.full(6, 4.0), **mixed),
+        layers.Dropout(0.5, noise_shape=(1, 6), **mixed),
+    ]
+    selector = SparseInputDense(2, name="first")
+    model = trained(
+        keras.Sequential([keras.Input((6,), name="x"), *before, selector]), first=[1, 4]
+    )
+    small = assert_prunes_to(model, {"x": X + 1000}, {"x": [1, 4]})
+    assert small(X[:, :2], training=True).shape == (16, 2)
 
 
 def test_a_subclassed_model_prunes_as_its_error_says():

@@ -123,6 +123,16 @@ def test_a_layer_under_an_output_with_no_loss_keeps_no_callback_waiting():
     assert idle.get_weights()[0].all()
 
 
+def test_a_layer_frozen_since_the_last_fit_is_not_cut():
+    model = keras.Sequential([selector := SparseInputDense(2, strength=0.0), layers.Dense(1)])
+    model.compile(ProximalOptimizer("sgd"), "mse", run_eagerly=True)
+    model.fit(X[:32], Y[:32], **QUICK)
+    selector.trainable, selector.max_features = False, 1
+    model.fit(X[:32], Y[:32], **QUICK)
+    assert selector.input_norms().all()
+    assert not model.optimizer.is_cutting()
+
+
 def test_each_output_is_brought_to_its_own_level(tmp_path):
     inputs = keras.Input((8,))
     hidden = SparseInputDense(4, max_features=3)(inputs)
