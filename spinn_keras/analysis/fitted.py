@@ -13,7 +13,7 @@ from spinn_keras.analysis.measures.classes import usual_case
 from spinn_keras.core.parts import Part
 from spinn_keras.export.shapley import shapley
 from spinn_keras.migrations.estimators import is_sum
-from spinn_keras.search.space import BARRING_STRENGTH
+from spinn_keras.solver.strengths import BARRING_STRENGTH
 
 if TYPE_CHECKING:
     from spinn_keras.fitting.estimator import Estimator
@@ -80,7 +80,7 @@ def _units_in_use(part: Part) -> tuple[int, ...]:
 def ranking(estimator: "Estimator") -> pd.Series:
     """The importance of each feature in use, by name, the most important first.
 
-    Kept covariates come last, with shares of their own: no penalty shrinks them, so even those of
+    Kept covariates come last, with shares of their own: they are hardly shrunk, so even those of
     pure noise would outweigh the markers.
     """
     names = estimator.get_feature_names_out()

@@ -6,7 +6,8 @@ from sklearn.base import clone
 
 from spinn_keras.analysis.measures import MEASURES
 from spinn_keras.fitting.estimator import Estimator
-from spinn_keras.search.space import BARRING_STRENGTH, NARROW, SearchSpace
+from spinn_keras.search.space import NARROW, SearchSpace
+from spinn_keras.solver.strengths import BARRING_STRENGTH
 
 E = TypeVar("E", bound=Estimator)
 

@@ -62,6 +62,7 @@ class Settings(BaseEstimator):
         penalty_factors: A multiplier of the penalty for each feature, or a dict by name. 0
             leaves it unpenalised.
         keep: The names or positions of covariates that are always in the model, unpenalised.
+            Under a concave penalty, their weights into the hidden units have a ridge.
         max_features: The most features that the model may use.
         panel_size: The exact number of features to use, beside the kept ones.
         prefer: `"sparsity"` seeks a short list. `"prediction"` seeks the best predictor, from any

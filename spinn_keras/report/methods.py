@@ -57,6 +57,11 @@ def _data(result: "Findings") -> list[str]:
         )
     if kept:
         sentences.append(f"{', '.join(kept)} entered every model without penalty.")
+        if fit.best_params_["concavity"] and fitted.structure(fit).units:
+            sentences[-1] = (
+                f"{', '.join(kept)} entered every model, with no penalty but a ridge on the "
+                "weights into the hidden units."
+            )
     return sentences
 
 

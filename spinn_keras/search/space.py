@@ -10,9 +10,8 @@ from spinn_keras._utils import arguments
 from spinn_keras.solver import policy
 from spinn_keras.solver.problem import Candidate, Problem
 from spinn_keras.solver.sample import Sample
+from spinn_keras.solver.strengths import BARRING_STRENGTH
 
-# No penalised feature enters a model at this strength.
-BARRING_STRENGTH = 1e9
 # The textbooks' rows for each feature, with which a regression needs no ridge.
 _AMPLE_ROWS = 10
 NARROW, BROAD = (policy.WIDTH // 2,), (policy.WIDTH,)

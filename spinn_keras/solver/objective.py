@@ -16,6 +16,7 @@ from spinn_keras.solver.batches import batch_of
 from spinn_keras.solver.network import Network, squared_input_reach
 from spinn_keras.solver.problem import Candidate
 from spinn_keras.solver.sample import Sample
+from spinn_keras.solver.strengths import kept_ridge
 
 Weights = list[np.ndarray]
 
@@ -104,7 +105,7 @@ class Objective:
     ) -> None:
         self._smooth = SmoothPart(samples, working_sets, candidate.ridge)
         self._candidate, self._strength, self._only_shrinks = candidate, strength, only_shrinks
-        self._working_sets = working_sets
+        self._sample, self._working_sets = samples[0], working_sets
         problem, size = samples[0].problem, (len(samples), max(map(len, working_sets)))
         kernels = np.zeros((*size, *networks[0].weights[0].shape[1:]), np.float32)
         factors, group_ids = np.ones(size, np.float32), np.arange(size[0] * size[1]).reshape(size)
@@ -134,8 +135,8 @@ class Objective:
     def prox(self, point: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """In place. Ω is homogeneous, so the ridge on θ only rescales the result of its prox."""
         groups = self._groups(point)
-        shrinking = 1 + steps * self._ridges
-        np.divide(self._sparsity.prox(groups, steps), shrinking[..., None], out=groups)
+        shrinking = 1 + steps[..., None] * self._ridges
+        np.divide(self._sparsity.prox(groups, steps), shrinking, out=groups)
         return point
 
     def reweight(self, point: np.ndarray) -> np.ndarray | float:
@@ -168,15 +169,27 @@ class Objective:
             reach = np.sqrt(penalty.group_sum(squared_input_reach(weights)))
             factors = factors / (1 + concavity * reach)
         sparse_strength = self._strength * (1 - shrinkage)
-        self._ridges = self._strength * shrinkage * penalty.group_mean(penalty.factors)
+        ridges = self._strength * shrinkage * penalty.group_mean(penalty.factors)
         if self._only_shrinks:
-            self._ridges += sparse_strength * penalty.group_mean(factors)
+            ridges += sparse_strength * penalty.group_mean(factors)
             sparse_strength = 0.0
         self._sparsity = penalty._replace(strength=sparse_strength, factors=factors)
+        self._ridges = ridges[..., None]
+        if self._candidate.shrinks_kept_inputs and not penalty.factors.all():
+            self._ridges = self._ridges + self._ridges_of_kept(weights)
+
+    def _ridges_of_kept(self, weights: Weights) -> np.ndarray:
+        """For each weight of the first kernel. The direct path has none."""
+        kernel, penalty = weights[0], self._unweighted
+        to_units = np.arange(kernel.shape[-1]) < weights[1].shape[-1]
+        reach = np.sqrt(penalty.group_sum(squared_input_reach([kernel * to_units, *weights[1:]])))
+        ridge = kept_ridge(self._sample, self._candidate, self._strength)
+        ridges = 2 * ridge / (1 + self._candidate.concavity * reach) * (penalty.factors == 0)
+        return ridges[..., None] * np.tile(to_units, kernel.shape[2])
 
     def _penalty_value(self, point: np.ndarray) -> np.ndarray:
         groups = self._groups(point)
-        return self._sparsity.value(groups) + np.einsum("mi,miu->m", self._ridges, groups**2) / 2
+        return self._sparsity.value(groups) + np.einsum("miu,miu->m", self._ridges, groups**2) / 2
 
     def _split(self, point: np.ndarray) -> Weights:
         return [point[:, at].reshape(shape) for at, shape in self._layout]

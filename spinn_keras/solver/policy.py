@@ -1,7 +1,8 @@
 """The numbers that were tuned on data, each with its reason. n is the number of observations.
 
 Numerical guards and limits of memory or time stay beside their code. A search folder records none
-of these: after a change that alters an objective, raise its format.
+of these: after a change that alters an objective, raise its format, or tell the trials that it
+concerns by a new key in `config_of`.
 """
 
 # The candidates

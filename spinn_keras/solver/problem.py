@@ -178,3 +178,8 @@ class Candidate:
     @property
     def is_convex(self) -> bool:
         return not (self.hidden_units or self.concavity)
+
+    @property
+    def shrinks_kept_inputs(self) -> bool:
+        """Whether the weights from unpenalised inputs to the units have a ridge."""
+        return bool(self.hidden_units and self.concavity)

@@ -8,6 +8,8 @@ from spinn_keras.solver import policy
 from spinn_keras.solver.problem import Candidate
 from spinn_keras.solver.sample import Sample
 
+# No penalised feature enters a model at this strength.
+BARRING_STRENGTH = 1e9
 # Enough to span a factor of 60,000. Validation nearly always ends a path first.
 _MOST_STRENGTHS = 32
 # A sparse path begins with one strength this many steps up its grid, where every fold is empty.
@@ -43,6 +45,14 @@ def seed_size(sample: Sample, candidate: Candidate) -> float:
     return float(np.clip(policy.SEED_SIZE * balance, 1, _LARGEST_SEED))
 
 
+def kept_ridge(sample: Sample, candidate: Candidate, strength: float) -> float:
+    """That on the weights from an unpenalised input to the units, before the concavity eases it.
+
+    With none, such an input makes steps at no cost, and a few of them learn the rows by heart.
+    """
+    return max(strength if strength < BARRING_STRENGTH else 0, _least_strength(sample, candidate))
+
+
 def schedule(sample: Sample, candidate: Candidate) -> list[tuple[float, bool]]:
     """Each strength that a path solves at, in order, and whether it is one to be scored.
 
@@ -71,12 +81,16 @@ def _grid_down(sample: Sample, candidate: Candidate) -> list[float]:
 
 
 def _grid_up(sample: Sample, candidate: Candidate) -> list[float]:
-    # A concave penalty eases as the output weights grow, and a heavy ridge holds them down.
-    usual_ridge = policy.CONCAVE_RIDGE * sample.loss_unit
-    easing = 2 + candidate.concavity * math.sqrt(usual_ridge / max(candidate.ridge, usual_ridge))
     # The same weights have a larger Ω, the more of it is ‖θ‖₁.
     lasso_size = math.sqrt(candidate.hidden_units[0]) if candidate.hidden_units else 1
     size = candidate.group_ratio + lasso_size * (1 - candidate.group_ratio)
-    first = policy.DENSE_STRENGTH * sample.loss_unit * easing / math.sqrt(sample.n_observations)
-    first /= size * sample.problem.typical_factor
+    first = _least_strength(sample, candidate) / (size * sample.problem.typical_factor)
     return [first / policy.STRENGTH_RATIO**step for step in range(_MOST_STRENGTHS)]
+
+
+def _least_strength(sample: Sample, candidate: Candidate) -> float:
+    """That of a group lasso below which a network only overfits."""
+    # A concave penalty eases as the output weights grow, and a heavy ridge holds them down.
+    usual_ridge = policy.CONCAVE_RIDGE * sample.loss_unit
+    easing = 2 + candidate.concavity * math.sqrt(usual_ridge / max(candidate.ridge, usual_ridge))
+    return policy.DENSE_STRENGTH * sample.loss_unit * easing / math.sqrt(sample.n_observations)

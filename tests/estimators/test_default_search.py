@@ -284,3 +284,22 @@ def test_an_interaction_between_classes_is_found(seed):
     y = 3 * X[:, 0] * X[:, 1] + 0.5 * rng.logistic(size=200) > 0
     support = SpinnClassifier(random_state=0).fit(X, y).get_support()
     assert support[:2].all() and support.sum() <= 4
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_kept_covariates_of_noise_do_not_let_a_network_learn_its_rows(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(1150, 12))
+    truth = 1.5 * np.tanh(X[:, 10] * X[:, 11])
+    y = truth + 0.5 * rng.normal(size=1150)
+    model = SpinnRegressor(keep=list(range(8)), hidden_units=16, concavity=20, cv=3)
+    fit = model.set_params(start="dense", n_restarts=2, random_state=0).fit(X[:150], y[:150])
+    assert fit.score(X[150:], truth[150:]) > 0.6
+
+
+def test_a_kept_covariate_s_direct_path_is_free_at_any_strength(wide):
+    X, y = wide[0][:, :5], 0.3 * wide[0][:, 0] + wide[1]
+    model = SpinnRegressor(keep=[0], hidden_units=4, concavity=20, direct=True, strength=1e3)
+    fit = model.set_params(cv=3, n_restarts=1, tol=1e-5, random_state=0).fit(X, y)
+    line = np.polyval(np.polyfit(X[:, 0], y, 1), X[:, 0])
+    np.testing.assert_allclose(fit.predict(X), line, atol=5e-3)

@@ -16,7 +16,7 @@ from sklearn.base import clone
 
 from spinn_keras import plots
 from spinn_keras.plots import canvas
-from spinn_keras.search.space import BARRING_STRENGTH
+from spinn_keras.solver.strengths import BARRING_STRENGTH
 
 
 def by_label(ax):

@@ -5,6 +5,7 @@ import pytest
 from sklearn.base import clone
 
 from spinn_keras import SpinnCox, SpinnRegressor
+from spinn_keras.solver.problem import Candidate
 from spinn_tuning import RaySearch
 
 
@@ -74,6 +75,20 @@ def test_only_trials_that_follow_a_tail_depend_on_its_reach(
     monkeypatch.setattr("spinn_tuning.ray.executor.FOLLOWED_REACH", 6.0)
     model.fit(X, X[:, 0])
     assert len(without_ray) == n_jobs * (1 + is_skewed) > 0
+
+
+def test_only_concave_networks_run_anew_for_the_ridge_of_kept_covariates(
+    signal, quick, tmp_path, without_ray, monkeypatch
+):
+    settings = quick | {"concavity": [0, 20], "hidden_units": [(), 4]}
+    model = SpinnRegressor(**settings, keep=[0], search=RaySearch(storage_path=tmp_path))
+    with monkeypatch.context() as release:
+        release.setattr(Candidate, "shrinks_kept_inputs", False)
+        model.fit(*signal)
+    without_ray.clear()
+    model.fit(*signal)
+    paths = [each for each in without_ray if each["job"] == "CrossValidation"]
+    assert {(each["concavity"], each["hidden_units"]) for each in paths} == {(20, (4,))}
 
 
 def test_trials_under_other_block_penalties_run_anew(

@@ -96,13 +96,18 @@ class RayExecutor:
 
 def config_of(job: object, problem: Problem) -> Config:
     """The fields of a job and of its candidate, side by side, as journals and Tune show them."""
-    config = fields_of(job) | {"job": type(job).__name__} | _picked(problem, _FREE_IN_PROBLEM)
+    config: Config = fields_of(job) | {"job": type(job).__name__}
+    config |= _picked(problem, _FREE_IN_PROBLEM)
     # These set the blocks' penalties and the copies, so a trial under others has another objective.
     if problem.block_ids is not None:
         config["least_block_threshold"] = LEAST_THRESHOLD
     if problem.has_ranks and Sample.of(problem).once(_has_followed_tail):
         config["followed_reach"] = FOLLOWED_REACH
-    return fields_of(config.pop("candidate")) | config if "candidate" in config else config
+    if (candidate := config.pop("candidate", None)) is None:
+        return config
+    if problem.n_unpenalised and candidate.shrinks_kept_inputs:
+        config["shrinks_kept_inputs"] = True
+    return fields_of(candidate) | config
 
 
 def _has_followed_tail(whole: Sample) -> bool:
