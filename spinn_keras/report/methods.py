@@ -57,7 +57,8 @@ def _data(result: "Findings") -> list[str]:
         )
     if kept:
         sentences.append(f"{', '.join(kept)} entered every model without penalty.")
-        if fit.best_params_["concavity"] and fitted.structure(fit).units:
+        chosen = fit.best_params_
+        if chosen["concavity"] and chosen["strength"] and fitted.structure(fit).units:
             sentences[-1] = (
                 f"{', '.join(kept)} entered every model, with no penalty but a ridge on the "
                 "weights into the hidden units."

@@ -50,7 +50,7 @@ def kept_ridge(sample: Sample, candidate: Candidate, strength: float) -> float:
 
     With none, such an input makes steps at no cost, and a few of them learn the rows by heart.
     """
-    return max(strength if strength < BARRING_STRENGTH else 0, _least_strength(sample, candidate))
+    return strength if strength < BARRING_STRENGTH else _least_strength(sample, candidate)
 
 
 def schedule(sample: Sample, candidate: Candidate) -> list[tuple[float, bool]]:
