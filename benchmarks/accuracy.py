@@ -12,7 +12,9 @@ PAPER = [
     "high-dimensional 500 1000",
     "high-dimensional 2000 1000",
 ]
+MODULES = ["modules 250 200", "modules 500 1000"]
 METHODS = ["default", "lasso", "oracle network"]
+MODULE_METHODS = ["default", "lasso", "boosted trees"]
 RECOVERY = ["product 500 200", "product 500 1000", "4-pairs 500 50", "6-pairs 500 50"]
 RECOVERY += ["noise 100 1000", "noise 500 50"]
 
@@ -23,6 +25,7 @@ def main() -> None:
     options = parser.parse_args()
     jobs = harness.crossed(PAPER, options.methods, options.seeds)
     jobs += harness.crossed(RECOVERY, ["default"], options.seeds)
+    jobs += harness.crossed(MODULES, MODULE_METHODS, options.seeds // 2)
     fits = harness.run(measure, jobs, options).set_index("seed")
     table = []
     for problem, rows in fits[fits.problem.isin(PAPER)].groupby("problem", sort=False):
@@ -47,6 +50,18 @@ def main() -> None:
             for problem, rows in fits[fits.problem.isin(RECOVERY)].groupby("problem", sort=False)
         ]
     )
+    table = []
+    for problem, rows in fits[fits.problem.isin(MODULES)].groupby("problem", sort=False):
+        own = {name: rows[rows.method == name] for name in MODULE_METHODS}
+        table.append(
+            {
+                "Simulation, n, p": problem,
+                **{name: harness.mean_and_error(own[name].error, 3) for name in own},
+                "True features of 90": harness.mean_and_error(own["default"]["true"], 0),
+                "False features": harness.mean_and_error(own["default"]["false"], 0),
+            }
+        )
+    harness.print_table(table)
 
 
 if __name__ == "__main__":

@@ -43,6 +43,10 @@ def make_split(problem: str, seed: int, data: Path) -> Split:
     X = rng.normal(size=(n + _TEST_ROWS, p))
     if name == "product":
         n_true, noise, truth = 2, 0.3, X[:, 0] * X[:, 1]
+    elif name == "modules":
+        levels = rng.normal(size=(len(X), 3))
+        X[:, :90] = 0.8 * X[:, :90] + 0.6 * levels.repeat(30, axis=1)
+        n_true, noise, truth = 90, 0.5, levels[:, 0] * levels[:, 1] + np.cos(1.5 * levels[:, 2])
     else:
         n_true, noise = {"noise": 0, "4-pairs": 8, "6-pairs": 12}[name], 1.0
         truth = 10 * np.abs(X[:, 0:n_true:2] - X[:, 1:n_true:2]).sum(axis=1)

@@ -168,9 +168,9 @@ def _is_past_its_best(
             best = position
     waited, is_worse = len(scores) - 1 - best, last.loss > policy.CLEARLY_WORSE * scores[best].loss
     if goes_up:
-        # While a concave fit sheds its noise, its losses swing.
+        # While a fit overfits, or a concave one sheds its noise, its losses swing.
         is_crowded = 2 * sizes[-1] > policy.CONCAVE_INPUTS
-        if last.candidate.concavity and (is_crowded or scores[best].loss > null_loss):
+        if (last.candidate.concavity and is_crowded) or scores[best].loss > null_loss:
             return False
         return waited >= policy.PATIENCE or (is_worse and sizes[-1] < sizes[best])
     # So large a model takes too long to wait for.

@@ -6,6 +6,7 @@ from spinn_keras._utils.executor import Executor, Finished
 from spinn_keras.search.cross_validation import CrossValidation, Score, gather_scores
 from spinn_keras.search.selection import contenders, real_gains
 from spinn_keras.search.study import Study
+from spinn_keras.solver import policy
 from spinn_keras.solver.problem import Candidate, Problem
 from spinn_keras.solver.sample import Sample
 from spinn_keras.solver.strengths import schedule
@@ -30,27 +31,35 @@ def search_in_rounds(study: Study, executor: Executor, most: int | None = None) 
     # A start that the user asks for gets its whole path.
     first = {c if space.start else _probe(c, problem): c for c in space.first_round(problem)}
     if scores := score(list(first)):
-        second = space.on_covariates(problem)
-        if _few_may_matter(scores, study):
+        may_interact = _may_interact(scores, study)
+        hopeful = _within_reach(scores, problem) if may_interact else set()
+        probed = {probe: each for probe, each in first.items() if probe in hopeful - {each}}
+        second = [*probed.values(), *space.on_covariates(problem)]
+        if may_interact or _few_may_matter(scores, study):
             second += space.second_round(problem)
-        # A probe must be ahead to be worth its path, which would otherwise only become linear.
-        lowest = min(scores, key=lambda each: each.loss).candidate
-        score([first[lowest], *second])
-        if lowest != first[lowest] and first[lowest] in finished:
-            del finished[lowest]
+        score(second)
+        for probe, candidate in probed.items():
+            if candidate in finished:
+                del finished[probe]
     return gather_scores(list(finished.values()))
 
 
-def _few_may_matter(scores: list[Score], study: Study) -> bool:
-    """Where a convex additive model is well ahead, many features matter, and no start helps that.
+def _may_interact(scores: list[Score], study: Study) -> bool:
+    """If a network does best, or nothing beats chance, an interaction may have yet to be found."""
+    best = min(scores, key=lambda each: each.loss)
+    return bool(best.candidate.hidden_units) or not real_gains(scores, study)
 
-    If nothing beats chance, or a network does best, an interaction may have yet to be found.
-    """
-    if min(scores, key=lambda each: each.loss).candidate.hidden_units:
-        return True
+
+def _within_reach(scores: list[Score], problem: Problem) -> set[Candidate]:
+    """Those that a path may yet take to the top. In survival an overfit has any loss at all."""
+    bar = policy.PATH_GAIN * min(each.loss for each in scores)
+    return {each.candidate for each in scores if each.loss <= bar or problem.family.is_censored}
+
+
+def _few_may_matter(scores: list[Score], study: Study) -> bool:
+    """Where a convex additive model is well ahead, many features matter, and no start helps."""
     selecting = [each for each in scores if each.size > study.problem.n_unpenalised]
-    is_near = any(each.candidate.concavity for each in contenders(selecting, study))
-    return is_near or not real_gains(scores, study)
+    return any(each.candidate.concavity for each in contenders(selecting, study))
 
 
 def _probe(candidate: Candidate, problem: Problem) -> Candidate:

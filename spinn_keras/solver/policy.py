@@ -49,6 +49,8 @@ CONCAVE_INPUTS = 32
 CONVEX_INPUTS = 128
 # It begins at a strength of this · (2 + concavity) / √n. Lower ones only overfit, and slowly.
 DENSE_STRENGTH = 0.15
+# The loss of a network on many inputs there is seldom more than this times its path's best.
+PATH_GAIN = 1.5
 
 # The choice
 

@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.linear_model import Lasso
 from sklearn.preprocessing import scale
 
-from spinn_keras import SpinnClassifier, SpinnRegressor
+from spinn_keras import SpinnClassifier, SpinnCox, SpinnRegressor
 from spinn_keras.fitting.data import Data
 from spinn_keras.fitting.diagnostics import EmptyModelWarning
 from spinn_keras.search import refit
@@ -303,3 +303,16 @@ def test_a_kept_covariate_s_direct_path_is_free_at_any_strength(wide):
     fit = model.set_params(cv=3, n_restarts=1, tol=1e-5, random_state=0).fit(X, y)
     line = np.polyval(np.polyfit(X[:, 0], y, 1), X[:, 0])
     np.testing.assert_allclose(fit.predict(X), line, atol=5e-3)
+
+
+@pytest.mark.parametrize("kind", [SpinnRegressor, SpinnCox])
+def test_a_network_pools_many_readings_of_factors_that_interact(kind):
+    rng = np.random.default_rng(3)
+    factors = rng.normal(size=(1250, 2))
+    X = factors.repeat(20, axis=1) + 1.2 * rng.normal(size=(1250, 40))
+    truth = 1.5 * factors.prod(axis=1)
+    y = truth + 1.3 * rng.normal(size=1250)
+    if kind is SpinnCox:
+        y = np.column_stack([rng.exponential(np.exp(-truth)), np.ones(1250)])
+    fit = kind(cv=3, n_restarts=1, random_state=0).fit(X[:250], y[:250])
+    assert np.corrcoef(fit.predict(X[250:]), truth[250:])[0, 1] > 0.6
