@@ -31,9 +31,11 @@ def search_in_rounds(study: Study, executor: Executor, most: int | None = None) 
     # A start that the user asks for gets its whole path.
     first = {c if space.start else _probe(c, problem): c for c in space.first_round(problem)}
     if scores := score(list(first)):
-        may_interact = _may_interact(scores, study)
-        hopeful = _within_reach(scores, problem) if may_interact else set()
-        probed = {probe: each for probe, each in first.items() if probe in hopeful - {each}}
+        best = min(scores, key=lambda each: each.loss)
+        # If a network does best, or nothing beats chance, an interaction may have yet to be found.
+        may_interact = bool(best.candidate.hidden_units) or not real_gains(scores, study)
+        near = {s.candidate for s in scores if s.loss <= policy.PATH_GAIN * best.loss}
+        probed = {p: c for p, c in first.items() if may_interact and p != c and p in near}
         second = [*probed.values(), *space.on_covariates(problem)]
         if may_interact or _few_may_matter(scores, study):
             second += space.second_round(problem)
@@ -44,18 +46,6 @@ def search_in_rounds(study: Study, executor: Executor, most: int | None = None) 
     return gather_scores(list(finished.values()))
 
 
-def _may_interact(scores: list[Score], study: Study) -> bool:
-    """If a network does best, or nothing beats chance, an interaction may have yet to be found."""
-    best = min(scores, key=lambda each: each.loss)
-    return bool(best.candidate.hidden_units) or not real_gains(scores, study)
-
-
-def _within_reach(scores: list[Score], problem: Problem) -> set[Candidate]:
-    """Those that a path may yet take to the top. In survival an overfit has any loss at all."""
-    bar = policy.PATH_GAIN * min(each.loss for each in scores)
-    return {each.candidate for each in scores if each.loss <= bar or problem.family.is_censored}
-
-
 def _few_may_matter(scores: list[Score], study: Study) -> bool:
     """Where a convex additive model is well ahead, many features matter, and no start helps."""
     selecting = [each for each in scores if each.size > study.problem.n_unpenalised]
@@ -63,8 +53,12 @@ def _few_may_matter(scores: list[Score], study: Study) -> bool:
 
 
 def _probe(candidate: Candidate, problem: Problem) -> Candidate:
-    """A network on many inputs is slow and seldom wins, so it is first tried at one strength."""
-    if candidate.start != "dense" or candidate.concavity or candidate.strengths:
+    """A network on many inputs is slow and seldom wins, so it is first tried at one strength.
+
+    For survival that says nothing, since an overfit may have any loss.
+    """
+    is_on_many = candidate.start == "dense" and not candidate.concavity
+    if not is_on_many or candidate.strengths or problem.family.is_censored:
         return candidate
     strength, _ = schedule(Sample.of(problem), candidate)[0]
     return replace(candidate, strengths=(strength,))

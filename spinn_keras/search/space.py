@@ -149,6 +149,9 @@ def _start_for(candidate: Candidate) -> str:
 
 
 def _ridge_for(candidate: Candidate, problem: Problem) -> float:
-    if candidate.concavity and not problem.family.is_censored:
-        return policy.CONCAVE_RIDGE
-    return policy.HEAVY_RIDGE
+    if not problem.family.is_censored:
+        return policy.CONCAVE_RIDGE if candidate.concavity else policy.HEAVY_RIDGE
+    if candidate.concavity or not candidate.shrinkage:
+        return policy.HEAVY_RIDGE
+    # The more events there are, the more a network on many inputs gains by learning their order.
+    return policy.HEAVY_RIDGE * max(round(Sample.of(problem).null_loss), 1)
