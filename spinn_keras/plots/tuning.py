@@ -47,10 +47,7 @@ def cross_validation(estimator: "Estimator", *, ax: Axes | None = None) -> Axes:
     if curves := [(strengths[rows], losses[rows]) for rows in others if not barred[rows[0]]]:
         lines.append(_bundle(ax, curves, canvas.FAINT, "Other settings"))
     lines.append(ax.axhline(null, color=canvas.GREY, ls="--", lw=1.2, label="Constant model"))
-    # Another candidate's overfitted end must not flatten the curve that matters.
-    low, high = min(losses.min(), (y - errors).min(), null), max((y + errors).max(), null)
-    margin = 0.08 * (high - low or 1)
-    ax.set_ylim(low - margin, high + margin)
+    _loss_axis(ax, y, errors, [null, losses.min(), losses[best]])
     ax.set_ylabel(f"Validation {fitted.loss_name(estimator)}")
     canvas.legend(ax, lines)
     return ax
@@ -72,6 +69,7 @@ def size_curve(estimator: "Estimator", *, ax: Axes | None = None) -> Axes:
         lines += ax.plot(*point, "o", color=canvas.ORANGE, label="This model", zorder=4)
     null = -estimator.null_score_
     lines.append(ax.axhline(null, color=canvas.GREY, ls="--", lw=1.2, label="Constant model"))
+    _loss_axis(ax, losses, errors, [null, -estimator.best_score_])
     ticks = np.outer(10 ** np.arange(7), [1] if sizes[-1] > 500 else [1, 2, 5]).ravel()
     ticks = ticks[ticks <= max(sizes[-1], chosen)]
     ax.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
@@ -147,3 +145,11 @@ def _strength_axis(ax: Axes, strengths: np.ndarray) -> None:
     ax.set_xticks(ticks, [canvas.number(tick) for tick in ticks])
     ax.xaxis.set_minor_locator(NullLocator())
     ax.set_xlabel("Strength of the penalty")
+
+
+def _loss_axis(ax: Axes, losses: np.ndarray, errors: np.ndarray, marks: list[float]) -> None:
+    """An overfitted end may have any loss, and must not flatten the part that matters."""
+    shown = losses <= 2 * max(marks)
+    ends = [*(losses - errors)[shown], *(losses + errors)[shown], *marks]
+    margin = 0.08 * (np.ptp(ends) or 1)
+    ax.set_ylim(min(ends) - margin, max(ends) + margin)

@@ -15,6 +15,7 @@ from scipy import stats
 from sklearn.base import clone
 
 from spinn_keras import plots
+from spinn_keras.analysis import fitted
 from spinn_keras.plots import canvas
 from spinn_keras.solver.strengths import BARRING_STRENGTH
 
@@ -124,6 +125,16 @@ def test_a_size_curve_of_one_point(regressor, ax):
     lines = by_label(plots.size_curve(fit, ax=ax))
     assert lines["Models of each size"].get_xydata().tolist() == [[3, 2]]
     assert 0 < ax.get_xlim()[0] < 3 < ax.get_xlim()[1]
+
+
+@pytest.mark.parametrize("plot", [plots.size_curve, plots.cross_validation])
+def test_an_overfit_with_an_endless_loss_does_not_flatten_a_curve(regressor, ax, plot):
+    fit = copy.deepcopy(regressor)
+    fit.size_curve_.loc[len(fit.size_curve_)] = [99, -1e7, 1e6]
+    rows = fitted.candidates(fit)[0]
+    fit.cv_results_["mean_test_score"][rows[rows != fit.best_index_][0]] = -1e7
+    low, high = plot(fit, ax=ax).get_ylim()
+    assert low < -fit.best_score_ < -fit.null_score_ < high < -3 * fit.null_score_
 
 
 @pytest.mark.parametrize("n_inputs", [20, 2000])
