@@ -19,7 +19,7 @@ def are_unlike(values: np.ndarray, usual: np.ndarray) -> np.ndarray:
     """Which other rows lie several times as far from the `usual` ones as nearly all of those do."""
     some, is_far = np.flatnonzero(usual)[spread(usual.sum())], np.zeros(len(usual), bool)
     with warnings.catch_warnings(action="ignore"):
-        logs = np.arcsinh(values[some]), np.arcsinh(values[~usual])
+        logs = _logs(values[some]), _logs(values[~usual])
         centre = np.nanmedian(logs[0], axis=0)
         own, others = (np.nanmean(abs(each - centre), axis=1) for each in logs)
         is_far[~usual] = others > 2.5 * np.nanquantile(own, 0.9)
@@ -31,7 +31,7 @@ def are_foreign(values: np.ndarray) -> np.ndarray:
     if not values.size:
         return np.zeros(len(values), bool)
     with warnings.catch_warnings(action="ignore"):
-        logs = np.where(np.isfinite(values), np.arcsinh(values), np.nan)
+        logs = _logs(values)
         n_known = np.isfinite(logs).sum(axis=1)
         centre = np.nanquantile(logs[spread(len(logs))], 0.5, axis=0, method="lower")
         distances = np.nanmean(abs(logs - centre), axis=1)
@@ -102,6 +102,10 @@ def are_computed(values: np.ndarray) -> np.ndarray:
                 # A row of zeros is near the means of any rare features.
                 found[row] |= n_known == agrees.sum() and np.count_nonzero(values[row, agrees]) >= 3
     return found
+
+
+def _logs(values: np.ndarray) -> np.ndarray:
+    return np.where(np.isfinite(values), np.arcsinh(values), np.nan)
 
 
 def _agree(found: np.ndarray, exact: np.ndarray, slack: np.ndarray) -> np.ndarray:

@@ -352,3 +352,10 @@ def test_a_patient_stays_whose_outcome_is_the_median(levels, id):
     patients = levels[:19].rename({"S10": id})
     pd.Series(range(50, 69), patients.index, name="y").to_csv("y.csv", index_label="id")
     assert turned(patients, labels="y.csv").index.tolist() == patients.index.tolist()
+
+
+def test_an_infinite_value_is_named_and_puts_no_patient_in_doubt(levels):
+    patients = levels.rename({"S1": "TCGA-CV-7261"})
+    patients.iloc[0, 0] = np.inf
+    with pytest.raises(ValueError, match=r"infinite value \(inf\) in column 'TCGA-CV-7261'"):
+        turned(patients)
