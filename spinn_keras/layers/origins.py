@@ -40,6 +40,11 @@ def groups_of(features: keras.utils.FeatureSpace | Mapping[str, keras.KerasTenso
     return [name for name, part in parts.items() for _ in range(part.shape[-1])]
 
 
+def has_mask(tensor: keras.KerasTensor) -> bool:
+    """By the attribute that Keras's guide to masking gives."""
+    return getattr(tensor, "_keras_mask", None) is not None
+
+
 def origin_of(tensor: keras.KerasTensor) -> tuple[Any, list[keras.KerasTensor]]:
     """The operation that made `tensor`, and what it read. Keras has no public way to ask."""
     if not hasattr(tensor, "_keras_history"):

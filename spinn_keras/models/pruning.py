@@ -8,7 +8,7 @@ import keras
 import numpy as np
 from keras import layers, ops
 
-from spinn_keras.layers.origins import is_graph
+from spinn_keras.layers.origins import has_mask, is_graph
 from spinn_keras.layers.sparse_input_dense import SparseInputDense, sparse_layer_of
 from spinn_keras.models.graph import Call, Graph, input_like, replaced, tensors_in
 from spinn_keras.models.stock_copies import StockCopies
@@ -241,7 +241,7 @@ class Pruning:
             name = self._stock.name(call.operation.name)
             joined = layers.Concatenate(name=name, dtype=call.outputs.dtype)(list(tensors))
         # One part without a mask unmasks every step, and it may have gone. A copy has no mask.
-        if all(map(_has_mask, tensors)) and not all(map(_has_mask, parts)):
+        if all(map(has_mask, tensors)) and not all(map(has_mask, parts)):
             joined = ops.copy(joined)
         return joined, np.concatenate(columns)
 
@@ -290,11 +290,6 @@ class Pruning:
 
 def _width(tensor: keras.KerasTensor) -> int:
     return (tensor.shape[-1] or 1) if len(tensor.shape) > 1 else 1
-
-
-def _has_mask(tensor: keras.KerasTensor) -> bool:
-    # The attribute that Keras's guide to masking gives.
-    return getattr(tensor, "_keras_mask", None) is not None
 
 
 def _with_only(inputs: Any, names: set[str]) -> Any:
