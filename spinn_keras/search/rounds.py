@@ -34,8 +34,9 @@ def search_in_rounds(study: Study, executor: Executor, most: int | None = None) 
         best = min(scores, key=lambda each: each.loss)
         # If a network does best, or nothing beats chance, an interaction may have yet to be found.
         may_interact = bool(best.candidate.hidden_units) or not real_gains(scores, study)
-        near = {s.candidate for s in scores if s.loss <= policy.PATH_GAIN * best.loss}
-        probed = {p: c for p, c in first.items() if may_interact and p != c and p in near}
+        bar = best.loss * (policy.PATH_GAIN if may_interact else policy.CLEARLY_WORSE)
+        near = {each.candidate for each in scores if each.loss <= bar}
+        probed = {probe: each for probe, each in first.items() if probe in near and probe != each}
         second = [*probed.values(), *space.on_covariates(problem)]
         if may_interact or _few_may_matter(scores, study):
             second += space.second_round(problem)
