@@ -94,9 +94,12 @@ def _beyond_chance(empty_loss: float, study: Study) -> float:
 
 
 def _noise_share(study: Study) -> float:
-    """log(n) / n: the share of the loss that Schwarz's criterion asks of one more parameter."""
+    """log(n) / n: the share of the loss that Schwarz's criterion asks of one more parameter.
+
+    With very many rows that is less than the solver resolves.
+    """
     n = study.problem.n_observations
-    return math.log(max(n, 1)) / n
+    return max(math.log(max(n, 1)) / n, study.problem.tol)
 
 
 def _discounted(score: Score, study: Study) -> float:

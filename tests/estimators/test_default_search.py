@@ -254,6 +254,14 @@ def test_one_response_among_many_is_found_and_noise_is_not():
     assert model.fit(X, Y).get_support()[0]
 
 
+def test_with_very_many_rows_a_gain_below_the_tolerance_buys_no_features():
+    X = np.random.default_rng(0).normal(size=(30_000, 10))
+    prepared = SpinnRegressor().prepare(Data(X, X[:, 0]))
+    long = Score(Candidate(1, 0, ()), 0.1, (0.25,), (), (10,), 1.0, (True,), 0)
+    short = replace(long, candidate=Candidate(1, 0, (), 20), losses=(0.2502,), n_features=(3,))
+    assert choose([long, short], Study(prepared.problem, prepared.space), "auto") == short
+
+
 def test_hidden_units_must_gain_more_than_chance(signal):
     prepared = SpinnRegressor().prepare(Data(*signal))
     study = Study(prepared.problem, prepared.space)
