@@ -208,6 +208,9 @@ def test_a_mask_of_zeros_warns_once_it_has_lost_channels():
     prune(masked(range(6)))
 
 
+@pytest.mark.skipif(
+    Version(keras.__version__) < Version("3.16"), reason="Keras 3.10 cannot run even the original."
+)
 def test_steps_stay_unmasked_when_the_input_that_unmasked_them_goes():
     visits, static = keras.Input((4, 6), name="visits"), keras.Input((4, 1), name="static")
     joined = layers.Concatenate()([layers.Masking(-9)(visits), static])
