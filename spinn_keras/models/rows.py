@@ -107,8 +107,8 @@ def _losses(
         count = min(n_parts, len(block))
         # Interleaved, since the rows may be sorted.
         for own in [slice(first, None, count) for first in range(count)] if count > 1 else ():
-            given = [_each(itemgetter(own), each) for each in (x, y, weights)]
-            part = [*given[:2], _each(_MaskedRows(own), outputs), given[2]]
+            own_x, own_y, own_weights = (_each(itemgetter(own), each) for each in (x, y, weights))
+            part = own_x, own_y, _each(_MaskedRows(own), outputs), own_weights
             parts.append(_number(model.compute_loss(*part, training=False)) - extra)
         parts += [loss] * (count == 1)
     return total / rows.n_rows, parts

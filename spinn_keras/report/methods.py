@@ -56,13 +56,10 @@ def _data(result: "Findings") -> list[str]:
             "took its values from random other rows, in place of the means."
         )
     if kept:
-        sentences.append(f"{', '.join(kept)} entered every model without penalty.")
-        chosen = fit.best_params_
+        chosen, how = fit.best_params_, " without penalty"
         if chosen["concavity"] and chosen["strength"] and fitted.structure(fit).units:
-            sentences[-1] = (
-                f"{', '.join(kept)} entered every model, with no penalty but a ridge on the "
-                "weights into the hidden units."
-            )
+            how = ", with no penalty but a ridge on the weights into the hidden units"
+        sentences.append(f"{', '.join(kept)} entered every model{how}.")
     return sentences
 
 

@@ -105,7 +105,8 @@ class Objective:
     ) -> None:
         self._smooth = SmoothPart(samples, working_sets, candidate.ridge)
         self._candidate, self._strength, self._only_shrinks = candidate, strength, only_shrinks
-        self._sample, self._working_sets = samples[0], working_sets
+        self._working_sets = working_sets
+        self._kept_ridge = kept_ridge(samples[0], candidate, strength)
         problem, size = samples[0].problem, (len(samples), max(map(len, working_sets)))
         kernels = np.zeros((*size, *networks[0].weights[0].shape[1:]), np.float32)
         factors, group_ids = np.ones(size, np.float32), np.arange(size[0] * size[1]).reshape(size)
@@ -183,8 +184,8 @@ class Objective:
         kernel, penalty = weights[0], self._unweighted
         to_units = np.arange(kernel.shape[-1]) < weights[1].shape[-1]
         reach = np.sqrt(penalty.group_sum(squared_input_reach([kernel * to_units, *weights[1:]])))
-        ridge = kept_ridge(self._sample, self._candidate, self._strength)
-        ridges = 2 * ridge / (1 + self._candidate.concavity * reach) * (penalty.factors == 0)
+        easing = 1 + self._candidate.concavity * reach
+        ridges = 2 * self._kept_ridge / easing * (penalty.factors == 0)
         return ridges[..., None] * np.tile(to_units, kernel.shape[2])
 
     def _penalty_value(self, point: np.ndarray) -> np.ndarray:

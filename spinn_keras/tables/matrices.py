@@ -113,9 +113,12 @@ def of_one_kind(body: Body, columns: np.ndarray, request: Request) -> tuple[np.n
 
 def _is_quality(kind: str, kinds: dict[str, dict[int, str]], values: np.ndarray) -> bool:
     """An arm has many values, and does not stand beside a kind that names an amount."""
-    has_few = len(np.unique(values[[*kinds[kind]]])) <= _MOST_FLAGS
-    is_no_arm = has_few or re.search(cells.AMOUNT, " ".join(kinds).lower())
-    return bool(re.search(f"{_QUALITY}|{_QUALITY_OR_ARM}" if is_no_arm else _QUALITY, kind.lower()))
+    if re.search(_QUALITY, kind.lower()):
+        return True
+    if not re.search(_QUALITY_OR_ARM, kind.lower()):
+        return False
+    is_beside_amount = bool(re.search(cells.AMOUNT, " ".join(kinds).lower()))
+    return is_beside_amount or len(np.unique(values[[*kinds[kind]]])) <= _MOST_FLAGS
 
 
 def _are_kinds(values: np.ndarray, kinds: dict[str, dict[int, str]]) -> tuple[bool, bool]:

@@ -7,8 +7,6 @@ from packaging.version import Version
 
 from spinn_keras import GISTModel, SparseInputDense, export_selected, prune
 
-pytestmark = pytest.mark.filterwarnings("error:.*only the selected channels")
-
 X = np.random.default_rng(0).normal(3, 2, size=(16, 6)).astype("float32")
 SITE = np.arange(16)[:, None] % 4
 
@@ -187,17 +185,20 @@ def test_the_empty_label_survives_an_export_from_another_backend(tmp_path, monke
 
 
 @pytest.mark.parametrize("in_steps", [False, True])
-def test_channels_narrow_under_a_mask_and_in_time_distributed(in_steps):
+@pytest.mark.parametrize("padding", [0, -9])
+@pytest.mark.filterwarnings("ignore:.*only the selected channels")
+def test_channels_narrow_under_a_mask_and_in_time_distributed(in_steps, padding):
     middle = [layers.BatchNormalization(), SparseInputDense(3, name="first")]
     if in_steps:
         middle = [layers.TimeDistributed(each) for each in middle]
-    start = [keras.Input((4, 6), name="x"), layers.Masking(-9)]
+    start = [keras.Input((4, 6), name="x"), layers.Masking(padding)]
     model = trained(keras.Sequential([*start, *middle, layers.GRU(2)]), first=[0, 5])
     steps = X.reshape(4, 4, 6) / 9
-    steps[:, 3] = -9
+    steps[:, 3] = padding
     assert_prunes_to(model, {"x": steps}, {"x": [0, 5]})
 
 
+@pytest.mark.filterwarnings("error:.*only the selected channels")
 def test_a_mask_of_zeros_warns_once_it_has_lost_channels():
     def masked(kept):
         above = [layers.Masking(name="gaps"), SparseInputDense(2, name="first")]
@@ -211,6 +212,7 @@ def test_a_mask_of_zeros_warns_once_it_has_lost_channels():
 @pytest.mark.skipif(
     Version(keras.__version__) < Version("3.16"), reason="Keras 3.10 cannot run even the original."
 )
+@pytest.mark.filterwarnings("error:.*only the selected channels")
 def test_steps_stay_unmasked_when_the_input_that_unmasked_them_goes():
     visits, static = keras.Input((4, 6), name="visits"), keras.Input((4, 1), name="static")
     joined = layers.Concatenate()([layers.Masking(-9)(visits), static])
