@@ -105,13 +105,12 @@ def _noise_share(study: Study) -> float:
 def _discounted(score: Score, study: Study) -> float:
     """Its loss, with what luck may have taken off it.
 
-    A concave penalty bets on a few inputs, which is no luck where the folds agree on them.
+    Hidden units are one bet. A concave penalty is another, on a few inputs, but that is no luck
+    where the folds agree on them.
     """
-    candidate, doubt = score.candidate, 0.0
-    if candidate.concavity:
-        doubt = 1 - score.agreement + (policy.LEAST_DOUBT if candidate.hidden_units else 0)
-    elif candidate.hidden_units:
-        doubt = 1
+    doubt = 1.0 if score.candidate.hidden_units else 0.0
+    if score.candidate.concavity:
+        doubt += 1 - score.agreement
     return score.loss * (1 + policy.LUCK_CHARGE * doubt / study.problem.n_observations)
 
 

@@ -40,9 +40,10 @@ class Path:
         # The inputs and outputs of each member's last model whose new inputs paid their way.
         self._trusted = [(np.empty(0, np.intp), each.null_outputs[:, None]) for each in samples]
         if candidate.start == "dense":
-            count = policy.CONCAVE_INPUTS if candidate.concavity else policy.CONVEX_INPUTS
-            scopes = [Scope(sample, screen(sample, count)) for sample in samples]
-            self._networks = list(map(self._dense_network, self._networks, scopes))
+            screens = [screen(sample, bool(candidate.concavity)) for sample in samples]
+            inputs, sizes = zip(*screens, strict=True)
+            scopes = list(map(Scope, samples, inputs))
+            self._networks = list(map(self._dense_network, self._networks, inputs, sizes))
         else:
             scopes = [Scope(sample) for sample in samples]
         self._solver = Solver(scopes, candidate)
@@ -96,13 +97,12 @@ class Path:
                 networks[member] = kept
         return self._solver.solve(networks, strength) if is_closed else solutions
 
-    def _dense_network(self, empty: Network, scope: Scope) -> Network:
+    def _dense_network(self, empty: Network, inputs: np.ndarray, sizes: np.ndarray) -> Network:
         """Each unit's sum has a variance of about 1, where a tanh bends but does not saturate."""
-        n_inputs, widest = len(scope.inputs), max(self._candidate.hidden_units, default=0)
-        activation = self._problem.activation
+        widest, activation = max(self._candidate.hidden_units, default=0), self._problem.activation
         seeded = seed_dead_units(empty, activation, self._rng, widest, policy.SEED_SIZE)
-        kernel = np.zeros((n_inputs, *empty.weights[0].shape[1:]), np.float32)
+        kernel = np.zeros((len(inputs), *empty.weights[0].shape[1:]), np.float32)
         if widest:
             hidden = kernel[..., : empty.n_units]
-            hidden[:] = self._rng.normal(size=hidden.shape) / np.sqrt(max(n_inputs, 1))
-        return replace(seeded, inputs=scope.inputs, weights=[kernel, *seeded.weights[1:]])
+            hidden[:] = self._rng.normal(size=hidden.shape) * sizes[:, None, None]
+        return replace(seeded, inputs=inputs, weights=[kernel, *seeded.weights[1:]])

@@ -58,10 +58,8 @@ PATH_GAIN = 1.5
 CLEARLY_WORSE = 1.1
 # A loss is charged (FEW_INPUTS + features) ^ (this · √(R² / n)), so that ties go to short lists.
 SIZE_CHARGE = 0.75
-# A model that is not convex is charged about this / n of its loss: its best score is often luck.
+# Units and a concave penalty each add up to this / n to a loss: their best score is often luck.
 LUCK_CHARGE = 30
-# A concave network whose folds agree on its inputs pays only this share of that.
-LEAST_DOUBT = 1 / 3
 # On pure noise a search seldom gains more than this · log(n) / n of the loss.
 CHANCE_GAIN = 1.4
 

@@ -118,6 +118,12 @@ class Sample:
         copies[is_held], copies[~is_held] = held[own[is_held]], self._new_copies(inputs[~is_held])
         return copies
 
+    def holds_copies(self, inputs: np.ndarray) -> np.ndarray:
+        """Which of `inputs` have `copies` that cost next to nothing."""
+        if not self.problem.has_ranks:
+            return np.ones(len(inputs), bool)
+        return self.once(Sample._held_copies)[0][inputs] >= 0
+
     def sparse_copies(self, inputs: np.ndarray) -> Levelled:
         """`copies` of sparse features, with a row for each copy."""
         parts = blocks(max(len(inputs), 1), self.problem.n_rows)

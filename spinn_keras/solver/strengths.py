@@ -7,6 +7,7 @@ import numpy as np
 from spinn_keras.solver import policy
 from spinn_keras.solver.problem import Candidate
 from spinn_keras.solver.sample import Sample
+from spinn_keras.solver.screening import slowness
 
 # No penalised feature enters a model at this strength.
 BARRING_STRENGTH = 1e9
@@ -85,6 +86,8 @@ def _grid_up(sample: Sample, candidate: Candidate) -> list[float]:
     lasso_size = math.sqrt(candidate.hidden_units[0]) if candidate.hidden_units else 1
     size = candidate.group_ratio + lasso_size * (1 - candidate.group_ratio)
     first = _least_strength(sample, candidate) / (size * sample.problem.typical_factor)
+    # A higher one would drop near copies before their differences have been fitted.
+    first /= sample.once(slowness)
     return [first / policy.STRENGTH_RATIO**step for step in range(_MOST_STRENGTHS)]
 
 

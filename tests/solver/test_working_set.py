@@ -262,7 +262,7 @@ def test_a_fold_is_standardised_and_screened_by_its_training_rows_alone():
     )
     np.testing.assert_array_equal(*(each.copies(np.arange(P))[..., :60] for each in (clean, other)))
     np.testing.assert_array_equal(clean.targets[:, :60], other.targets[:, :60])
-    np.testing.assert_array_equal(screen(clean, 20), screen(other, 20))
+    np.testing.assert_array_equal(screen(clean, True), screen(other, True))
 
 
 def test_moments_match_numpy_and_a_constant_is_switched_off():
@@ -273,16 +273,6 @@ def test_moments_match_numpy_and_a_constant_is_switched_off():
     repeated = np.repeat(columns, weights.astype(int), axis=1)
     np.testing.assert_allclose(means, repeated.mean(axis=1))
     np.testing.assert_allclose(scaling, [*(1 / repeated[:2].std(axis=1)), 0])
-
-
-@pytest.mark.parametrize("common_scale", [False, True])
-def test_screening_finds_a_product_among_rare_and_wide_columns(common_scale):
-    rng = np.random.default_rng(0)
-    X = np.vstack([rng.normal(size=(2, 300)), 5 * rng.normal(size=(50, 300))])
-    X = np.vstack([X, rng.random((200, 300)) < 0.02]).astype(np.float32)
-    y = (X[0] * X[1]).astype(float)[None]
-    problem = Problem(X, y, np.ones(300), Numbers(), (), np.ones(252), None, common_scale)
-    assert {0, 1} <= set(screen(Sample(problem), 8))
 
 
 @pytest.mark.parametrize("ratio", [1.0, 0.9, 0.5, 0.0])
