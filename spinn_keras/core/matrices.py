@@ -21,6 +21,11 @@ def blocks(n_inputs: int, n_rows: int) -> Iterator[slice]:
     return (slice(first, first + size) for first in range(0, n_inputs, size))
 
 
+def small_blocks(n_inputs: int, n_rows: int) -> Iterator[slice]:
+    """Slices that stay in the processor's cache, but with enough inputs for a quick product."""
+    return blocks(n_inputs, min(32 * n_rows, 1 << 15))
+
+
 def dense(part: Matrix) -> np.ndarray:
     return part if isinstance(part, np.ndarray) else part.toarray()
 

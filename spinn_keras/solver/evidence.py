@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spinn_keras.core.matrices import blocks
+from spinn_keras.core.matrices import blocks, small_blocks
 from spinn_keras.solver import policy
 from spinn_keras.solver.problem import BARRING_FACTOR
 from spinn_keras.solver.sample import Sample, most_held
@@ -151,7 +151,7 @@ def _copies_at_hand(sample: Sample, inputs: np.ndarray) -> Iterator[tuple[np.nda
     """A few inputs at a time. Ranking all of a large table is slow, so raw values stand in."""
     is_held, n_rows = sample.holds_copies(inputs), sample.problem.n_rows
     held, others = inputs[is_held], inputs[~is_held]
-    for block in blocks(len(held), 4 * n_rows):
+    for block in small_blocks(len(held), n_rows):
         yield held[block], sample.copies(held[block])
     for block in blocks(len(others), 2 * n_rows):
         yield others[block], sample.columns(others[block])[:, None]

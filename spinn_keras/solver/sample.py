@@ -11,7 +11,7 @@ from scipy.sparse import csr_array, issparse
 
 from spinn_keras.core.curves import Curves, learn_curves
 from spinn_keras.core.logs import Logs
-from spinn_keras.core.matrices import blocks, column_moments, dense, products
+from spinn_keras.core.matrices import blocks, column_moments, dense, products, small_blocks
 from spinn_keras.core.packing import Levelled, Packed
 from spinn_keras.solver import policy
 from spinn_keras.solver.block_factors import block_factors
@@ -211,8 +211,7 @@ class Sample:
         places = np.full(problem.n_inputs, -1, np.int32)
         places[inputs] = np.arange(len(inputs))
         copies = np.empty((len(inputs), len(problem.scales), problem.n_rows), np.float32)
-        # Small blocks stay in the processor's cache.
-        for block in blocks(len(inputs), min(32 * problem.n_rows, 1 << 15)):
+        for block in small_blocks(len(inputs), problem.n_rows):
             copies[block] = self._new_copies(inputs[block])
         return places, copies
 

@@ -147,8 +147,10 @@ def test_the_default_finds_the_marker_on_which_a_treatment_s_effect_turns(rng):
     assert fit.get_support(indices=True).tolist() == [0, 1, 2]
 
 
-def test_the_default_finds_a_class_that_only_varies_more(rng):
-    X, y = rng.normal(size=(200, 1000)), np.arange(200) % 2
-    X[y == 1, :6] *= 2.2
-    support = SpinnClassifier(cv=3, random_state=0).fit(X, y).get_support()
-    assert support[:6].sum() >= 3 and not support[6:].any()
+@pytest.mark.parametrize("seed", [5, 6])
+def test_the_default_keeps_both_even_effects_on_a_rare_class(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(400, 500))
+    y = 1.25 * np.square(X[:, :2]).sum(axis=1) + rng.logistic(size=400) > 6
+    support = SpinnClassifier(random_state=0).fit(X, y).get_support()
+    assert support[:2].all() and support.sum() <= 3
