@@ -50,7 +50,7 @@ def evidence_of(sample: Sample) -> Evidence:
     added = np.maximum(added, scores[0])
 
     # One input of a pair mostly shows by itself, if only in the spread. Its partner need not.
-    n_leaders = max(_MOST_PAIRS // max(len(inputs), 1), policy.WIDTH)
+    n_leaders = max(_MOST_PAIRS // max(len(inputs), 1), policy.CONCAVE_INPUTS // 2)
     leaders = best(inputs, scores.max(axis=0), min(n_leaders, most_held(problem.n_rows)))
     added = np.maximum(added, _in_pairs(sample, leaders, inputs, fit.residuals))
     return Evidence(added, np.maximum(added, by_itself[0]))
@@ -88,13 +88,17 @@ class _ForwardFit:
         return scores
 
     def take_clear_terms(self, inputs: np.ndarray, chance: np.ndarray) -> dict[int, float]:
-        """One by one, while they beat `chance`. It gives their inputs, each with its lead."""
+        """One by one, while they beat `chance`. It gives their inputs, each with its lead.
+
+        A lead counts for its penalty factor, so that no input hides a twin that costs less.
+        """
+        costs = np.maximum(self._sample.problem.factors[inputs, None], 1e-30)
         copies, taken = self._sample.copies(inputs), dict[int, float]()
         terms = np.concatenate([copies, np.square(copies)], axis=1)
         for _ in inputs:
             scores = self._z_scores(terms, _unit_noise(self.residuals, self._shares)).max(axis=2)
             leads = scores - chance[inputs, None]
-            place, kind = np.unravel_index(leads.argmax(), leads.shape)
+            place, kind = np.unravel_index((leads / costs).argmax(), leads.shape)
             if leads[place, kind] <= 0:
                 break
             taken.setdefault(int(inputs[place]), float(leads[place, kind]))
@@ -123,9 +127,8 @@ class _ForwardFit:
 def _chance(sample: Sample) -> np.ndarray:
     """An input competes with those of its block, and an unpenalised one only with its like."""
     problem = sample.problem
-    ids = np.where(
-        problem.nearly_free, 0, 1 if problem.block_ids is None else problem.block_ids + 1
-    )
+    block_ids = 0 if problem.block_ids is None else problem.block_ids
+    ids = np.where(problem.nearly_free, 0, block_ids + 1)
     return np.sqrt(2 * np.log(1 + np.bincount(ids)[ids]))
 
 

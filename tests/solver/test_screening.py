@@ -112,6 +112,15 @@ def test_a_barred_input_neither_counts_nor_hides_its_twin(rng):
     assert found.argmax() == 1 and found[0] == found[2] == -np.inf
 
 
+def test_a_costly_input_does_not_hide_its_cheaper_twin(rng):
+    X = rng.normal(size=(500, 200))
+    X[1] = X[0] + X[1] / 5
+    y = X[0] + rng.normal(size=200) / 2
+    for factor, winner in ((1, 0), (5, 1)):
+        factors = np.where(np.arange(500) == 0, factor, 1.0)
+        assert evidence_of(sample_of(X, y, factors)).added.argmax() == winner
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("n_rows", [2, 3, 8, 64, 500])
 @pytest.mark.parametrize("rounded", [np.positive, np.sign])
