@@ -16,7 +16,7 @@ MODULES = ["modules 250 200", "modules 500 1000"]
 METHODS = ["default", "lasso", "oracle network"]
 MODULE_METHODS = ["default", "lasso", "boosted trees", "ridge-only network"]
 RECOVERY = ["product 500 200", "product 500 1000", "4-pairs 500 50", "6-pairs 500 50"]
-RECOVERY += ["noise 100 1000", "noise 500 50"]
+RECOVERY += ["switch 300 1000", "noise 100 1000", "noise 500 50"]
 
 
 def main() -> None:

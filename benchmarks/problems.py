@@ -43,6 +43,9 @@ def make_split(problem: str, seed: int, data: Path) -> Split:
     X = rng.normal(size=(n + _TEST_ROWS, p))
     if name == "product":
         n_true, noise, truth = 2, 0.3, X[:, 0] * X[:, 1]
+    elif name == "switch":
+        X[:, 0] = X[:, 0] > 0
+        n_true, noise, truth = 3, 0.7, (2 * X[:, 0] - 1) * X[:, 1] + X[:, 2]
     elif name == "modules":
         levels = rng.normal(size=(len(X), 3))
         X[:, :90] = 0.8 * X[:, :90] + 0.6 * levels.repeat(30, axis=1)

@@ -25,7 +25,7 @@ class Evidence(NamedTuple):
 
     Attributes:
         added: Beside the clear effects of the others. Of several twins, only one has much.
-        overall: That, or what it has by itself if that is more.
+        overall: That, or what it has before they are taken out, if that is more.
     """
 
     added: np.ndarray
@@ -53,7 +53,8 @@ def evidence_of(sample: Sample) -> Evidence:
     n_leaders = max(_MOST_PAIRS // max(len(inputs), 1), policy.CONCAVE_INPUTS // 2)
     leaders = best(inputs, scores.max(axis=0), min(n_leaders, most_held(problem.n_rows)))
     added = np.maximum(added, _in_pairs(sample, leaders, inputs, fit.residuals))
-    return Evidence(added, np.maximum(added, by_itself[0]))
+    paired = _in_pairs(sample, leaders, inputs, sample.residuals)
+    return Evidence(added, np.max([added, by_itself[0], paired], axis=0))
 
 
 def best(inputs: np.ndarray, merits: np.ndarray, count: int) -> np.ndarray:

@@ -66,6 +66,13 @@ def test_twins_add_nothing_but_count_overall(rng):
     assert leading(found.overall, 51) == [*range(50), 60]
 
 
+def test_readings_of_one_factor_count_overall_by_their_products(rng):
+    factor, X = rng.normal(size=250), rng.normal(size=(1000, 250))
+    X[:30] = 0.6 * factor + 0.8 * X[:30]
+    found = evidence_of(sample_of(X, np.square(factor) + rng.normal(size=250)))
+    assert (found.overall[:30] > 0).sum() >= 28 and (found.added[:30] > 0).sum() < 20
+
+
 def test_an_even_effect_shows_in_the_ranks_of_a_skewed_input(rng):
     logs = rng.normal(size=(500, 300))
     y = np.abs(logs[:2]).sum(axis=0) + rng.normal(size=300) / 3
