@@ -33,7 +33,8 @@ def real_gains(scores: Sequence[Score], study: Study) -> list[Score]:
     """The models whose penalised features gain more than chance over having none."""
     problem, empty = study.problem, _empty_model(scores, study)
     bar = _beyond_chance(empty.loss if empty else mean_null_loss(problem), study)
-    return [s for s in scores if s.size > problem.n_unpenalised and _discounted(s, study) < bar]
+    selecting = (each for each in scores if each.size > problem.n_unpenalised)
+    return [each for each in selecting if _discounted(each, study, policy.LEAST_DOUBT) < bar]
 
 
 def contenders(scores: Sequence[Score], study: Study) -> list[Score]:
@@ -102,15 +103,17 @@ def _noise_share(study: Study) -> float:
     return max(math.log(max(n, 1)) / n, study.problem.tol)
 
 
-def _discounted(score: Score, study: Study) -> float:
+def _discounted(score: Score, study: Study, least_doubt: float = 1.0) -> float:
     """Its loss, with what luck may have taken off it.
 
-    Hidden units are one bet. A concave penalty is another, on a few inputs, but that is no luck
-    where the folds agree on them.
+    A concave penalty bets on a few inputs, which is no luck where the folds agree on them. Its
+    hidden units are then still in `least_doubt`.
     """
-    doubt = 1.0 if score.candidate.hidden_units else 0.0
-    if score.candidate.concavity:
-        doubt += 1 - score.agreement
+    candidate, doubt = score.candidate, 0.0
+    if candidate.concavity:
+        doubt = 1 - score.agreement + (least_doubt if candidate.hidden_units else 0)
+    elif candidate.hidden_units:
+        doubt = 1
     return score.loss * (1 + policy.LUCK_CHARGE * doubt / study.problem.n_observations)
 
 

@@ -275,6 +275,19 @@ def test_hidden_units_must_gain_more_than_chance(signal):
     assert choose([additive, score((8,), 0.09)], study, "auto") is not additive
 
 
+def test_a_network_needs_a_wider_lead_over_a_convex_model_than_over_none(signal):
+    prepared = SpinnRegressor().prepare(Data(*signal))
+    study = Study(prepared.problem, prepared.space)
+
+    def score(candidate, loss, size):
+        return Score(candidate, 0.1, (loss,) * 5, (), (size,) * 5, 1.0, (True,) * 5, 1)
+
+    network, convex = Candidate(1.0, 0.0, (8,), 20.0, "dense"), Candidate(1.0, 0.0, ())
+    for size, wins in ((0, True), (10, False)):
+        few = score(network, 0.081, 3)
+        assert (choose([score(convex, 0.1, size), few], study, "auto") is few) == wins
+
+
 def test_the_second_round_runs_where_nothing_beats_chance_but_not_behind_a_long_list(wide):
     def widths(X, y):
         return set(SpinnRegressor(random_state=0).fit(X, y).cv_results_["param_hidden_units"])
