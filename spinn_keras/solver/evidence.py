@@ -53,8 +53,10 @@ def evidence_of(sample: Sample) -> Evidence:
     n_leaders = max(_MOST_PAIRS // max(len(inputs), 1), policy.CONCAVE_INPUTS // 2)
     leaders = best(inputs, scores.max(axis=0), min(n_leaders, most_held(problem.n_rows)))
     added = np.maximum(added, _in_pairs(sample, leaders, inputs, fit.residuals))
-    paired = _in_pairs(sample, leaders, inputs, sample.residuals)
-    return Evidence(added, np.max([added, by_itself[0], paired], axis=0))
+    overall = np.maximum(added, by_itself[0])
+    if fit.residuals is not sample.residuals:
+        overall = np.maximum(overall, _in_pairs(sample, leaders, inputs, sample.residuals))
+    return Evidence(added, overall)
 
 
 def best(inputs: np.ndarray, merits: np.ndarray, count: int) -> np.ndarray:
