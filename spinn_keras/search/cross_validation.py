@@ -17,7 +17,7 @@ from spinn_keras.solver.network import Network
 from spinn_keras.solver.path import Path
 from spinn_keras.solver.problem import Candidate, Problem
 from spinn_keras.solver.sample import Sample, most_held
-from spinn_keras.solver.screening import slowness
+from spinn_keras.solver.screening import Norms, slowness
 from spinn_keras.solver.strengths import schedule
 
 _MOST_TRACED = 200
@@ -47,7 +47,7 @@ class Score:
     agreement: float
     converged: tuple[bool, ...]
     iterations: int
-    norms: tuple[tuple[int, float], ...] = ()
+    norms: Norms = ()
     outputs: tuple[np.ndarray, ...] = field(default=(), compare=False, repr=False)
 
     @property
@@ -133,7 +133,7 @@ def score_candidate(problem: Problem, candidate: Candidate) -> Iterator[Score]:
             return
 
 
-def _mean_norms(problem: Problem, networks: list[Network]) -> tuple[tuple[int, float], ...]:
+def _mean_norms(problem: Problem, networks: list[Network]) -> Norms:
     features, norms = [], []
     for network in networks:
         used, owners = np.unique(problem.features_of(network.inputs), return_inverse=True)
@@ -170,7 +170,7 @@ def _is_past_its_best(
     if goes_up:
         # While a fit overfits, or a concave one sheds its noise, its losses swing.
         is_crowded = 2 * sizes[-1] > policy.CONCAVE_INPUTS
-        if (last.candidate.concavity and is_crowded) or scores[best].loss > null_loss:
+        if (last.candidate.starts_from_few and is_crowded) or scores[best].loss > null_loss:
             return False
         return waited >= policy.PATIENCE or (is_worse and sizes[-1] < sizes[best])
     # So large a model takes too long to wait for.
@@ -181,6 +181,7 @@ def _is_past_its_best(
         waited = min(waited, len(scores) - 1 - int(np.argmax([each.accuracy for each in scores])))
     if not is_worse:
         # The differences between near copies enter at strengths that are lower by this factor.
-        waited -= round(math.log(Sample.of(problem).once(slowness), 1 / policy.STRENGTH_RATIO))
+        factor = slowness(Sample.of(problem), last.candidate)
+        waited -= round(math.log(factor, 1 / policy.STRENGTH_RATIO))
     is_level = not is_worse and sizes[-1] <= sizes[best] + policy.FEW_INPUTS
     return waited >= (policy.LEVEL_PATIENCE if is_level else policy.PATIENCE)

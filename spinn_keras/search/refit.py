@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from spinn_keras.search.cross_validation import Score, score_candidate
 from spinn_keras.search.study import Study
 from spinn_keras.solver import policy
 from spinn_keras.solver.limits import refit_on, strongest, within_limit
@@ -12,6 +13,7 @@ from spinn_keras.solver.network import average
 from spinn_keras.solver.path import Path
 from spinn_keras.solver.problem import Candidate
 from spinn_keras.solver.sample import Sample
+from spinn_keras.solver.screening import Norms
 from spinn_keras.solver.strengths import schedule
 from spinn_keras.solver.working_set import Scope, Solution, Solver
 
@@ -24,22 +26,43 @@ class FinalFit:
     """The job that fits `candidate` at `strength`, along the path that the folds followed.
 
     It does not depend on what else was searched, so the same settings give the same model.
-    `validated` is the number of features that the folds used at that strength.
+    `validated` is the number of features that the folds used at that strength, and `norms` are
+    those of the features that it is to begin from, if any.
     """
 
     candidate: Candidate
     strength: float
     n_restarts: int
     validated: int
+    norms: Norms = ()
+
+    @classmethod
+    def of(cls, choice: Score, n_restarts: int) -> "FinalFit":
+        """A network on a few inputs begins from those of its folds, and the next few.
+
+        From a screen it could end elsewhere: with the rows learnt by heart, or the signal lost.
+        """
+        validated = int(np.median(choice.n_features))
+        count = validated + policy.FEW_INPUTS if choice.candidate.starts_from_few else 0
+        return cls(choice.candidate, choice.strength, n_restarts, validated, choice.norms[:count])
 
     def run(self, study: Study) -> Iterator[Solution]:
+        alone = replace(self.candidate, strengths=(self.strength,))
+        if alone.concavity and len(self.candidate.strengths or ()) > 1:
+            # The folds came by way of other given strengths, which `best_params_` leave out.
+            (score,) = score_candidate(study.problem, alone)
+            yield FinalFit.of(score, self.n_restarts)._solution(study, alone)
+        else:
+            yield self._solution(study, alone)
+
+    def _solution(self, study: Study, candidate: Candidate) -> Solution:
         assert study.space is not None
-        candidate, sample = self.candidate, Sample.of(study.problem)
+        sample = Sample.of(study.problem)
         # Only hidden units start at random.
         samples = [sample] * (self.n_restarts if candidate.hidden_units else 1)
         rng = np.random.default_rng([study.problem.seed, 1])
-        path = Path(samples, candidate, rng, self.validated)
-        for strength, _ in schedule(sample, replace(candidate, strengths=(self.strength,))):
+        path = Path(samples, candidate, rng, self.validated, self.norms)
+        for strength, _ in schedule(sample, candidate):
             restarts = path.advance(strength)
         if candidate.is_convex and candidate.start == "sparse":
             solver = Solver([Scope(sample)], candidate, _CONVEX_PRECISION)
@@ -47,9 +70,8 @@ class FinalFit:
         restarts = within_limit(samples, candidate, restarts, self.strength)
         best = _best(sample, candidate, restarts)
         if study.space.average and len(restarts) > 1:
-            yield _mean(self._on_agreed_inputs(sample, restarts, best) or [best])
-        else:
-            yield best
+            return _mean(self._on_agreed_inputs(sample, restarts, best) or [best])
+        return best
 
     def _on_agreed_inputs(
         self, sample: Sample, restarts: list[Solution], best: Solution

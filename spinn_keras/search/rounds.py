@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from spinn_keras._utils.executor import Executor, Finished
 from spinn_keras.search.cross_validation import CrossValidation, Score, gather_scores
-from spinn_keras.search.selection import contenders, real_gains
+from spinn_keras.search.selection import contenders, discounted, real_gains
 from spinn_keras.search.study import Study
 from spinn_keras.solver import policy
 from spinn_keras.solver.problem import Candidate, Problem
@@ -31,10 +31,11 @@ def search_in_rounds(study: Study, executor: Executor, most: int | None = None) 
     # A start that the user asks for gets its whole path.
     first = {c if space.start else _probe(c, problem): c for c in space.first_round(problem)}
     if scores := score(list(first)):
-        best = min(scores, key=lambda each: each.loss)
+        best = min(scores, key=lambda each: discounted(each, study))
         # If a network does best, or nothing beats chance, an interaction may have yet to be found.
         may_interact = bool(best.candidate.hidden_units) or not real_gains(scores, study)
-        bar = best.loss * (policy.PATH_GAIN if may_interact else policy.CLEARLY_WORSE)
+        leeway = policy.PATH_GAIN if may_interact else policy.CLEARLY_WORSE
+        bar = leeway * min(each.loss for each in scores)
         near = {each.candidate for each in scores if each.loss <= bar}
         probed = {probe: each for probe, each in first.items() if probe in near and probe != each}
         second = [*probed.values(), *space.on_covariates(problem)]

@@ -34,7 +34,7 @@ def real_gains(scores: Sequence[Score], study: Study) -> list[Score]:
     problem, empty = study.problem, _empty_model(scores, study)
     bar = _beyond_chance(empty.loss if empty else mean_null_loss(problem), study)
     selecting = (each for each in scores if each.size > problem.n_unpenalised)
-    return [each for each in selecting if _discounted(each, study, policy.LEAST_DOUBT) < bar]
+    return [each for each in selecting if discounted(each, study, policy.LEAST_DOUBT) < bar]
 
 
 def contenders(scores: Sequence[Score], study: Study) -> list[Score]:
@@ -47,7 +47,7 @@ def contenders(scores: Sequence[Score], study: Study) -> list[Score]:
     convex = [each for each in scores if each.candidate.is_convex]
     lowest = {each.candidate: each for each in sorted(convex, key=lambda each: -each.loss)}
     bar = min((each.loss for each in convex), default=math.inf) * (1 + _noise_share(study))
-    others = [s for s in scores if not s.candidate.is_convex and _discounted(s, study) <= bar]
+    others = [s for s in scores if not s.candidate.is_convex and discounted(s, study) <= bar]
     additive = [each for each in others if not each.candidate.hidden_units]
     to_beat = min((each.loss for each in additive), default=math.inf) / (1 + _noise_share(study))
     return [*lowest.values(), *additive, *(each for each in others if each.loss < to_beat)]
@@ -103,7 +103,7 @@ def _noise_share(study: Study) -> float:
     return max(math.log(max(n, 1)) / n, study.problem.tol)
 
 
-def _discounted(score: Score, study: Study, least_doubt: float = 1.0) -> float:
+def discounted(score: Score, study: Study, least_doubt: float = 1.0) -> float:
     """Its loss, with what luck may have taken off it.
 
     A concave penalty bets on a few inputs, which is no luck where the folds agree on them. Its

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from spinn_keras._utils.executor import Executor
 from spinn_keras.search.cross_validation import Score
 from spinn_keras.search.refit import FinalFit
@@ -35,9 +33,7 @@ def tune(study: Study, runner: Runner, rule: str, n_restarts: int) -> Tuned:
     scores = left = runner.search.explore(study, runner.executor)
     while True:
         choice = choose(left, study, rule)
-        validated = int(np.median(choice.n_features))
-        job = FinalFit(choice.candidate, choice.strength, n_restarts, validated)
-        final = runner.executor.map(study, [job])[0].result()
+        final = runner.executor.map(study, [FinalFit.of(choice, n_restarts)])[0].result()
         left = [each for each in left if each.candidate != choice.candidate]
         if not (left and _has_lost_the_signal(final, choice, study.problem)):
             return Tuned(scores, choice, final)

@@ -10,7 +10,7 @@ from spinn_keras.solver.limits import without_chance_inputs
 from spinn_keras.solver.network import Network, clear_idle_units, empty_network, seed_dead_units
 from spinn_keras.solver.problem import Candidate
 from spinn_keras.solver.sample import Sample
-from spinn_keras.solver.screening import screen
+from spinn_keras.solver.screening import Norms, screen, screen_by_norms
 from spinn_keras.solver.strengths import seed_size
 from spinn_keras.solver.working_set import Scope, Solution, Solver
 
@@ -19,7 +19,8 @@ class Path:
     """A candidate's network on each of `samples`, as the strength moves.
 
     `validated` is the number of features that a final fit's folds used. A relaxed path takes no
-    step back that leaves it within them, and lets no noise take it far beyond.
+    step back that leaves it within them, and lets no noise take it far beyond. With their
+    `norms`, a dense path begins from those features and not from a screen.
     """
 
     def __init__(
@@ -28,6 +29,7 @@ class Path:
         candidate: Candidate,
         rng: np.random.Generator,
         validated: int = 0,
+        norms: Norms = (),
     ) -> None:
         self._samples, self._candidate, self._rng = samples, candidate, rng
         self._problem, self._validated = samples[0].problem, validated
@@ -40,7 +42,8 @@ class Path:
         # The inputs and outputs of each member's last model whose new inputs paid their way.
         self._trusted = [(np.empty(0, np.intp), each.null_outputs[:, None]) for each in samples]
         if candidate.start == "dense":
-            screens = [screen(sample, bool(candidate.concavity)) for sample in samples]
+            is_few = candidate.starts_from_few
+            screens = [screen_by_norms(s, norms) if norms else screen(s, is_few) for s in samples]
             inputs, sizes = zip(*screens, strict=True)
             scopes = list(map(Scope, samples, inputs))
             self._networks = list(map(self._dense_network, self._networks, inputs, sizes))

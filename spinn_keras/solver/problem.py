@@ -180,6 +180,11 @@ class Candidate:
         return not (self.hidden_units or self.concavity)
 
     @property
+    def starts_from_few(self) -> bool:
+        """Whether it begins with a few screened inputs, which a concave penalty then sheds."""
+        return self.start == "dense" and bool(self.concavity)
+
+    @property
     def shrinks_kept_inputs(self) -> bool:
         """Whether the weights from unpenalised inputs to the units have a ridge."""
         return bool(self.hidden_units and self.concavity)

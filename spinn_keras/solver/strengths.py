@@ -87,7 +87,10 @@ def _grid_up(sample: Sample, candidate: Candidate) -> list[float]:
     size = candidate.group_ratio + lasso_size * (1 - candidate.group_ratio)
     first = _least_strength(sample, candidate) / (size * sample.problem.typical_factor)
     # A higher one would drop near copies before their differences have been fitted.
-    first /= sample.once(slowness)
+    first /= slowness(sample, candidate)
+    if candidate.concavity:
+        # A large loss, as of many events, pays for learning the rows by heart at higher strengths.
+        first *= max(sample.null_loss / sample.loss_unit - 1, 1)
     return [first / policy.STRENGTH_RATIO**step for step in range(_MOST_STRENGTHS)]
 
 

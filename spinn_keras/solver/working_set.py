@@ -96,7 +96,7 @@ class Solver:
     def __init__(self, scopes: Sequence[Scope], candidate: Candidate, precision: float = 1) -> None:
         self.scopes, self._candidate = list(scopes), candidate
         self._problem = scopes[0].sample.problem
-        needed = min(scope.sample.once(slowness) for scope in scopes)
+        needed = min(slowness(scope.sample, candidate) for scope in scopes)
         self._tol = self._problem.tol / max(precision, needed)
         if not candidate.is_convex:
             self._tol *= max(policy.MANY_ROWS / self._problem.n_observations, 1) + 1

@@ -211,7 +211,8 @@ def spectra(rng, n_rows):
 
 def test_only_inputs_that_are_nearly_one_ask_for_more_precision(wide):
     def slowness_of(X, y):
-        return slowness(Sample.of(SpinnRegressor().prepare(Data(X, y)).problem))
+        problem = SpinnRegressor().prepare(Data(X, y)).problem
+        return slowness(Sample.of(problem), Candidate(1, 0, ()))
 
     X, noise = wide
     shared = np.random.default_rng(1).normal(size=(90, 1))
