@@ -54,19 +54,26 @@ def contenders(scores: Sequence[Score], study: Study) -> list[Score]:
 
 
 def _preferred(scores: Sequence[Score], study: Study) -> Score:
-    """The contender of lowest loss, after a charge for size: within noise, the shorter wins."""
+    """The contender of lowest loss, after a charge that settles what is within noise.
+
+    That goes to the shorter list, or where size is no concern, to the heavier ridge.
+    """
     assert study.space is not None
-    charge = 0 if study.space.any_size else policy.SIZE_CHARGE
+    n, any_size = study.problem.n_observations, study.space.any_size
     # Two models' scores differ by chance in proportion to what they explain.
     null_loss = mean_null_loss(study.problem) or 1.0
     explained = max(1 - min(each.loss for each in scores) / null_loss, 0)
-    power = charge * math.sqrt(explained / study.problem.n_observations)
     # The solver does not resolve smaller losses, so they are no reason for a longer list.
     floor = study.problem.tol * null_loss
-    return min(
-        contenders(scores, study),
-        key=lambda each: (each.loss + floor) * (policy.FEW_INPUTS + each.size) ** power,
-    )
+
+    def charge(score: Score) -> float:
+        if any_size:
+            # To select is to bet, and at equal scores the model that bets less predicts better.
+            doubt = policy.LEAST_DOUBT * (1 - score.candidate.shrinkage)
+            return 1 + policy.LUCK_CHARGE * doubt / n
+        return (policy.FEW_INPUTS + score.size) ** (policy.SIZE_CHARGE * math.sqrt(explained / n))
+
+    return min(contenders(scores, study), key=lambda each: (each.loss + floor) * charge(each))
 
 
 def _eased(choice: Score, scores: Sequence[Score], study: Study) -> Score:
@@ -107,8 +114,10 @@ def discounted(score: Score, study: Study, least_doubt: float = 1.0) -> float:
     """Its loss, with what luck may have taken off it.
 
     A concave penalty bets on a few inputs, which is no luck where the folds agree on them. Its
-    hidden units are then still in `least_doubt`.
+    hidden units are then still in `least_doubt`. Among panels, every model makes that bet.
     """
+    if study.problem.is_panel:
+        return score.loss
     candidate, doubt = score.candidate, 0.0
     if candidate.concavity:
         doubt = 1 - score.agreement + (least_doubt if candidate.hidden_units else 0)

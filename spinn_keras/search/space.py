@@ -108,6 +108,9 @@ class SearchSpace:
         # With only a few events to go by, short lists lose to a ridge.
         if width and problem.family.is_censored:
             return [almost_ridge]
+        # The length of the list is settled, and a choice between the two would be one of noise.
+        if problem.is_panel:
+            return [round((light + heavy) / 2, 2)]
         if self.any_size:
             return [light, heavy, almost_ridge]
         is_tall = problem.n_observations >= _AMPLE_ROWS * problem.n_inputs

@@ -61,6 +61,7 @@ SIZE_CHARGE = 0.75
 # Units and a concave penalty each add up to this / n to a loss: their best score is often luck.
 LUCK_CHARGE = 30
 # Against the empty model a concave network's units pay this share, or few rows would show nothing.
+# So does a penalty that selects, where only prediction counts.
 LEAST_DOUBT = 1 / 3
 # On pure noise a search seldom gains more than this · log(n) / n of the loss.
 CHANCE_GAIN = 1.4

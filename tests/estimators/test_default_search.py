@@ -126,7 +126,8 @@ def test_within_noise_the_shorter_list_wins_unless_only_prediction_counts(signal
         return choose([long, short], Study(prepared.problem, prepared.space), "auto").size
 
     assert winner(1.002, "sparsity") == 2
-    assert winner(1.002, "prediction") == winner(1.5, "sparsity") == 20
+    assert winner(0.99, "prediction") == winner(1.5, "sparsity") == 20
+    assert winner(0.9, "prediction") == 2
 
 
 def test_noise_adds_nothing_to_an_unpenalised_feature(wide, quick):
@@ -274,6 +275,15 @@ def test_hidden_units_must_gain_more_than_chance(signal):
     additive = score((), 0.1)
     assert choose([additive, score((8,), 0.099)], study, "auto") is additive
     assert choose([additive, score((8,), 0.09)], study, "auto") is not additive
+
+
+def test_a_panel_has_one_convex_model_and_no_charge_for_luck(signal):
+    convex = Score(Candidate(1, 0, ()), 0.1, (0.1,) * 5, (), (3,) * 5, 1.0, (True,) * 5, 1)
+    network = replace(convex, candidate=Candidate(1, 0, (8,), 20, "dense"), losses=(0.095,) * 5)
+    for limit, winner, n_convex in (("panel_size", network, 1), ("max_features", convex, 2)):
+        study = SpinnRegressor(**{limit: 3}).prepare(Data(*signal))
+        assert sum(each.is_convex for each in study.space.first_round(study.problem)) == n_convex
+        assert choose([convex, network], Study(study.problem, study.space), "auto") is winner
 
 
 def test_a_network_needs_a_wider_lead_over_a_convex_model_than_over_none(signal):
