@@ -23,9 +23,12 @@ def choose(scores: Sequence[Score], study: Study, rule: str) -> Score:
     if rule == "one_se":
         within = [each for each in scores if each.loss <= best.loss + standard_error(best.losses)]
         return min(within, key=lambda each: (round(each.size), each.loss))
+    real = real_gains(scores, study)
+    if problem.is_panel:
+        # It is never empty, and on noise only a convex one is shrunk enough to do no harm.
+        scores = [each for each in scores if each.candidate.is_convex or each in real] or scores
     if (empty := _empty_model(scores, study)) is None:
         return _eased(_preferred(scores, study), scores, study)
-    real = real_gains(scores, study)
     return _eased(_preferred(real, study), scores, study) if real else empty
 
 
@@ -34,7 +37,7 @@ def real_gains(scores: Sequence[Score], study: Study) -> list[Score]:
     problem, empty = study.problem, _empty_model(scores, study)
     bar = _beyond_chance(empty.loss if empty else mean_null_loss(problem), study)
     selecting = (each for each in scores if each.size > problem.n_unpenalised)
-    return [each for each in selecting if discounted(each, study, policy.LEAST_DOUBT) < bar]
+    return [each for each in selecting if _less_luck(each, study, policy.LEAST_DOUBT) < bar]
 
 
 def contenders(scores: Sequence[Score], study: Study) -> list[Score]:
@@ -110,14 +113,17 @@ def _noise_share(study: Study) -> float:
     return max(math.log(max(n, 1)) / n, study.problem.tol)
 
 
-def discounted(score: Score, study: Study, least_doubt: float = 1.0) -> float:
+def discounted(score: Score, study: Study) -> float:
+    """Its loss against other models. Panels all bet on a few features, and are alike in luck."""
+    return score.loss if study.problem.is_panel else _less_luck(score, study, 1.0)
+
+
+def _less_luck(score: Score, study: Study, least_doubt: float) -> float:
     """Its loss, with what luck may have taken off it.
 
     A concave penalty bets on a few inputs, which is no luck where the folds agree on them. Its
-    hidden units are then still in `least_doubt`. Among panels, every model makes that bet.
+    hidden units are then still in `least_doubt`.
     """
-    if study.problem.is_panel:
-        return score.loss
     candidate, doubt = score.candidate, 0.0
     if candidate.concavity:
         doubt = 1 - score.agreement + (least_doubt if candidate.hidden_units else 0)

@@ -286,6 +286,13 @@ def test_a_panel_has_one_convex_model_and_no_charge_for_luck(signal):
         assert choose([convex, network], Study(study.problem, study.space), "auto") is winner
 
 
+def test_a_panel_on_noise_is_no_network_that_led_by_luck():
+    rng = np.random.default_rng(6)
+    X, y = rng.normal(size=(1080, 200)), rng.normal(size=1080)
+    fit = SpinnRegressor(panel_size=5, random_state=0).fit(X[:80], y[:80])
+    assert fit.score(X[80:], y[80:]) > -0.1
+
+
 def test_a_network_needs_a_wider_lead_over_a_convex_model_than_over_none(signal):
     prepared = SpinnRegressor().prepare(Data(*signal))
     study = Study(prepared.problem, prepared.space)
