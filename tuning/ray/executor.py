@@ -97,7 +97,7 @@ class RayExecutor:
 def config_of(job: object, problem: Problem) -> Config:
     """The fields of a job and of its candidate, side by side, as journals and Tune show them."""
     config: Config = fields_of(job) | {"job": type(job).__name__}
-    # A final fit's are long, and follow from the rest.
+    # A final fit's norms follow from its other fields, so its key needs none.
     config.pop("norms", None)
     config |= _picked(problem, _FREE_IN_PROBLEM)
     # These set the blocks' penalties and the copies, so a trial under others has another objective.
